@@ -1,0 +1,1 @@
+"""Thin adapters that serve the store through Hugging Face `datasets` and TFDS."""

@@ -1,0 +1,1 @@
+"""Dataset cards, citations and Croissant metadata."""

@@ -1,0 +1,1 @@
+"""Reference detectors. Only the command line imports them."""

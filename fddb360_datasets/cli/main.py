@@ -1,0 +1,40 @@
+"""The `fddb360` command."""
+
+import argparse
+from collections.abc import Sequence
+from importlib import import_module
+
+from fddb360_datasets.cli.running import run_for_user
+
+# Each command is a module of this package with `add_arguments(parser)` and `run(args)`.
+COMMANDS = {
+    "demo": "run the whole pipeline on a made-up source; needs no FDDB",
+    "build": "make FDDB-360 from FDDB",
+    "verify": "check a built dataset against its manifest and the pinned digests",
+    "show": "draw images with their boxes, or each stage of the recipe",
+    "evaluate": "score detections",
+    "leaderboard": "rank a folder of submissions",
+    "export": "write the dataset as COCO, YOLO, Pascal VOC or FDDB text",
+    "push": "upload a built dataset to the Hugging Face Hub",
+    "detect": "run a detector over a split and write a submission",
+    "train-cascade": "train the covariance cascade on a split's training folds",
+    "experiment": "train a CNN on plain photos, retrain it on FDDB-360, and compare",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fddb360", description="Build, inspect, export and score FDDB-360."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary, add_help=False)
+    chosen, rest = parser.parse_known_args(argv)
+
+    # Only the chosen command is imported.
+    command = import_module(f"fddb360_datasets.cli.{chosen.command.replace('-', '_')}")
+    parser = argparse.ArgumentParser(
+        prog=f"fddb360 {chosen.command}", description=COMMANDS[chosen.command]
+    )
+    command.add_arguments(parser)
+    return run_for_user(command.run, parser.parse_args(rest))

@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+
+
+def add_dataset(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--dataset",
+        metavar="DIR",
+        help="the built dataset (default: ./fddb360, else $FDDB360_HOME/fddb360)",
+    )
+
+
+def add_split(parser: ArgumentParser, default: str = "all") -> None:
+    parser.add_argument(
+        "--split", default=default, help="all, fold_K or cv_K (default: %(default)s)"
+    )
+
+
+def add_source(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--source",
+        action="append",
+        metavar="PATH_OR_URL",
+        help="FDDB as a folder or an archive; repeat it if the photos and the folds are apart "
+        "(default: $FDDB360_SOURCE, else FDDB's official addresses)",
+    )
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--workers", type=positive, metavar="N", help="how many cores to use (default: all)"
+    )
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
+    return int(text)

@@ -1,0 +1,1 @@
+"""The dataset in other tools' formats, one module a format."""

@@ -1,0 +1,1 @@
+"""The original FDDB: finding and checking sources, and its text format."""

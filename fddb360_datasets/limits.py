@@ -1,0 +1,9 @@
+"""The largest inputs that we accept. Each is well above real use; see docs/limits.md."""
+
+ARCHIVE_BYTES = 16 * 2**30  # unpacked; FDDB's own archive holds 0.6 GB
+ARCHIVE_MEMBERS = 1_000_000  # FDDB's own archive has about 28,000
+FILE_BYTES = 64 * 2**20  # one photo or one fold list
+IMAGE_SIDE = 4096  # pixels; FDDB's photos have at most 450
+LINE_LENGTH = 10_000  # characters, in FDDB text, CSV and YOLO files
+DETECTIONS = 20_000_000  # in all; 300 an image on FDDB-360 make five million
+DETECTIONS_PER_IMAGE = 100_000

@@ -1,0 +1,1 @@
+"""Scoring detections by FDDB's rules."""

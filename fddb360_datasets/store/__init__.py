@@ -1,0 +1,1 @@
+"""The built dataset: its schema, splits and manifest; reading and verifying it."""

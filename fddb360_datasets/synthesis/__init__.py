@@ -1,0 +1,1 @@
+"""The recipe: arrays in, arrays out, no files."""
