@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from fddb360_datasets.builders.registration import register
+
 # Each public name is imported on first use, so that importing the package stays instant.
 _MODULE_OF = {
     "Fddb360Error": "errors",
@@ -10,8 +12,8 @@ _MODULE_OF = {
     "evaluate": "scoring.evaluation",
     "fisheye": "synthesis.fisheye",
     "widen": "synthesis.widening",
-    "rotate": "augmentation",
-    "Augment": "augmentation",
+    "rotate": "augmentation.rotation",
+    "Augment": "augmentation.augment",
 }
 __all__ = list(_MODULE_OF)
 
@@ -20,3 +22,6 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+register()

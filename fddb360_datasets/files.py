@@ -1,5 +1,6 @@
 """Writing files and folders so that a reader sees the old one or the new one, never a part."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -36,3 +37,8 @@ def write_text(target: StrPath, text: str) -> None:
     """Replace `target` with UTF-8 text, with the same bytes on every platform."""
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,3 +7,4 @@ IMAGE_SIDE = 4096  # pixels; FDDB's photos have at most 450
 LINE_LENGTH = 10_000  # characters, in FDDB text, CSV and YOLO files
 DETECTIONS = 20_000_000  # in all; 300 an image on FDDB-360 make five million
 DETECTIONS_PER_IMAGE = 100_000
+FACES_PER_PHOTO = 4_000  # FDDB's most crowded photo has 27

@@ -1,0 +1,72 @@
+"""From photos to rows of the dataset, on several cores."""
+
+from collections import deque
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.store import schema
+from fddb360_datasets.synthesis.recipe import View, encode_jpeg, make_views, photo_seed
+
+Row = dict[str, Any]
+
+
+def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator[list[Row]]:
+    """Each photo's six rows, in order. Only a few photos a worker are in memory at a time.
+
+    The workers are threads: the recipe's kernels release the GIL, and threads need no `fork`,
+    no `__main__` guard and no second copy of the libraries, and cannot outlive the build.
+    """
+    if workers == 1:
+        yield from (photo_rows(photo, seed) for photo in photos)
+        return
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[list[Row]]] = deque()
+    try:
+        for photo in photos:
+            pending.append(pool.submit(photo_rows, photo, seed))
+            if len(pending) > 8 + 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def photo_rows(photo: Photo, seed: int) -> list[Row]:
+    pixels = photo.pixels()
+    try:
+        views = make_views(pixels, photo.ellipses, photo_seed(seed, photo.name))
+    except Fddb360Error as error:
+        raise Fddb360Error(f"{photo.where}: {error}") from error
+    return [_row(photo, patch, view) for patch, view in enumerate(views, 1)]
+
+
+def _row(photo: Photo, patch: int, view: View) -> Row:
+    name = schema.image_name(photo.name, patch)
+    image_id = schema.image_id(photo.position, patch)
+    return {
+        "image_id": image_id,
+        "name": name,
+        "image": {"bytes": encode_jpeg(view.image), "path": f"{schema.file_stem(name)}.jpg"},
+        "width": view.image.shape[1],
+        "height": view.image.shape[0],
+        "fold": photo.fold,
+        "source": photo.name,
+        "patch": patch,
+        "objects": {
+            "id": list(schema.face_ids(image_id, len(view.boxes))),
+            "bbox": view.boxes.tolist(),
+            "area": np.prod(view.boxes[:, 2:], axis=1, dtype=float).tolist(),
+            "category": [0] * len(view.boxes),
+            "polygon": view.polygons.reshape(-1, 16).tolist(),
+            "outline": view.outlines.reshape(-1, 64).tolist(),
+            "radius": view.radius.tolist(),
+            "visible": view.visible.tolist(),
+        },
+        "cut_faces": {"bbox": view.cut_boxes.tolist(), "visible": view.cut_visible.tolist()},
+    }

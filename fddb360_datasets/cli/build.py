@@ -1,0 +1,51 @@
+"""`fddb360 build`."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from fddb360_datasets.cli import options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_source(parser)
+    parser.add_argument(
+        "--out",
+        metavar="DIR",
+        help="the dataset's folder (default: ./fddb360 if it holds one, else $FDDB360_HOME/fddb360)",
+    )
+    parser.add_argument(
+        "--folds", type=_numbers, metavar="1,2", help="the folds to add (default: all)"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="for other margins; needs --out"
+    )
+    options.add_workers(parser)
+    parser.add_argument(
+        "--custom", action="store_true", help="accept any source in FDDB's format; needs --out"
+    )
+
+
+def run(args: Namespace) -> None:
+    from fddb360_datasets.building.build import build
+    from fddb360_datasets.store.locating import dataset_folder
+
+    store = build(
+        args.source,
+        args.out,
+        folds=args.folds,
+        seed=args.seed,
+        workers=args.workers,
+        custom=args.custom,
+    )
+    split = f"fold_{min(store.manifest.folds)}"
+    print(f"{store.summary()}\n\nLoad it with:\n")
+    if store.folder == dataset_folder():
+        print("    import fddb360_datasets")
+    name = "fddb360" if store.folder == dataset_folder() else str(store.folder)
+    print(f"    from datasets import load_dataset\n    load_dataset({name!r}, split={split!r})")
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        return [int(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise ArgumentTypeError(f"expected numbers such as 1,2, not {text!r}") from None

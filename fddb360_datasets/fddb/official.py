@@ -1,0 +1,100 @@
+"""Gathering the real FDDB: every photo and list must have its pinned content."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error, some_of
+from fddb360_datasets.fddb import naming
+from fddb360_datasets.fddb.containers import File
+from fddb360_datasets.fddb.photo import Photo, ellipse_digest
+from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.fddb.text import parse_ellipse_list
+from fddb360_datasets.files import sha256_of
+
+SOURCE_DIGEST = "fddb"
+
+
+class OfficialFiles:
+    """Takes the files of one place after another, and keeps those that are FDDB's."""
+
+    def __init__(self) -> None:
+        self._pins = photo_pins()
+        self._folds = {pin.fold for pin in self._pins.values()}
+        self._lists: dict[int, dict[str, np.ndarray]] = {}
+        self._photos: dict[str, File] = {}
+        self._wrong: dict[int | str, str] = {}  # fold or photo -> what is wrong with its file
+
+    def wants(self, path: str) -> bool:
+        return self._key(path) is not None
+
+    def take(self, files: Iterable[File]) -> bool:
+        """Keep the right files. Tell whether there were some, and no wrong ones."""
+        keys = set()
+        for file in files:
+            key = self._key(file.name)
+            keys.add(key)
+            try:
+                if isinstance(key, int):
+                    self._lists[key] = self._checked_list(key, file)
+                elif key is not None:
+                    self._photos[key] = self._checked_photo(key, file)
+            except Fddb360Error as error:
+                self._wrong[key or ""] = str(error)
+            if self.complete:
+                return True
+        return bool(keys) and keys <= self._lists.keys() | self._photos.keys()
+
+    @property
+    def complete(self) -> bool:
+        return len(self._lists) == len(self._folds) and len(self._photos) == len(self._pins)
+
+    def finish(self) -> tuple[list[Photo], str]:
+        """The photos in list order, and the source's digest."""
+        if not self.complete:
+            raise Fddb360Error(self._refusal())
+        return [
+            Photo(name, pin.fold, position, self._lists[pin.fold][name], file.path, file.where)
+            for position, (name, pin) in enumerate(self._pins.items())
+            for file in [self._photos[name]]
+        ], SOURCE_DIGEST
+
+    def _key(self, path: str) -> int | str | None:
+        fold = naming.fold_of_list(path)
+        return fold if fold in self._folds else naming.listed_name(path, self._pins)
+
+    def _checked_photo(self, name: str, file: File) -> File:
+        found, pinned = sha256_of(file.path), self._pins[name].sha256
+        if found != pinned:
+            raise Fddb360Error(
+                f"{file.where} is changed or cut short: its SHA-256 starts {found[:12]}, "
+                f"and FDDB's {pinned[:12]}"
+            )
+        return file
+
+    def _checked_list(self, fold: int, file: File) -> dict[str, np.ndarray]:
+        parsed = parse_ellipse_list(file.path.read_bytes(), file.where)
+        ellipses = {naming.photo_name(name): rows for name, rows in parsed.items()}
+        found = {name: ellipse_digest(rows) for name, rows in ellipses.items()}
+        pinned = {name: pin.ellipses for name, pin in self._pins.items() if pin.fold == fold}
+        for name in pinned | found:
+            if found.get(name) != pinned.get(name):
+                raise Fddb360Error(f"{file.where} differs from FDDB's list, first at {name}")
+        return ellipses
+
+    def _refusal(self) -> str:
+        lists = [fold for fold in sorted(self._folds) if fold not in self._lists]
+        photos = [name for name in self._pins if name not in self._photos]
+        faults = [self._wrong[key] for key in [*lists, *photos] if key in self._wrong]
+        for kind, absent, total in [
+            ("fold lists", [naming.list_name(f) for f in lists if f not in self._wrong], 10),
+            ("photos", [f"{n}.jpg" for n in photos if n not in self._wrong], len(self._pins)),
+        ]:
+            if absent:
+                examples = ", ".join(absent[:3]) + (", …" if len(absent) > 3 else "")
+                faults.insert(0, f"{len(absent):,} of its {total:,} {kind} missing: {examples}")
+        return (
+            f"the source is not exactly FDDB:\n{some_of(faults)}\n"
+            "Restore these files, or add a second --source that has them. For photos of your "
+            "own, use --custom with --out."
+        )

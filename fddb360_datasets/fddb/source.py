@@ -1,0 +1,103 @@
+"""Opening a source: folders, archives or addresses that together hold photos and fold lists."""
+
+import os
+import tempfile
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb import downloads
+from fddb360_datasets.fddb.containers import files_in
+from fddb360_datasets.fddb.custom import CustomFiles
+from fddb360_datasets.fddb.official import OfficialFiles
+from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.files import StrPath
+
+Places = StrPath | Sequence[StrPath] | None
+
+
+@dataclass(frozen=True)
+class Source:
+    photos: list[Photo]  # in the order of the fold lists
+    digest: str  # stands for the content of all its photos and lists
+
+
+@contextmanager
+def open_source(
+    sources: Places = None, custom: bool = False, folds: Container[int] | None = None
+) -> Iterator[Source]:
+    """Check a whole source, and yield the photos of `folds`. They can be read inside the block.
+
+    Without `sources`, it is `$FDDB360_SOURCE`, else FDDB's official addresses. Unless `custom`
+    is set, anything but the real FDDB is refused.
+    """
+    places = _given(sources)
+    if custom and not places:
+        raise Fddb360Error("a custom dataset needs its source: give --source.")
+    files = CustomFiles() if custom else OfficialFiles()
+    with tempfile.TemporaryDirectory(prefix="fddb360-") as scratch:
+        if places:
+            for place in places:
+                _gather(files, place, Path(scratch))
+        else:
+            _gather_official(files, Path(scratch))
+        try:
+            photos, digest = files.finish()
+        except Fddb360Error:
+            if custom:  # with no pins to go by, any of the downloads may be the one at fault
+                for url in filter(_is_url, places):
+                    downloads.kept_path(url).unlink(missing_ok=True)
+            raise
+        yield Source([p for p in photos if folds is None or p.fold in folds], digest)
+
+
+def _given(sources: Places) -> list[str]:
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    if not sources:
+        variable = os.environ.get("FDDB360_SOURCE", "")
+        sources = variable.split(None if "://" in variable else os.pathsep)
+    places = [os.fspath(place) for place in sources if place]
+    for place in places:
+        if not _is_url(place) and not Path(place).expanduser().exists():
+            raise Fddb360Error(
+                f"the source {place} does not exist. Give FDDB's folder, archive or address."
+            )
+    return places
+
+
+def _is_url(place: str) -> bool:
+    return place.lower().startswith(("http://", "https://"))
+
+
+def _gather(files: OfficialFiles | CustomFiles, place: str, scratch: Path) -> None:
+    if files.complete:
+        return
+    if not _is_url(place):
+        files.take(files_in(Path(place).expanduser(), place, files.wants, scratch))
+        return
+    good = True  # an interruption is not the download's fault
+    try:
+        good = files.take(files_in(downloads.download(place), place, files.wants, scratch))
+    except Fddb360Error as error:
+        good = False
+        raise Fddb360Error(f"{error}\n{downloads.COPIES}") from error
+    finally:
+        if not good:
+            downloads.kept_path(place).unlink(missing_ok=True)
+
+
+def _gather_official(files: OfficialFiles | CustomFiles, scratch: Path) -> None:
+    lists, photos, mirror = downloads.OFFICIAL_ADDRESSES
+    try:
+        _gather(files, lists, scratch)
+        try:
+            _gather(files, mirror if downloads.kept_path(mirror).exists() else photos, scratch)
+        except Fddb360Error:
+            _gather(files, mirror, scratch)
+    except Fddb360Error as error:
+        raise Fddb360Error(
+            f"no source was given, and FDDB's official addresses failed: {error}"
+        ) from error
