@@ -1,0 +1,33 @@
+"""The files that describe a built dataset, and sit beside its manifest."""
+
+import json
+from typing import Any
+
+import yaml
+
+from fddb360_datasets.cards.croissant import croissant
+from fddb360_datasets.cards.header import hub_configs, hub_header
+from fddb360_datasets.cards.prose import card_text
+from fddb360_datasets.store.manifest import Manifest
+
+
+def card_files(manifest: Manifest) -> dict[str, str]:
+    """File name -> text, for the Hub's card and the Croissant metadata."""
+    header = yaml.safe_dump(hub_header(manifest), sort_keys=False)
+    return {
+        "README.md": f"---\n{header}---\n\n{card_text(manifest, 'hub')}",
+        "croissant.json": json.dumps(croissant(manifest), indent=1) + "\n",
+    }
+
+
+def card_fits(text: str, manifest: Manifest) -> bool:
+    """Whether a README's YAML declares exactly this manifest's data files. Prose may differ."""
+    try:
+        header = next(yaml.safe_load_all(text))
+        return _without_prose(header["configs"]) == _without_prose(hub_configs(manifest))
+    except (yaml.YAMLError, StopIteration, LookupError, TypeError, ValueError):
+        return False
+
+
+def _without_prose(configs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{**config, "description": None} for config in configs]

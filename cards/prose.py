@@ -1,0 +1,46 @@
+"""The words of the cards, filled in from a manifest."""
+
+import jinja2
+
+from fddb360_datasets.cards.facts import FOLDER, LICENCE, citation, summary
+from fddb360_datasets.fddb.pins import duplicate_photos, photo_pins
+from fddb360_datasets.store.manifest import Manifest
+from fddb360_datasets.store.schema import FIELDS, RADIUS_BANDS
+from fddb360_datasets.store.splits import CROSS_VALIDATION
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(FOLDER),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def card_text(manifest: Manifest, audience: str) -> str:
+    """The card's Markdown, for the "hub" or for "tfds"."""
+    return TEMPLATES.get_template("card.md.jinja").render(
+        manifest=manifest,
+        audience=audience,
+        summary=summary(manifest),
+        records=sorted(manifest.folds.items()),
+        fields=FIELDS,
+        bands=RADIUS_BANDS,
+        duplicates=[] if manifest.custom else _duplicates(),
+        licence=LICENCE,
+        citation=citation(),
+    )
+
+
+def _duplicates() -> list[tuple[str, int, str, int, list[str]]]:
+    """Each pair's names and folds, and the configs that train on one and test on the other."""
+    pins = photo_pins()
+    rows = []
+    for first, second in duplicate_photos():
+        one, other = pins[first].fold, pins[second].fold
+        configs = [
+            config
+            for config, parts in CROSS_VALIDATION.items()
+            if (one in parts["test"]) != (other in parts["test"])
+        ]
+        rows.append((first, one, second, other, configs))
+    return rows
