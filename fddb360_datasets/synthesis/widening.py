@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.synthesis.checks import checked_ellipses, checked_image
 from fddb360_datasets.synthesis.ellipses import ellipse_boxes
-from fddb360_datasets.synthesis.inpainting import fill_gap
+from fddb360_datasets.synthesis.inpainting.filling import fill_gap
 
 
 @dataclass(frozen=True, eq=False)

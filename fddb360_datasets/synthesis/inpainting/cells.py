@@ -1,0 +1,97 @@
+"""A photo reduced to square cells, the unit in which patches are compared and placed."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fddb360_datasets.synthesis.kernels import kernel
+from fddb360_datasets.synthesis.skin import face_mask, skin_mask
+
+WINDOW = 8  # a patch is a square of this many cells
+STRIDE = WINDOW // 2  # patches overlap by half
+FULL = 16  # shares of a cell are counted in sixteenths
+HEAD_GROWTH = 0.25  # ears, hair and neck lie within this share of a face's size from its box
+GRAIN_CAP = 20  # a step between pixels counts up to here, so that one edge is not taken for grain
+GRAIN_GAIN = 10
+FRAME_WIDTH = 4  # pixels; the widest frame line that is recognised
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Everything that inpainting may know of a photo. None of it depends on a face's pixels."""
+
+    size: int  # a cell's side, in pixels
+    pixels: np.ndarray  # the photo with black faces, its edges repeated to fill whole cells
+    hidden: np.ndarray  # for each of those pixels, 1 if it is in a face
+    looks: np.ndarray  # rows × columns × 4: red, green, blue and grain
+    face: np.ndarray  # rows × columns: 1 if a cell touches a face
+    skin: np.ndarray  # the share of a cell that has the colour of skin
+    head: np.ndarray  # the share of a cell that is close to a face
+
+
+def read_cells(photo: np.ndarray, boxes: np.ndarray, size: int) -> Cells:
+    """Hide the faces in xywh `boxes`, then reduce the photo to cells of `size` pixels."""
+    height, width = photo.shape[:2]
+    hidden = face_mask(boxes, width, height).view(np.uint8)
+    head = face_mask(boxes, width, height, growth=HEAD_GROWTH).view(np.uint8)
+    pixels = cv2.copyTo(photo, 1 - hidden)
+    left, right = _frame_width(pixels), _frame_width(pixels[:, ::-1])
+    border = (0, -height % (STRIDE * size), left, right + -width % size)
+    pixels, hidden, head = (
+        cv2.copyMakeBorder(layer[:, left : width - right], *border, cv2.BORDER_REPLICATE)
+        for layer in (pixels, hidden, head)
+    )
+    sums = np.zeros((len(pixels) // size, pixels.shape[1] // size, 7), np.int32)
+    _add_up(pixels, hidden, skin_mask(pixels), head, size, sums)
+    area, steps = size * size, 2 * size * (size - 1)
+    looks = (sums[..., :4] // np.array([area, area, area, steps], np.int32)).astype(np.uint8)
+    face = (sums[..., 4] > 0).view(np.uint8)
+    grain = np.where(face, 0, looks[..., 3])  # the black box's own edge is not grain
+    looks[..., 3] = cv2.GaussianBlur(grain, (5, 5), 0)
+    skin, head = ((sums[..., k] * FULL // area).astype(np.uint8) for k in (5, 6))
+    return Cells(size, pixels, hidden, looks, face, skin, head)
+
+
+def window_sums(values: np.ndarray) -> np.ndarray:
+    """The sum of uint8 cell values under each patch, indexed by the patch's top-left cell."""
+    total = cv2.integral(np.ascontiguousarray(values)).astype(np.int64)
+    rows = total[WINDOW:] - total[:-WINDOW]
+    return rows[:, WINDOW:] - rows[:, :-WINDOW]
+
+
+def _frame_width(pixels: np.ndarray) -> int:
+    """The width of a frame line along the left edge, which must not spread into the margin."""
+    if pixels.shape[1] <= 4 * FRAME_WIDTH:
+        return 0
+    brightness = pixels[:, : 2 * FRAME_WIDTH + 1].sum(axis=2, dtype=np.int32)
+    steps = np.sort(np.abs(np.diff(brightness, axis=1)), axis=0)[len(pixels) // 2]
+    sharp = np.flatnonzero(steps[:FRAME_WIDTH] > 9 + 3 * steps[FRAME_WIDTH:].min())
+    return int(sharp[-1]) + 1 if len(sharp) else 0
+
+
+@kernel
+def _add_up(
+    pixels: np.ndarray,
+    hidden: np.ndarray,
+    skin: np.ndarray,
+    head: np.ndarray,
+    size: int,
+    sums: np.ndarray,
+) -> None:
+    for row in range(sums.shape[0]):
+        for column in range(sums.shape[1]):
+            red = green = blue = grain = in_face = in_skin = in_head = 0
+            top, left = row * size, column * size
+            for y in range(top, top + size):
+                for x in range(left, left + size):
+                    here = np.int64(pixels[y, x, 1])
+                    red, green, blue = red + pixels[y, x, 0], green + here, blue + pixels[y, x, 2]
+                    grain += min(abs(here - pixels[y, max(x - 1, left), 1]), GRAIN_CAP)
+                    grain += min(abs(here - pixels[max(y - 1, top), x, 1]), GRAIN_CAP)
+                    in_face += hidden[y, x]
+                    in_skin += skin[y, x]
+                    in_head += head[y, x]
+            totals = (red, green, blue, GRAIN_GAIN * grain, in_face, in_skin, in_head)
+            for k in range(len(totals)):
+                sums[row, column, k] = totals[k]

@@ -1,0 +1,27 @@
+"""The parts of a photo that its margins must not copy: faces and skin."""
+
+import cv2
+import numpy as np
+
+# Skin tones differ in lightness far more than in hue and saturation, so the rule uses those two.
+# In OpenCV's units, with red and blue swapped so that the range does not wrap around zero:
+# hues from 20° on red's purple side to 36° on its yellow side, neither grey nor pure, not black.
+LOWEST_HSV = (102, 30, 20)
+HIGHEST_HSV = (130, 230, 255)
+
+
+def skin_mask(photo: np.ndarray) -> np.ndarray:
+    """H × W booleans: where an RGB uint8 photo has the colour of skin."""
+    hsv = cv2.cvtColor(photo, cv2.COLOR_BGR2HSV)
+    return cv2.medianBlur(cv2.inRange(hsv, LOWEST_HSV, HIGHEST_HSV), 5) > 0
+
+
+def face_mask(boxes: np.ndarray, width: int, height: int, *, growth: float = 0) -> np.ndarray:
+    """H × W booleans: the xywh boxes, each grown by a pixel and by `growth` times its size."""
+    mask = np.zeros((height, width), bool)
+    boxes = boxes[(boxes[:, 2:] > 0).all(axis=1)]
+    border = 1 + growth * boxes[:, 2:]
+    low, high = np.floor(boxes[:, :2] - border), np.ceil(boxes[:, :2] + boxes[:, 2:] + border)
+    for left, top, right, bottom in np.hstack([low, high]).clip(0).astype(int).tolist():
+        mask[top:bottom, left:right] = True
+    return mask
