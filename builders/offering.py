@@ -1,0 +1,70 @@
+"""What both loaders offer: the splits of the dataset that the bare name finds, built or not."""
+
+import re
+from collections import Counter
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.store.locating import dataset_folder
+from fddb360_datasets.store.manifest import Manifest, holds_manifest
+from fddb360_datasets.store.reading import Store, open_store
+from fddb360_datasets.store.splits import CONFIGS, PATCHES
+
+Splits = dict[str, tuple[int, ...]]  # split -> folds
+
+
+def current_store() -> Store | None:
+    """The dataset that the bare name finds now, if any of it is built."""
+    folder = dataset_folder()
+    return open_store(folder) if holds_manifest(folder) else None
+
+
+def store_with(folds: list[int], source: str | list[str] | None) -> Store:
+    """That dataset, once it has `folds`. Missing folds are built from `source`."""
+    store = current_store()
+    if store and all(fold in store.manifest.folds for fold in folds):
+        return store
+    from fddb360_datasets.building.build import ensure_built  # slow to import
+
+    return ensure_built(folds, source)
+
+
+def offered_splits(manifest: Manifest | None, config: str) -> Splits:
+    """A config's splits. FDDB's folds can be built on demand; a custom source's cannot."""
+    if config not in CONFIGS:
+        raise Fddb360Error(f"fddb360 has no config {config!r}; use one of {', '.join(CONFIGS)}")
+    if manifest is None or not manifest.custom:
+        return CONFIGS[config]
+    if config not in manifest.configs():
+        raise Fddb360Error(
+            f"config {config!r} needs folds that this custom dataset lacks; "
+            "add them with `fddb360 build --custom`"
+        )
+    return manifest.configs()[config]
+
+
+def split_sizes(manifest: Manifest | None, splits: Splits) -> dict[str, int]:
+    """How many images each split has, or will have once it is built."""
+    images = {fold: record.images for fold, record in manifest.folds.items()} if manifest else {}
+    if any(fold not in images for folds in splits.values() for fold in folds):
+        photos = Counter(pin.fold for pin in photo_pins().values())
+        images = {fold: count * PATCHES for fold, count in photos.items()}
+    return {name: sum(images[fold] for fold in folds) for name, folds in splits.items()}
+
+
+def named_splits(request: str, config: str, splits: Splits) -> list[str]:
+    """The splits that a request such as `fold_1[:10%]+fold_2` or `all` draws on."""
+    names = [name.strip() for name in re.sub(r"\[.*?]|\(.*?\)", "", request).split("+")]
+    for name in names:
+        if name != "all" and name not in splits:
+            raise Fddb360Error(_unknown_split(name, config, splits))
+    return list(splits) if "all" in names else names
+
+
+def _unknown_split(name: str, config: str, splits: Splits) -> str:
+    message = f"config {config!r} of fddb360 has no split {name!r}; use one of {', '.join(splits)}"
+    if name in CONFIGS[config]:
+        return f"{message}, or add the folds it needs with `fddb360 build --custom`"
+    if config == "default":
+        return f"{message}. The configs cv_1 … cv_5 have the splits train and test"
+    return message

@@ -1,0 +1,60 @@
+"""TFDS's two file formats side by side: `tfds.load` needs one, `tfds.data_source` the other."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+
+from tensorflow_datasets.core import DatasetInfo, FileFormat, Path, file_adapters, utils
+
+from fddb360_datasets.errors import Fddb360Error
+
+TFRECORD, ARRAY_RECORD = FileFormat.TFRECORD, FileFormat.ARRAY_RECORD
+
+
+def checked_format(wanted: str | FileFormat | None) -> FileFormat:
+    """The format to prepare first. TFDS's Parquet writer loses rows, so it is refused."""
+    if wanted is None:
+        return TFRECORD if find_spec("tensorflow") else ARRAY_RECORD
+    chosen = FileFormat.from_value(wanted)
+    if chosen not in (TFRECORD, ARRAY_RECORD):
+        raise Fddb360Error(
+            f"fddb360 cannot be prepared as {chosen.value}; use tfrecord or array_record. "
+            "The folder that `fddb360 build` writes is Parquet already."
+        )
+    if chosen == TFRECORD and not find_spec("tensorflow"):
+        raise Fddb360Error(
+            "tfds.load and the tfrecord format need TensorFlow. Run `pip install tensorflow-cpu` "
+            "(or another build of it), or use tfds.data_source, which needs none."
+        )
+    return chosen
+
+
+def switch_format(info: DatasetInfo, wanted: FileFormat, splits: list[str]) -> None:
+    """Point a prepared dataset at `wanted` files. Those that `splits` lack are copied over."""
+    other = ARRAY_RECORD if wanted == TFRECORD else TFRECORD
+    info.set_file_format(wanted, override=True, override_if_initialized=True)
+    for split in splits:
+        for shard in map(Path, info.splits[split].filepaths):
+            if not shard.exists():
+                twin = shard.with_name(shard.name.replace(wanted.file_suffix, other.file_suffix))
+                records = _read_tfrecord(twin) if other == TFRECORD else _read_array_record(twin)
+                with utils.incomplete_file(shard) as draft:
+                    file_adapters.ADAPTER_FOR_FORMAT[wanted].write_examples(
+                        draft, enumerate(records)
+                    )
+
+
+def _read_tfrecord(path: Path) -> Iterator[bytes]:
+    """TFDS reads these only through TensorFlow, which `tfds.data_source` must not need."""
+    with path.open("rb") as file:
+        while header := file.read(12):  # a length and its checksum
+            yield file.read(int.from_bytes(header[:8], "little"))
+            file.read(4)  # the record's checksum
+
+
+def _read_array_record(path: Path) -> Iterator[bytes]:
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    reader = ArrayRecordReader(str(path))
+    for _ in range(reader.num_records()):
+        yield reader.read()
+    reader.close()
