@@ -10,6 +10,7 @@ _MODULE_OF = {
     "Fddb360Error": "errors",
     "build": "building.build",
     "evaluate": "scoring.evaluation",
+    "export": "exports.export",
     "fisheye": "synthesis.fisheye",
     "widen": "synthesis.widening",
     "rotate": "augmentation.rotation",

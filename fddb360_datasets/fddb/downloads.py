@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import replacing
+from fddb360_datasets.files import discard_drafts, replacing
 from fddb360_datasets.home import default_home
 
 OFFICIAL_ADDRESSES = (
@@ -37,6 +37,7 @@ def download(url: str) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():
+            discard_drafts(target)
             with replacing(target) as draft:
                 _fetch_with_retries(url, draft)
     return target

@@ -53,6 +53,12 @@ def open_source(
         yield Source([p for p in photos if folds is None or p.fold in folds], digest)
 
 
+def is_at_hand(sources: Places) -> bool:
+    """Whether a source is named, or an earlier download is kept."""
+    kept = [downloads.kept_path(url).exists() for url in downloads.OFFICIAL_ADDRESSES]
+    return bool(_given(sources)) or (kept[0] and any(kept[1:]))
+
+
 def _given(sources: Places) -> list[str]:
     if isinstance(sources, str | os.PathLike):
         sources = [sources]

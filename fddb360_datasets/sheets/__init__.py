@@ -1,0 +1,1 @@
+"""Pictures of the dataset: contact sheets, and the stages of the recipe."""

@@ -1,0 +1,51 @@
+"""One photo at each stage of the recipe."""
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.source import Places, open_source
+from fddb360_datasets.sheets.drawing import FACE, GUIDE, boxed, sheet
+from fddb360_datasets.sheets.views import LEGEND, select, view_tiles
+from fddb360_datasets.store.reading import Store
+from fddb360_datasets.synthesis.ellipses import ellipse_boxes, ellipse_outlines
+from fddb360_datasets.synthesis.recipe import patch_lefts, photo_seed
+from fddb360_datasets.synthesis.skin import skin_mask
+from fddb360_datasets.synthesis.widening import widen
+
+
+def stage_sheet(store: Store, name: str, places: Places) -> Image.Image:
+    """The earlier stages are made again from the source; the last row is what the store holds."""
+    with open_source(places, custom=store.manifest.custom) as source:
+        if source.digest != store.manifest.source_digest:
+            raise Fddb360Error(f"{store.folder} was not built from this source, as it is now.")
+        photo = next(photo for photo in source.photos if photo.name == name)
+        pixels = photo.pixels()
+    height, width = pixels.shape[:2]
+    boxes = ellipse_boxes(photo.ellipses, width, height)
+    wide = widen(pixels, photo.ellipses, photo_seed(store.manifest.seed, name))
+
+    labelled = Image.fromarray(pixels.copy())
+    for outline in ellipse_outlines(photo.ellipses):
+        ImageDraw.Draw(labelled).polygon(outline.ravel().tolist(), outline=GUIDE, width=2)
+    skin = np.where(skin_mask(pixels)[..., None], pixels, pixels // 5)
+    first_row = [
+        (boxed(labelled, {FACE: boxes}), "1. Ellipses and their boxes"),
+        (boxed(Image.fromarray(skin), {FACE: boxes}), "2. Skin, which costs more to copy"),
+        (boxed(Image.fromarray(wide.image), {}), "3. Widened"),
+    ]
+    patches = [
+        (
+            boxed(
+                Image.fromarray(wide.image[:, left : left + height]),
+                {GUIDE: wide.boxes - [left, 0, 0, 0]},
+            ),
+            f"4. Patch {patch}",
+        )
+        for patch, left in enumerate(patch_lefts(wide.image.shape[1], height), 1)
+    ]
+    views = [
+        (tile, f"5. Warped patch {patch}")
+        for patch, (tile, _) in enumerate(view_tiles(store, select(store, [name])), 1)
+    ]
+    return sheet([first_row, patches, views], f"{name}, {store.manifest.label}. {LEGEND}")
