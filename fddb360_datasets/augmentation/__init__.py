@@ -1,0 +1,1 @@
+"""Flips, rescaling and rotation that carry the annotations along."""
