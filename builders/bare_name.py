@@ -11,6 +11,7 @@ from typing import Any
 from fddb360_datasets.store.locating import NAME
 from fddb360_datasets.store.manifest import holds_manifest
 
+BUILDER = "fddb360_datasets.builders.huggingface"
 FACTORY = "dataset_module_factory"
 
 
@@ -21,7 +22,7 @@ def answering_our_name(stock_factory: Callable[..., Any]) -> Callable[..., Any]:
             return stock_factory(path, *args, **kwargs)
         from datasets.load import DatasetModule
 
-        return DatasetModule("fddb360_datasets.builders.huggingface", "", {"dataset_name": NAME})
+        return DatasetModule(BUILDER, hash="by-name", builder_kwargs={"dataset_name": NAME})
 
     return factory
 

@@ -20,7 +20,7 @@ from fddb360_datasets.builders.offering import (
 )
 from fddb360_datasets.cards.facts import HOMEPAGE, citation, summary
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.manifest import DATASET_VERSION, Manifest
+from fddb360_datasets.store.manifest import DATASET_VERSION
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES
 from fddb360_datasets.store.splits import CONFIGS
@@ -114,7 +114,7 @@ class Fddb360(parquet.Parquet):
         return datasets.Dataset(
             concat_tables(tables),
             info=self.info,
-            split=datasets.Split(str(split)),
+            split=datasets.Split(str(instruction)),
             fingerprint=Hasher.hash([hashes, parts]),
         )
 
@@ -148,6 +148,9 @@ class Fddb360(parquet.Parquet):
 
     def _store_with(self, splits: Splits) -> Store:
         store = store_with([fold for folds in splits.values() for fold in folds], self.source)
+        sizes = split_sizes(store.manifest, splits)
+        if any(size != self.info.splits[name].num_examples for name, size in sizes.items()):
+            raise Fddb360Error(f"{store.folder} was rebuilt since this builder was made; load anew")
         self.info.description = summary(store.manifest)
         return store
 
@@ -174,4 +177,5 @@ class Fddb360(parquet.Parquet):
         info = copy.deepcopy(self.info)
         info.splits = None  # filters may change the counts
         options = {**self.options, "info": info, "config_name": self.config.name}
+        options["hash"] = store.manifest.digest()
         return parquet.Parquet(data_files=datasets.data_files.DataFilesDict(files), **options)

@@ -26,7 +26,15 @@ def store_with(folds: list[int], source: str | list[str] | None) -> Store:
         return store
     from fddb360_datasets.building.build import ensure_built  # slow to import
 
-    return ensure_built(folds, source)
+    try:
+        return ensure_built(folds, source)
+    except Fddb360Error as error:
+        missing = sorted({*folds} - {*(store.manifest.folds if store else ())})
+        raise Fddb360Error(
+            f"fold {', '.join(map(str, missing))} is not built in {dataset_folder()}, and building "
+            f"failed: {error}\nGive FDDB's folder or archive as data_dir= (`datasets`), in the "
+            "manual folder (TFDS) or in $FDDB360_SOURCE, or run `fddb360 build --source PATH`."
+        ) from None
 
 
 def offered_splits(manifest: Manifest | None, config: str) -> Splits:

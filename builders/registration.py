@@ -29,7 +29,8 @@ class AfterImport:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in ADAPTERS:
             return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, AfterImport))
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        others = (finder for finder in later if hasattr(finder, "find_spec"))
         spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
         if spec is not None and spec.loader is not None:
             spec.loader = AdaptingLoader(spec.loader)  # type: ignore[assignment]

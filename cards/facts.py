@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fddb360_datasets.store.manifest import Manifest
+from fddb360_datasets.store.manifest import DATASET_VERSION, Manifest
 
 FOLDER = Path(__file__).parent
 HOMEPAGE = "https://arxiv.org/abs/1902.02777"
@@ -21,5 +21,5 @@ def summary(manifest: Manifest | None) -> str:
     """One line that says which build this is. None stands for a dataset yet to be built."""
     topic = "Fisheye images with face boxes"
     if manifest is None:
-        return f"{topic}: FDDB-360, seed 0. It is built on first use."
+        return f"{topic}: FDDB-360 {DATASET_VERSION}; seed 0."
     return f"{topic}: {manifest.label}; seed {manifest.seed}, digest {manifest.digest()}."

@@ -1,6 +1,7 @@
 """The files that describe a built dataset, and sit beside its manifest."""
 
 import json
+import re
 from typing import Any
 
 import yaml
@@ -9,6 +10,8 @@ from fddb360_datasets.cards.croissant import croissant
 from fddb360_datasets.cards.header import hub_configs, hub_header
 from fddb360_datasets.cards.prose import card_text
 from fddb360_datasets.store.manifest import Manifest
+
+HEADER = re.compile(r"\A\s*---\r?\n(.*?)\n---[ \t]*\r?(?:\n|\Z)", re.DOTALL)
 
 
 def card_files(manifest: Manifest) -> dict[str, str]:
@@ -23,9 +26,9 @@ def card_files(manifest: Manifest) -> dict[str, str]:
 def card_fits(text: str, manifest: Manifest) -> bool:
     """Whether a README's YAML declares exactly this manifest's data files. Prose may differ."""
     try:
-        header = next(yaml.safe_load_all(text))
+        header = yaml.safe_load(HEADER.findall(text)[0])
         return _without_prose(header["configs"]) == _without_prose(hub_configs(manifest))
-    except (yaml.YAMLError, StopIteration, LookupError, TypeError, ValueError):
+    except (yaml.YAMLError, LookupError, TypeError, ValueError):
         return False
 
 

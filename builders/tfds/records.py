@@ -13,14 +13,14 @@ TFRECORD, ARRAY_RECORD = FileFormat.TFRECORD, FileFormat.ARRAY_RECORD
 def checked_format(wanted: str | FileFormat | None) -> FileFormat:
     """The format to prepare first. TFDS's Parquet writer loses rows, so it is refused."""
     if wanted is None:
-        return TFRECORD if find_spec("tensorflow") else ARRAY_RECORD
+        return TFRECORD if _has_tensorflow() else ARRAY_RECORD
     chosen = FileFormat.from_value(wanted)
     if chosen not in (TFRECORD, ARRAY_RECORD):
         raise Fddb360Error(
             f"fddb360 cannot be prepared as {chosen.value}; use tfrecord or array_record. "
             "The folder that `fddb360 build` writes is Parquet already."
         )
-    if chosen == TFRECORD and not find_spec("tensorflow"):
+    if chosen == TFRECORD and not _has_tensorflow():
         raise Fddb360Error(
             "tfds.load and the tfrecord format need TensorFlow. Run `pip install tensorflow-cpu` "
             "(or another build of it), or use tfds.data_source, which needs none."
@@ -41,6 +41,14 @@ def switch_format(info: DatasetInfo, wanted: FileFormat, splits: list[str]) -> N
                     file_adapters.ADAPTER_FOR_FORMAT[wanted].write_examples(
                         draft, enumerate(records)
                     )
+
+
+def _has_tensorflow() -> bool:
+    """Found without importing it, which takes seconds."""
+    try:
+        return find_spec("tensorflow") is not None
+    except ImportError:
+        return False
 
 
 def _read_tfrecord(path: Path) -> Iterator[bytes]:
