@@ -1,6 +1,7 @@
 """Turning a command's outcome into a message and an exit status."""
 
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -9,9 +10,14 @@ from fddb360_datasets.errors import Fddb360Error
 
 def run_for_user(command: Callable[[Namespace], None], args: Namespace) -> int:
     try:
-        command(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: print(f"warning: {text}", file=sys.stderr)
+            command(args)
     except (Fddb360Error, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("error: out of memory; free some, or use fewer --workers", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -29,7 +29,7 @@ _DAMAGE = (
     lzma.LZMAError,
     EOFError,
     RuntimeError,
-    UnicodeDecodeError,
+    ValueError,
 )
 
 Wanted = Callable[[str], bool]
@@ -105,6 +105,10 @@ def _in_archive(archive: Path, where: str, wanted: Wanted, scratch: Path) -> Ite
                 with member, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
                     shutil.copyfileobj(member, copy)
                 yield File(name, f"{name} in {where}", Path(copy.name))
+    except Fddb360Error:
+        raise
+    except OSError as error:
+        raise Fddb360Error(f"cannot unpack {where} into {scratch}: {error}") from error
     except _DAMAGE as error:
         raise Fddb360Error(f"{where} is cut short or damaged ({error}). Get it again.") from error
 

@@ -26,42 +26,53 @@ class OfficialFiles:
         self._wrong: dict[int | str, str] = {}  # fold or photo -> what is wrong with its file
 
     def wants(self, path: str) -> bool:
-        return self._key(path) is not None
+        return bool(self._key(path))
 
     def take(self, files: Iterable[File]) -> bool:
-        """Keep the right files. Tell whether there were some, and no wrong ones."""
-        keys = set()
+        """Keep the right files. Tell whether they complete the lists, the photos or both."""
+        gave_lists = gave_photos = False
         for file in files:
             key = self._key(file.name)
-            keys.add(key)
             try:
                 if isinstance(key, int):
+                    gave_lists = True
                     self._lists[key] = self._checked_list(key, file)
-                elif key is not None:
+                else:
+                    gave_photos = True
                     self._photos[key] = self._checked_photo(key, file)
             except Fddb360Error as error:
-                self._wrong[key or ""] = str(error)
+                self._wrong[key] = str(error)
             if self.complete:
-                return True
-        return bool(keys) and keys <= self._lists.keys() | self._photos.keys()
+                break
+        lacking = (gave_lists and self._lack_lists) or (gave_photos and self._lack_photos)
+        return (gave_lists or gave_photos) and not lacking
 
     @property
     def complete(self) -> bool:
-        return len(self._lists) == len(self._folds) and len(self._photos) == len(self._pins)
+        return not (self._lack_lists or self._lack_photos)
+
+    @property
+    def _lack_lists(self) -> bool:
+        return len(self._lists) < len(self._folds)
+
+    @property
+    def _lack_photos(self) -> bool:
+        return len(self._photos) < len(self._pins)
 
     def finish(self) -> tuple[list[Photo], str]:
         """The photos in list order, and the source's digest."""
         if not self.complete:
             raise Fddb360Error(self._refusal())
-        return [
-            Photo(name, pin.fold, position, self._lists[pin.fold][name], file.path, file.where)
-            for position, (name, pin) in enumerate(self._pins.items())
-            for file in [self._photos[name]]
-        ], SOURCE_DIGEST
+        photos = []
+        for position, (name, pin) in enumerate(self._pins.items()):
+            file, ellipses = self._photos[name], self._lists[pin.fold][name]
+            photos.append(Photo(name, pin.fold, position, ellipses, file.path, file.where))
+        return photos, SOURCE_DIGEST
 
-    def _key(self, path: str) -> int | str | None:
-        fold = naming.fold_of_list(path)
-        return fold if fold in self._folds else naming.listed_name(path, self._pins)
+    def _key(self, path: str) -> int | str:
+        """A list's fold, a photo's name, or "" for any other file."""
+        fold = naming.fold_of_list(path) or 0
+        return fold if fold in self._folds else naming.listed_name(path, self._pins) or ""
 
     def _checked_photo(self, name: str, file: File) -> File:
         found, pinned = sha256_of(file.path), self._pins[name].sha256

@@ -1,0 +1,49 @@
+# Each target sets up what it needs in $(VENV), at the versions in requirements.lock.
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= fddb360
+BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL = $(BIN)/python -m pip install --quiet --constraint requirements.lock
+
+.PHONY: demo dataset test test-installs lint bench lock
+
+demo: $(VENV)/.core
+	$(BIN)/fddb360 demo
+
+dataset: $(VENV)/.core
+	$(BIN)/fddb360 build $(if $(FDDB),--source "$(FDDB)") --out "$(OUT)"
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+test-installs: $(VENV)/.dev
+	$(BIN)/python -m pytest -m installs $(ARGS)
+
+# mypy and import-linter follow folders, so they get the package as it is installed.
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint && mkdir -p build/lint
+	cp -R fddb360_datasets build/lint/
+	cp -R builders cards build/lint/fddb360_datasets/
+	cd build/lint && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache fddb360_datasets
+	cd build/lint && "$(abspath $(BIN))/lint-imports" --config ../../pyproject.toml --no-cache
+
+bench: $(VENV)/.dev
+	$(INSTALL) --group bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(VENV)/.dev
+	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml \
+		--all-extras --group dev --group bench --output-file requirements.lock
+
+$(VENV)/.core: pyproject.toml requirements.lock
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.core
+	$(INSTALL) --editable ".[tfds,train]" --group dev
+	touch $@

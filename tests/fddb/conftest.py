@@ -1,0 +1,25 @@
+import pytest
+
+from fddb360_datasets.fddb import official
+from fddb360_datasets.fddb.photo import ellipse_digest
+from fddb360_datasets.fddb.pins import PhotoPin
+from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.files import sha256_of
+from tests.support import contents
+
+
+@pytest.fixture
+def files(demo_source):
+    """The demo source as path -> bytes, for a test to change and wrap."""
+    return contents(demo_source)
+
+
+@pytest.fixture
+def demo_is_fddb(demo_source, monkeypatch):
+    """Pin the demo source in FDDB's place, so that the checks by content run without FDDB."""
+    with open_source(demo_source, custom=True) as source:
+        pins = {
+            p.name: PhotoPin(p.fold, 0, 0, sha256_of(p.path), ellipse_digest(p.ellipses))
+            for p in source.photos
+        }
+    monkeypatch.setattr(official, "photo_pins", lambda: pins)
