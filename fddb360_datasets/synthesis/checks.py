@@ -32,14 +32,14 @@ def checked_image(image: ArrayLike, name: str) -> np.ndarray:
 def checked_ellipses(ellipses: ArrayLike) -> np.ndarray:
     """N × 5 floats. The sixth column of FDDB's lists, always 1, may be there too."""
     rows = _checked_rows(ellipses, "ellipses", (5, 6), "major, minor, angle, x, y")[:, :5]
-    refuse_rows((rows[:, :2] <= 0).any(axis=1), rows, "ellipses", "has an axis of 0 or less")
+    refuse_rows(rows[:, :2].min(axis=1) <= 0, rows, "ellipses", "has an axis of 0 or less")
     return rows
 
 
 def checked_boxes(boxes: ArrayLike) -> np.ndarray:
     """N × 4 floats."""
     rows = _checked_rows(boxes, "boxes", (4,), "x, y, width, height")
-    refuse_rows((rows[:, 2:] <= 0).any(axis=1), rows, "boxes", "has a width or height of 0 or less")
+    refuse_rows(rows[:, 2:].min(axis=1) <= 0, rows, "boxes", "has a width or height of 0 or less")
     return rows
 
 

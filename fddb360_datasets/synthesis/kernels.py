@@ -1,6 +1,7 @@
 """How the pixel loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -8,4 +9,8 @@ import numba
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk. A call releases the GIL."""
-    return numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # With neither the install folder nor the user's cache writable, compile in each process.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled

@@ -4,16 +4,16 @@ import cv2
 import numpy as np
 
 # Skin tones differ in lightness far more than in hue and saturation, so the rule uses those two.
-# In OpenCV's units, with red and blue swapped so that the range does not wrap around zero:
-# hues from 20° on red's purple side to 36° on its yellow side, neither grey nor pure, not black.
-LOWEST_HSV = (102, 30, 20)
-HIGHEST_HSV = (130, 230, 255)
+# Each range is (lowest, highest) in OpenCV's HSV, with red and blue swapped so that red is at 120.
+ORANGE_SKIN = ((102, 30, 20), (118, 230, 255))  # hues from 4° to 36°
+PINK_SKIN = ((119, 25, 20), (131, 170, 255))  # from -22° to 2°, where strong colour means cloth
 
 
 def skin_mask(photo: np.ndarray) -> np.ndarray:
     """H × W booleans: where an RGB uint8 photo has the colour of skin."""
     hsv = cv2.cvtColor(photo, cv2.COLOR_BGR2HSV)
-    return cv2.medianBlur(cv2.inRange(hsv, LOWEST_HSV, HIGHEST_HSV), 5) > 0
+    either = cv2.bitwise_or(cv2.inRange(hsv, *ORANGE_SKIN), cv2.inRange(hsv, *PINK_SKIN))
+    return cv2.medianBlur(either, 5) > 0
 
 
 def face_mask(boxes: np.ndarray, width: int, height: int, *, growth: float = 0) -> np.ndarray:

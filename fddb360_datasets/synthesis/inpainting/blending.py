@@ -47,9 +47,9 @@ def heal(gap: np.ndarray, edge: np.ndarray, hidden: np.ndarray) -> None:
 
 
 def _mosaic(layer: np.ndarray, sources: np.ndarray, size: int) -> np.ndarray:
-    """Paste each source's part of an int16 `layer`, fading over the middle half of overlaps."""
+    """Paste each source's part of an int16 `layer`, fading over the middle third of overlaps."""
     stride, channels = STRIDE * size, layer.shape[2]
-    rise = ((2 * np.arange(stride) + 1) * FADE // stride - FADE // 2).clip(0, FADE)
+    rise = (3 * (2 * np.arange(stride) + 1) * FADE // (2 * stride) - FADE).clip(0, FADE)
     # Weights across a patch with a neighbour on both sides, on one side, or on neither.
     flat = np.full(stride, FADE)
     fades = np.array([[a, b] for a in (rise, flat) for b in (FADE - rise, flat)], np.int32)

@@ -12,8 +12,8 @@ WINDOW = 8  # a patch is a square of this many cells
 STRIDE = WINDOW // 2  # patches overlap by half
 FULL = 16  # shares of a cell are counted in sixteenths
 HEAD_GROWTH = 0.25  # ears, hair and neck lie within this share of a face's size from its box
-GRAIN_CAP = 20  # a step between pixels counts up to here, so that one edge is not taken for grain
-GRAIN_GAIN = 10
+GRAIN_CAP = 12  # a step between pixels counts up to here, so that one edge is not taken for grain
+GRAIN_GAIN = 14
 FRAME_WIDTH = 4  # pixels; the widest frame line that is recognised
 
 
@@ -33,8 +33,8 @@ class Cells:
 def read_cells(photo: np.ndarray, boxes: np.ndarray, size: int) -> Cells:
     """Hide the faces in xywh `boxes`, then reduce the photo to cells of `size` pixels."""
     height, width = photo.shape[:2]
-    hidden = face_mask(boxes, width, height).view(np.uint8)
-    head = face_mask(boxes, width, height, growth=HEAD_GROWTH).view(np.uint8)
+    hidden: np.ndarray = face_mask(boxes, width, height).view(np.uint8)
+    head: np.ndarray = face_mask(boxes, width, height, growth=HEAD_GROWTH).view(np.uint8)
     pixels = cv2.copyTo(photo, 1 - hidden)
     left, right = _frame_width(pixels), _frame_width(pixels[:, ::-1])
     border = (0, -height % (STRIDE * size), left, right + -width % size)
@@ -81,7 +81,7 @@ def _add_up(
 ) -> None:
     for row in range(sums.shape[0]):
         for column in range(sums.shape[1]):
-            red = green = blue = grain = in_face = in_skin = in_head = 0
+            red = green = blue = grain = in_face = in_skin = in_head = np.int64(0)
             top, left = row * size, column * size
             for y in range(top, top + size):
                 for x in range(left, left + size):

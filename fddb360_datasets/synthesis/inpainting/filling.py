@@ -9,7 +9,7 @@ from fddb360_datasets.synthesis.inpainting.cells import STRIDE, Cells, read_cell
 from fddb360_datasets.synthesis.inpainting.guide import make_guide
 from fddb360_datasets.synthesis.inpainting.matching import FORBIDDEN, choose_sources, source_costs
 
-CELLS_A_SIDE = 100  # for a square photo of any size, so a large one costs the search no more
+CELLS_A_SIDE = 130  # for a square photo of any size, so a large one costs the search no more
 SMALLEST_CELL = 2
 ENOUGH_SOURCES = 300
 

@@ -8,7 +8,7 @@ import numpy as np
 from fddb360_datasets.synthesis.inpainting.cells import FULL, STRIDE, Cells
 from fddb360_datasets.synthesis.kernels import kernel
 
-GRAIN_PERCENT = 135  # matching favours calm patches and blending calms them more: ask for extra
+GRAIN_PERCENT = 160  # matching favours calm patches and blending calms them more: ask for extra
 GREY = 128  # for a photo that is all face
 
 
@@ -22,7 +22,7 @@ class Guide:
 
 def make_guide(cells: Cells, gap_cells: int) -> Guide:
     """Estimate each cell of a gap from the parts of the photo that are near it on both sides."""
-    rows, width = cells.face.shape
+    width = cells.face.shape[1]
     after = STRIDE + -gap_cells % STRIDE
     columns = np.r_[width - STRIDE : width, [0] * gap_cells, :after].astype(int).clip(0, width - 1)
     looks, known = cells.looks.take(columns, axis=1), cells.face.take(columns, axis=1) == 0
@@ -49,7 +49,7 @@ def _estimate(totals: np.ndarray, gap_cells: int, known: np.ndarray, looks: np.n
                 distance = gap_cells - 1 - place if side else place
                 share = (2 * (gap_cells - distance) - 1) ** 2
                 # The further from an edge, the larger the stretch of it that is averaged.
-                reach, depth = distance, 1 + distance // 4
+                reach, depth = min(distance, rows // 5), 1 + distance // 4
                 while True:
                     for k in range(5):
                         sums[k] = 0

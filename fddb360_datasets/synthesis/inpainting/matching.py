@@ -13,14 +13,15 @@ from fddb360_datasets.synthesis.inpainting.guide import Guide
 from fddb360_datasets.synthesis.kernels import kernel
 
 # A candidate costs its weighted squared differences from the canvas, plus these.
-SKIN_COST = 10000
-HEAD_COST = 5000
+SKIN_COST = 45000
+HEAD_COST = 20000
+CONTRAST_COST = 45
 REUSE_COST = 3
 FORBIDDEN = -1
 
-PHOTO_WEIGHT, FILLED_WEIGHT, GUIDE_WEIGHT, GRAIN_WEIGHT = 8, 4, 1, 4
-CONTINUING = 14  # sixteenths of its cost, for a source that continues a neighbour's
-RANDOM_TRIES, CLOSING_TRIES = 40, 24
+PHOTO_WEIGHT, FILLED_WEIGHT, GUIDE_WEIGHT, GRAIN_WEIGHT = 12, 6, 2, 10
+CONTINUING = 15  # sixteenths of its cost, for a source that continues a neighbour's
+RANDOM_TRIES, CLOSING_TRIES = 120, 32
 SURE = 4096  # the confidence of the photo's own cells
 AREA = WINDOW * WINDOW
 VALUES = 4 * AREA
@@ -28,10 +29,16 @@ VALUES = 4 * AREA
 
 def source_costs(cells: Cells) -> np.ndarray:
     """What copying each patch costs, by its top-left cell; FORBIDDEN if it is next to a face."""
-    share = (SKIN_COST * window_sums(cells.skin) + HEAD_COST * window_sums(cells.head)) // FULL
+    around = np.ones((3, 3), np.uint8)
+    skin = cv2.dilate(cells.skin, around)  # takes in the eyes and mouths that skin surrounds
+    share = (SKIN_COST * window_sums(skin) + HEAD_COST * window_sums(cells.head)) // FULL
     # Flat skin colour is mostly wall or wood. With detail it is an eye, an ear or a hand.
     costs = share * (32 + window_sums(cells.looks[..., 3]) // AREA) // 64
-    near_face = window_sums(cv2.dilate(cells.face, np.ones((3, 3), np.uint8))) > 0
+    # A stark patch is worth it only to continue an edge; on its own it is a stray object.
+    window = np.ones((WINDOW, WINDOW), np.uint8)
+    spread = cv2.morphologyEx(cells.looks[..., 1].copy(), cv2.MORPH_GRADIENT, window, anchor=(0, 0))
+    costs += CONTRAST_COST * spread[: len(costs), : costs.shape[1]].astype(np.int64) ** 2
+    near_face = window_sums(cv2.dilate(cells.face, around)) > 0
     return np.where(near_face, FORBIDDEN, costs)
 
 
