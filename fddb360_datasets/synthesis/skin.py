@@ -19,7 +19,8 @@ def skin_mask(photo: np.ndarray) -> np.ndarray:
 def face_mask(boxes: np.ndarray, width: int, height: int, *, growth: float = 0) -> np.ndarray:
     """H × W booleans: the xywh boxes, each grown by a pixel and by `growth` times its size."""
     mask = np.zeros((height, width), bool)
-    boxes = boxes[(boxes[:, 2:] > 0).all(axis=1)]
+    # Rounded, or the last bit of a cosine could move an edge that falls on a whole pixel.
+    boxes = np.round(boxes[(boxes[:, 2:] > 0).all(axis=1)], 3)
     border = 1 + growth * boxes[:, 2:]
     low, high = np.floor(boxes[:, :2] - border), np.ceil(boxes[:, :2] + boxes[:, 2:] + border)
     for left, top, right, bottom in np.hstack([low, high]).clip(0).astype(int).tolist():

@@ -12,8 +12,11 @@ WINDOW = 8  # a patch is a square of this many cells
 STRIDE = WINDOW // 2  # patches overlap by half
 FULL = 16  # shares of a cell are counted in sixteenths
 HEAD_GROWTH = 0.25  # ears, hair and neck lie within this share of a face's size from its box
-GRAIN_CAP = 12  # a step between pixels counts up to here, so that one edge is not taken for grain
-GRAIN_GAIN = 14
+# Grain is the mean second difference of green, so a blurred edge has none. Each difference counts
+# up to the cap, so a sharp edge has little.
+GRAIN_CAP = 14
+GRAIN_GAIN = 7
+AROUND = np.ones((3, 3), np.uint8)  # a cell and its neighbours
 FRAME_WIDTH = 4  # pixels; the widest frame line that is recognised
 
 
@@ -42,14 +45,13 @@ def read_cells(photo: np.ndarray, boxes: np.ndarray, size: int) -> Cells:
         cv2.copyMakeBorder(layer[:, left : width - right], *border, cv2.BORDER_REPLICATE)
         for layer in (pixels, hidden, head)
     )
-    sums = np.zeros((len(pixels) // size, pixels.shape[1] // size, 7), np.int32)
-    _add_up(pixels, hidden, skin_mask(pixels), head, size, sums)
-    area, steps = size * size, 2 * size * (size - 1)
-    looks = (sums[..., :4] // np.array([area, area, area, steps], np.int32)).astype(np.uint8)
-    face = (sums[..., 4] > 0).view(np.uint8)
-    grain = np.where(face, 0, looks[..., 3])  # the black box's own edge is not grain
+    grid = len(pixels) // size, pixels.shape[1] // size
+    looks, shares = np.empty((*grid, 4), np.uint8), np.empty((3, *grid), np.uint8)
+    _average(pixels, hidden, skin_mask(pixels), head, size, looks, shares)
+    face, skin, head = shares
+    # The edge of a black box is not grain.
+    grain = np.where(cv2.dilate(face, AROUND), 0, looks[..., 3])
     looks[..., 3] = cv2.GaussianBlur(grain, (5, 5), 0)
-    skin, head = ((sums[..., k] * FULL // area).astype(np.uint8) for k in (5, 6))
     return Cells(size, pixels, hidden, looks, face, skin, head)
 
 
@@ -71,27 +73,32 @@ def _frame_width(pixels: np.ndarray) -> int:
 
 
 @kernel
-def _add_up(
+def _average(
     pixels: np.ndarray,
     hidden: np.ndarray,
     skin: np.ndarray,
     head: np.ndarray,
     size: int,
-    sums: np.ndarray,
+    looks: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
-    for row in range(sums.shape[0]):
-        for column in range(sums.shape[1]):
+    last_y, last_x, area = pixels.shape[0] - 1, pixels.shape[1] - 1, size * size
+    for row in range(looks.shape[0]):
+        for column in range(looks.shape[1]):
             red = green = blue = grain = in_face = in_skin = in_head = np.int64(0)
-            top, left = row * size, column * size
-            for y in range(top, top + size):
-                for x in range(left, left + size):
+            for y in range(row * size, (row + 1) * size):
+                for x in range(column * size, (column + 1) * size):
                     here = np.int64(pixels[y, x, 1])
                     red, green, blue = red + pixels[y, x, 0], green + here, blue + pixels[y, x, 2]
-                    grain += min(abs(here - pixels[y, max(x - 1, left), 1]), GRAIN_CAP)
-                    grain += min(abs(here - pixels[max(y - 1, top), x, 1]), GRAIN_CAP)
+                    before, after = pixels[y, max(x - 1, 0), 1], pixels[y, min(x + 1, last_x), 1]
+                    above, below = pixels[max(y - 1, 0), x, 1], pixels[min(y + 1, last_y), x, 1]
+                    grain += min(abs(2 * here - before - after), GRAIN_CAP)
+                    grain += min(abs(2 * here - above - below), GRAIN_CAP)
                     in_face += hidden[y, x]
                     in_skin += skin[y, x]
                     in_head += head[y, x]
-            totals = (red, green, blue, GRAIN_GAIN * grain, in_face, in_skin, in_head)
-            for k in range(len(totals)):
-                sums[row, column, k] = totals[k]
+            for k, total in enumerate((red, green, blue, GRAIN_GAIN * grain)):
+                looks[row, column, k] = (total + area // 2) // area
+            shares[0, row, column] = in_face > 0
+            shares[1, row, column] = FULL * in_skin // area
+            shares[2, row, column] = FULL * in_head // area

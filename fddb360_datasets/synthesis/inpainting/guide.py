@@ -8,7 +8,7 @@ import numpy as np
 from fddb360_datasets.synthesis.inpainting.cells import FULL, STRIDE, Cells
 from fddb360_datasets.synthesis.kernels import kernel
 
-GRAIN_PERCENT = 160  # matching favours calm patches and blending calms them more: ask for extra
+GRAIN_PERCENT = 165  # matching favours calm patches and blending calms them more: ask for extra
 GREY = 128  # for a photo that is all face
 
 
@@ -37,41 +37,39 @@ def make_guide(cells: Cells, gap_cells: int) -> Guide:
 @kernel
 def _estimate(totals: np.ndarray, gap_cells: int, known: np.ndarray, looks: np.ndarray) -> None:
     """Fill the unknown cells. `totals` is the summed-area table of weighted looks, and weights."""
-    rows, width = totals.shape[0] - 1, totals.shape[1] - 1
-    sums, mix = np.zeros(5, np.int64), np.zeros(4, np.int64)
-    for row in range(rows):
+    start, end = np.zeros(5, np.int64), np.zeros(5, np.int64)
+    for row in range(looks.shape[0]):
         for column in range(looks.shape[1]):
             if known[row, column]:
                 continue
-            place = max(min(column - STRIDE, gap_cells - 1), 0)
-            whole = 0
-            for side in range(2):
-                distance = gap_cells - 1 - place if side else place
-                share = (2 * (gap_cells - distance) - 1) ** 2
-                # The further from an edge, the larger the stretch of it that is averaged.
-                reach, depth = min(distance, rows // 5), 1 + distance // 4
-                while True:
-                    for k in range(5):
-                        sums[k] = 0
-                    for shrink, weight in ((1, 1), (3, 6)):
-                        top, end = (
-                            max(row - reach // shrink, 0),
-                            min(row + reach // shrink + 1, rows),
-                        )
-                        deep = min(1 + (depth - 1) // shrink, width)
-                        left, right = (0, deep) if side else (width - deep, width)
-                        for k in range(5):
-                            below = totals[end, right, k] - totals[end, left, k]
-                            sums[k] += weight * (
-                                below - totals[top, right, k] + totals[top, left, k]
-                            )
-                    if sums[4] > 0 or (reach > rows and depth > width):
-                        break
-                    reach, depth = 2 * reach + 1, 2 * depth
-                for k in range(4):
-                    mean = (sums[k] + sums[4] // 2) // sums[4] if sums[4] else GREY
-                    mix[k] = mix[k] * side + share * mean
-                whole += share
-            mix[3] = mix[3] * GRAIN_PERCENT // 100
+            to_start = max(min(column - STRIDE, gap_cells - 1), 0)
+            to_end = gap_cells - 1 - to_start
+            _near_edge(totals, row, to_start, totals.shape[1] - 1, start)
+            _near_edge(totals, row, to_end, np.int64(0), end)
+            start_share, end_share = (2 * to_end + 1) ** 2, (2 * to_start + 1) ** 2
+            whole = start_share + end_share
             for k in range(4):
-                looks[row, column, k] = min((mix[k] + whole // 2) // whole, 255)
+                mix = start_share * start[k] + end_share * end[k]
+                mix = mix * GRAIN_PERCENT // 100 if k == 3 else mix
+                looks[row, column, k] = min((mix + whole // 2) // whole, 255)
+
+
+@kernel
+def _near_edge(totals: np.ndarray, row: int, distance: int, edge: int, mean: np.ndarray) -> None:
+    """Put in `mean` the looks near the photo's edge: of a larger part, the greater the distance."""
+    rows, width = totals.shape[0] - 1, totals.shape[1] - 1
+    reach, depth = min(distance, rows // 5), distance // 4
+    for k in range(5):
+        mean[k] = 0
+    while True:
+        for shrink, weight in ((1, 1), (3, 6)):  # a large box, and a small one that counts more
+            top, end = max(row - reach // shrink, 0), min(row + reach // shrink + 1, rows)
+            left, right = max(edge - depth // shrink - 1, 0), min(edge + depth // shrink + 1, width)
+            for k in range(5):
+                above = totals[top, right, k] - totals[top, left, k]
+                mean[k] += weight * (totals[end, right, k] - totals[end, left, k] - above)
+        if mean[4] > 0 or (reach > rows and depth > width):
+            break
+        reach, depth = 2 * reach + 1, 2 * depth + 1  # it was all face
+    for k in range(4):
+        mean[k] = (mean[k] + mean[4] // 2) // mean[4] if mean[4] else GREY

@@ -8,7 +8,14 @@ over the photo, then closes in on the best.
 import cv2
 import numpy as np
 
-from fddb360_datasets.synthesis.inpainting.cells import FULL, STRIDE, WINDOW, Cells, window_sums
+from fddb360_datasets.synthesis.inpainting.cells import (
+    AROUND,
+    FULL,
+    STRIDE,
+    WINDOW,
+    Cells,
+    window_sums,
+)
 from fddb360_datasets.synthesis.inpainting.guide import Guide
 from fddb360_datasets.synthesis.kernels import kernel
 
@@ -29,8 +36,7 @@ VALUES = 4 * AREA
 
 def source_costs(cells: Cells) -> np.ndarray:
     """What copying each patch costs, by its top-left cell; FORBIDDEN if it is next to a face."""
-    around = np.ones((3, 3), np.uint8)
-    skin = cv2.dilate(cells.skin, around)  # takes in the eyes and mouths that skin surrounds
+    skin = cv2.dilate(cells.skin, AROUND)  # takes in the eyes and mouths that skin surrounds
     share = (SKIN_COST * window_sums(skin) + HEAD_COST * window_sums(cells.head)) // FULL
     # Flat skin colour is mostly wall or wood. With detail it is an eye, an ear or a hand.
     costs = share * (32 + window_sums(cells.looks[..., 3]) // AREA) // 64
@@ -38,7 +44,7 @@ def source_costs(cells: Cells) -> np.ndarray:
     window = np.ones((WINDOW, WINDOW), np.uint8)
     spread = cv2.morphologyEx(cells.looks[..., 1].copy(), cv2.MORPH_GRADIENT, window, anchor=(0, 0))
     costs += CONTRAST_COST * spread[: len(costs), : costs.shape[1]].astype(np.int64) ** 2
-    near_face = window_sums(cv2.dilate(cells.face, around)) > 0
+    near_face = window_sums(cv2.dilate(cells.face, AROUND)) > 0
     return np.where(near_face, FORBIDDEN, costs)
 
 
