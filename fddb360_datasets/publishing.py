@@ -44,7 +44,7 @@ def _upload(store: Store, repo_id: str, public: bool) -> Published:
     hub = HfApi()
     url = hub.create_repo(repo_id, repo_type="dataset", private=not public, exist_ok=True)
     # Creating does not change an existing repository's visibility, so we must ask.
-    repo = hub.repo_info(url.repo_id, repo_type="dataset")
+    repo = hub.dataset_info(url.repo_id)
     if not public and repo.private is not True:
         raise Fddb360Error(
             f"{url.repo_id} exists and is public, so nothing was uploaded. "

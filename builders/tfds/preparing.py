@@ -30,7 +30,7 @@ from fddb360_datasets.store.manifest import DATASET_VERSION
 from fddb360_datasets.store.splits import FOLDS
 
 
-class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Prepares from the dataset that the bare name finds, in the format that each call needs."""
 
     def __init__(self, *, config: Any = None, file_format: Any = None, **options: Any) -> None:
@@ -46,7 +46,7 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
         self.manifest = self.store.manifest if self.store else None
         self.splits = offered_splits(self.manifest, getattr(config, "name", config) or "default")
         self.sizes = split_sizes(self.manifest, self.splits)
-        vars(self).pop("info", None)
+        self.__dict__.pop("info", None)
         super().__init__(**{**self.options, "file_format": None})
         if not self.info.initialized:
             self.info.set_file_format(first_format, override=True)
@@ -60,11 +60,10 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
     def _build_data_dir(self, given_data_dir: str | None) -> tuple[str, str]:
         """The usual folder is for the whole official dataset. Any other build gets its own."""
         root, usual = super()._build_data_dir(given_data_dir)
-        if not self.manifest or (
-            len(self.manifest.folds) == len(FOLDS) and not self.manifest.marks
-        ):
+        manifest = self.manifest
+        if not manifest or (len(manifest.folds) == len(FOLDS) and not manifest.marks):
             return root, usual
-        variant = tfds.core.Path(root, "fddb360-variants", self.manifest.digest())
+        variant = tfds.core.Path(root, "fddb360-variants", manifest.digest())
         return root, os.fspath(variant / self.name / self.builder_config.name / DATASET_VERSION)
 
     def is_prepared(self) -> bool:

@@ -42,7 +42,7 @@ class Hub(ThreadingHTTPServer):
             if self.private is None:
                 self.private = asked.get("private") or asked.get("visibility") == "private"
             return status, {"url": f"{self.url}/datasets/me/faces"}
-        if path == "/api/datasets/me/faces":
+        if path.removesuffix("/revision/main") == "/api/datasets/me/faces":
             siblings = [{"rfilename": name} for name in self.files]
             return 200, {"id": "me/faces", "private": self.private, "siblings": siblings}
         if path.endswith("/preupload/main"):

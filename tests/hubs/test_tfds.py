@@ -191,5 +191,8 @@ def test_both_hubs_hold_the_whole_real_dataset(real_dataset, reseed, served, mon
     assert Path("tfds/fddb360/default/1.0.0/dataset_info.json").exists()
 
     monkeypatch.setattr("fddb360_datasets.builders.offering.dataset_folder", dataset_folder)
+    # The prepared files need no built dataset beside them, as on a cluster they were copied to.
+    assert len(tfds.data_source("fddb360", split="fold_1", data_dir="tfds")) == 1740
+    assert tfds.builder("fddb360", data_dir="tfds").info.metadata["seed"] == 0
     reseed(3)  # a versioned name must not fall back on the official files
     assert len(load("fddb360:1.0.0", "fold_1")) == 12
