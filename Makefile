@@ -17,7 +17,7 @@ test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)
 
 test-installs: $(VENV)/.dev
-	$(BIN)/python -m pytest -m installs $(ARGS)
+	BIN=$(BIN) bash .ci/installs
 
 # mypy and import-linter follow folders, so they get the package as it is installed.
 lint: $(VENV)/.dev

@@ -64,6 +64,12 @@ def write_text(target: StrPath, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="\n")
 
 
+def write_new(path: str, data: bytes) -> None:
+    """Write one of many small files. At this rate `Path` objects cost as much as the writing."""
+    with open(path, "xb") as file:  # noqa: PTH123
+        file.write(data)
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

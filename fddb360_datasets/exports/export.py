@@ -3,16 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.exports import coco, fddb, voc, yolo
 from fddb360_datasets.exports.entries import entries_of
-from fddb360_datasets.files import StrPath, discard_drafts, replacing
+from fddb360_datasets.files import StrPath, discard_drafts, replacing, write_new
 from fddb360_datasets.store.reading import Store, open_store
+from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 FORMATS = {"coco": coco, "yolo": yolo, "voc": voc, "fddb": fddb}
@@ -41,9 +43,7 @@ def export(format: str, out: StrPath, dataset: StrPath | None = None, split: str
         draft.mkdir()
         for part, part_folds in parts.items():
             (draft / part).mkdir()
-            _copy_images(store, part_folds, draft / part / writer.IMAGES, progress)
-            entries = entries_of(store.annotations(part_folds))
-            writer.write(draft / part, entries, store.manifest.label)
+            _write_part(store, part_folds, writer, draft / part, progress)
         if writer is yolo:
             yolo.write_data_yaml(draft, list(parts))
         receipt = {
@@ -57,16 +57,28 @@ def export(format: str, out: StrPath, dataset: StrPath | None = None, split: str
     return target
 
 
-def _copy_images(store: Store, folds: Iterable[int], folder: Path, progress: tqdm) -> None:
-    folder.mkdir()
-    for batch in store.batches(folds):
-        names, jpegs = batch["image"].field("path"), batch["image"].field("bytes")
-        for name, jpeg in zip(names.to_pylist(), jpegs, strict=True):
-            if Path(name).name != name:
-                raise Fddb360Error(f"the image name {name!r} cannot be a file name here.")
-            with (folder / name).open("xb") as file:
-                file.write(jpeg.as_buffer())
-        progress.update(len(batch))
+def _write_part(
+    store: Store, folds: tuple[int, ...], writer: ModuleType, folder: Path, progress: tqdm
+) -> None:
+    images = folder / writer.IMAGES
+    images.mkdir()
+    # Hashing and copying release the GIL, so they go on while the annotations are written.
+    pool = ThreadPoolExecutor(2)
+    try:
+        copied = pool.map(lambda fold: _copy_images(store, fold, str(images)), folds)
+        writer.write(folder, entries_of(store.annotations(folds)), store.manifest.label)
+        for count in copied:
+            progress.update(count)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _copy_images(store: Store, fold: int, folder: str) -> int:
+    for batch in store.batches([fold]):
+        names, jpegs = batch["name"].to_pylist(), batch["image"].field("bytes")
+        for name, jpeg in zip(names, jpegs, strict=True):
+            write_new(f"{folder}/{file_stem(name)}.jpg", jpeg.as_buffer())
+    return store.manifest.folds[fold].images
 
 
 def _refuse_occupied(target: Path) -> None:

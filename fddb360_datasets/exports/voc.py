@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from fddb360_datasets.exports.entries import Entry
+from fddb360_datasets.files import write_new
 
 IMAGES = "JPEGImages"
 
@@ -41,6 +42,6 @@ def write(folder: Path, entries: list[Entry], label: str) -> None:
             height=entry.height,
             objects=objects,
         )
-        (annotations / f"{entry.stem}.xml").write_bytes(text.encode())
+        write_new(f"{annotations}/{entry.stem}.xml", text.encode())
     sets.mkdir(parents=True)
     (sets / f"{folder.name}.txt").write_bytes("".join(f"{e.stem}\n" for e in entries).encode())

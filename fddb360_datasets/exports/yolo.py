@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 
 from fddb360_datasets.exports.entries import Entry
+from fddb360_datasets.files import write_new
 from fddb360_datasets.store.schema import CATEGORIES
 
 IMAGES = "images"
@@ -19,7 +20,7 @@ def write(folder: Path, entries: list[Entry], label: str) -> None:
             f"0 {(x + w / 2) / width} {(y + h / 2) / height} {w / width} {h / height}\n"
             for x, y, w, h in entry.boxes
         )
-        (labels / f"{entry.stem}.txt").write_bytes("".join(lines).encode())
+        write_new(f"{labels}/{entry.stem}.txt", "".join(lines).encode())
 
 
 def write_data_yaml(root: Path, parts: list[str]) -> None:

@@ -79,4 +79,4 @@ def image_name(source: str, patch: int) -> str:
 
 def file_stem(name: str) -> str:
     """A name as one file name. Base names alone would not do: FDDB repeats them."""
-    return name.replace("/", "_")
+    return name.replace("/", "_").replace("\\", "_")

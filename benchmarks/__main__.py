@@ -1,0 +1,10 @@
+"""Run every benchmark, or those named: `python -m benchmarks building exports`."""
+
+import subprocess
+import sys
+
+EVERYTHING = ["commands", "building", "recipe", "scoring", "loading", "exports", "training"]
+
+for name in sys.argv[1:] or EVERYTHING:
+    print(f"\n== {name}", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
