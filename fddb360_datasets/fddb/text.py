@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import itemgetter
-from typing import BinaryIO, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,11 +26,12 @@ class RegionList(NamedTuple):
     counts: list[int]
     rows: np.ndarray  # all images' rows, one after another; N × 0 if there are none
     row_lines: np.ndarray
+    first_row: str  # as it was written
 
 
 def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
     """Map each photo of a fold list to its N × 5 rows of `major minor angle x y`."""
-    found = read_regions(io.BytesIO(data), where)
+    found = read_regions(data, where)
     if len(found.rows) and found.rows.shape[1] != 6:
         raise Fddb360Error(
             f"{where}:{found.row_lines[0]}: expected `major minor angle x y 1`, "
@@ -52,9 +54,9 @@ def _format_image(name: str, rows: np.ndarray) -> str:
     return f"{name}\n{len(numbers)}\n" + body.replace(".0 ", " ").replace(".0\n", "\n")
 
 
-def read_regions(stream: BinaryIO, where: str) -> RegionList:
+def read_regions(source: Path | bytes, where: str) -> RegionList:
     """Read a file whose rows all have the same number of finite numbers."""
-    lines = numbered_lines(stream, where)
+    lines = numbered_lines(source, where)
     line_of: dict[str, int] = {}
     counts: list[int] = []
     table = NumberTable(where)
@@ -84,14 +86,16 @@ def read_regions(stream: BinaryIO, where: str) -> RegionList:
                 f"{where}:{count_line}: the count for {name!r} is {counts[-1]}, "
                 f"but the file ends after {len(rows)} rows"
             )
-    return RegionList(list(line_of), list(line_of.values()), counts, *table.finish())
+    return RegionList(
+        list(line_of), list(line_of.values()), counts, *table.finish(), table.first_row
+    )
 
 
 def _refuse_row_as_name(
     text: str, place: str, line_of: dict[str, int], counts: list[int], table: "NumberTable"
 ) -> None:
     fields = text.split()
-    if not all(map(_is_number, fields)):
+    if not all(map(is_number, fields)):
         return
     table.flush()
     if counts:
@@ -103,13 +107,17 @@ def _refuse_row_as_name(
     raise Fddb360Error(f"{place}: expected an image's name, but {kind}")
 
 
-def numbered_lines(stream: BinaryIO, where: str) -> Iterator[NumberedLine]:
-    """Each line that is not blank, stripped, with its number. Memory stays small."""
-    return chain.from_iterable(_chunks_of_lines(stream, where))
+def numbered_lines(source: Path | bytes, where: str, strip: bool = True) -> Iterator[NumberedLine]:
+    """Each line that is not empty, with its number. The file is read a chunk at a time."""
+    return chain.from_iterable(
+        filter(itemgetter(1), enumerate(map(str.strip, lines) if strip else lines, first))
+        for first, lines in _chunks_of_lines(source, where)
+    )
 
 
-def _chunks_of_lines(stream: BinaryIO, where: str) -> Iterator[Iterator[NumberedLine]]:
+def _chunks_of_lines(source: Path | bytes, where: str) -> Iterator[tuple[int, list[str]]]:
     first = 1
+    stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
     with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
         while True:
             try:
@@ -124,7 +132,7 @@ def _chunks_of_lines(stream: BinaryIO, where: str) -> Iterator[Iterator[Numbered
                     f"{where}:{first + lines.index(longest)}: the line is longer than the limit "
                     f"of {limits.LINE_LENGTH:,} characters"
                 )
-            yield filter(itemgetter(1), enumerate(map(str.strip, lines), first))
+            yield first, lines
             first += len(lines)
 
 
@@ -137,6 +145,7 @@ class NumberTable:
         self._rows: list[np.ndarray] = []
         self._lines: list[np.ndarray] = []
         self._count = 0
+        self.first_row = ""
 
     def add(self, lines: Sequence[NumberedLine]) -> None:
         self._pending += lines
@@ -146,6 +155,7 @@ class NumberTable:
     def flush(self) -> None:
         if not self._pending:
             return
+        self.first_row = self.first_row or self._pending[0][1]
         self._count += len(self._pending)
         if self._count > limits.DETECTIONS:
             raise Fddb360Error(f"{self._where}: more rows than the limit of {limits.DETECTIONS:,}")
@@ -189,7 +199,7 @@ def _fault_of_row(fields: list[str], width: int) -> str | None:
             "the count above may be higher than the rows that follow it"
         )
     for field in fields:
-        if not _is_number(field):
+        if not is_number(field):
             return f"{field[:80]!r} is not a number"
         if not np.isfinite(float(field)):
             return f"{field[:80]!r} is not a finite number"
@@ -200,7 +210,7 @@ def _fault_of_row(fields: list[str], width: int) -> str | None:
     return None
 
 
-def _is_number(field: str) -> bool:
+def is_number(field: str) -> bool:
     try:
         float(field)
     except ValueError:

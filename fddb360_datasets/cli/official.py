@@ -1,0 +1,56 @@
+"""The `fddb-evaluate` command, a drop-in for FDDB's own evaluator."""
+
+import argparse
+import gc
+import os
+from collections.abc import Sequence
+
+from fddb360_datasets.cli.running import run_for_user
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fddb-evaluate",
+        description="Score detections by FDDB's rules, and write the official ROC files.",
+    )
+    add = parser.add_argument
+    add("-a", required=True, metavar="ANNOTATIONS", help="ellipses or rectangles, in FDDB text")
+    add("-d", required=True, metavar="DETECTIONS", help="FDDB text, COCO, CSV or a YOLO folder")
+    add("-f", type=int, choices=(0, 1), help="detections are rectangles (0, default) or ellipses")
+    add("-i", metavar="IMAGES", help="the folder of images; not needed for FDDB's own photos")
+    add("-l", metavar="LIST", help="the images to score (default: all that are annotated)")
+    add("-r", default="temp", metavar="PREFIX", help="of the two output files (default: temp)")
+    add("-z", default=".jpg", metavar="EXTENSION", help="of the images (default: .jpg)")
+    add("--box-format", choices=BOX_FORMATS, metavar="F", help=", ".join(BOX_FORMATS))
+    args = parser.parse_args(argv)
+    if argv is None:
+        # The process is ours and brief: spare it the collector, and thread pools it never uses.
+        gc.disable()
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    status = run_for_user(_run, args)
+    if argv is None:
+        gc.freeze()  # else the interpreter still collects everything as it exits
+    return status
+
+
+def _run(args: argparse.Namespace) -> None:
+    from fddb360_datasets.scoring.curves import curve_of, write_roc
+    from fddb360_datasets.scoring.matching import match
+    from fddb360_datasets.scoring.official import official_truth
+    from fddb360_datasets.scoring.readers.choosing import read_detections
+
+    if args.f is not None and args.box_format and bool(args.f) != (args.box_format == ELLIPSE):
+        raise Fddb360Error(f"-f {args.f} contradicts --box-format {args.box_format}")
+    truth = official_truth(args.a, args.l, args.i, args.z)
+    found = read_detections(args.d, truth, ELLIPSE if args.f else args.box_format)
+    curve = curve_of(found.scores, match(truth, found), len(truth.faces))
+    paths = write_roc(args.r, curve, found.images_with_detections < len(truth.names))
+
+    print(f"{len(truth.names):,} images, {curve.faces:,} faces, {len(found.scores):,} detections")
+    for note in found.notes():
+        print(note)
+    rates = curve.tpr_at(1000), curve.tpr_at(1000, continuous=True)
+    print("TPR at 1000 false positives: {:.4f} discrete, {:.4f} continuous".format(*rates))
+    print("Wrote {} and {}".format(*paths))

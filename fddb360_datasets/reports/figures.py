@@ -1,0 +1,84 @@
+"""Figures of where a detector fails. Each function draws on Matplotlib axes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.scoring.dataset import DatasetTruth
+from fddb360_datasets.scoring.folds import FALSE_POSITIVES_A_FOLD, CrossValidation
+from fddb360_datasets.scoring.plots import draw_precision_recall, draw_roc, finish
+from fddb360_datasets.scoring.result import Result
+from fddb360_datasets.store.schema import RADIUS_BANDS
+
+__all__ = [
+    "draw_causes",
+    "draw_cross_validation",
+    "draw_missed_faces",
+    "draw_precision_recall",
+    "draw_recall_by_radius",
+    "draw_roc",
+    "missed_centres",
+]
+
+
+def missed_centres(result: Result, false_positives: int | None = None) -> np.ndarray:
+    """The missed faces' centres on the unit disc, y down. One outside moves onto the circle."""
+    truth = result.truth
+    if not isinstance(truth, DatasetTruth):
+        raise Fddb360Error("only a result on a built fisheye dataset has a disc to draw")
+    missed = ~result.found(false_positives)
+    boxes, sizes = truth.faces[missed], truth.sizes[truth.face_image[missed]]
+    centres = (2 * boxes[:, :2] + boxes[:, 2:]) / sizes - 1
+    return centres / np.maximum(np.hypot(*centres.T), 1)[:, None]
+
+
+def draw_missed_faces(ax: Axes, result: Result, false_positives: int | None = None) -> None:
+    """The paper's figure 7."""
+    centres = missed_centres(result, false_positives)
+    size = float(np.clip(8000 / max(len(centres), 1), 1.5, 20))
+    ax.scatter(centres[:, 0], centres[:, 1], s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
+    for radius in (*RADIUS_BANDS, 1):
+        ax.add_patch(Circle((0, 0), radius, fill=False, color="0.4", ls=":" if radius < 1 else "-"))
+    ticks = [-1, -0.5, 0, 0.5, 1]
+    ax.set(xlim=(-1.05, 1.05), ylim=(1.05, -1.05), xticks=ticks, yticks=ticks, aspect="equal")
+    ax.set_title(f"Missed faces: {len(centres):,} of {len(result.truth.faces):,}")
+    ax.spines[:].set_visible(False)
+
+
+def draw_recall_by_radius(
+    ax: Axes, results: Mapping[str, Result], false_positives: int | None = None
+) -> None:
+    width, groups = 0.8 / len(results), []
+    for index, result in enumerate(results.values()):
+        bands = result.recall_by_radius(false_positives)
+        places = np.arange(len(bands)) - 0.4 + (index + 0.5) * width
+        groups.append(
+            ax.bar(places, [band.recall or 0 for band in bands], width, color=f"C{index}")
+        )
+        if len(results) <= 3:
+            figures = ["no faces" if b.recall is None else f"{b.recall:.0%}" for b in bands]
+            ax.bar_label(groups[-1], figures, padding=2, fontsize="small")
+    ax.set_xticks(range(len(bands)), [band.label for band in bands])
+    ax.set(xlabel="Distance from the centre (1 is the rim)", ylabel="Recall")
+    ax.set_title("Recall by radius", pad=14)
+    finish(ax, None, list(results), groups)
+    ax.grid(False, axis="x")
+
+
+def draw_causes(ax: Axes, counts: Mapping[str, int]) -> None:
+    ax.bar_label(ax.barh(list(counts), list(counts.values()), color="C1"), padding=3)
+    ax.set(title="False positives by cause", xticks=[], xlim=(0, 1.15 * max(*counts.values(), 1)))
+    ax.invert_yaxis()
+    ax.spines[["top", "right", "bottom"]].set_visible(False)
+
+
+def draw_cross_validation(ax: Axes, splits: CrossValidation) -> None:
+    most = 4 * FALSE_POSITIVES_A_FOLD
+    for curve in splits.curves.values():
+        (each,) = ax.plot(curve.roc(most), color="0.7", lw=1, drawstyle="steps-post")
+    (mean,) = ax.plot(splits.mean_roc(most), color="C0", drawstyle="steps-post")
+    ax.set(title="The five test splits", xlabel="False positives", ylabel="True positive rate")
+    finish(ax, most, ["mean", "each split"], [mean, each])

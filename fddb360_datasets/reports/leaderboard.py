@@ -1,0 +1,153 @@
+"""Scoring a folder of submissions, and ranking them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import StrPath
+from fddb360_datasets.reports.escaping import printable
+from fddb360_datasets.scoring import bootstrap
+from fddb360_datasets.scoring.dataset import DatasetTruth, dataset_truth
+from fddb360_datasets.scoring.evaluation import evaluate_on
+from fddb360_datasets.scoring.result import Result
+from fddb360_datasets.scoring.submission import Description, description_path, read_description
+from fddb360_datasets.scoring.summary import provenance
+
+FORMAT_VERSION = 1
+PAGE_SUFFIXES = (".md", ".html")  # never submissions, so they may stand in the folder
+_CHECKED = ("dataset_digest", "split", "training_folds")
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: str
+    description: Description | None
+    result: Result
+    samples: bootstrap.Samples
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    data: dict[str, Any]  # what the JSON output holds; all of its text is printable
+    results: list[Result]  # in the order of `data["entries"]`
+
+
+def rank(
+    folder: StrPath,
+    dataset: StrPath | None = None,
+    split: str = "all",
+    *,
+    by: str = "tpr",
+    resamples: int = bootstrap.RESAMPLES,
+    seed: int = 0,
+) -> Leaderboard:
+    """Rank by `tpr` at the split's headline count of false positives, or by `ap`."""
+    if by not in ("tpr", "ap"):
+        raise Fddb360Error(f"a leaderboard is ranked by tpr or ap, not {by!r}")
+    paths, truth = find_submissions(Path(folder)), dataset_truth(dataset, split)
+    entries, refused = [], []
+    for path in tqdm(paths, "Scoring", unit="submission", leave=False, disable=None):
+        try:
+            description = _checked_description(path, truth)
+            box_format = description.box_format if description else None
+            result = evaluate_on(truth, path, box_format=box_format)
+        except (Fddb360Error, OSError) as error:
+            # The table may be published, so it does not say where the folder is.
+            reason = str(error).replace(str(path.with_name("_"))[:-1], "")
+            refused.append({"file": printable(path.name), "reason": printable(reason)})
+        else:
+            samples = bootstrap.resample(result, None, resamples, seed)
+            entries.append(Entry(path.name, description, result, samples))
+    if not entries:
+        reasons = "".join("\n  {file}: {reason}".format(**refusal) for refusal in refused)
+        raise Fddb360Error(f"every submission in {folder} was refused:{reasons}")
+
+    entries.sort(key=lambda entry: -entry.samples[by][0])
+    values = [entry.samples[by][0] for entry in entries]
+    rows = [
+        {"rank": values.index(value) + 1, **_row(entry), "versus_next": _versus(entry, below, by)}
+        for value, entry, below in zip(values, entries, [*entries[1:], None], strict=True)
+    ]
+    data = {
+        "format_version": FORMAT_VERSION,
+        **provenance(truth),
+        "scored_on": truth.title,
+        "false_positives": entries[0].result.headline,
+        "ranked_by": by,
+        "bootstrap": {"resamples": resamples, "seed": seed},
+        "entries": rows,
+        "refused": refused,
+    }
+    return Leaderboard(data, [entry.result for entry in entries])
+
+
+def find_submissions(folder: Path) -> list[Path]:
+    """Every file and folder in it but descriptions, pages and hidden files."""
+    if not folder.is_dir():
+        raise Fddb360Error(f"{folder} is not a folder of submissions")
+    paths = [
+        path
+        for path in sorted(folder.iterdir())
+        if not path.name.startswith(".") and path.suffix.lower() not in PAGE_SUFFIXES
+    ]
+    descriptions = {_description_of(path) for path in paths}
+    if submissions := [path for path in paths if path not in descriptions]:
+        return submissions
+    raise Fddb360Error(f"{folder} holds no submissions")
+
+
+def _description_of(path: Path) -> Path | None:
+    beside = description_path(path)
+    if not beside.is_file():
+        return None
+    with beside.open(encoding="utf-8-sig", errors="replace") as file:
+        is_coco = file.read(100).lstrip().startswith("[")  # then it is a submission of its own
+    return None if is_coco else beside
+
+
+def _checked_description(path: Path, truth: DatasetTruth) -> Description | None:
+    if (beside := _description_of(path)) is None:
+        return None
+    description = read_description(beside)
+    if description.split not in (None, truth.split):
+        raise Fddb360Error(
+            f"it is for split {description.split}, and this leaderboard is for {truth.split}"
+        )
+    if description.dataset_digest not in (None, truth.digest):
+        raise Fddb360Error(
+            f"its dataset digest is {description.dataset_digest:.40}, "
+            f"but this dataset's split {truth.split} has {truth.digest}"
+        )
+    if seen := sorted(set(description.training_folds or ()) & set(truth.folds.tolist())):
+        raise Fddb360Error(f"it was trained on its test folds: {', '.join(map(str, seen))}")
+    return description
+
+
+def _row(entry: Entry) -> dict[str, Any]:
+    description = entry.description or Description(entry.file, None, training_folds=None)
+    unstated = [field for field in _CHECKED if getattr(description, field) is None]
+    intervals = bootstrap.intervals_of(entry.samples)
+    return {
+        "method": printable(description.method),
+        "file": printable(entry.file),
+        "link": description.link and printable(description.link),
+        "status": "unverified" if unstated else "verified",
+        "unstated": unstated,
+        "training_folds": description.training_folds,
+        "detections": len(entry.result.detections.scores),
+        "notes": entry.result.detections.notes(),
+        **{name: intervals[name]._asdict() for name in ("tpr", "continuous_tpr", "ap")},
+        "recall_by_radius": [band._asdict() for band in entry.result.recall_by_radius()],
+    }
+
+
+def _versus(entry: Entry, below: Entry | None, by: str) -> dict[str, Any] | None:
+    """The paired test of an entry's lead over the next."""
+    if below is None:
+        return None
+    leads = entry.samples[by] - below.samples[by]
+    interval, p = bootstrap.intervals_of({by: leads})[by], bootstrap.p_value(leads)
+    return {**interval._asdict(), "p_value": p, "differs": p < 0.05}

@@ -1,0 +1,77 @@
+"""One result as one self-contained HTML page."""
+
+from typing import Any
+
+import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import StrPath, write_text
+from fddb360_datasets.reports import figures
+from fddb360_datasets.reports.escaping import printable
+from fddb360_datasets.reports.pages import chart, data_uri, render
+from fddb360_datasets.scoring.bootstrap import RESAMPLES
+from fddb360_datasets.scoring.causes import CAUSES
+from fddb360_datasets.scoring.dataset import DatasetTruth
+from fddb360_datasets.scoring.result import Result
+
+_WORST_IMAGES = 12
+_BOXES_AN_IMAGE = 60
+
+
+def write_report(
+    result: Result,
+    path: StrPath,
+    title: str = "Detections",
+    *,
+    metrics: dict[str, Any] | None = None,
+) -> None:
+    """Write the page for a result of `evaluate`. `metrics` is its `to_dict`, if that is at hand."""
+    if not isinstance(result.truth, DatasetTruth):
+        raise Fddb360Error("a report needs a result on a built dataset")
+    metrics = metrics or result.to_dict(resamples=RESAMPLES)
+    alone, splits = {"": result}, result.cross_validation()
+    charts = {
+        "discrete": chart(figures.draw_roc, alone),
+        "continuous": chart(figures.draw_roc, alone, continuous=True),
+        "precision": chart(figures.draw_precision_recall, alone),
+        "missed": chart(figures.draw_missed_faces, result),
+        "radius": chart(figures.draw_recall_by_radius, alone),
+        "causes": chart(figures.draw_causes, metrics["false_positives_by_cause"]),
+        "splits": splits and chart(figures.draw_cross_validation, splits),
+    }
+    worst = _worst_images(result, result.truth)
+    page = render(
+        "report.html", title=printable(title), m=metrics, charts=charts, worst=worst, causes=CAUSES
+    )
+    write_text(path, page)
+
+
+def _worst_images(result: Result, truth: DatasetTruth) -> list[dict[str, Any]]:
+    """The images with most misses and false positives, no two of them from one photo."""
+    detections, found, wrong = result.detections, result.found(), result.false_positive_rows()
+    missed = np.bincount(truth.face_image[~found], minlength=len(truth.names))
+    false = np.bincount(detections.image[wrong], minlength=len(truth.names))
+    order = np.argsort(-(missed + false), kind="stable")[: np.count_nonzero(missed + false)]
+    chosen = order[np.sort(np.unique(truth.photos[order], return_index=True)[1])][:_WORST_IMAGES]
+    jpegs = truth.store.images(truth.names[image] for image in chosen)
+    kept = np.flatnonzero(detections.scores >= result.threshold_at())
+
+    def describe(image: int) -> dict[str, Any]:
+        rows, own = kept[detections.image[kept] == image], truth.face_image == image
+        rows = rows[np.argsort(-detections.scores[rows], kind="stable")][:_BOXES_AN_IMAGE]
+        is_false = np.isin(rows, wrong)
+        return {
+            "name": truth.names[image],
+            "size": truth.sizes[image].tolist(),
+            "uri": data_uri("image/jpeg", jpegs[truth.names[image]]),
+            "missed": int(missed[image]),
+            "false": int(false[image]),
+            "shapes": {
+                "cut": truth.cut_faces[truth.cut_face_image == image].tolist(),
+                "hit": detections.shapes[rows[~is_false]].tolist(),
+                "missed": truth.faces[own & ~found].tolist(),
+                "false": detections.shapes[rows[is_false]].tolist(),
+            },
+        }
+
+    return [describe(image) for image in chosen]

@@ -1,0 +1,77 @@
+"""Finding the image that a name stands for, however a tool has spelled it."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+OUTSIDE = -1  # a real image, but not one of those being scored
+_EXTENSIONS = (".jpg", ".jpeg", ".png")
+_VIEW = "_fisheye_"
+
+
+def name_key(name: str) -> str:
+    """What all spellings of a name share: no extension, and `_` between folders."""
+    if name.lower().endswith(_EXTENSIONS):
+        name = name.rpartition(".")[0]
+    return name.replace("\\", "_").replace("/", "_")
+
+
+def photo_key(name: str) -> str:
+    """The key of the photo that an image was made from; for a photo, its own."""
+    return name_key(name).rsplit(_VIEW, 1)[0]
+
+
+class NameIndex:
+    """The images being scored. `others` lists the other real ones, and is called only if needed."""
+
+    def __init__(self, names: list[str], others: Callable[[], Iterable[str]]) -> None:
+        self.exact = dict(zip(names, range(len(names)), strict=True))
+        self.fisheye = bool(names) and _VIEW in names[0]
+        self._others = others
+
+    def find(self, name: str) -> int | None:
+        """The image's index, OUTSIDE, or None. Folders may stand before the whole name."""
+        if name in self.exact:
+            return self.exact[name]
+        folders = re.split(r"[/\\]+", name.strip())
+        for first in range(len(folders)):
+            key = name_key("/".join(folders[first:]))
+            if key in self._by_key:
+                return self._by_key[key]
+            if key in self._other_keys:
+                return OUTSIDE
+        return None
+
+    def why_unknown(self, name: str) -> str:
+        """What is wrong with a name that `find` does not know, and the remedy."""
+        if self.fisheye and self.find(f"{name_key(name)}{_VIEW}1") is not None:
+            return (
+                "it is a plain photo's name, and FDDB-360's end in _fisheye_1 to _fisheye_6. "
+                "To score detections on plain FDDB, use fddb-evaluate"
+            )
+        if not self.fisheye and _VIEW in name and self.find(photo_key(name)) is not None:
+            return "it is a name from FDDB-360. To score detections on that, use `fddb360 evaluate`"
+        from difflib import get_close_matches
+
+        key = name_key(name[-200:])
+        name_of = {name_key(known): known for known in self.exact}
+        if longer := [known for its_key, known in name_of.items() if its_key.endswith(f"_{key}")]:
+            return f"FDDB repeats base names, so give the whole name, such as {longer[0]!r}"
+        # Comparing with every name would be slow: first keep those that share the most parts.
+        parts = set(key.split("_"))
+        likely = sorted(name_of, key=lambda known: -len(parts.intersection(known.split("_"))))
+        nearest = get_close_matches(key, likely[:200], n=1, cutoff=0)
+        return f"the nearest name is {name_of[nearest[0]]!r}" if nearest else "there are no images"
+
+    @cached_property
+    def _by_key(self) -> dict[str, int | None]:
+        """A key that two images share stands for neither."""
+        by_key: dict[str, int | None] = {}
+        for name, image in self.exact.items():
+            key = name_key(name)
+            by_key[key] = None if key in by_key else image
+        return by_key
+
+    @cached_property
+    def _other_keys(self) -> set[str]:
+        return set(map(name_key, self._others()))

@@ -1,0 +1,108 @@
+"""The ground truth as FDDB's own evaluator takes it: annotations, an image list and the images."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fddb360_datasets import limits
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.fddb.text import RegionList, numbered_lines, read_regions
+from fddb360_datasets.scoring.detections import first_bad_shape
+from fddb360_datasets.scoring.names import NameIndex
+from fddb360_datasets.scoring.truth import Truth
+
+
+def official_truth(
+    annotations: str, image_list: str | None, images: str | None, extension: str
+) -> Truth:
+    """With no list, every annotated image is scored. With no images, they must be FDDB's."""
+    found = read_regions(Path(annotations), annotations)
+    faces = _faces(found, annotations)
+    chosen = np.ones(len(found.names), bool)
+    if image_list is not None:
+        chosen = _listed(image_list, found.names, annotations)
+    names = [name for name, keep in zip(found.names, chosen.tolist(), strict=True) if keep]
+    counts = np.array(found.counts)
+    if not counts[chosen].any():
+        raise Fddb360Error(f"{image_list}: none of the images listed has a face in {annotations}")
+    sizes = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
+    return Truth(
+        annotations,
+        names,
+        np.array(sizes),
+        np.repeat(np.arange(len(names)), counts[chosen]),
+        faces[np.repeat(chosen, counts)],
+        unlisted=[found.names[image] for image in np.flatnonzero(~chosen)],
+    )
+
+
+def _faces(found: RegionList, where: str) -> np.ndarray:
+    rows = found.rows
+    if not len(rows):
+        raise Fddb360Error(f"{where}: holds no faces")
+    if rows.shape[1] not in (4, 5, 6):
+        raise Fddb360Error(
+            f"{where}:{found.row_lines[0]}: expected `major minor angle x y 1` or `x y w h 1`, "
+            f"but found {rows.shape[1]} numbers"
+        )
+    if rows.shape[1] > 4:
+        for row in np.flatnonzero(rows[:, -1] != 1)[:1]:
+            raise Fddb360Error(
+                f"{where}:{found.row_lines[row]}: an annotation ends in 1, but this row ends in "
+                f"{rows[row, -1]:g}; the file seems to hold detections, which go after -d"
+            )
+        rows = rows[:, :-1]
+    if fault := first_bad_shape(rows):
+        raise Fddb360Error(f"{where}:{found.row_lines[fault[0]]}: {fault[1]}")
+    return rows
+
+
+def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:
+    index, listed = NameIndex(names, list), np.zeros(len(names), bool)
+    for line, name in numbered_lines(Path(image_list), image_list):
+        image = index.find(name.lstrip("\ufeff"))
+        if image is None:
+            raise Fddb360Error(
+                f"{image_list}:{line}: {name!r:.200} is not in {annotations}: "
+                f"{index.why_unknown(name)}"
+            )
+        if listed[image]:
+            raise Fddb360Error(f"{image_list}:{line}: {name!r} is listed twice")
+        listed[image] = True
+    return listed
+
+
+def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
+    pins = list(photo_pins().values())
+    index = NameIndex(list(photo_pins()), list)
+    sizes = []
+    for name in names:
+        photo = index.find(name)
+        if photo is None:
+            raise Fddb360Error(
+                f"{name!r} is not one of FDDB's photos, so its size is unknown; "
+                "pass the folder of images with -i"
+            )
+        sizes.append((pins[photo].width, pins[photo].height))
+    return sizes
+
+
+def _read_sizes(names: list[str], images: str, extension: str) -> list[tuple[int, int]]:
+    import imagesize  # reads the header alone, and imports far quicker than Pillow
+
+    sizes = []
+    for name in names:
+        path = f"{images or '.'}/{name.removesuffix(extension)}{extension}".replace("\\", "/")
+        try:
+            with open(path, "rb") as file:  # noqa: PTH123 (thousands of Paths would be slow)
+                size = imagesize.get(file)
+        except (OSError, ValueError) as error:
+            raise Fddb360Error(
+                f"cannot read the image {path} ({getattr(error, 'strerror', error)}). "
+                "Check -i and -z; FDDB's own photos need neither."
+            ) from None
+        if not 0 < min(size) <= max(size) <= 4 * limits.IMAGE_SIDE:
+            raise Fddb360Error(f"{path} is not an image, or one past the limit on size")
+        sizes.append(size)
+    return sizes

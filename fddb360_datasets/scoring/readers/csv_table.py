@@ -1,0 +1,84 @@
+"""Detections as CSV, under a header that has `name,x,y,w,h,score`."""
+
+import csv
+from collections.abc import Iterator
+from itertools import chain
+from operator import itemgetter
+from pathlib import Path
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.text import is_number, numbered_lines
+from fddb360_datasets.scoring.readers.listing import Listing, Records
+
+_COLUMNS = ("name", "x", "y", "w", "h", "score")
+_CORNER_COLUMNS = ("name", "x1", "y1", "x2", "y2", "score")
+
+
+def read_csv(file: Path, box_format: str | None) -> Listing:
+    rows = _rows(file)
+    line, header = next(rows, (1, []))
+    titles = [title.strip().lower() for title in header]
+    columns = _columns(titles, f"{file}:{line}", box_format)
+    name_of, numbers_of = itemgetter(columns[0]), itemgetter(*columns[1:])
+    records = Records(str(file), lambda line, _: f"{file}:{line}")
+    for line, row in rows:
+        try:
+            if len(row) > len(header) or "_" in "".join(numbers_of(row)):  # float() reads 1_0
+                raise ValueError
+            name, numbers = name_of(row).strip(), list(map(float, numbers_of(row)))
+        except (ValueError, IndexError):
+            raise Fddb360Error(f"{file}:{line}: {_fault(row, titles, columns)}") from None
+        records.add(line, name, numbers)
+    return records.listing()
+
+
+def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not empty, with the number of its last line."""
+    number = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal number
+        for number, line in numbered_lines(file, str(file), strip=False):  # noqa: B007
+            yield line
+
+    text = lines()
+    header = next((line for line in text if line.strip(",; \t")), "")
+    delimiter = max(",;\t", key=header.strip().count)
+    try:
+        for row in csv.reader(chain([header], text), delimiter=delimiter, skipinitialspace=True):
+            while row and not row[-1].strip():
+                row.pop()
+            if row:
+                yield number, row
+    except csv.Error as error:
+        raise Fddb360Error(f"{file}:{number}: not valid CSV: {error}") from None
+
+
+def _columns(titles: list[str], place: str, box_format: str | None) -> list[int]:
+    wanted = _COLUMNS
+    if set(_CORNER_COLUMNS) <= set(titles):
+        if box_format in ("xyxy", "xyxy_norm"):
+            wanted = _CORNER_COLUMNS
+        elif not set(_COLUMNS) <= set(titles):
+            raise Fddb360Error(f"{place}: these columns are corners; pass --box-format xyxy")
+    if missing := [title for title in wanted if title not in titles]:
+        raise Fddb360Error(
+            f"{place}: the first line must be a header with the columns {','.join(wanted)}, "
+            f"but it lacks {', '.join(missing)}; it has {','.join(titles):.200}"
+        )
+    if twice := [title for title in wanted if titles.count(title) > 1]:
+        raise Fddb360Error(f"{place}: the header has the column {twice[0]} twice")
+    return [titles.index(title) for title in wanted]
+
+
+def _fault(row: list[str], titles: list[str], columns: list[int]) -> str:
+    decimals = "; write numbers with a decimal point and no other separator"
+    if len(row) > len(titles):
+        return f"found {len(row)} fields under a header of {len(titles)}{decimals}"
+    for column in columns[1:]:
+        value = row[column].strip() if column < len(row) else ""
+        if not value:
+            return f"the {titles[column]} is missing"
+        if not is_number(value):
+            return f"the {titles[column]}, {value!r:.80}, is not a number{decimals}"
+    return "the name is missing"
