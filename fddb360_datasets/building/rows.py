@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import cv2
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
@@ -21,20 +22,23 @@ def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator
     The workers are threads: the recipe's kernels release the GIL, and threads need no `fork`,
     no `__main__` guard and no second copy of the libraries, and cannot outlive the build.
     """
-    if workers == 1:
-        yield from (photo_rows(photo, seed) for photo in photos)
-        return
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # its own pool would only compete with ours
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[list[Row]]] = deque()
     try:
         for photo in photos:
-            pending.append(pool.submit(photo_rows, photo, seed))
+            if workers == 1:
+                yield photo_rows(photo, seed)
+            else:
+                pending.append(pool.submit(photo_rows, photo, seed))
             if len(pending) > 8 + 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)
 
 
 def photo_rows(photo: Photo, seed: int) -> list[Row]:

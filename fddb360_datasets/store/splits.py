@@ -14,7 +14,10 @@ def _cross_validation(k: int) -> dict[str, tuple[int, ...]]:
 CROSS_VALIDATION = {f"cv_{k}": _cross_validation(k) for k in range(1, 6)}
 
 # What the loaders offer: config -> split -> folds.
-CONFIGS = {"default": {f"fold_{fold}": (fold,) for fold in FOLDS}, **CROSS_VALIDATION}
+CONFIGS: dict[str, dict[str, tuple[int, ...]]] = {
+    "default": {f"fold_{fold}": (fold,) for fold in FOLDS},
+    **CROSS_VALIDATION,
+}
 
 # What `--split` offers. There, `cv_K` means the test part.
 SPLITS = {

@@ -75,7 +75,8 @@ def started(*args):
     process = psutil.Popen([*FDDB360, *map(str, args)], stderr=subprocess.PIPE)
     seen = b""
     while b"Building" not in seen:
-        assert (more := process.stderr.read1()), seen
+        more = process.stderr.read1()
+        assert more, seen
         seen += more
     return process
 
