@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.metadata import distribution
@@ -64,3 +65,14 @@ def test_a_notebook_builds_and_loads(demo_source):
     )
     nbclient.NotebookClient(nbformat.v4.new_notebook(cells=[cell]), timeout=300).execute()
     assert cell.outputs[-1].data["text/plain"] == "96"
+
+
+def test_tfds_serves_a_data_source(demo_dataset):
+    pytest.importorskip("tensorflow_datasets")
+    shutil.copytree(demo_dataset, "fddb360")
+    script = (
+        "import fddb360_datasets, tensorflow_datasets as tfds\n"
+        "source = tfds.data_source('fddb360/cv_1', split='test', data_dir='tfds')\n"
+        "print(len(source), source[0]['image'].ndim)"
+    )
+    assert run("python", "-c", script).splitlines()[-1] == "24 3"
