@@ -15,7 +15,9 @@ from fddb360_datasets.synthesis.lens import to_square, view_side
 SUBPIXELS = 256  # positions in a patch are multiples of 1 / 256 pixel
 WEIGHT_BITS = 12  # the weights of a footprint sum to 2¹²
 LANE = 21  # a pixel's three channels share a 64-bit word, so one product weighs them all
-HALF = (1 << WEIGHT_BITS - 1) * (1 + (1 << LANE) + (1 << 2 * LANE))  # rounds every lane
+ONES = 1 + (1 << LANE) + (1 << 2 * LANE)
+LANES = 255 * ONES
+HALF = ONES << WEIGHT_BITS - 1  # rounds every lane
 LARGEST_KEPT_SIDE = 512  # the corner tables of all sides up to this hold 28 MB
 
 
@@ -27,7 +29,7 @@ def warp(image: np.ndarray, lefts: Sequence[int]) -> np.ndarray:
     corners = _kept_corners(height) if height <= LARGEST_KEPT_SIDE else _corners(height)
     side = view_side(height)
     views = np.zeros((len(lefts), side, side, 3), np.uint8)
-    words = np.empty(height * width, np.int64)
+    words = np.empty(height * width, np.uint32)
     _pack(image.reshape(-1), words)
     _resample(words, width, height, np.array(lefts, np.int64), corners, views)
     return views
@@ -49,9 +51,10 @@ _kept_corners = cache(_corners)
 
 @kernel
 def _pack(channels: np.ndarray, words: np.ndarray) -> None:
+    """Store pixels in 32 bits, such that `(word | word << 32) & LANES` spreads them to lanes."""
     for i in range(len(words)):
         red, green, blue = channels[3 * i], channels[3 * i + 1], channels[3 * i + 2]
-        words[i] = np.int64(red) | np.int64(green) << LANE | np.int64(blue) << 2 * LANE
+        words[i] = np.int64(red) | np.int64(green) << LANE | np.int64(blue) << 2 * LANE - 32
 
 
 @kernel
@@ -109,6 +112,7 @@ def _resample(
     corners: np.ndarray,
     views: np.ndarray,
 ) -> None:
+    """Go through one eighth of the disc, and apply each footprint eight ways to every view."""
     side = views.shape[1]
     span = height // 4 + 8  # no footprint is wider: the rim's worst grows as the root of the side
     sums = np.zeros((span, span), np.int64)
@@ -130,6 +134,7 @@ def _resample(
                 for k in range(len(lefts)):
                     mean = HALF
                     for t in range(count):
-                        mean += taps[t, 2] * words[np.uint64(offsets[t] + lefts[k])]
+                        word = np.int64(words[np.uint64(offsets[t] + lefts[k])])
+                        mean += taps[t, 2] * ((word | word << 32) & LANES)
                     for channel in range(3):
                         views[k, y, x, channel] = mean >> channel * LANE + WEIGHT_BITS & 255
