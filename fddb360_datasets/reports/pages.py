@@ -29,10 +29,12 @@ def data_uri(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def chart(draw: Callable[..., None], *args: Any, **kwargs: Any) -> str:
+def chart(draw: Callable[..., None], *args: Any, legend: bool = True, **kwargs: Any) -> str:
     """Call `draw` on new axes, and return the picture as a data URI."""
     figure = Figure(figsize=(4.2, 3.5), layout="constrained")
-    draw(figure.subplots(), *args, **kwargs)
+    draw(ax := figure.subplots(), *args, **kwargs)
+    if not legend and (drawn := ax.get_legend()):
+        drawn.remove()
     picture = io.BytesIO()
     # Text stays text, so the browser's fonts supply the letters that Matplotlib's lacks.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fddb360"}), warnings.catch_warnings():

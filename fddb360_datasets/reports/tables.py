@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fddb360_datasets.reports.escaping import cell_text, markdown_text, web_address
@@ -55,21 +56,19 @@ def as_json(board: Leaderboard) -> str:
 
 
 def as_html(board: Leaderboard) -> str:
+    from matplotlib.colors import to_hex
+
     from fddb360_datasets.reports import figures
     from fddb360_datasets.reports.pages import chart, render
 
     entries = board.data["entries"]
-    best: dict[str, Any] = {}
-    for entry, result in zip(entries[:_CURVES], board.results, strict=False):
-        label = f"{entry['rank']}. {entry['method']}"
-        while label in best:  # tied, under one name
-            label += "'"
-        best[label] = result
+    best = {str(place): result for place, result in enumerate(board.results[:_CURVES])}
+    overlay = partial(chart, results=best, legend=False)  # the page has one key for all four
     charts = {
-        "Discrete ROC curves": chart(figures.draw_roc, best),
-        "Continuous ROC curves": chart(figures.draw_roc, best, continuous=True),
-        "Precision–recall curves": chart(figures.draw_precision_recall, best),
-        "Recall by radius": chart(figures.draw_recall_by_radius, best),
+        "Discrete ROC curves": overlay(figures.draw_roc),
+        "Continuous ROC curves": overlay(figures.draw_roc, continuous=True),
+        "Precision–recall curves": overlay(figures.draw_precision_recall),
+        "Recall by radius": overlay(figures.draw_recall_by_radius),
     }
     return render(
         "leaderboard.html",
@@ -79,7 +78,7 @@ def as_html(board: Leaderboard) -> str:
         rows=[(entry, web_address(entry["link"]), _cells(entry)) for entry in entries],
         notes=_notes(board.data),
         charts=charts,
-        shown=len(best),
+        colours=[to_hex(f"C{place}") for place in best],
     )
 
 
@@ -117,7 +116,7 @@ def _notes(data: dict[str, Any]) -> list[str]:
     if any(entry["unstated"] for entry in data["entries"]):
         notes.append("Unverified entries do not state their digest, split and training folds.")
     entry_notes = [(entry["file"], note) for entry in data["entries"] for note in entry["notes"]]
-    return notes + [f"In {file}: {note}" for file, note in entry_notes]
+    return notes + [f"{note} (in {file})" for file, note in entry_notes]
 
 
 def _flat(entry: dict[str, Any]) -> dict[str, Any]:

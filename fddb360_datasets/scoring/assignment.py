@@ -19,14 +19,14 @@ def reassignments(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
 
     Returns the pair that took effect, and the detection whose arrival caused it.
     """
-    order = np.argsort(pairs.detection, kind="stable")
+    order = np.lexsort((-pairs.overlap, pairs.detection))
     changes = list(_Assignment(Pairs(*(column[order] for column in pairs))).changes())
     pair, cause = np.array(changes, np.int64).reshape(-1, 2).T
     return order[pair], cause
 
 
 class _Assignment:
-    """Pairs are known by their place; a detection's pairs stand together."""
+    """Pairs are known by their place; a detection's pairs stand together, the best first."""
 
     def __init__(self, pairs: Pairs) -> None:
         self.face = pairs.face.tolist()
@@ -43,6 +43,10 @@ class _Assignment:
         for pair, (face, worth) in enumerate(zip(self.face, self.worth, strict=True)):
             if worth > price[face] and pair >= done:
                 done = self.end[pair]
+                if pair == self.first[pair] and face not in self.match:
+                    self.match[face] = pair  # its best face is free: nothing could gain more
+                    yield pair, self.detection[pair]
+                    continue
                 for changed in self._add(pair):
                     yield changed, self.detection[pair]
 

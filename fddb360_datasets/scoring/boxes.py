@@ -49,13 +49,13 @@ def likelier_format(boxes: np.ndarray, image: np.ndarray, usual: str, truth: Tru
     if usual not in readings:
         return best
     # Any boxes can be read as centres, while few can be read as corners: so centres need more.
-    enough = len(boxes) / 10 if best.startswith("xyxy") else max(len(boxes) / 5, 10)
+    enough = max(len(boxes) / 10, 3) if best.startswith("xyxy") else max(len(boxes) / 5, 10)
     if hits[best] >= enough and hits[best] > 2 * hits[usual]:
         return best
     corners = "xyxy" + scale
     if corners in readings and len(boxes) >= 50 and hits[corners] >= hits[usual]:
         as_usual, as_corners = (_share_past_edge(readings[f], sizes) for f in (usual, corners))
-        if as_usual > 0.4 and as_corners < 0.1:
+        if as_usual > 0.25 and as_corners < 0.1:
             return corners
     return None
 

@@ -1,6 +1,7 @@
 """Checking what a reader found, and placing it on the images being scored."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
 from fddb360_datasets.scoring.boxes import SAMPLE, likelier_format, to_xywh
-from fddb360_datasets.scoring.names import OUTSIDE
+from fddb360_datasets.scoring.names import OUTSIDE, name_key
 from fddb360_datasets.scoring.readers.listing import Listing
 from fddb360_datasets.scoring.truth import Truth
 
@@ -113,32 +114,36 @@ def first_bad_shape(shapes: np.ndarray) -> tuple[int, str] | None:
 
 
 def _find_images(listing: Listing, truth: Truth) -> np.ndarray:
-    images = list(map(truth.index.exact.get, listing.names))
-    if None not in images:
-        return _each_once(listing, np.array(images, np.int64), truth)
-    for place, given in enumerate(listing.names):
-        name = truth.name_of_id(given) if isinstance(given, int) else given
-        images[place] = truth.index.find(str(given) if name is None else name)
-        if images[place] is None:
-            why = (
-                "use the dataset's own ids, as the COCO export has them, or the images' names"
-                if name is None
-                else truth.index.why_unknown(name)
-            )
+    """For each name, the index of its image, or OUTSIDE."""
+    exact: Mapping[Any, int] = truth.index.exact
+    images = list(map(exact.get, listing.names))
+    if None in images:
+        images = [_find_image(listing, place, truth) for place in range(len(images))]
+    found = np.array(images, np.int64)
+
+    # An image in two files, or under two folders, would have each detection counted twice.
+    for image in np.flatnonzero(np.bincount(found[found != OUTSIDE]) > 1):
+        places = np.flatnonzero(found == image).tolist()
+        if listing.names_once or len({name_key(str(listing.names[at])) for at in places}) > 1:
+            first, second = map(listing.place_of_name, places[:2])
             raise Fddb360Error(
-                f"{listing.place_of_name(place)}: unknown image {given!r:.200}: {why}"
+                f"{second}: {truth.names[image]!r} is listed twice; it was first at {first}"
             )
-    return _each_once(listing, np.array(images, np.int64), truth)
+    return found
 
 
-def _each_once(listing: Listing, images: np.ndarray, truth: Truth) -> np.ndarray:
-    """An image under two spellings, or in two files, would have each detection counted twice."""
-    for image in np.flatnonzero(np.bincount(images[images != OUTSIDE]) > 1)[:1]:
-        first, second = map(listing.place_of_name, np.flatnonzero(images == image)[:2].tolist())
-        raise Fddb360Error(
-            f"{second}: {truth.names[image]!r} is listed twice; it was first at {first}"
+def _find_image(listing: Listing, place: int, truth: Truth) -> int:
+    given = listing.names[place]
+    name = truth.name_of_id(given) if isinstance(given, int) else given
+    image = truth.index.find(str(given) if name is None else name)
+    if image is None:
+        why = (
+            "use the dataset's own ids, as the COCO export has them, or the images' names"
+            if name is None
+            else truth.index.why_unknown(name)
         )
-    return images
+        raise Fddb360Error(f"{listing.place_of_name(place)}: unknown image {given!r:.200}: {why}")
+    return image
 
 
 def _check_folds(listing: Listing, truth: Truth, listed: np.ndarray, images: np.ndarray) -> None:
@@ -150,7 +155,7 @@ def _check_folds(listing: Listing, truth: Truth, listed: np.ndarray, images: np.
     missing = sorted(set(truth.folds.tolist()) - {0, *present})
     if missing or not present:
         what = f"fold {', '.join(map(str, missing))}" if missing else "the images being scored"
-        outside = [listing.names[place] for place in np.flatnonzero(images == OUTSIDE)]
+        outside = [listing.names[place] for place in np.flatnonzero(images == OUTSIDE).tolist()]
         raise Fddb360Error(
             f"{listing.source}: has nothing for {what}. {truth.how_to_score(present, outside)}"
         )

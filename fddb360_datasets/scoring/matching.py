@@ -57,15 +57,16 @@ def match(truth: Truth, detections: Detections) -> Matches:
 def _changes(pairs: Pairs, detection_image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pair that becomes a match, and the detection whose arrival makes it one.
 
-    If every face can simply keep its best detection so far, no matching is better. So only
-    images where two faces want the same detection go to the solver.
+    If every face can simply keep its best detection so far, no matching is better. So the
+    solver sees only images where two faces want one detection, and there only faces that share any.
     """
     # Complex numbers compare by their real part first, so this maximum restarts at each face.
     best_so_far = np.maximum.accumulate(pairs.face + 1j * pairs.overlap)
     is_record = np.diff(best_so_far, prepend=-1) != 0
     wanted_twice = np.flatnonzero(np.bincount(pairs.detection[is_record]) > 1)
-    contested = np.isin(detection_image, detection_image[wanted_twice], kind="table")
-    contested = contested[pairs.detection]
+    in_dispute = np.isin(detection_image, detection_image[wanted_twice])[pairs.detection]
+    shared = np.bincount(pairs.detection)[pairs.detection] > 1
+    contested = in_dispute & (np.bincount(pairs.face, shared) > 0)[pairs.face]
 
     easy, hard = np.flatnonzero(is_record & ~contested), np.flatnonzero(contested)
     solved, solved_cause = reassignments(Pairs(*(column[hard] for column in pairs)))

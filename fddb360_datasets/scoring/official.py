@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.fddb.text import RegionList, numbered_lines, read_regions
@@ -89,20 +88,20 @@ def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
 
 
 def _read_sizes(names: list[str], images: str, extension: str) -> list[tuple[int, int]]:
-    import imagesize  # reads the header alone, and imports far quicker than Pillow
+    from PIL import ExifTags, Image
 
     sizes = []
     for name in names:
         path = f"{images or '.'}/{name.removesuffix(extension)}{extension}".replace("\\", "/")
         try:
-            with open(path, "rb") as file:  # noqa: PTH123 (thousands of Paths would be slow)
-                size = imagesize.get(file)
-        except (OSError, ValueError) as error:
+            with Image.open(path) as image:  # reads the header alone
+                exif = image.getexif() if "exif" in image.info else {}
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise Fddb360Error(
-                f"cannot read the image {path} ({getattr(error, 'strerror', error)}). "
+                f"cannot read the image {path}: {getattr(error, 'strerror', None) or error}. "
                 "Check -i and -z; FDDB's own photos need neither."
             ) from None
-        if not 0 < min(size) <= max(size) <= 4 * limits.IMAGE_SIDE:
-            raise Fddb360Error(f"{path} is not an image, or one past the limit on size")
-        sizes.append(size)
+        # OpenCV, and so the official evaluator, turns a photo upright as it reads it.
+        on_its_side = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        sizes.append(image.size[::-1] if on_its_side else image.size)
     return sizes

@@ -1,5 +1,6 @@
 """ROC and precision–recall curves, drawn on Matplotlib axes."""
 
+import io
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,16 @@ _LABEL_LENGTH = 40
 _RECALLS = np.linspace(0, 1, 1001)
 
 
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook, even one that has not imported pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png")
+        return picture.getvalue()
+
+
 def overview(result: "Result") -> Figure:
-    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    figure = _NotebookFigure(figsize=(13, 4.2), layout="constrained")
     discrete, continuous, precision = figure.subplots(1, 3)
     draw_roc(discrete, {"": result})
     draw_roc(continuous, {"": result}, continuous=True)
@@ -55,10 +64,17 @@ def draw_precision_recall(ax: Axes, results: Mapping[str, "Result"]) -> None:
 def finish(ax: Axes, right: float | None, labels: list[str], artists: Any) -> None:
     """Give axes of rates the common look, and a legend in which labels stay plain text."""
     ax.set(xlim=None if right is None else (0, right), ylim=(0, 1.02), axisbelow=True)
+    if right is not None:
+        ax.locator_params(axis="x", nbins=5)
     ax.grid(color="0.9")
     ax.spines[["top", "right"]].set_visible(False)
     if any(labels):
-        legend = ax.legend(artists, ["-"] * len(labels), fontsize="small", loc="best")
+        legend = ax.legend(
+            artists,
+            ["-"] * len(labels),
+            fontsize="small",
+            loc="lower left" if right is None else "best",
+        )
         for text, label in zip(legend.get_texts(), labels, strict=True):
             short = label if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…"
             text.set(text=short, parse_math=False)

@@ -41,7 +41,7 @@ def face_records(result: "Result", false_positives: int | None) -> "DataFrame":
 
 
 def detection_records(result: "Result", false_positives: int | None) -> "DataFrame":
-    from pandas import Categorical
+    from pandas import Categorical, Index
 
     truth, detections = result.truth, result.detections
     matches = result.matches.at(result.threshold_at(false_positives))
@@ -54,7 +54,7 @@ def detection_records(result: "Result", false_positives: int | None) -> "DataFra
         {
             **_located(truth.names, "detection", detections.image, detections.shapes),
             "score": detections.scores,
-            "outcome": Categorical.from_codes(outcome, _OUTCOMES),  # type: ignore[arg-type]
+            "outcome": Categorical.from_codes(outcome, Index(_OUTCOMES)),
             "face": _scattered(face, matches.detection, count, -1),
             "overlap": _scattered(matches.overlap, matches.detection, count, 0.0),
         }

@@ -72,15 +72,31 @@ def description_path(submission: Path) -> Path:
     return submission.with_suffix(".meta.json" if submission.suffix.lower() == ".json" else ".json")
 
 
+def checked_target(path: StrPath) -> Path:
+    """Refuse a place where a submission cannot go. A long run can ask before it starts."""
+    path = Path(path).expanduser()
+    if path.is_dir() or path.suffix.lower() in (".json", ".csv", ".tsv"):
+        raise Fddb360Error(f"a submission is written as FDDB text: name a .txt file, not {path}")
+    if (beside := description_path(path)).exists():
+        try:
+            read_description(beside)
+        except Fddb360Error as error:
+            raise Fddb360Error(
+                f"the description of {path} would replace {beside}, which seems to be something "
+                "else. Move that file, or choose another name."
+            ) from error
+    return path
+
+
 def write_submission(
     path: StrPath, detections: Mapping[str, Any], description: Description
 ) -> None:
     """Write {name: N × 5 of x, y, w, h, score} as FDDB text, with its description beside it."""
-    path = Path(path)
-    if path.is_dir() or path.suffix.lower() in (".json", ".csv", ".tsv"):
-        raise Fddb360Error(f"a submission is written as FDDB text: name a .txt file, not {path}")
+    path = checked_target(path)
     listing = read_arrays(detections, description.box_format)
     check_finite(listing)
+    if not all(isinstance(name, str) for name in listing.names):
+        raise Fddb360Error("FDDB text lists images by name, so key the detections by name, not id")
     counts = np.bincount(listing.name_of_row, minlength=len(listing.names))
     tables = np.split(listing.rows, counts.cumsum()[:-1])
     fields = {"format_version": FORMAT_VERSION, **asdict(description)}

@@ -10,6 +10,8 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.box_formats import ELLIPSE
 from fddb360_datasets.scoring.readers.listing import Listing, check_count
 
+_NOT_NUMBERS = TypeError, ValueError, OverflowError, RuntimeError
+
 
 def read_arrays(detections: Mapping[Any, Any], box_format: str | None) -> Listing:
     width = 6 if box_format == ELLIPSE else 5
@@ -23,7 +25,7 @@ def read_arrays(detections: Mapping[Any, Any], box_format: str | None) -> Listin
         rows = np.concatenate([np.empty((0, width)), *filter(len, tables)], dtype=np.float64)
     except Fddb360Error:
         raise
-    except (TypeError, ValueError, OverflowError) as error:
+    except _NOT_NUMBERS as error:
         raise Fddb360Error(_fault(detections, width) or f"detections: {error}") from None
     name_of_row = np.repeat(np.arange(len(names)), counts)
 
@@ -45,6 +47,8 @@ def _name(key: object) -> str | int:
 def _array(rows: Any) -> np.ndarray:
     if hasattr(rows, "detach"):  # a PyTorch tensor, on any device and of any precision
         return rows.detach().cpu().double().numpy()
+    if type(rows) is list and rows and hasattr(rows[0], "detach"):
+        rows = list(map(_array, rows))
     return np.asarray(rows, np.float64)
 
 
@@ -53,7 +57,7 @@ def _fault(detections: Mapping[Any, Any], width: int) -> str | None:
     for name, rows in detections.items():
         try:
             shape = _array(rows).shape
-        except (TypeError, ValueError, OverflowError):
+        except _NOT_NUMBERS:
             found = f"{rows!r:.80}"
         else:
             if shape[:1] == (0,) or shape[1:] == (width,):

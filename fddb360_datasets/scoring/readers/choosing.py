@@ -53,7 +53,7 @@ def _read(source: Source, box_format: str | None) -> Listing:
             "detections must be a path, or a mapping from each image's name to N × 5 rows of "
             f"x, y, w, h, score; got {type(source).__name__}"
         )
-    path = Path(source)
+    path = Path(source).expanduser()
     try:
         return _read_folder(path, box_format) if path.is_dir() else _read_file(path, box_format)
     except UnicodeDecodeError:

@@ -60,7 +60,8 @@ def _entries(text: TextIO, where: str) -> Iterator[tuple[int, Any]]:
     while True:
         if more and len(buffer) - position < _ENTRY_CHARACTERS:
             chunk = text.read(4 * _ENTRY_CHARACTERS)
-            buffer, position, counted, more = buffer[counted:] + chunk, position - counted, 0, chunk
+            buffer, position, counted = buffer[counted:] + chunk, position - counted, 0
+            more = bool(chunk)
         gap = _GAP.match(buffer, position)
         assert gap is not None
         mark, position = gap[1], gap.end()

@@ -33,25 +33,31 @@ def read_csv(file: Path, box_format: str | None) -> Listing:
 
 
 def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not empty, with the number of its last line."""
-    number = 0
+    """Each row that is not empty, with the number of its first line."""
+    numbers: list[int] = []  # of the lines of the row being read
 
     def lines() -> Iterator[str]:
-        nonlocal number
-        for number, line in numbered_lines(file, str(file), strip=False):  # noqa: B007
-            yield line
+        for number, line in numbered_lines(file, str(file), strip=False):
+            if line.strip(",; \t"):
+                numbers.append(number)
+                yield line.rstrip()
 
     text = lines()
-    header = next((line for line in text if line.strip(",; \t")), "")
+    header = next(text, "")
     delimiter = max(",;\t", key=header.strip().count)
+    # Unless it is strict, the reader lets an open quote swallow all the rows after it.
+    reader = csv.reader(
+        chain([header], text), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     try:
-        for row in csv.reader(chain([header], text), delimiter=delimiter, skipinitialspace=True):
+        for row in reader:
             while row and not row[-1].strip():
                 row.pop()
             if row:
-                yield number, row
+                yield numbers[0], row
+            numbers.clear()
     except csv.Error as error:
-        raise Fddb360Error(f"{file}:{number}: not valid CSV: {error}") from None
+        raise Fddb360Error(f"{file}:{numbers[0]}: not valid CSV: {error}") from None
 
 
 def _columns(titles: list[str], place: str, box_format: str | None) -> list[int]:

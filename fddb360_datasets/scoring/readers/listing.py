@@ -19,6 +19,7 @@ class Listing(NamedTuple):
     place_of_row: Callable[[int], str]
     box_format: str = "xywh"  # the usual one in this kind of source
     scores_are_marks: bool = False  # all are the bare `1` that ends an annotation's row
+    names_once: bool = True  # False where every row names its own image
 
 
 class Records:
@@ -47,6 +48,7 @@ class Records:
             np.frombuffer(self._numbers).reshape(-1, 5),
             lambda name: self._place_of_row(int(np.argmax(name_of_row == name))),
             self._place_of_row,
+            names_once=False,
         )
 
     def _place_of_row(self, row: int) -> str:
