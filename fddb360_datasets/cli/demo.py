@@ -1,0 +1,37 @@
+"""`fddb360 demo`."""
+
+from argparse import ArgumentParser, Namespace
+
+DETECTOR = "cascade-lens"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", default="fddb360-demo", metavar="DIR", help="default: %(default)s")
+
+
+def run(args: Namespace) -> None:
+    from fddb360_datasets.baselines.detecting import detect
+    from fddb360_datasets.building.build import build
+    from fddb360_datasets.demo.folder import claim, loaded_by_datasets
+    from fddb360_datasets.demo.source import make_source
+    from fddb360_datasets.reports.report import write_report
+    from fddb360_datasets.scoring.evaluation import evaluate
+    from fddb360_datasets.scoring.submission import describe, write_submission
+    from fddb360_datasets.sheets.drawing import save
+    from fddb360_datasets.sheets.views import contact_sheet
+
+    out = claim(args.out)
+    print("1. Building a small dataset from a public-domain portrait. The first run compiles.")
+    store = build(make_source(out / "source"), out / "dataset", custom=True)
+    print(store.summary())
+
+    print(f"\n2. Loading it with `datasets`.\nfold_1: {loaded_by_datasets(store)}")
+    save(contact_sheet(store, store.annotations([1, 2])), out / "sheet.png")
+
+    print(f"\n3. Finding its faces with {DETECTOR}, and scoring them.")
+    submission = out / f"{DETECTOR}.txt"
+    detections = detect(store, DETECTOR).detections
+    write_submission(submission, detections, describe(DETECTOR, store.folder))
+    result = evaluate(submission, store.folder)
+    write_report(result, out / "report.html", f"{DETECTOR} on the demo")
+    print(f"{result}\n\nLook at {out / 'sheet.png'}\nand at  {out / 'report.html'}")
