@@ -124,9 +124,11 @@ def read_description(path: Path) -> Description:
     if not isinstance(fields, dict):
         raise Fddb360Error(f"{path}: a description is one JSON object")
     version = fields.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    if type(version) is not int:
+        raise Fddb360Error(f"{path}: format_version must be a whole number, not {version!r:.20}")
+    if version > FORMAT_VERSION:
         raise Fddb360Error(
-            f"{path}: has format version {version!r:.20}, and this release reads up to "
+            f"{path}: has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade fddb360-datasets."
         )
     fields.pop("notes", None)
@@ -134,7 +136,7 @@ def read_description(path: Path) -> Description:
     if unknown := [field for field in fields if field not in known]:
         raise Fddb360Error(f"{path}: unknown key {unknown[0]!r:.80}; use {', '.join(known)}, notes")
     try:
-        return Description(**{**known, **fields})
+        return Description(**{**known, "method": path.stem.removesuffix(".meta"), **fields})
     except Fddb360Error as error:
         raise Fddb360Error(f"{path}: {error}") from None
 

@@ -62,7 +62,8 @@ def test_the_first_format_stays_readable():
         ('{"method": "m", "training_folds": [0]}', "from 1 to 10"),
         ('{"method": "m", "training_folds": [1], "training_folds": []}', "twice"),
         ('{"method": "m", "split": "test"}', "split must be"),
-        ('{"link": "x"}', "method"),
+        ('{"method": " "}', "method"),
+        ('{"format_version": "1"}', "whole number"),
         ('{"method": "m",}', "not valid JSON.*line 1"),
     ],
 )

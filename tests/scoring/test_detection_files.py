@@ -114,6 +114,7 @@ def test_csv_dialects(header, row, detections, score):
         ("name;x;y;w;h;score\na;1,5;2;3;4;1", "found.csv:2: the x, '1,5', is not a number"),
         ("name,x,y,w,h,score\na,1,5,2,3,4,1", "found.csv:2: found 7 fields"),
         ("name,x,y,w,h,score\na,1_0,2,3,4,1", "'1_0', is not a number"),
+        ("name,x,y,w,h,score,class\na,1,2,3,0.9,0", "found 6 fields under a header of 7"),
         ("name,x,y,w,h,score,x\n", "column x twice"),
         ("a,1,2,3,4,1", "must be a header"),
         ("name,x,y,w,h\na,1,2,3,4", "lacks score"),

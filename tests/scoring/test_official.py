@@ -170,7 +170,7 @@ def test_the_fddb_export_scores_as_the_dataset_does(demo_dataset, truth, detecti
     found = write("text", detections, truth)
     assert fddb360("export", "--format", "fddb", "--out", "out", "--dataset", demo_dataset) == 0
     assert fddb360("evaluate", found, "--dataset", demo_dataset, "--roc", "ours") == 0
-    flags = ["-a", "out/annotations.txt", "-i", "out/images", "-l", "out/list.txt"]
+    flags = ["-a", "out/all/annotations.txt", "-i", "out/all/images", "-l", "out/all/list.txt"]
     assert official(*flags, "-d", found) == 0
     assert curves() == curves("ours")
 

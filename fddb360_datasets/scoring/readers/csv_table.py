@@ -18,15 +18,19 @@ def read_csv(file: Path, box_format: str | None) -> Listing:
     rows = _rows(file)
     line, header = next(rows, (1, []))
     titles = [title.strip().lower() for title in header]
-    columns = _columns(titles, f"{file}:{line}", box_format)
+    while titles and not titles[-1]:
+        titles.pop()
+    columns, width = _columns(titles, f"{file}:{line}", box_format), len(titles)
     name_of, numbers_of = itemgetter(columns[0]), itemgetter(*columns[1:])
     records = Records(str(file), lambda line, _: f"{file}:{line}")
     for line, row in rows:
         try:
-            if len(row) > len(header) or "_" in "".join(numbers_of(row)):  # float() reads 1_0
+            if len(row) != width and not _is_padded(row, width):
+                raise ValueError
+            if "_" in "".join(numbers_of(row)):  # float() would read 1_0 as 10
                 raise ValueError
             name, numbers = name_of(row).strip(), list(map(float, numbers_of(row)))
-        except (ValueError, IndexError):
+        except ValueError:
             raise Fddb360Error(f"{file}:{line}: {_fault(row, titles, columns)}") from None
         records.add(line, name, numbers)
     return records.listing()
@@ -40,7 +44,7 @@ def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
         for number, line in numbered_lines(file, str(file), strip=False):
             if line.strip(",; \t"):
                 numbers.append(number)
-                yield line.rstrip()
+                yield line.rstrip(" ")
 
     text = lines()
     header = next(text, "")
@@ -51,9 +55,7 @@ def _rows(file: Path) -> Iterator[tuple[int, list[str]]]:
     )
     try:
         for row in reader:
-            while row and not row[-1].strip():
-                row.pop()
-            if row:
+            if any(row):
                 yield numbers[0], row
             numbers.clear()
     except csv.Error as error:
@@ -77,14 +79,19 @@ def _columns(titles: list[str], place: str, box_format: str | None) -> list[int]
     return [titles.index(title) for title in wanted]
 
 
+def _is_padded(row: list[str], width: int) -> bool:
+    return len(row) > width and not "".join(row[width:]).strip()
+
+
 def _fault(row: list[str], titles: list[str], columns: list[int]) -> str:
-    decimals = "; write numbers with a decimal point and no other separator"
-    if len(row) > len(titles):
-        return f"found {len(row)} fields under a header of {len(titles)}{decimals}"
+    commas = "; write numbers with a decimal point and no comma"
+    miscount = f"found {len(row)} fields under a header of {len(titles)}"
+    if len(row) > len(titles) and not _is_padded(row, len(titles)):
+        return miscount + commas
     for column in columns[1:]:
         value = row[column].strip() if column < len(row) else ""
         if not value:
             return f"the {titles[column]} is missing"
         if not is_number(value):
-            return f"the {titles[column]}, {value!r:.80}, is not a number{decimals}"
-    return "the name is missing"
+            return f"the {titles[column]}, {value!r:.80}, is not a number" + commas * ("," in value)
+    return miscount
