@@ -1,0 +1,1 @@
+"""A small convolutional face detector, and the retraining experiment of the paper."""

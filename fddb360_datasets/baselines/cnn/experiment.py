@@ -1,0 +1,145 @@
+"""The paper's experiment: train on plain photos, retrain on FDDB-360, and compare.
+
+Each finished model and detection file is kept, so a second run does only what is missing.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from fddb360_datasets.baselines.cnn.batches import Batches
+from fddb360_datasets.baselines.cnn.comparison import write_comparison
+from fddb360_datasets.baselines.cnn.model import FORMAT_VERSION, Model, new_network, open_model
+from fddb360_datasets.baselines.cnn.rows import FisheyeRows, PlainRows
+from fddb360_datasets.baselines.cnn.settings import ANY_ANGLE, FIRST, Arm, Settings
+from fddb360_datasets.baselines.cnn.training import train
+from fddb360_datasets.baselines.cnn.trials import Trial, fisheye_trial, plain_trial, turned_trial
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.fddb.text import format_regions
+from fddb360_datasets.files import write_text
+from fddb360_datasets.scoring.submission import describe, write_submission
+from fddb360_datasets.store.reading import open_store
+from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, folds_of
+
+KEPT_PER_IMAGE = 5  # on average; it keeps a split's submission under 500 kB
+
+
+@dataclass(frozen=True)
+class Experiment:
+    out: Path
+    photos: Sequence[Photo]  # the source that the dataset was built from
+    dataset: str | None
+    settings: Settings
+    arms: Sequence[Arm]  # the first stage comes first
+    workers: int = 0  # loader processes
+
+    def run(self, split: str, validate: bool = False) -> str:
+        """Train and score every arm on a `cv_K` split, and return the comparison.
+
+        With `validate`, two training folds are held out for scoring, and no test fold is read.
+        """
+        folder, training = self.out / split, CROSS_VALIDATION[split]["train"]
+        if validate:
+            names = list(CROSS_VALIDATION)
+            folder, split = self.out / f"{split}-validation", names[names.index(split) - 1]
+            training = tuple(fold for fold in training if fold not in folds_of(split))
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(folder / ".lock", blocking=False):
+                self._claim(folder)
+                trials = self._trials(split)
+                for arm in self.arms:
+                    for trial in trials:
+                        path = _detections_path(folder, trial, arm)
+                        if not path.exists():
+                            self._detect(self._model(arm, training, folder), trial, split, path)
+                return self._compare(folder, trials)
+        except Timeout as error:
+            raise Fddb360Error(f"another experiment is running in {folder}") from error
+
+    def pool(self) -> str:
+        """Compare on all ten folds, each detected by the models that were not trained on it."""
+        folder, trials = self.out / "all", self._trials("all")
+        for arm in self.arms:
+            for trial in trials:
+                parts = [_detections_path(self.out / k, trial, arm) for k in CROSS_VALIDATION]
+                text = "".join(part.read_text(encoding="utf-8") for part in parts)
+                write_text(_detections_path(folder, trial, arm), text)
+        return self._compare(folder, trials)
+
+    def _model(self, arm: Arm, folds: tuple[int, ...], folder: Path) -> Model:
+        path = folder / f"cnn-{arm.name}.safetensors"
+        if not path.exists():
+            if arm == FIRST:
+                network = new_network(self.settings.backbone, self.settings.seed)
+            else:
+                network = self._model(FIRST, folds, folder).network
+            plain, fisheye = PlainRows(self.photos, folds), FisheyeRows(self.dataset, folds)
+            batches = Batches(arm, plain, fisheye, self.settings)
+            checkpoint = path.with_suffix(".checkpoint")
+            train(network, batches, self.settings, checkpoint, self.workers)
+            Model(network, f"CNN, {arm.title}", folds).save(path)
+            checkpoint.unlink(missing_ok=True)
+        return open_model(path)
+
+    def _trials(self, split: str) -> list[Trial]:
+        folds = folds_of(split)
+        trials = [fisheye_trial(self.dataset, split, folds), plain_trial(self.photos, folds)]
+        return trials + ([turned_trial(self.dataset, folds)] if ANY_ANGLE in self.arms else [])
+
+    def _detect(self, model: Model, trial: Trial, split: str, path: Path) -> None:
+        label = f"{path.stem} on {trial.title}"
+        images = tqdm(trial.images(), label, trial.size, unit="image", disable=None)
+        detections = _best({name: model(pixels) for name, pixels in images})
+        if trial.folder == ".":
+            about = describe(model.name, self.dataset, split, training_folds=model.training_folds)
+            write_submission(path, detections, about)
+        else:
+            write_text(path, format_regions(detections))
+
+    def _compare(self, folder: Path, trials: Sequence[Trial]) -> str:
+        results = {
+            trial.title: {
+                arm: trial.score(_detections_path(folder, trial, arm)) for arm in self.arms
+            }
+            for trial in trials
+        }
+        return write_comparison(folder, results)
+
+    def _claim(self, folder: Path) -> None:
+        """Record what a folder's files are made with, and refuse to mix in anything else."""
+        wanted = {
+            "format_version": FORMAT_VERSION,
+            "dataset": open_store(self.dataset).manifest.digest(FOLDS),
+            **asdict(self.settings),
+        }
+        path = folder / "settings.json"
+        if not any(folder.rglob("cnn-*")):
+            write_text(path, json.dumps(wanted, indent=2) + "\n")
+        try:
+            found = dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise Fddb360Error(f"{path} is missing or damaged; choose another --out") from error
+        for name, value in wanted.items():
+            if found.get(name) != value:
+                raise Fddb360Error(
+                    f"{folder} holds a run whose {name} is {found.get(name)}, not {value}; "
+                    "choose another --out"
+                )
+
+
+def _best(detections: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Drop the lowest scores of the whole set, if it has too many."""
+    scores = np.sort(np.concatenate([rows[:, 4] for rows in detections.values()]))
+    floor = scores[: -KEPT_PER_IMAGE * len(detections)].max(initial=0)
+    return {name: rows[rows[:, 4] > floor] for name, rows in detections.items()}
+
+
+def _detections_path(folder: Path, trial: Trial, arm: Arm) -> Path:
+    return folder / trial.folder / f"cnn-{arm.name}.txt"

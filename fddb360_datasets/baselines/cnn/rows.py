@@ -1,0 +1,45 @@
+"""FDDB-360 and the plain FDDB photos, each as rows that `Augment` takes."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import datasets
+import numpy as np
+
+from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.synthesis.ellipses import ellipse_boxes
+
+
+class Rows(Protocol):
+    face_counts: np.ndarray
+
+    def __getitem__(self, indices: list[int]) -> dict[str, list[Any]]:
+        """The columns `image` and `objects` of these rows."""
+
+
+def load_folds(dataset: str | None, folds: Sequence[int]) -> datasets.Dataset:
+    return datasets.load_dataset(dataset or "fddb360", split="+".join(f"fold_{k}" for k in folds))
+
+
+class FisheyeRows:
+    def __init__(self, dataset: str | None, folds: Sequence[int]) -> None:
+        self.rows = load_folds(dataset, folds).select_columns(["image", "objects"])
+        self.face_counts = np.array([len(boxes) for boxes in self.rows.flatten()["objects.bbox"]])
+
+    def __getitem__(self, indices: list[int]) -> dict[str, list[Any]]:
+        return self.rows[indices]
+
+
+class PlainRows:
+    def __init__(self, photos: Sequence[Photo], folds: Sequence[int]) -> None:
+        self.photos = [photo for photo in photos if photo.fold in folds]
+        self.face_counts = np.array([len(photo.ellipses) for photo in self.photos])
+
+    def __getitem__(self, indices: list[int]) -> dict[str, list[Any]]:
+        photos = [self.photos[index] for index in indices]
+        images = [photo.pixels() for photo in photos]
+        objects = [
+            {"bbox": ellipse_boxes(photo.ellipses, image.shape[1], image.shape[0])}
+            for photo, image in zip(photos, images, strict=True)
+        ]
+        return {"image": images, "objects": objects}

@@ -1,0 +1,91 @@
+"""`fddb360 experiment`: the paper's retraining experiment, with a small CNN."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from fddb360_datasets.baselines.cnn.settings import ARMS, FIRST, Settings, require_extra
+from fddb360_datasets.cli import options
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default="fddb360-experiment",
+        metavar="DIR",
+        help="for models, detections and figures; a second run resumes (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--split",
+        choices=[*CROSS_VALIDATION, "all"],
+        default="cv_1",
+        help="one split, or all five (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--arms",
+        nargs="+",
+        choices=list(ARMS),
+        default=["retrained", "plain"],
+        metavar="ARM",
+        help="what follows the first stage: retrained (quarter turns), plain (the control), "
+        "any-angle, mixed (default: retrained plain)",
+    )
+    parser.add_argument(
+        "--validate",
+        action="store_true",
+        help="score on two held-out training folds, for choosing settings",
+    )
+    parser.add_argument(
+        "--steps",
+        nargs=2,
+        type=options.positive,
+        default=[Settings.first_steps, Settings.retraining_steps],
+        metavar=("FIRST", "RETRAINING"),
+        help="training steps of each stage (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--backbone",
+        default=Settings.backbone,
+        help="ResNet-18 weights: a name on the Hugging Face Hub, a .safetensors file, or none "
+        "(default: %(default)s)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
+    options.add_dataset(parser)
+    options.add_source(parser)
+    options.add_workers(parser)
+
+
+def run(args: Namespace) -> None:
+    require_extra()
+    if not 0 <= args.seed < 2**63:
+        raise Fddb360Error(f"--seed is a whole number from 0 to 2^63 − 1, not {args.seed}")
+
+    from fddb360_datasets.fddb.source import open_source
+    from fddb360_datasets.store.reading import open_store
+
+    store = open_store(args.dataset)
+    for fold in FOLDS:
+        store.checked_file(fold)
+    with open_source(args.source, store.manifest.custom) as source:
+        if source.digest != store.manifest.source_digest:
+            raise Fddb360Error(f"{store.folder} was built from another source; give it as --source")
+
+        from fddb360_datasets.baselines.cnn.experiment import Experiment
+        from fddb360_datasets.baselines.cnn.training import share_cores
+
+        backbone = None if args.backbone.lower() == "none" else args.backbone
+        experiment = Experiment(
+            args.out,
+            source.photos,
+            args.dataset and str(store.folder),
+            Settings(args.seed, backbone, *args.steps),
+            [arm for arm in ARMS.values() if arm == FIRST or arm.name in args.arms],
+            share_cores(args.workers),
+        )
+        for split in CROSS_VALIDATION if args.split == "all" else [args.split]:
+            print(experiment.run(split, args.validate), flush=True)
+        if args.split == "all" and not args.validate:
+            print(experiment.pool())
+    print(f"Models, detections and figures are in {args.out}")
