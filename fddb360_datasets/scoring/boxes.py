@@ -6,7 +6,7 @@ from fddb360_datasets.scoring.pairs import HIT, best_overlaps
 from fddb360_datasets.scoring.regions import Regions, regions_of
 from fddb360_datasets.scoring.truth import Truth
 
-SAMPLE = 2000  # the likely format is judged on at most this many boxes, the highest scoring
+_SAMPLE = 2000
 _NORMALISED_REACH = 2  # 0–1 coordinates stay below this, even for boxes past the edge
 
 
@@ -20,6 +20,12 @@ def to_xywh(boxes: np.ndarray, box_format: str, sizes: np.ndarray) -> np.ndarray
         elif layout == "cxcywh":
             boxes[:, :2] -= boxes[:, 2:] / 2
     return boxes
+
+
+def sample_of(scores: np.ndarray, truth: Truth) -> np.ndarray:
+    """The places of the highest scores, ascending: the boxes that a format is judged on."""
+    size = min(_SAMPLE, len(scores), max(len(truth.faces), 50))
+    return np.sort(np.argpartition(-scores, size - 1)[:size])
 
 
 def likelier_format(boxes: np.ndarray, image: np.ndarray, usual: str, truth: Truth) -> str | None:
@@ -40,11 +46,7 @@ def likelier_format(boxes: np.ndarray, image: np.ndarray, usual: str, truth: Tru
         layouts.append("xyxy")
     readings = {layout + scale: to_xywh(boxes, layout + scale, sizes) for layout in layouts}
 
-    faces = Regions(regions_of(truth.faces, truth.sizes[truth.face_image]).windows)
-    hits = {
-        name: np.sum(best_overlaps(faces, truth.face_image, regions_of(xywh, sizes), image) > HIT)
-        for name, xywh in readings.items()
-    }
+    hits = {name: _hits(xywh, image, truth) for name, xywh in readings.items()}
     best = max(hits, key=hits.__getitem__)
     if usual not in readings:
         return best
@@ -58,6 +60,24 @@ def likelier_format(boxes: np.ndarray, image: np.ndarray, usual: str, truth: Tru
         if as_usual > 0.25 and as_corners < 0.1:
             return corners
     return None
+
+
+def score_comes_first(rows: np.ndarray, image: np.ndarray, usual: str, truth: Truth) -> bool:
+    """Whether a sample of N × 5 rows finds far more faces if its last four numbers are the box."""
+    as_usual, shifted = (
+        _hits(to_xywh(boxes, usual, truth.sizes[image]), image, truth)
+        for boxes in (rows[:, :4], rows[:, 1:])
+    )
+    return shifted >= max(len(rows) / 5, 10) and shifted > 2 * as_usual
+
+
+def _hits(xywh: np.ndarray, image: np.ndarray, truth: Truth) -> int:
+    """How many boxes lie on a face. An ellipse's window is close enough for this."""
+    near = np.isin(truth.face_image, image)
+    face_image = truth.face_image[near]
+    faces = Regions(regions_of(truth.faces[near], truth.sizes[face_image]).windows)
+    boxes = regions_of(xywh, truth.sizes[image])
+    return int(np.sum(best_overlaps(faces, face_image, boxes, image) > HIT))
 
 
 def _share_past_edge(xywh: np.ndarray, sizes: np.ndarray) -> float:

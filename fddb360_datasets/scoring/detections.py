@@ -8,7 +8,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
-from fddb360_datasets.scoring.boxes import SAMPLE, likelier_format, to_xywh
+from fddb360_datasets.scoring.boxes import likelier_format, sample_of, score_comes_first, to_xywh
 from fddb360_datasets.scoring.names import OUTSIDE, name_key
 from fddb360_datasets.scoring.readers.listing import Listing
 from fddb360_datasets.scoring.truth import Truth
@@ -69,10 +69,8 @@ def place_detections(listing: Listing, truth: Truth, box_format: str | None) -> 
     if box_format == ELLIPSE:
         shapes = listing.rows[rows, :5]
     else:
-        if box_format is None:
-            size = min(SAMPLE, len(rows), max(len(truth.faces), 50))
-            top = np.sort(np.argpartition(-scores, size - 1)[:size]) if size else rows
-            _check_format(listing, listing.rows[rows[top], :4], image[top], truth)
+        if box_format is None and len(rows):
+            _check_format(listing, rows, image, truth)
         shapes = np.empty((len(rows), 4))
         for start in range(0, len(rows), _ROWS_A_STEP):
             step = slice(start, start + _ROWS_A_STEP)
@@ -161,9 +159,17 @@ def _check_folds(listing: Listing, truth: Truth, listed: np.ndarray, images: np.
         )
 
 
-def _check_format(listing: Listing, boxes: np.ndarray, image: np.ndarray, truth: Truth) -> None:
-    usual = listing.box_format
-    if likelier := likelier_format(boxes, image, usual, truth):
+def _check_format(listing: Listing, rows: np.ndarray, image: np.ndarray, truth: Truth) -> None:
+    usual, first = listing.box_format, listing.rows[:, 0][rows]
+    if 0 <= first.min() <= first.max() <= 1:
+        top = sample_of(first, truth)
+        if score_comes_first(listing.rows[rows[top]], image[top], usual, truth):
+            raise Fddb360Error(
+                f"{listing.source}: the score seems to stand before the box, and must follow it. "
+                f"If it does follow, pass --box-format {usual}."
+            )
+    top = sample_of(listing.rows[:, -1][rows], truth)
+    if likelier := likelier_format(listing.rows[rows[top], :4], image[top], usual, truth):
         raise Fddb360Error(
             f"{listing.source}: the boxes seem to be {BOX_FORMATS[likelier]}, where "
             f"{BOX_FORMATS[usual]} are expected. If so, pass --box-format {likelier} "

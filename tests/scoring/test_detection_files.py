@@ -236,6 +236,15 @@ def test_other_box_formats_are_noticed_and_obeyed(kind, layout, scale, truth, de
         assert score(source, box_format=usual).ap < score(detections).ap
 
 
+@pytest.mark.parametrize("kind, usual", [("text", "xywh"), ("yolo", "cxcywh_norm")])
+def test_a_score_before_the_box(kind, usual, truth, detections, score):
+    sides = sizes_of(truth)
+    rolled = {
+        n: np.roll(in_format(r, usual, sides[n][0]), 1, axis=1) for n, r in detections.items()
+    }
+    assert "before the box" in message_of(score, write(kind, rolled, truth, raw=True))
+
+
 def test_corners_are_noticed_even_if_they_find_no_face(truth, score):
     random, side = np.random.default_rng(0), truth.sizes[:, None]
     starts = random.uniform(0.4, 0.9, (len(truth.names), 5, 2)) * side
