@@ -1,0 +1,1 @@
+"""A cascade of LogitBoost classifiers on region covariances, adapted to pose and to the lens."""

@@ -1,0 +1,71 @@
+"""Worker processes that each hold one detector. A user's function need not be thread-safe."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from multiprocessing.connection import Connection
+
+import cv2
+import loky
+import numpy as np
+from loky.backend import get_context
+
+from fddb360_datasets.baselines.detectors import load_detector, run_detector
+
+# The workers share the cores, so the libraries inside each must not start a thread for every core.
+THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+
+_loaded = cache(load_detector)
+
+
+@contextmanager
+def worker_pool(workers: int) -> Iterator[loky.ProcessPoolExecutor]:
+    """Processes that end with the block, or with this process if it is killed."""
+    threads = str(max(loky.cpu_count() // workers, 1))
+    environment = {name: os.environ.get(name, threads) for name in THREAD_COUNTS}
+    lifeline, held_end = get_context().Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_follow_parent, initargs=(lifeline,), env=environment
+    )
+    with lifeline, held_end:
+        try:
+            yield pool
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
+        pool.shutdown()
+
+
+def _follow_parent(lifeline: Connection) -> None:
+    def leave_when_it_closes() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    threading.Thread(target=leave_when_it_closes, daemon=True).start()
+
+
+def introduce(spec: str, model: str | None) -> tuple[str, tuple[int, ...] | None]:
+    """The detector's name and training folds."""
+    detector = _loaded(spec, model)
+    return detector.name, detector.training_folds
+
+
+def detect_in(
+    spec: str, model: str | None, jpegs: Sequence[tuple[str, bytes]]
+) -> dict[str, np.ndarray]:
+    return {name: run_detector(_loaded(spec, model), decoded(jpeg), name) for name, jpeg in jpegs}
+
+
+def decoded(jpeg: bytes) -> np.ndarray:
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)

@@ -1,0 +1,50 @@
+"""`fddb360 train-cascade`."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+
+from fddb360_datasets.cli import options
+from fddb360_datasets.store.splits import CROSS_VALIDATION
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="FILE", help="the model to write, as JSON")
+    parser.add_argument(
+        "--split",
+        default="cv_1",
+        choices=CROSS_VALIDATION,
+        metavar="cv_K",
+        help="train on the plain photos of its training folds (default: %(default)s)",
+    )
+    options.add_source(parser)
+    parser.add_argument(
+        "--levels",
+        type=options.positive,
+        metavar="N",
+        help="stop after N levels; the paper has 5 (default: when the negatives run out)",
+    )
+    parser.add_argument("--seed", type=_seed, default=0, metavar="N", help="(default: 0)")
+    options.add_workers(parser)
+
+
+def run(args: Namespace) -> None:
+    from fddb360_datasets.baselines.cascade.storing import Model, write_model
+    from fddb360_datasets.baselines.cascade.training import examples_of, fit_box, train
+    from fddb360_datasets.baselines.outputs import check_writable
+    from fddb360_datasets.fddb.source import open_source
+
+    check_writable(args.out)
+    folds = CROSS_VALIDATION[args.split]["train"]
+    with open_source(args.source, folds=folds) as source:
+        examples = examples_of(source.photos)
+    cascade = train(examples, levels=args.levels, seed=args.seed, workers=args.workers)
+    write_model(args.out, Model(cascade, fit_box(cascade, examples), folds, args.seed))
+    print(f"{args.out}: {cascade.levels} levels, {len(cascade)} weak learners")
+    if args.levels and cascade.levels < args.levels:
+        print(f"The photos hold too few negatives for {args.levels} levels.")
+    print(f'Run it with: fddb360 detect --detector cascade-lens --model "{args.out}" --out FILE')
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise ArgumentTypeError(f"expected a whole number from 0 to {2**32 - 1}, not {text!r}")
+    return int(text)
