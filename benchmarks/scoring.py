@@ -130,9 +130,14 @@ def commands(truth: DatasetTruth, scratch: Path) -> None:
         write_submission(board / f"{seed}.txt", detections, description)
     writing = seconds(lambda: write_submission(board / "2.txt", detections, description))
     report("write_submission(), 40,000 detections", f"{writing:.2f} s")
-    for more in (["--split", "fold_1"], ["--resamples", 0], [], ["--report", scratch / "r.html"]):
+    for label, more in {
+        "one fold": ["--split", "fold_1"],
+        "no intervals": ["--resamples", 0],
+        "with intervals": [],
+        "with the report": ["--report", scratch / "report.html"],
+    }.items():
         time = seconds(lambda more=more: run("fddb360", "evaluate", board / "0.txt", *more), 1)
-        report(f"fddb360 evaluate, 40,000 {' '.join(map(str, more))[:15]}", f"{time:.2f} s")
+        report(f"fddb360 evaluate, 40,000 detections, {label}", f"{time:.2f} s")
     time = seconds(lambda: run("fddb360", "leaderboard", board, "--out", scratch / "b.html"), 1)
     report("fddb360 leaderboard, 3 submissions, HTML", f"{time:.2f} s")
 
