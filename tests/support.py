@@ -48,7 +48,11 @@ sys.addaudithook(hook)
 
 def resource_limit(name, size):
     """A preamble: RLIMIT_FSIZE stands in for a full disk, RLIMIT_DATA for little memory."""
-    return f"import resource, sys; sys.dont_write_bytecode = True; resource.setrlimit(resource.{name}, ({size}, {size}))"
+    return f"""
+import resource, sys
+sys.dont_write_bytecode = True  # Python would keep a .pyc that the limit had cut short
+resource.setrlimit(resource.{name}, ({size}, {size}))
+"""
 
 
 def contents(folder):

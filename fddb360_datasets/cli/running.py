@@ -1,5 +1,6 @@
 """Turning a command's outcome into a message and an exit status."""
 
+import io
 import sys
 import warnings
 from argparse import Namespace
@@ -9,6 +10,8 @@ from fddb360_datasets.errors import Fddb360Error
 
 
 def run_for_user(command: Callable[[Namespace], None], args: Namespace) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack a name's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: print(f"warning: {text}", file=sys.stderr)

@@ -37,6 +37,8 @@ def annotation_digest(table: pa.Table) -> str:
 
 def _parts(name: str, array: pa.Array) -> Iterator[tuple[str, bytes | memoryview]]:
     """An array as flat runs of bytes: the lengths at each level of nesting, then the values."""
+    if array.null_count:  # only a damaged file has any
+        yield f"{name}?", b""
     if pa.types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
             yield from _parts(f"{name}.{field.name}", child)
@@ -51,5 +53,6 @@ def _parts(name: str, array: pa.Array) -> Iterator[tuple[str, bytes | memoryview
         start, end = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]]
         yield name, memoryview(data or b"")[start:end]
     else:
-        values = array.to_numpy(zero_copy_only=False)
-        yield name, values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
+        # Not `to_numpy`, which imports pandas: that takes longer than a whole evaluation.
+        size, data = array.type.byte_width, memoryview(array.buffers()[1] or b"")
+        yield name, data[array.offset * size : (array.offset + len(array)) * size]
