@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-EVERYTHING = ["commands", "building", "recipe", "scoring", "loading", "exports", "training"]
+EVERYTHING = [
+    "commands",
+    "building",
+    "recipe",
+    "margins",
+    "scoring",
+    "loading",
+    "exports",
+    "training",
+    "cascade",
+]
 
 for name in sys.argv[1:] or EVERYTHING:
     print(f"\n== {name}", flush=True)

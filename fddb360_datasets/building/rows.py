@@ -1,8 +1,8 @@
 """From photos to rows of the dataset, on several cores."""
 
-from collections import deque
 from collections.abc import Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import cv2
@@ -10,6 +10,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store import schema
 from fddb360_datasets.synthesis.recipe import View, encode_jpeg, make_views, photo_seed
 
@@ -25,17 +26,12 @@ def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator
     opencv_threads = cv2.getNumThreads()
     cv2.setNumThreads(1)  # its own pool would only compete with ours
     pool = ThreadPoolExecutor(workers)
-    pending: deque[Future[list[Row]]] = deque()
+    work = partial(photo_rows, seed=seed)
     try:
-        for photo in photos:
-            if workers == 1:
-                yield photo_rows(photo, seed)
-            else:
-                pending.append(pool.submit(photo_rows, photo, seed))
-            if len(pending) > 8 + 2 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        if workers == 1:
+            yield from map(work, photos)
+        else:
+            yield from map_ahead(pool, work, photos, ahead=8 + 2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(opencv_threads)

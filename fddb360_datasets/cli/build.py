@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         metavar="DIR",
-        help="the dataset's folder (default: ./fddb360 if it holds one, else $FDDB360_HOME/fddb360)",
+        help="the dataset's folder (default: ./fddb360 if built, else $FDDB360_HOME/fddb360)",
     )
     parser.add_argument(
         "--folds", type=_numbers, metavar="1,2", help="the folds to add (default: all)"

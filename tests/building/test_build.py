@@ -29,7 +29,9 @@ def built(demo_dataset):
 def made(monkeypatch):
     """The fold of each photo that goes through the recipe."""
     folds, photo_rows = [], rows.photo_rows
-    monkeypatch.setattr(rows, "photo_rows", lambda p, s: folds.append(p.fold) or photo_rows(p, s))
+    monkeypatch.setattr(
+        rows, "photo_rows", lambda p, seed: folds.append(p.fold) or photo_rows(p, seed)
+    )
     return folds
 
 

@@ -111,7 +111,9 @@ def test_a_worker_that_dies_alone_stops_the_build(versions, demo_source, monkeyp
     with pytest.raises(MemoryError):
         build(demo_source, OUT, folds=[1, 2], seed=1, workers=2, custom=True)
     assert verify(OUT).manifest == versions[0].manifest
-    monkeypatch.setattr(rows, "photo_rows", lambda p, s: made.append(p.fold) or photo_rows(p, s))
+    monkeypatch.setattr(
+        rows, "photo_rows", lambda p, seed: made.append(p.fold) or photo_rows(p, seed)
+    )
     assert_whole_then_finished(versions, demo_source)
     assert made == [2, 2]  # the first fold was kept
 
