@@ -64,6 +64,8 @@ class Fddb360(parquet.Parquet):
         self.source = None if data_dir is None else str(data_dir)
         self.options = options
         self.preparation: dict[str, Any] = {}
+        # `datasets` 3 takes any other module for a script, and writes a lock file beside it.
+        self.__module__ = parquet.Parquet.__module__
         super().__init__(config_name=config_name, **options)
 
     def _info(self) -> datasets.DatasetInfo:

@@ -62,7 +62,8 @@ class CustomFiles:
                 f"the source has no fold list. Name them {naming.list_name(1)} and so on, or add "
                 "a second --source that has them."
             )
-        entries, stems = {}, {}
+        entries = {}
+        stems: dict[str, str] = {}
         for fold, copies in sorted(self._lists.items()):
             file, _ = _only(copies)
             listed = parse_ellipse_list(file.path.read_bytes(), file.where)

@@ -85,8 +85,8 @@ def as_text(data: dict[str, Any]) -> str:
 
     def row(label: str, value: float | None, measure: str = "", more: str = "") -> str:
         interval = "[{:.4f}, {:.4f}]".format(*intervals[measure]) if measure in intervals else ""
-        figure = "-" if value is None else f"{value:.4f}  {interval:{16 if intervals else 0}}"
-        return f"{label:<30}{figure}  {more}".rstrip()
+        figure = "-" if value is None else f"{value:.4f}"
+        return f"{label:<30}{figure:<6}  {interval:{16 if intervals else 0}}  {more}".rstrip()
 
     lines = [
         data["scored_on"],
