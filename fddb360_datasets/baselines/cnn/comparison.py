@@ -87,11 +87,13 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     figures.draw_precision_recall(left, labelled)
     figures.draw_roc(middle, labelled, max_false_positives=5 * results[FIRST].headline)
     figures.draw_recall_by_radius(right, labelled)
+    right.get_legend().remove()  # it would hide the bars
     yield "curves", figure
 
     shown = [arm for arm in (FIRST, CONTROL, RETRAINED) if arm in results]
     figure = Figure((4.5 * len(shown), 4.8), layout="constrained")
     for ax, arm in zip(figure.subplots(1, len(shown), squeeze=False).flat, shown, strict=True):
         figures.draw_missed_faces(ax, results[arm])
+        ax.collections[0].set_sizes([3])  # alike in every panel
         ax.set_title(f"{arm.title}\n{ax.get_title()}")
     yield "missed-faces", figure

@@ -15,6 +15,7 @@ from fddb360_datasets.baselines.cnn.loss import overlaps
 from fddb360_datasets.baselines.cnn.network import COARSEST, FaceNetwork
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath, replacing
+from fddb360_datasets.synthesis.checks import checked_image
 
 FORMAT_VERSION = 1
 LEAST_SCORE = 0.1
@@ -33,6 +34,7 @@ class Model:
     @torch.inference_mode()
     def __call__(self, image: np.ndarray) -> np.ndarray:
         """RGB pixels -> N × 5 of x, y, w, h and score, best first."""
+        image = checked_image(image, "image")
         views = [self._candidates(image, zoom, largest) for zoom, largest in VIEWS.items()]
         candidates = torch.cat(views).cpu().double()
         found = _merged(candidates[candidates[:, 4] > LEAST_SCORE]).numpy()

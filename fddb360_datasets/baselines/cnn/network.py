@@ -23,7 +23,7 @@ class FaceNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """B × H × W × 3 bytes -> logits, B × cells, and corner boxes, B × cells × 4."""
-        with torch.autocast(images.device.type, torch.bfloat16, _has_bfloat16(images.device)):
+        with torch.autocast(images.device.type, torch.bfloat16, has_bfloat16(images.device)):
             *finer, features = self.backbone(images)
             features = self.lateral[2](features)
             for level in (1, 0):
@@ -44,7 +44,7 @@ def cell_centres(images: Tensor) -> Tensor:
     return torch.stack(torch.meshgrid(x, y, indexing="xy"), dim=-1).flatten(0, 1)
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     """Where the hardware has it, bfloat16 is twice as quick; emulated, it is far slower."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)

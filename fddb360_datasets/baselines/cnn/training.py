@@ -24,8 +24,13 @@ def share_cores(cores: int | None) -> int:
     cores = cores or torch.get_num_threads()
     threads = 1 if torch.cuda.is_available() else cores
     torch.set_num_threads(threads)
-    cv2.setNumThreads(0)  # on images this small, its threads only get in the way
+    _no_opencv_threads()
     return min(cores - threads, 8)
+
+
+def _no_opencv_threads(worker: int = 0) -> None:
+    """On images this small they only get in the way, and each worker would start its own."""
+    cv2.setNumThreads(0)
 
 
 def make_optimizer(network: FaceNetwork, settings: Settings) -> torch.optim.Optimizer:
@@ -64,6 +69,7 @@ def train(
         batch_size=None,
         sampler=range(done, steps),
         num_workers=workers,
+        worker_init_fn=_no_opencv_threads,
         pin_memory=device.type == "cuda",
     )
     saved = time.monotonic()

@@ -1,0 +1,244 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fddb360_datasets import Fddb360Error, evaluate
+from fddb360_datasets.fddb.source import open_source
+from tests.support import contents, fddb360, refusal
+
+torch = pytest.importorskip("torch")
+
+from safetensors.torch import save_file  # noqa: E402
+
+from fddb360_datasets.baselines.cnn import experiment, model, training  # noqa: E402
+from fddb360_datasets.baselines.cnn.batches import Batches  # noqa: E402
+from fddb360_datasets.baselines.cnn.loss import detection_loss  # noqa: E402
+from fddb360_datasets.baselines.cnn.network import ResNet18, cell_centres  # noqa: E402
+from fddb360_datasets.baselines.cnn.rows import FisheyeRows, PlainRows, load_folds  # noqa: E402
+from fddb360_datasets.baselines.cnn.settings import (  # noqa: E402
+    ARMS,
+    FIRST,
+    MIXED,
+    RETRAINED,
+    Settings,
+)
+
+TRAINING = tuple(range(3, 11))
+TINY = Settings(backbone=None, first_steps=2, retraining_steps=4, batch=4, crop=64)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module")
+def photos(demo_source):
+    with open_source(demo_source, custom=True) as source:
+        yield source.photos
+
+
+@pytest.fixture(scope="module")
+def rows(photos, demo_dataset):
+    return PlainRows(photos, TRAINING), FisheyeRows(str(demo_dataset), TRAINING)
+
+
+@pytest.fixture(scope="module")
+def trained(rows, tmp_path_factory):
+    """A model trained on the demo data, from random weights."""
+    settings = replace(TINY, retraining_steps=80, crop=128, rotation_share=0, learning_rate=1e-3)
+    path = tmp_path_factory.mktemp("cnn") / "face model é.safetensors"
+    network = model.new_network(None, 0)
+    training.train(network, Batches(RETRAINED, *rows, settings), settings, path.with_name("x"))
+    model.Model(network, "demo CNN", TRAINING).save(path)
+    return path
+
+
+@pytest.fixture
+def command(demo_dataset, demo_source):
+    where = ["--dataset", demo_dataset, "--source", demo_source, "--out", "out", "--workers", 1]
+    return ["experiment", *where, "--backbone", "none", "--steps", 1, 1]
+
+
+def test_the_model_learns_and_detect_runs_it(trained, demo_dataset):
+    untrained = model.Model(model.new_network(None, 0).eval(), "untrained", ())
+    test = load_folds(str(demo_dataset), (1, 2))
+    before = {row["name"]: untrained(row["image"]) for row in test}
+    options = ["--dataset", demo_dataset, "--out", "found.txt", "--workers", 1]
+    assert fddb360("detect", "--detector", trained, *options) == 0
+    assert evaluate(before, demo_dataset, "cv_1").ap < 0.1
+    assert evaluate("found.txt", demo_dataset, "cv_1").ap > 0.5
+    assert json.loads(Path("found.json").read_text())["method"] == "demo CNN"
+    assert model.open_model(trained).training_folds == TRAINING
+
+
+def test_any_size_of_image_gives_boxes_inside_it(trained):
+    detector = model.open_model(trained)
+    for height, width in [(1, 1), (33, 200), (95, 64)]:
+        found = detector(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8))
+        assert found.shape[1] == 5
+        assert (found[:, :2] >= 0).all() and (found[:, :2] + found[:, 2:4] <= (width, height)).all()
+
+
+@pytest.mark.parametrize("face", [[20, 10, 50, 54], [15, 8, 17, 40]])
+def test_the_loss_vanishes_only_for_the_right_answer(face):
+    cells = cell_centres(torch.zeros(1, 64, 96, 3))
+    faces = torch.tensor([[face, [0, 0, 0, 0]]], dtype=torch.float32)
+    right = faces[:, :1].expand(1, len(cells), 4)
+    logits = torch.zeros(1, len(cells), requires_grad=True)
+    detection_loss(logits, right, cells, faces).backward()
+    on_face = logits.grad < 0
+    centre = (faces[0, 0, :2] + faces[0, 0, 2:]) / 2
+    assert (cells[on_face[0]].mean(dim=0) - centre).abs().max() <= 4
+
+    sure = torch.where(on_face, 20.0, -20.0)
+    assert detection_loss(sure, right, cells, faces) < 1e-4
+    assert detection_loss(sure, right + 5, cells, faces) > 0.1
+    assert detection_loss(-sure.abs(), right, cells, faces) > 1
+    assert 1 < detection_loss(sure, right, cells, 0 * faces) < torch.inf
+
+
+def test_the_mixed_arm_draws_on_both_kinds_of_rows(rows):
+    parts = Batches(MIXED, *rows, TINY).parts
+    assert [(type(source), order.shape) for source, _, order in parts] == [
+        (PlainRows, (4, 1)),
+        (FisheyeRows, (4, 3)),
+    ]
+
+
+def test_an_interrupted_run_with_workers_resumes_to_the_same_weights(rows, monkeypatch):
+    def weights(checkpoint, workers=0):
+        network = model.new_network(None, 0)
+        training.train(network, Batches(MIXED, *rows, TINY), TINY, Path(checkpoint), workers)
+        return network.state_dict()
+
+    whole = weights("whole")
+    steps, take_step = [], training.take_step
+
+    def interrupting(*args):
+        steps.append(1)
+        if len(steps) == 3:
+            raise KeyboardInterrupt
+        return take_step(*args)
+
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(training, "take_step", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        weights("cut")
+    resumed = weights("cut", workers=1)
+    assert len(steps) == 5
+    assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+
+    Path("cut").write_bytes(Path("cut").read_bytes()[:1000])
+    with pytest.raises(Fddb360Error, match="cut is damaged"):
+        weights("cut")
+
+
+def test_the_command_writes_a_comparison_and_keeps_its_work(command, demo_dataset, capsys):
+    assert fddb360(*command) == 0
+    assert "retrained − plain" in capsys.readouterr().out
+    files = contents(Path("out/cv_1"))
+    assert {"comparison.md", "curves.png", "missed-faces.png", "cnn-plain.txt"} < files.keys()
+    assert json.loads(files["cnn-retrained.json"])["training_folds"] == list(TRAINING)
+    assert files["cnn-plain.safetensors"] != files["cnn-first.safetensors"]
+    made = Path("out/cv_1/cnn-retrained.safetensors").stat().st_mtime_ns
+
+    assert fddb360(*command) == 0
+    assert Path("out/cv_1/cnn-retrained.safetensors").stat().st_mtime_ns == made
+    assert "seed is 0, not 1" in refusal(capsys, *command, "--seed", 1)
+    assert contents(Path("out/cv_1")) == files
+
+
+@pytest.mark.parametrize(
+    ("split", "validate", "trained_on", "scored_on"),
+    [("cv_2", False, {1, 2, *range(5, 11)}, {3, 4}), ("cv_1", True, {*range(3, 9)}, {9, 10})],
+)
+def test_no_test_fold_is_trained_on(
+    split, validate, trained_on, scored_on, photos, demo_dataset, monkeypatch
+):
+    fold_of = {photo.name: photo.fold for photo in photos}
+    names = load_folds(str(demo_dataset), range(1, 11)).select_columns(["fold", "objects"])
+    fold_of_face = {face: row["fold"] for row in names for face in row["objects"]["id"]}
+    seen = []
+
+    def note(network, batches, *rest):
+        (plain, *_), *others = batches.parts
+        seen.append({photo.fold for photo in plain.photos})
+        for fisheye, *_ in others:
+            seen.append({fold_of_face[i] for row in fisheye.rows for i in row["objects"]["id"]})
+
+    monkeypatch.setattr(experiment, "train", note)
+    run = experiment.Experiment(Path("out"), photos, str(demo_dataset), TINY, [FIRST, MIXED])
+    run.run(split, validate)
+    assert seen == [trained_on] * 3
+    (path,) = Path("out").glob("*/plain-fddb/cnn-mixed.txt")
+    assert {fold_of[line] for line in path.read_text().split() if line in fold_of} == scored_on
+
+
+def test_all_splits_and_arms_are_pooled(photos, demo_dataset, monkeypatch):
+    class Everywhere:
+        name, training_folds = "one box", ()
+
+        def __call__(self, image):
+            return np.array([[10, 10, 50, 50, 0.5]])
+
+    monkeypatch.setattr(experiment.Experiment, "_model", lambda *args: Everywhere())
+    monkeypatch.setattr("fddb360_datasets.baselines.cnn.comparison._figures", lambda results: [])
+    run = experiment.Experiment(Path("out"), photos, str(demo_dataset), TINY, [*ARMS.values()])
+    for k in range(1, 6):
+        run.run(f"cv_{k}")
+    text = run.pool()
+    assert "AP by split" in text and "turned FDDB-360" in text and "mixed − retrained" in text
+    pooled = evaluate("out/all/cnn-any-angle.txt", demo_dataset, box_format="xywh")
+    assert len(pooled.detections.scores) == 6 * len(photos)
+
+
+def test_a_backbone_file_is_loaded_and_its_early_layers_stay_fixed(rows):
+    weights = ResNet18().state_dict()
+    save_file({**weights, "fc.bias": torch.zeros(1000)}, "resnet.safetensors")
+    settings = replace(TINY, backbone="resnet.safetensors")
+    network = model.new_network(settings.backbone, 1)
+    training.train(network, Batches(FIRST, *rows, settings), settings, Path("checkpoint"))
+    for name, values in network.backbone.state_dict().items():
+        early = name.startswith(("conv1", "bn1", "layer1"))
+        assert torch.equal(values.cpu(), weights[name]) == early, name
+
+
+def test_bad_models_are_refused(trained, monkeypatch):
+    Path("cut.safetensors").write_bytes(trained.read_bytes()[:100_000])
+    save_file({"x": torch.zeros(1)}, "other.safetensors")
+    save_file({"x": torch.tensor([torch.nan])}, "nan.safetensors")
+    for name, message in [
+        ("absent", "cannot read"),
+        ("cut", "cannot read"),
+        ("other", "not a model"),
+        ("nan", "not finite"),
+    ]:
+        with pytest.raises(Fddb360Error, match=message):
+            model.open_model(f"{name}.safetensors")
+    with pytest.raises(Fddb360Error, match="not a ResNet-18"):
+        model.new_network("other.safetensors", 0)
+    monkeypatch.setattr(model, "FORMAT_VERSION", 0)
+    with pytest.raises(Fddb360Error, match="upgrade"):
+        model.open_model(trained)
+
+
+def test_the_command_names_a_wrong_source_and_a_missing_backbone(
+    command, demo_source, capsys, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert "give --backbone" in refusal(capsys, *command, "--backbone", "no/such-model")
+
+    shutil.copytree(demo_source, "edited")
+    fold = next(Path("edited").rglob("*ellipseList.txt"))
+    name, count, _, *rest = fold.read_text().splitlines()
+    fold.write_text("\n".join([name, count, "9 9 0 30 30 1", *rest]))
+    command[command.index(demo_source)] = "edited"
+    assert "another source" in refusal(capsys, *command)
