@@ -13,12 +13,22 @@ from fddb360_datasets.store.reading import Store
 def cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool = False) -> Path:
     """The fold's Arrow file. Its name holds the Parquet file's hash, so it is never stale."""
     target = cache / f"fold_{fold}-{store.manifest.folds[fold].sha256[:16]}.arrow"
-    if refresh or not target.exists():
+    images = store.manifest.folds[fold].images
+    if refresh or _rows_in(target) != images:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):
-            if refresh or not target.exists():
+            if refresh or _rows_in(target) != images:
                 _convert(store.checked_file(fold), target)
     return target
+
+
+def _rows_in(arrow: Path) -> int:
+    """0 for a file that is absent or unreadable."""
+    try:
+        with pa.memory_map(str(arrow)) as file:
+            return sum(map(len, pa.ipc.open_stream(file)))
+    except (OSError, pa.ArrowInvalid):
+        return 0
 
 
 def _convert(parquet: Path, target: Path) -> None:

@@ -12,6 +12,7 @@ from datasets.table import InMemoryTable, MemoryMappedTable, concat_tables
 from fddb360_datasets.builders.arrow_cache import cached_fold
 from fddb360_datasets.builders.offering import (
     Splits,
+    checked_source,
     current_store,
     named_splits,
     offered_splits,
@@ -61,7 +62,7 @@ class Fddb360(parquet.Parquet):
         store = current_store()
         self.manifest = store.manifest if store else None
         self.splits = offered_splits(self.manifest, config_name or "default")
-        self.source = None if data_dir is None else str(data_dir)
+        self.source = None if data_dir is None else checked_source(str(data_dir))
         self.options = options
         self.preparation: dict[str, Any] = {}
         # `datasets` 3 takes any other module for a script, and writes a lock file beside it.
@@ -73,6 +74,8 @@ class Fddb360(parquet.Parquet):
         for name, size in split_sizes(self.manifest, self.splits).items():
             splits.add(datasets.SplitInfo(name, num_examples=size))
         columns = self.config.features or features()
+        if unknown := [key for key in self.config.columns or () if key not in columns]:
+            raise Fddb360Error(f"fddb360 has no column {unknown[0]!r}; use {', '.join(columns)}")
         return datasets.DatasetInfo(
             description=summary(self.manifest),
             citation=citation(),
@@ -123,21 +126,23 @@ class Fddb360(parquet.Parquet):
     def as_streaming_dataset(self, split: Any = None, base_path: str | None = None) -> Any:
         if split is None:
             return self._stock(self.splits).as_streaming_dataset()
-        _, parts = self._parse(split)
-        stock = self._stock({name: self.splits[name] for name, _, _ in parts})
-        streams = []
-        for name, start, stop in parts:
-            stream = stock.as_streaming_dataset(name)
-            if stop - start < self.info.splits[name].num_examples:
-                if self.config.filters is not None:
-                    raise Fddb360Error(
-                        "a filtered stream cannot be sliced; use .skip() and .take()"
-                    )
-                stream = stream.skip(start).take(max(stop - start, 0))
-            streams.append(stream)
+        if isinstance(split, dict | list | tuple):
+            raise Fddb360Error("a stream takes one split; join several as in fold_1+fold_2")
+        streams = [self._stream(*part) for part in self._parse(split)[1]]
         if len(streams) == 1:
             return streams[0]
-        return datasets.concatenate_datasets(streams, info=stock.info)
+        return datasets.concatenate_datasets(streams, info=streams[0].info)
+
+    def _stream(self, name: str, start: int, stop: int) -> datasets.IterableDataset:
+        splits, options = {name: self.splits[name]}, {}
+        if stop - start < self.info.splits[name].num_examples:
+            if self.config.filters is not None:
+                raise Fddb360Error("a filtered stream cannot be sliced; filter on image_id instead")
+            # By id, because `skip` and `take` are shared out among a DataLoader's workers.
+            ids = self._store_with(splits).annotations(splits[name])["image_id"].to_pylist()
+            first, last = (ids[start], ids[stop - 1]) if start < stop else (0, -1)
+            options["filters"] = [("image_id", ">=", first), ("image_id", "<=", last)]
+        return self._stock(splits, **options).as_streaming_dataset(name)
 
     def _parse(self, split: Any) -> tuple[datasets.ReadInstruction, list[Part]]:
         """Read a split such as `fold_1[:10%]+fold_2`, before anything is built for it."""
@@ -167,7 +172,7 @@ class Fddb360(parquet.Parquet):
         files = [cached_fold(store, fold, cache, refresh=refresh) for fold in folds]
         return concat_tables([kind.from_file(str(file)) for file in files])
 
-    def _stock(self, splits: Splits) -> parquet.Parquet:
+    def _stock(self, splits: Splits, **more: Any) -> parquet.Parquet:
         store = self._store_with(splits)
         files = {
             name: datasets.data_files.DataFilesList(
@@ -178,6 +183,6 @@ class Fddb360(parquet.Parquet):
         }
         info = copy.deepcopy(self.info)
         info.splits = None  # filters may change the counts
-        options = {**self.options, "info": info, "config_name": self.config.name}
+        options = {**self.options, **more, "info": info, "config_name": self.config.name}
         options["hash"] = store.manifest.digest()
         return parquet.Parquet(data_files=datasets.data_files.DataFilesDict(files), **options)

@@ -19,6 +19,21 @@ def current_store() -> Store | None:
     return open_store(folder) if holds_manifest(folder) else None
 
 
+def checked_source(data_dir: str) -> str | None:
+    """`data_dir` is FDDB, and goes unused once all is built. So a mistake must show here."""
+    folder = dataset_folder(data_dir)
+    if folder == dataset_folder():
+        return None
+    if holds_manifest(folder):
+        raise Fddb360Error(
+            f"data_dir is for FDDB, but {data_dir} is a built dataset. "
+            f"Load it by its path: load_dataset({str(folder)!r})"
+        )
+    if "://" not in data_dir and not folder.exists():
+        raise Fddb360Error(f"the source {data_dir} does not exist. Give FDDB as data_dir.")
+    return data_dir
+
+
 def store_with(folds: list[int], source: str | list[str] | None) -> Store:
     """That dataset, once it has `folds`. Missing folds are built from `source`."""
     store = current_store()

@@ -1,7 +1,6 @@
 """Uploading a built dataset to the Hugging Face Hub."""
 
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
@@ -9,7 +8,7 @@ from fddb360_datasets.building.verifying import verify
 from fddb360_datasets.cards.files import card_files
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.store.manifest import MANIFEST
+from fddb360_datasets.store.manifest import FOLD_FILE, MANIFEST
 from fddb360_datasets.store.reading import Store
 
 
@@ -51,8 +50,8 @@ def _upload(store: Store, repo_id: str, public: bool) -> Published:
             "Add --public to publish there, or choose another name."
         )
     held = [file.rfilename for file in repo.siblings or []]
-    old_folds = [name for name in held if PurePosixPath(name).match("data/fold_*-*.parquet")]
-    if MANIFEST not in held and any(name.endswith(".parquet") for name in {*held} - {*old_folds}):
+    old_folds = [name for name in held if FOLD_FILE.fullmatch(name.removeprefix("data/"))]
+    if not old_folds and {*held} - {".gitattributes", "README.md", "LICENSE"}:
         raise Fddb360Error(
             f"{url.repo_id} holds another dataset, so nothing was uploaded. Choose another name."
         )

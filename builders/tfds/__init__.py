@@ -1,6 +1,7 @@
 """The TensorFlow Datasets adapter. It needs the `tfds` extra."""
 
 try:
+    import google_crc32c  # noqa: F401
     import tensorflow_datasets.public_api  # noqa: F401
 except ImportError as error:
     raise ImportError(

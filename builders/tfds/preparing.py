@@ -133,8 +133,8 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
         return {name: split.num_examples for name, split in self.info.splits.items()}
 
     def _lock(self) -> FileLock:
-        # Not in the data folder, which may be remote or read-only.
-        key = hashlib.sha256(os.fsencode(self.data_dir)).hexdigest()[:16]
+        # Not in the data folder, which may be remote or read-only. Each user has their own.
+        key = hashlib.sha256(os.fsencode(f"{Path.home()} {self.data_dir}")).hexdigest()[:16]
         return FileLock(Path(tempfile.gettempdir(), f"fddb360-tfds-{key}.lock"))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 
+import google_crc32c
 from tensorflow_datasets.core import DatasetInfo, FileFormat, Path, file_adapters, utils
 
 from fddb360_datasets.errors import Fddb360Error
@@ -33,10 +34,12 @@ def switch_format(info: DatasetInfo, wanted: FileFormat, splits: list[str]) -> N
     other = ARRAY_RECORD if wanted == TFRECORD else TFRECORD
     info.set_file_format(wanted, override=True, override_if_initialized=True)
     for split in splits:
-        for shard in map(Path, info.splits[split].filepaths):
+        shards = info.splits[split]
+        for shard, length in zip(map(Path, shards.filepaths), shards.shard_lengths, strict=True):
             if not shard.exists():
                 twin = shard.with_name(shard.name.replace(wanted.file_suffix, other.file_suffix))
-                records = _read_tfrecord(twin) if other == TFRECORD else _read_array_record(twin)
+                read = _read_tfrecord if other == TFRECORD else _read_array_record
+                records = _all_of(read(twin), length, twin)
                 with utils.incomplete_file(shard) as draft:
                     file_adapters.ADAPTER_FOR_FORMAT[wanted].write_examples(
                         draft, enumerate(records)
@@ -51,12 +54,29 @@ def _has_tensorflow() -> bool:
         return False
 
 
+def _all_of(records: Iterator[bytes], length: int, path: Path) -> Iterator[bytes]:
+    count = 0
+    for record in records:
+        count += 1
+        yield record
+    if count != length:
+        raise Fddb360Error(f"{path} is damaged. Delete {path.parent}, and it is prepared again.")
+
+
 def _read_tfrecord(path: Path) -> Iterator[bytes]:
-    """TFDS reads these only through TensorFlow, which `tfds.data_source` must not need."""
+    """The records before any damage. TFDS's own reader needs TensorFlow, which we must not."""
     with path.open("rb") as file:
-        while header := file.read(12):  # a length and its checksum
-            yield file.read(int.from_bytes(header[:8], "little"))
-            file.read(4)  # the record's checksum
+        while (header := file.read(12))[8:] == _checksum(header[:8]):
+            record = file.read(int.from_bytes(header[:8], "little"))
+            if file.read(4) != _checksum(record):
+                return
+            yield record
+
+
+def _checksum(data: bytes) -> bytes:
+    """TFRecord's masked CRC-32C."""
+    crc = google_crc32c.value(data)
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
 
 
 def _read_array_record(path: Path) -> Iterator[bytes]:

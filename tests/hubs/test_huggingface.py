@@ -217,3 +217,24 @@ def test_a_missing_fold_is_built_from_data_dir(partly_built, real_fddb):
     test = load_dataset("fddb360", "cv_5", split="test", data_dir=str(real_fddb))
     assert len(test) == 6 * (259 + 280)
     assert open_store().manifest.digest() in test.info.description
+
+
+@pytest.mark.parametrize("split", ["train[:80%]", "train[80%:]", "test[:5]+train[7:7]+train[-20:]"])
+def test_a_sliced_stream_has_the_same_rows_under_workers(local, split):
+    torch = pytest.importorskip("torch")
+    stream = load_dataset("fddb360", "cv_1", split=split, streaming=True, columns=["name"])
+    names = [row["name"] for row in torch.utils.data.DataLoader(stream, None, num_workers=2)]
+    assert sorted(names) == sorted(load_dataset("fddb360", "cv_1", split=split)["name"])
+
+
+def test_data_dir_is_checked_even_when_all_is_built(local, demo_dataset):
+    for data_dir, message in [(demo_dataset, "by its path"), ("nowhere", "does not exist")]:
+        with pytest.raises(Fddb360Error, match=message):
+            load_dataset("fddb360", data_dir=str(data_dir))
+
+
+def test_a_cut_cache_file_is_made_again(local, stored, served):
+    load_dataset("fddb360", split="fold_1", cache_dir="cache", keep_in_memory=True)
+    (cached,) = Path("cache").rglob("*.arrow")
+    cached.write_bytes(cached.read_bytes()[:9000])
+    assert served(load_dataset("fddb360", split="fold_1", cache_dir="cache")) == stored(1)

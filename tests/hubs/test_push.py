@@ -85,8 +85,9 @@ def test_a_rebuild_replaces_the_old_folds_and_nothing_else(hub, reseed):
     assert set(hub.files) == own_files() | {"paper.pdf"}
 
 
-def test_another_dataset_s_repository_is_refused(hub, capsys):
-    hub.private, hub.files = True, {"README.md": b"mine", "data/train.parquet": b"PAR1"}
+@pytest.mark.parametrize("file", ["data/fold_1-00000-of-00001.parquet", "a.csv", "manifest.json"])
+def test_another_dataset_s_repository_is_refused(hub, capsys, file):
+    hub.private, hub.files = True, {"README.md": b"mine", file: b"theirs"}
     assert push() == 1
     assert "holds another dataset" in capsys.readouterr().err
     assert hub.files["README.md"] == b"mine"

@@ -196,3 +196,12 @@ def test_both_hubs_hold_the_whole_real_dataset(real_dataset, reseed, served, mon
     assert tfds.builder("fddb360", data_dir="tfds").info.metadata["seed"] == 0
     reseed(3)  # a versioned name must not fall back on the official files
     assert len(load("fddb360:1.0.0", "fold_1")) == 12
+
+
+@pytest.mark.parametrize("change", [lambda b: b[:9000] + b"xx" + b[9002:], lambda b: b""])
+def test_a_damaged_shard_is_not_copied_into_the_other_format(local, change):
+    load("fddb360", "fold_1")
+    (shard,) = Path("tfds").rglob("*-fold_1.tfrecord-*")
+    shard.write_bytes(change(shard.read_bytes()))
+    with pytest.raises(Fddb360Error, match="is damaged"):
+        data_source("fddb360", "fold_1")
