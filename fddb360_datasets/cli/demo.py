@@ -31,7 +31,7 @@ def run(args: Namespace) -> None:
     print(f"\n3. Finding its faces with {DETECTOR}, and scoring them.")
     submission = out / f"{DETECTOR}.txt"
     detections = detect(store, DETECTOR).detections
-    write_submission(submission, detections, describe(DETECTOR, store.folder))
+    write_submission(submission, detections, describe(DETECTOR, store.folder, training_folds=[]))
     result = evaluate(submission, store.folder)
     write_report(result, out / "report.html", f"{DETECTOR} on the demo")
     print(f"{result}\n\nLook at {out / 'sheet.png'}\nand at  {out / 'report.html'}")

@@ -51,7 +51,7 @@ def rank(
     entries, refused = [], []
     for path in tqdm(paths, "Scoring", unit="submission", leave=False, disable=None):
         try:
-            description = _checked_description(path, truth)
+            description = _checked_description(path, paths, truth)
             box_format = description.box_format if description else None
             result = evaluate_on(truth, path, box_format=box_format)
         except (Fddb360Error, OSError) as error:
@@ -108,9 +108,19 @@ def _description_of(path: Path) -> Path | None:
     return None if is_coco else beside
 
 
-def _checked_description(path: Path, truth: DatasetTruth) -> Description | None:
+def _checked_description(path: Path, others: list[Path], truth: DatasetTruth) -> Description | None:
     if (beside := _description_of(path)) is None:
+        for inner in path.glob("*.json"):
+            if inner.with_suffix(".txt").exists():
+                raise Fddb360Error(
+                    f"{inner.name} describes only a part of it; "
+                    f"describe the whole folder in {description_path(path).name}, beside it"
+                )
         return None
+    if twins := [
+        other.name for other in others if other != path and description_path(other) == beside
+    ]:
+        raise Fddb360Error(f"{beside.name} may describe it or {twins[0]}; rename one of them")
     description = read_description(beside)
     if description.split not in (None, truth.split):
         raise Fddb360Error(
@@ -127,7 +137,7 @@ def _checked_description(path: Path, truth: DatasetTruth) -> Description | None:
 
 
 def _row(entry: Entry) -> dict[str, Any]:
-    description = entry.description or Description(entry.file, None, training_folds=None)
+    description = entry.description or Description(entry.file, None)
     unstated = [field for field in _CHECKED if getattr(description, field) is None]
     intervals = bootstrap.intervals_of(entry.samples)
     return {

@@ -13,6 +13,8 @@ _NORMALISED_REACH = 2  # 0–1 coordinates stay below this, even for boxes past 
 def to_xywh(boxes: np.ndarray, box_format: str, sizes: np.ndarray) -> np.ndarray:
     """Convert N × 4 boxes, given each one's image size, N × 2."""
     layout, _, normalised = box_format.partition("_")
+    if layout == "yxyx":
+        layout, boxes = "xyxy", boxes[:, [1, 0, 3, 2]]
     with np.errstate(over="ignore", invalid="ignore"):
         boxes = boxes * np.tile(sizes, 2) if normalised else boxes.copy()
         if layout == "xyxy":
@@ -43,7 +45,7 @@ def likelier_format(boxes: np.ndarray, image: np.ndarray, usual: str, truth: Tru
     scale = "_norm" if normalised else ""
     layouts = ["xywh", "cxcywh"]
     if np.mean((boxes[:, 2:] >= boxes[:, :2]).all(axis=1)) >= 0.95:
-        layouts.append("xyxy")
+        layouts += ["xyxy", "yxyx"]
     readings = {layout + scale: to_xywh(boxes, layout + scale, sizes) for layout in layouts}
 
     hits = {name: _hits(xywh, image, truth) for name, xywh in readings.items()}
@@ -69,6 +71,12 @@ def score_comes_first(rows: np.ndarray, image: np.ndarray, usual: str, truth: Tr
         for boxes in (rows[:, :4], rows[:, 1:])
     )
     return shifted >= max(len(rows) / 5, 10) and shifted > 2 * as_usual
+
+
+def ids_are_one_high(xywh: np.ndarray, image: np.ndarray, truth: Truth) -> bool:
+    """Whether a sample of boxes finds far more faces, each in the image before its own."""
+    as_given, shifted = (_hits(xywh, np.maximum(image - step, 0), truth) for step in (0, 1))
+    return shifted >= max(len(xywh) / 5, 10) and shifted > 1.5 * as_given
 
 
 def _hits(xywh: np.ndarray, image: np.ndarray, truth: Truth) -> int:

@@ -8,7 +8,13 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
-from fddb360_datasets.scoring.boxes import likelier_format, sample_of, score_comes_first, to_xywh
+from fddb360_datasets.scoring.boxes import (
+    ids_are_one_high,
+    likelier_format,
+    sample_of,
+    score_comes_first,
+    to_xywh,
+)
 from fddb360_datasets.scoring.names import OUTSIDE, name_key
 from fddb360_datasets.scoring.readers.listing import Listing
 from fddb360_datasets.scoring.truth import Truth
@@ -44,7 +50,17 @@ class Detections(NamedTuple):
                 f"Images outside the split, left out: {self.ignored_images:,} "
                 f"(with {self.ignored_detections:,} detections)"
             )
+        if repeats := self._repeats():
+            notes.append(f"Detections that exactly repeat another, and are scored too: {repeats:,}")
         return notes
+
+    def _repeats(self) -> int:
+        """Counted on a 64-bit hash of each row, as sorting millions of whole rows is slow."""
+        hashes = self.image.astype(np.uint64)
+        for column in (*self.shapes.T, self.scores):
+            hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+            hashes ^= hashes >> np.uint64(32)
+        return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
 
 
 def place_detections(listing: Listing, truth: Truth, box_format: str | None) -> Detections:
@@ -78,6 +94,13 @@ def place_detections(listing: Listing, truth: Truth, box_format: str | None) -> 
             shapes[step] = to_xywh(boxes, box_format or listing.box_format, sizes)
     if fault := first_bad_shape(shapes):
         raise Fddb360Error(f"{listing.place_of_row(int(rows[fault[0]]))}: {fault[1]}")
+    if isinstance(listing.names[0], int) and len(rows):
+        top = sample_of(scores, truth)
+        if box_format != ELLIPSE and ids_are_one_high(shapes[top], image[top], truth):
+            raise Fddb360Error(
+                f"{listing.source}: the image ids seem to count from 1, but the dataset's count "
+                "from 0. Use its image_id column, or the images' names."
+            )
     unlisted, outside = np.count_nonzero(~listed), np.count_nonzero(image_of_name == OUTSIDE)
     return Detections(image, shapes, scores, int(unlisted), int(outside), ignored)
 

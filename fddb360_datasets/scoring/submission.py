@@ -26,7 +26,7 @@ class Description:
     method: str
     split: str | None = "all"
     link: str | None = None
-    training_folds: tuple[int, ...] | None = ()  # None: not stated. Empty: trained on none.
+    training_folds: tuple[int, ...] | None = None  # None: not stated. Empty: trained on none.
     dataset_digest: str | None = None  # of the split's folds, as every result prints it
     box_format: str | None = None
 
@@ -57,12 +57,16 @@ def describe(
     split: str = "all",
     *,
     link: str | None = None,
-    training_folds: Iterable[int] = (),
+    training_folds: Iterable[int] | None = None,
 ) -> Description:
-    """A description with the digest of the dataset's split filled in."""
+    """A description with the digest of the dataset's split filled in.
+
+    `training_folds=[]` states that the method saw none of FDDB; leaving it out states nothing.
+    """
     store = open_store(dataset)
     digest = store.manifest.digest(store.folds_of(split))
-    return Description(method, split, link, tuple(map(int, training_folds)), digest)
+    folds = None if training_folds is None else tuple(map(int, training_folds))
+    return Description(method, split, link, folds, digest)
 
 
 def description_path(submission: Path) -> Path:

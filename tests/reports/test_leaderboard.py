@@ -23,6 +23,7 @@ OUTPUTS = [word for kind in ("md", "csv", "json", "html") for word in ("--out", 
 @pytest.fixture
 def submit(demo_dataset, truth):
     def submit(file, noise=0.08, method=None, split="all", **more):
+        more.setdefault("training_folds", [])
         description = describe(method or file, demo_dataset, split, **more)
         write_submission(f"in/{file}.txt", detect(truth, noise=noise), description)
 
@@ -170,3 +171,17 @@ def test_nothing_to_rank(command, capsys):
     assert "no submissions" in refusal(capsys, *command)
     Path("in/a.txt").write_text("")
     assert "every submission" in refusal(capsys, *command)
+
+
+def test_unstated_training_folds_are_not_verified(submit, demo_dataset):
+    submit("silent", training_folds=None)
+    assert rank("in", demo_dataset).data["entries"][0]["unstated"] == ["training_folds"]
+
+
+def test_a_description_must_belong_to_one_whole_submission(submit, demo_dataset):
+    for file in ("good", "twin", "run/fold-01-out"):
+        submit(file)
+    Path("in/twin.csv").write_text("name,x,y,w,h,score")
+    refused = {each["file"]: each["reason"] for each in rank("in", demo_dataset).data["refused"]}
+    assert "run.json" in refused.pop("run")
+    assert ["rename one" in reason for reason in refused.values()] == [True, True]

@@ -322,3 +322,44 @@ def test_coco_is_read_across_chunks(indent, truth, detections, score, monkeypatc
     path.write_text(text := json.dumps(entries, indent=indent))
     line = text.count("\n", 0, text.rindex('"mask"')) or 1
     assert message_of(score, path).startswith(f"{path}:{line} (entry {len(entries)}): unknown")
+
+
+def test_tfds_s_boxes_are_named_and_then_score_the_same(truth, detections, score):
+    relative = {}
+    for (name, rows), side in zip(detections.items(), truth.sizes[:, 0], strict=True):
+        x, y, w, h, scores = rows.T
+        relative[name] = np.column_stack([np.array([y, x, y + h, x + w]).T / side, scores])
+    assert "--box-format yxyx_norm" in message_of(score, relative)
+    assert score(relative, box_format="yxyx_norm").ap == pytest.approx(score(detections).ap, 0.02)
+
+
+def test_ids_counted_from_one_are_refused(truth, detections, score):
+    shifted = dict(zip(range(1, len(detections)), detections.values(), strict=False))
+    assert "count from 1" in message_of(score, shifted)
+
+
+def test_a_csv_with_two_classes_is_refused(truth, detections, score):
+    path = write("csv", detections, truth)
+    text = path.read_text().replace("\n", ",face\n").replace("score,face", "score,Class")
+    path.write_text(text)
+    assert points(score(path)) == points(score(detections))
+    path.write_text(text.removesuffix("face\n") + "person")
+    assert "keep only the faces" in message_of(score, path)
+
+
+def test_angles_in_degrees_are_refused(truth, score):
+    path = write("text", {name: [[40, 30, 90, 60, 50, 0.5]] for name in truth.names}, truth)
+    assert "radians" in message_of(score, path, box_format="ellipse")
+
+
+def test_repeated_rows_are_counted(detections, score):
+    twice = {name: np.vstack([rows, rows[:1]]) for name, rows in detections.items()}
+    assert score(detections).detections.notes() == []
+    assert score(twice).detections.notes()[0].endswith("scored too: 120")
+
+
+def test_a_fold_in_two_files_is_read_whole(truth, detections, score):
+    name = truth.names[0]
+    path = write("folds", {n: rows for n, rows in detections.items() if n != name}, truth)
+    (path / "fold-01-out-rank1.txt").write_text(as_text({name: detections[name]}))
+    assert points(score(path)) == points(score(detections))

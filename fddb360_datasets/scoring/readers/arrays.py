@@ -38,9 +38,11 @@ def read_arrays(detections: Mapping[Any, Any], box_format: str | None) -> Listin
     return Listing("detections", names, name_of_row, rows, place_of_name, place_of_row)
 
 
-def _name(key: object) -> str | int:
+def _name(key: Any) -> str | int:
     if isinstance(key, bytes):  # as TFDS yields names
         return key.decode(errors="replace")
+    if hasattr(key, "detach"):  # an id that is still a tensor
+        key = key.tolist()
     return int(key) if isinstance(key, Integral) else str(key)
 
 

@@ -90,7 +90,7 @@ def _read_folder(folder: Path, box_format: str | None) -> Listing:
     )
     if not files:
         raise Fddb360Error(f"{folder}: found no fold-NN-out.txt and no YOLO .txt files")
-    if folds := [file for file in files if file.match("*fold-*-out.txt")]:
+    if folds := [file for file in files if file.match("*fold-*-out*.txt")]:
         return read_fddb_text(folder, folds, box_format)
     if _begins_with_a_name(files):
         return read_fddb_text(folder, files, box_format)

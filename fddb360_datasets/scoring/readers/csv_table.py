@@ -12,6 +12,7 @@ from fddb360_datasets.scoring.readers.listing import Listing, Records
 
 _COLUMNS = ("name", "x", "y", "w", "h", "score")
 _CORNER_COLUMNS = ("name", "x1", "y1", "x2", "y2", "score")
+_CLASS_COLUMNS = ("class", "class_id", "class_name", "cls", "label", "category", "category_id")
 
 
 def read_csv(file: Path, box_format: str | None) -> Listing:
@@ -23,6 +24,8 @@ def read_csv(file: Path, box_format: str | None) -> Listing:
     columns, width = _columns(titles, f"{file}:{line}", box_format), len(titles)
     name_of, numbers_of = itemgetter(columns[0]), itemgetter(*columns[1:])
     records = Records(str(file), lambda line, _: f"{file}:{line}")
+    classes = [column for column, title in enumerate(titles) if title in _CLASS_COLUMNS]
+    first_class: dict[int, str] = {}
     for line, row in rows:
         try:
             if len(row) != width and not _is_padded(row, width):
@@ -32,6 +35,13 @@ def read_csv(file: Path, box_format: str | None) -> Listing:
             name, numbers = name_of(row).strip(), list(map(float, numbers_of(row)))
         except ValueError:
             raise Fddb360Error(f"{file}:{line}: {_fault(row, titles, columns)}") from None
+        for column in classes:
+            value = row[column].strip() if column < len(row) else ""
+            if first_class.setdefault(column, value) != value:
+                raise Fddb360Error(
+                    f"{file}:{line}: the {titles[column]} differs from the first row's; "
+                    "keep only the faces, or drop that column"
+                )
         records.add(line, name, numbers)
     return records.listing()
 

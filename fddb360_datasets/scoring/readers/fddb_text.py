@@ -55,6 +55,11 @@ def _fault(part: RegionList, width: int, box_format: str | None) -> str | None:
     )
     if found == 5 and has_angles and box_format in (None, ELLIPSE):
         return "these seem to be ellipses (major minor angle x y) whose score is missing"
+    if found == width == 6 and np.median(np.abs(rows[:, 2])) > 2 * np.pi:
+        return (
+            "an ellipse's third number is its angle in radians, and these are too large. They "
+            "seem to be degrees, or the rows are boxes with an extra column"
+        )
     if found == width:
         return None
     if found == 6 and _ends_in_marks(part):
@@ -67,5 +72,5 @@ def _fault(part: RegionList, width: int, box_format: str | None) -> str | None:
     if found == 5:
         return "these seem to be rectangles (x y w h score); leave out -f 1 or --box-format ellipse"
     expected = "major minor angle x y score" if width == 6 else "x y w h score"
-    hint = {4: "; the score is missing", 6: "; if they are ellipses, pass -f 1"}.get(found, "")
+    hint = {4: "; the score is missing", 6: "; if one is a class, leave it out"}.get(found, "")
     return f"expected `{expected}`, but found {found} numbers{hint}"
