@@ -22,6 +22,7 @@ from fddb360_datasets.store.manifest import (
     holds_manifest,
     read_manifest,
 )
+from fddb360_datasets.store.parquet import describe_fold
 from fddb360_datasets.store.reading import Store, open_store
 from fddb360_datasets.store.splits import FOLDS
 
@@ -110,6 +111,8 @@ def _bring_up_to_date(
                 "--folds asks for. Add the list, or give another --out."
             )
         records = finished_folds(folder, needed, origin, earlier)
+        if earlier is None and held.isdisjoint(records):
+            _refuse_unknown_folds(folder, origin)
         if missing := [fold for fold in needed if fold not in records]:
             source = source or stack.enter_context(open_source(places))
             photos = [photo for photo in source.photos if photo.fold in missing]
@@ -143,6 +146,19 @@ def _refuse_other_kind(folder: Path, origin: Manifest, named: bool) -> None:
         raise Fddb360Error(
             f'{folder} was built with seed {earlier.seed}. Give --out "{folder}" with the --seed '
             "that it should have, or give another --out."
+        )
+
+
+def _refuse_unknown_folds(folder: Path, origin: Manifest) -> None:
+    """With no manifest to go by, whole files that this build would not make are a variant's."""
+    for path, fold in fold_files(folder / "data").items():
+        try:
+            describe_fold(path, fold, origin)
+        except Fddb360Error:
+            continue
+        raise Fddb360Error(
+            f"{folder} has no sound manifest, and its folds come from another source or seed. "
+            "Give the --source, --seed and --custom that it was built with, or another --out."
         )
 
 

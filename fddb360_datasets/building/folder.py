@@ -80,6 +80,8 @@ def commit(folder: Path, manifest: Manifest) -> None:
     staging.mkdir(exist_ok=True)
     (folder / "data").mkdir(exist_ok=True)
     texts = {**card_files(manifest), MANIFEST: manifest.to_json()}
+    if card_is_sound(folder, manifest):  # its owner may have reworded it
+        del texts[CARD]
     for name, text in texts.items():
         (staging / name).write_text(text, encoding="utf-8", newline="\n")
 

@@ -1,8 +1,10 @@
 """From photos to rows of the dataset, on several cores."""
 
+import warnings
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import cv2
@@ -12,6 +14,8 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.photo import Photo
 from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store import schema
+from fddb360_datasets.synthesis.ellipses import ellipse_boxes
+from fddb360_datasets.synthesis.patches import PATCHES
 from fddb360_datasets.synthesis.recipe import View, encode_jpeg, make_views, photo_seed
 
 Row = dict[str, Any]
@@ -31,6 +35,8 @@ def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator
         if workers == 1:
             yield from map(work, photos)
         else:
+            photos = iter(photos)
+            yield from pool.map(work, islice(photos, 1))  # one thread alone compiles the kernels
             yield from map_ahead(pool, work, photos, ahead=8 + 2 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
@@ -39,11 +45,24 @@ def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator
 
 def photo_rows(photo: Photo, seed: int) -> list[Row]:
     pixels = photo.pixels()
+    _check_faces(photo, *pixels.shape[:2])
     try:
         views = make_views(pixels, photo.ellipses, photo_seed(seed, photo.name))
     except Fddb360Error as error:
         raise Fddb360Error(f"{photo.where}: {error}") from error
     return [_row(photo, patch, view) for patch, view in enumerate(views, 1)]
+
+
+def _check_faces(photo: Photo, height: int, width: int) -> None:
+    """Let no face of a custom source vanish without a word."""
+    sizes = ellipse_boxes(photo.ellipses, width, height)[:, 2:]
+    if not sizes.all():
+        raise Fddb360Error(
+            f"{photo.where} is {width} × {height} pixels, and its ellipse "
+            f"{sizes.all(axis=1).argmin() + 1} lies outside it. Correct the fold list."
+        )
+    if 1.4 * width > PATCHES * height:
+        warnings.warn(f"{photo.where} is too wide for six patches to cover it", stacklevel=1)
 
 
 def _row(photo: Photo, patch: int, view: View) -> Row:

@@ -20,7 +20,7 @@ from fddb360_datasets.store.parquet import describe_fold, write_fold
 def finished_folds(
     folder: Path, folds: Container[int], origin: Manifest, earlier: Manifest | None
 ) -> dict[int, FoldRecord]:
-    """The folds that have a whole file of this origin, staged or committed."""
+    """The folds that have a whole file of this origin. Staged files of no use are removed."""
     records = {}
     for path, fold in fold_files_in(folder).items():
         record = earlier.folds.get(fold) if earlier else None

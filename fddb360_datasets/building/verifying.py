@@ -21,7 +21,8 @@ def verify(path: StrPath | None = None) -> Store:
         except Fddb360Error as error:
             faults.append(str(error))
     if not card_is_sound(store.folder, manifest):
-        faults.append(f"{CARD} does not declare the dataset's files. `fddb360 build` rewrites it.")
+        command = manifest.build_command(store.folder)
+        faults.append(f"{CARD} does not declare the dataset's files. Rewrite it with `{command}`.")
     if faults:
         raise Fddb360Error(f"{store.folder} fails verification:\n{some_of(faults, most=11)}")
     return store

@@ -1,6 +1,7 @@
 """The `fddb360` command."""
 
 import argparse
+import signal
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -37,4 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog=f"fddb360 {chosen.command}", description=COMMANDS[chosen.command]
     )
     command.add_arguments(parser)
+    if argv is None:  # a scheduler's request to stop cleans up, as Ctrl-C does
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     return run_for_user(command.run, parser.parse_args(rest))

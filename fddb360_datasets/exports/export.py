@@ -82,8 +82,10 @@ def _copy_images(store: Store, fold: int, folder: str) -> int:
 
 
 def _refuse_occupied(target: Path) -> None:
-    if target == Path.cwd().resolve() or target.is_file():
-        raise Fddb360Error(f"{target} is the current folder, or a file. Give --out a new folder.")
+    if target == Path.cwd().resolve() or target.is_file() or os.path.ismount(target):
+        raise Fddb360Error(
+            f"{target} is the current folder, a mount point or a file. Give --out a new folder."
+        )
     if target.is_dir() and any(target.iterdir()):
         receipt = target / RECEIPT
         if not receipt.is_file() or _listing(target).encode() not in receipt.read_bytes():
@@ -102,5 +104,5 @@ def _listing(root: Path) -> str:
                 folders.append(entry.path)
             elif entry.name != RECEIPT:
                 stat = entry.stat(follow_symlinks=False)
-                lines.append((entry.name, stat.st_size, stat.st_mtime_ns))
+                lines.append((entry.path.removeprefix(folders[0]), stat.st_size, stat.st_mtime_ns))
     return hashlib.sha256(ascii(sorted(lines)).encode()).hexdigest()

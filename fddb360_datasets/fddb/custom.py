@@ -27,13 +27,11 @@ class CustomFiles:
         return naming.fold_of_list(path) is not None or naming.is_photo(path)
 
     def take(self, files: Iterable[File]) -> bool:
-        """Keep the files. Tell whether there were some."""
-        some = False
+        """Keep the files. With no pins to go by, no place can be called blameless."""
         for file in files:
-            some = True
             fold = naming.fold_of_list(file.name)
             (self._photos if fold is None else self._lists.setdefault(fold, [])).append(file)
-        return some
+        return False
 
     def finish(self) -> tuple[list[Photo], str]:
         """The photos in list order, and the source's digest."""

@@ -1,6 +1,7 @@
 """Fetching an archive once and keeping it."""
 
 import hashlib
+import sys
 import time
 from pathlib import Path
 
@@ -36,7 +37,9 @@ def download(url: str) -> Path:
     target = kept_path(url)
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
-        if not target.exists():
+        if target.exists():
+            print(f"Using the download kept at {target}; delete it to fetch anew.", file=sys.stderr)
+        else:
             discard_drafts(target)
             with replacing(target) as draft:
                 _fetch_with_retries(url, draft)

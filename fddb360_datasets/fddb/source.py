@@ -39,16 +39,14 @@ def open_source(
     files = CustomFiles() if custom else OfficialFiles()
     with tempfile.TemporaryDirectory(prefix="fddb360-") as scratch:
         if places:
-            for place in places:
-                _gather(files, place, Path(scratch))
+            doubtful = [place for place in places if not _gather(files, place, Path(scratch))]
         else:
-            _gather_official(files, Path(scratch))
+            doubtful = _gather_official(files, Path(scratch))
         try:
             photos, digest = files.finish()
         except Fddb360Error:
-            if custom:  # with no pins to go by, any of the downloads may be the one at fault
-                for url in filter(_is_url, places):
-                    downloads.kept_path(url).unlink(missing_ok=True)
+            for url in filter(_is_url, doubtful):
+                downloads.kept_path(url).unlink(missing_ok=True)
             raise
         yield Source([p for p in photos if folds is None or p.fold in folds], digest)
 
@@ -78,32 +76,33 @@ def _is_url(place: str) -> bool:
     return place.lower().startswith(("http://", "https://"))
 
 
-def _gather(files: OfficialFiles | CustomFiles, place: str, scratch: Path) -> None:
+def _gather(files: OfficialFiles | CustomFiles, place: str, scratch: Path) -> bool:
+    """Take a place's files. Tell whether it is blameless, should the source be refused."""
     if files.complete:
-        return
+        return True
     if not _is_url(place):
-        files.take(files_in(Path(place).expanduser(), place, files.wants, scratch))
-        return
-    good = True  # an interruption is not the download's fault
+        return files.take(files_in(Path(place).expanduser(), place, files.wants, scratch))
     try:
-        good = files.take(files_in(downloads.download(place), place, files.wants, scratch))
+        return files.take(files_in(downloads.download(place), place, files.wants, scratch))
     except Fddb360Error as error:
-        good = False
+        if getattr(error.__cause__, "errno", None):  # such as a full disk: not its fault
+            raise
+        downloads.kept_path(place).unlink(missing_ok=True)
         raise Fddb360Error(f"{error}\n{downloads.COPIES}") from error
-    finally:
-        if not good:
-            downloads.kept_path(place).unlink(missing_ok=True)
 
 
-def _gather_official(files: OfficialFiles | CustomFiles, scratch: Path) -> None:
+def _gather_official(files: OfficialFiles | CustomFiles, scratch: Path) -> list[str]:
+    """Take the files of the official addresses, and return those that are not blameless."""
     lists, photos, mirror = downloads.OFFICIAL_ADDRESSES
+    photos = mirror if downloads.kept_path(mirror).exists() else photos
     try:
-        _gather(files, lists, scratch)
+        blameless = {lists: _gather(files, lists, scratch)}
         try:
-            _gather(files, mirror if downloads.kept_path(mirror).exists() else photos, scratch)
+            blameless[photos] = _gather(files, photos, scratch)
         except Fddb360Error:
-            _gather(files, mirror, scratch)
+            blameless[mirror] = _gather(files, mirror, scratch)
     except Fddb360Error as error:
         raise Fddb360Error(
             f"no source was given, and FDDB's official addresses failed: {error}"
         ) from error
+    return [url for url in blameless if not blameless[url]]

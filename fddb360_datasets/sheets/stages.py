@@ -9,7 +9,8 @@ from fddb360_datasets.sheets.drawing import FACE, GUIDE, boxed, sheet
 from fddb360_datasets.sheets.views import LEGEND, select, view_tiles
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.synthesis.ellipses import ellipse_boxes, ellipse_outlines
-from fddb360_datasets.synthesis.recipe import patch_lefts, photo_seed
+from fddb360_datasets.synthesis.patches import patch_lefts
+from fddb360_datasets.synthesis.recipe import photo_seed
 from fddb360_datasets.synthesis.skin import skin_mask
 from fddb360_datasets.synthesis.widening import widen
 

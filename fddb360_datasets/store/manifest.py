@@ -87,6 +87,11 @@ class Manifest:
         origin = [self.dataset_version, self.seed, self.source_digest, fold]
         return f"data/fold_{fold}-{_short_hash([*origin, image_digest, annotation_digest])}.parquet"
 
+    def build_command(self, folder: Path) -> str:
+        """The command that repairs this dataset, or adds to it."""
+        seed = f" --seed {self.seed}" if self.seed else ""
+        return f'fddb360 build --source PATH --out "{folder}"{seed}{" --custom" * self.custom}'
+
     def to_json(self) -> str:
         fields = {"format": FORMAT, "label": self.label, **asdict(self)}
         fields = json.loads(json.dumps(fields))
@@ -112,8 +117,8 @@ def fold_files(folder: Path) -> dict[Path, int]:
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     damaged = Fddb360Error(
-        f'{path} is damaged or was edited. Repair it with `fddb360 build --out "{folder}"`, '
-        "adding any --seed or --custom that it was built with."
+        f"{path} is damaged or was edited. Repair it by running the `fddb360 build` that made it "
+        f'again, with --out "{folder}".'
     )
     try:
         fields = json.loads(path.read_bytes())

@@ -1,7 +1,7 @@
 """One fold as one Parquet file: writing it, and working out what a file holds."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import sha256_of
 from fddb360_datasets.store.digests import ContentDigest
-from fddb360_datasets.store.manifest import FoldRecord, Manifest
+from fddb360_datasets.store.manifest import FoldRecord, Manifest, read_manifest
 from fddb360_datasets.store.schema import ANNOTATION_COLUMNS, ARROW_SCHEMA, RADIUS_BANDS
 from fddb360_datasets.store.splits import PATCHES
 
@@ -44,8 +44,10 @@ def open_fold(path: Path) -> Iterator[pq.ParquetFile]:
             if not file.schema_arrow.equals(ARROW_SCHEMA):
                 raise damage(path, "has other columns than a fold has")
             yield file
+    except (MemoryError, PermissionError):
+        raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise damage(path, "is cut short or damaged") from error
+        raise damage(path, f"cannot be read ({str(error).strip():.150})") from error
 
 
 def batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
@@ -84,7 +86,8 @@ def describe_fold(path: Path, fold: int, origin: Manifest) -> FoldRecord:
 
 
 def damage(path: Path, fault: str) -> Fddb360Error:
-    return Fddb360Error(
-        f'{path} {fault}. Repair it with `fddb360 build --out "{path.parent.parent}"`, '
-        "adding any --seed or --custom that it was built with."
-    )
+    """The error for a fold's file, with the command that repairs it."""
+    folder, remedy = path.parent.parent, ""
+    with suppress(Fddb360Error, OSError):
+        remedy = f" Repair it with `{read_manifest(folder).build_command(folder)}`."
+    return Fddb360Error(f"{path} {fault}.{remedy}")

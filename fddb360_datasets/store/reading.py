@@ -46,12 +46,10 @@ class Store:
         folds = list(folds)
         if missing := [str(fold) for fold in folds if fold not in self.manifest.folds]:
             built = ", ".join(f"fold_{fold}" for fold in self.manifest.folds)
-            options = f" --seed {self.manifest.seed}" * (self.manifest.seed != 0)
-            options += " --custom" * self.manifest.custom
             raise Fddb360Error(
                 f"{self.folder} lacks fold {', '.join(missing)}; it has {built}. Choose one of "
-                f'those with --split, or run `fddb360 build --out "{self.folder}"{options} '
-                f"--source PATH --folds {','.join(missing)}`."
+                f"those with --split, or run `{self.manifest.build_command(self.folder)} "
+                f"--folds {','.join(missing)}`."
             )
         return [self.folder / self.manifest.folds[fold].file for fold in folds]
 

@@ -1,9 +1,9 @@
 """The split table: which folds make each split."""
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.synthesis.patches import PATCHES as PATCHES
 
 FOLDS = tuple(range(1, 11))
-PATCHES = 6  # images made from each photo
 
 
 def _cross_validation(k: int) -> dict[str, tuple[int, ...]]:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.synthesis import annotations
 from fddb360_datasets.synthesis.ellipses import ellipse_outlines
+from fddb360_datasets.synthesis.patches import patch_lefts
 from fddb360_datasets.synthesis.warping import warp
 from fddb360_datasets.synthesis.widening import widen
 
-PATCHES = 6
 JPEG_QUALITY = 90
 
 
@@ -33,16 +32,6 @@ class View:
 def photo_seed(seed: int, name: str) -> int:
     """A photo's own seed, which does not depend on what else is built."""
     return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()[:4], "big")
-
-
-def patch_lefts(widened_width: int, height: int) -> list[int]:
-    """The left edges of the six square patches, evenly spaced."""
-    if widened_width < height:
-        raise Fddb360Error(
-            f"The photo is too narrow: widened to {widened_width} × {height} pixels, it holds no "
-            "square patch. Crop it to a height of at most 2.4 times its width."
-        )
-    return [round(k * (widened_width - height) / (PATCHES - 1)) for k in range(PATCHES)]
 
 
 def make_views(photo: np.ndarray, ellipses: np.ndarray, seed: int) -> list[View]:

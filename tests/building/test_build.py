@@ -236,3 +236,29 @@ def test_a_build_that_misses_the_pins_says_so_and_is_marked(real_fddb, monkeypat
     assert "warning: fold 9 came out with other digests" in capsys.readouterr().err
     assert "not FDDB-360" in Path("out/README.md").read_text("utf-8")
     assert "misses the digests pinned" in refusal(capsys, "verify", "--dataset", "out")
+
+
+def test_a_repair_keeps_a_reworded_card_and_names_its_options(built, demo_source, capsys):
+    edit(built / "README.md", lambda text: text + b"My own words.")
+    DAMAGE["truncated"](built)
+    assert f'--out "{built}" --custom`' in refusal(capsys, "verify", "--dataset", built)
+    build(demo_source, built, custom=True)
+    assert (verify(built).folder / "README.md").read_bytes().endswith(b"My own words.")
+
+
+def test_a_variant_with_no_manifest_is_not_taken_for_another_build(built, demo_source):
+    DAMAGE["emptied manifest"](built)
+    before = contents(built)
+    for options in ({}, {"custom": True, "seed": 1}):
+        with pytest.raises(Fddb360Error, match="another source or seed"):
+            build(demo_source, built, **options)
+    assert contents(built) == before
+
+
+def test_an_ellipse_outside_its_photo_is_refused(demo_source):
+    source = Path(shutil.copytree(demo_source, "source"))
+    (source / "FDDB-folds/FDDB-fold-01-ellipseList.txt").write_text(
+        "demo/portrait_1\n1\n30 20 1.5 900 900 1\n"
+    )
+    with pytest.raises(Fddb360Error, match="ellipse 1 lies outside"):
+        build(source, "out", custom=True)

@@ -95,7 +95,8 @@ def test_only_an_untouched_export_is_replaced(demo_dataset, capsys):
     export("yolo", "out", demo_dataset)
     assert json.loads(Path("out/export.json").read_text())["format"] == "yolo"
     assert not Path("out/all/annotations.json").exists()
-    Path("out/all/weights.pt").write_text("mine")
+    moved = next(Path("out/all/images").iterdir())
+    moved.rename(Path("out/all", moved.name))
     before = contents(Path())
     args = ["export", "--format", "voc", "--dataset", demo_dataset, "--out"]
     assert "changed since" in refusal(capsys, *args, "out")

@@ -120,3 +120,14 @@ def test_dead_official_addresses_say_where_copies_are(capsys):
     assert "FDDB-folds.tgz" in message
     assert "cormacwc/fddb-dataset" in message
     assert not Path("fddb360").exists()
+
+
+def test_a_full_disk_does_not_cost_a_kept_download(server, archive, demo_source, monkeypatch):
+    def no_space(*args):
+        raise OSError(28, "No space left on device")
+
+    server.answers = [answer(archive)]
+    with monkeypatch.context() as patch, pytest.raises(Fddb360Error, match="No space left"):
+        patch.setattr("shutil.copyfileobj", no_space)
+        read(server.url)
+    assert read(server.url) == read(demo_source)
