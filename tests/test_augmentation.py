@@ -107,6 +107,24 @@ def test_a_face_cropped_to_half_or_less_becomes_a_cut_face():
     assert cut == {"bbox": [[35, 0, 5, 40]], "visible": [0.2]}
 
 
+def test_a_crop_adds_to_what_the_patch_had_cut():
+    faces = {"id": [1, 2], "bbox": [[0, 0, 50, 20], [0, 20, 50, 20]], "visible": [1, 0.6]}
+    batch = {"image": [np.zeros((40, 50, 3), np.uint8)], "objects": [faces]}
+    (moved,) = Augment(scale=(1, 1), size=40)(batch)["objects"]
+    assert (moved["id"], moved["visible"]) == ([1], [0.8])
+
+
+def test_the_processes_of_map_draw_differently_and_a_run_repeats(demo_dataset):
+    def zooms():
+        rows = rows_of(demo_dataset)
+        moved = rows.map(Augment(1), batched=True, num_proc=2, load_from_cache_file=False)
+        return np.divide(moved[:]["width"], rows[:]["width"]).reshape(2, -1)
+
+    first, second = zooms()
+    assert abs(first - second).max() > 0.1
+    assert np.array_equal(zooms(), [first, second])
+
+
 def test_with_transform_moves_every_column(demo_dataset):
     rows = rows_of(demo_dataset)
     before = rows[:]
@@ -154,10 +172,13 @@ def test_loader_workers_and_epochs_differ_and_a_run_repeats(persistent):
         (lambda: Augment({"image": []}), "seed"),
         (lambda: Augment()({"image": painted(), "objects": {"bbox": []}}), "batched=True"),
         (lambda: Augment()({"objects": [{"bbox": []}]}), "whole rows"),
-        (lambda: rotate(painted().transpose(2, 0, 1), BOXES, 5), "height × width"),
+        (lambda: rotate(painted().transpose(2, 0, 1), BOXES, 5), "channels last"),
         (lambda: rotate(painted(), [[1, 2, 3, 4, 0.9]], 5), "N × 4"),
-        (lambda: rotate(painted(), [[1, 2, -3, 4]], 5), "negative"),
+        (lambda: rotate(painted(), [[1, 2, -3, 4]], 5), "0 or less"),
         (lambda: rotate(painted(), BOXES, 5, [[0, 0, 1, 1]]), "each of 2 boxes"),
+        (lambda: Augment()({"image": [painted()], "objects.bbox": [BOXES]}), "whole rows"),
+        (lambda: Augment().apply(painted(), BOXES / 100), "bbox_xywh"),
+        (lambda: Augment()({"image": [painted()], "objects": [{"bbox": BOXES / 100}]}), "pixels"),
         (lambda: rotate(painted(), BOXES, float("nan")), "finite"),
     ],
 )
@@ -170,7 +191,7 @@ def test_any_angle_boxes_are_continuous_and_tight_on_the_real_dataset(real_datas
     stored, carried, nudged, areas, corner_areas = [], [], [], [], []
     angles = np.random.default_rng(0)
     for row in rows_of(real_dataset).remove_columns("image"):
-        blank = np.zeros((row["height"], row["width"]), np.uint8)
+        blank = np.zeros((row["height"], row["width"], 3), np.uint8)
         boxes, outlines = np.reshape(row["objects"]["bbox"], (-1, 4)), row["objects"]["outline"]
         degrees = angles.uniform(0, 360)
         stored.extend(boxes)

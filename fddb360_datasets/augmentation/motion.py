@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.synthesis.checks import checked_boxes
 
 _SIDES = np.array([[-1, 0], [0, -1], [1, 0], [0, 1]])  # outwards: left, top, right, bottom
 _AROUND = np.linspace(0, 2 * np.pi, 32, endpoint=False)
@@ -94,29 +95,18 @@ def _reach(points: np.ndarray) -> np.ndarray:
     return (points @ _SIDES.T).max(axis=1)
 
 
-def as_pixels(image: ArrayLike) -> np.ndarray:
-    """A PIL image or an array as a checked array."""
-    pixels = np.asarray(image)
-    shaped = pixels.size and (pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= 4))
-    if not shaped or pixels.dtype not in (np.uint8, np.float32, np.float64):
-        raise Fddb360Error(
-            "expected a decoded image, height × width × channels, of uint8 or floats; "
-            f"got shape {pixels.shape} of {pixels.dtype}"
-        )
-    return pixels
+def ellipses_in(boxes: np.ndarray) -> np.ndarray:
+    """The outline of the ellipse that fills each box."""
+    return boxes[:, None, :2] + boxes[:, None, 2:] * (1 + _CIRCLE) / 2
 
 
-def as_faces(boxes: ArrayLike, outlines: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
-    """Checked boxes, N × 4, and outlines, N × points × 2: by default, each box's ellipse."""
-    boxes = np.asarray(boxes, dtype=float)
-    if boxes.size == 0:
-        return np.empty((0, 4)), np.empty((0, len(_CIRCLE), 2))
-    if boxes.shape[1:] != (4,):
-        raise Fddb360Error(f"boxes must be N × 4 (x, y, w, h), not of shape {boxes.shape}")
-    if not np.isfinite(boxes).all() or (boxes[:, 2:] < 0).any():
-        raise Fddb360Error("boxes must be finite, with no negative width or height")
-    if outlines is None:
-        return boxes, boxes[:, None, :2] + boxes[:, None, 2:] * (1 + _CIRCLE) / 2
+def checked_faces(boxes: ArrayLike, outlines: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes, N × 4, and outlines, N × points × 2: by default, each box's ellipse."""
+    boxes = checked_boxes(boxes)
+    if len(boxes) and boxes.max() <= 1:
+        raise Fddb360Error("boxes must be in pixels, not from 0 to 1. In TFDS, use bbox_xywh.")
+    if outlines is None or not len(boxes):
+        return boxes, ellipses_in(boxes)
     outlines = np.asarray(outlines, dtype=float)
     shaped = outlines.ndim > 1 and len(outlines) == len(boxes) and outlines[0].size % 2 == 0
     if not (shaped and outlines.size and np.isfinite(outlines).all()):

@@ -155,6 +155,9 @@ def test_the_command_writes_a_comparison_and_keeps_its_work(command, demo_datase
     assert "seed is 0, not 1" in refusal(capsys, *command, "--seed", 1)
     assert contents(Path("out/cv_1")) == files
 
+    detect = ["detect", "--detector", "out/cv_1/cnn-first.safetensors", "--dataset", demo_dataset]
+    assert "trained on" in refusal(capsys, *detect, "--split", "cv_2", "--out", "seen.txt")
+
 
 @pytest.mark.parametrize(
     ("split", "validate", "trained_on", "scored_on"),

@@ -84,7 +84,9 @@ class Experiment:
             batches = Batches(arm, plain, fisheye, self.settings)
             checkpoint = path.with_suffix(".checkpoint")
             train(network, batches, self.settings, checkpoint, self.workers)
-            Model(network, f"CNN, {arm.title}", folds).save(path)
+            manifest = open_store(self.dataset).manifest
+            custom_source = manifest.source_digest if manifest.custom else None
+            Model(network, f"CNN, {arm.title}", folds, custom_source).save(path)
             checkpoint.unlink(missing_ok=True)
         return open_model(path)
 

@@ -30,6 +30,7 @@ class Model:
     network: FaceNetwork
     name: str
     training_folds: tuple[int, ...]
+    custom_source: str | None = None  # the digest of those folds' source, unless it is FDDB
 
     @torch.inference_mode()
     def __call__(self, image: np.ndarray) -> np.ndarray:
@@ -59,6 +60,7 @@ class Model:
             "format_version": FORMAT_VERSION,
             "name": self.name,
             "training_folds": self.training_folds,
+            "custom_source": self.custom_source,
         }
         weights = {name: values.contiguous() for name, values in self.network.state_dict().items()}
         with replacing(path) as draft:
@@ -92,7 +94,7 @@ def open_model(path: StrPath) -> Model:
             f"{path} has model format {about['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade fddb360-datasets"
         )
-    return Model(_placed(network).eval(), name, folds)
+    return Model(_placed(network).eval(), name, folds, about.get("custom_source"))
 
 
 def new_network(backbone: str | None, seed: int) -> FaceNetwork:

@@ -27,7 +27,10 @@ class FisheyeRows:
         self.face_counts = np.array([len(boxes) for boxes in self.rows.flatten()["objects.bbox"]])
 
     def __getitem__(self, indices: list[int]) -> dict[str, list[Any]]:
-        return self.rows[indices]
+        batch = self.rows[indices]
+        # Without `visible`, a crop cuts a face by the same rule as in the plain photos.
+        objects = [{"bbox": row["bbox"], "outline": row["outline"]} for row in batch["objects"]]
+        return {**batch, "objects": objects}
 
 
 class PlainRows:

@@ -69,8 +69,8 @@ def turned_trial(dataset: str | None, folds: Sequence[int]) -> Trial:
     def truth() -> Truth:
         boxes, sizes = {}, {}
         for row in rows.remove_columns("image"):
-            blank = np.zeros((row["height"], row["width"]), np.uint8)
-            boxes[row["name"]], sizes[row["name"]] = turned(row, blank).boxes, blank.shape[::-1]
+            blank = np.zeros((row["height"], row["width"], 3), np.uint8)
+            boxes[row["name"]], sizes[row["name"]] = turned(row, blank).boxes, blank.shape[1::-1]
         return plain_truth(boxes, sizes, label="turned FDDB-360")
 
     return Trial(
