@@ -1,8 +1,8 @@
 """Run a detector over a split of a built dataset."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import loky
@@ -12,6 +12,7 @@ from tqdm import tqdm
 from fddb360_datasets import limits
 from fddb360_datasets.baselines.workers import detect_in, introduce, worker_pool
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.splits import FOLDS, PATCHES, SPLITS
 
@@ -40,24 +41,16 @@ def detect(
     if split is not None:
         store.folds_of(split)
     workers = workers or loky.cpu_count()
+    custom_source = store.manifest.source_digest if store.manifest.custom else None
     try:
         with worker_pool(workers) as pool:
-            method, learnt = pool.submit(introduce, detector, model).result()
-            # The built-in detectors learnt from FDDB, and a custom dataset's folds are not FDDB's.
-            seen = {*(training_folds or ()), *(() if store.manifest.custom else learnt or ())}
+            method, learnt = pool.submit(introduce, detector, model, custom_source).result()
+            seen = {*(training_folds or ()), *(learnt or ())}
             split = _unseen_split(split, seen, method)
             folds = store.folds_of(split)
-            detections: dict[str, np.ndarray] = {}
-            total, count = sum(store.manifest.folds[fold].images for fold in folds), 0
-            with tqdm(total=total, desc=method, unit="image", leave=False) as progress:
-                for found in _by_photo(pool, workers, detector, model, store.rows(folds)):
-                    detections.update(found)
-                    progress.update(len(found))
-                    if (count := count + sum(map(len, found.values()))) > limits.DETECTIONS:
-                        raise Fddb360Error(
-                            f"{method} passed the limit of {limits.DETECTIONS:,} detections after "
-                            f"{len(detections):,} images. Keep only each image's best few hundred."
-                        )
+            work, photos = partial(detect_in, detector, model), _by_photo(store.rows(folds))
+            images = sum(store.manifest.folds[fold].images for fold in folds)
+            detections = _gathered(map_ahead(pool, work, photos, 4 * workers), images, method)
     except loky.BrokenProcessPool as error:
         raise Fddb360Error(
             f"a process running {detector} crashed or was killed, and nothing was written. "
@@ -80,14 +73,23 @@ def _unseen_split(split: str | None, seen: set[int], method: str) -> str:
     )
 
 
-def _by_photo(
-    pool: loky.ProcessPoolExecutor, workers: int, spec: str, model: str | None, rows: Iterator[dict]
-) -> Iterator[dict[str, np.ndarray]]:
-    """Detections in order, a photo's views at a time. Only a few photos a worker are in memory."""
-    pending: deque[loky.Future] = deque()
+def _gathered(
+    parts: Iterable[dict[str, np.ndarray]], images: int, method: str
+) -> dict[str, np.ndarray]:
+    detections, count = {}, 0
+    with tqdm(total=images, desc=method, unit="image", leave=False, disable=None) as progress:
+        for part in parts:
+            detections.update(part)
+            progress.update(len(part))
+            count += sum(map(len, part.values()))
+            if count > limits.DETECTIONS:
+                raise Fddb360Error(
+                    f"{method} passed the limit of {limits.DETECTIONS:,} detections after "
+                    f"{len(detections):,} images. Keep only each image's best few hundred."
+                )
+    return detections
+
+
+def _by_photo(rows: Iterator[dict]) -> Iterator[list[tuple[str, bytes]]]:
     while jpegs := [(row["name"], row["image"]) for row in islice(rows, PATCHES)]:
-        pending.append(pool.submit(detect_in, spec, model, jpegs))
-        if len(pending) > 4 * workers:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+        yield jpegs

@@ -20,7 +20,8 @@ CASCADES = ("cascade", "cascade-pose", "cascade-lens", "cascade-unwarp")
 class Detector:
     function: Callable[[np.ndarray], Any]  # takes an H × W × 3 RGB uint8 image
     name: str
-    training_folds: tuple[int, ...] | None = None  # of FDDB; None if unknown
+    training_folds: tuple[int, ...] | None = None  # None if unknown
+    custom_source: str | None = None  # the digest of the source of those folds, unless it is FDDB
 
 
 def load_detector(spec: str, model: str | None = None) -> Detector:
@@ -37,7 +38,12 @@ def load_detector(spec: str, model: str | None = None) -> Detector:
         from fddb360_datasets.baselines.cnn import detector as cnn
 
         network = cnn.load_detector(spec)
-        return Detector(network, network.name, tuple(network.training_folds))
+        return Detector(
+            network,
+            network.name,
+            tuple(network.training_folds),
+            getattr(network, "custom_source", None),
+        )
     if ":" in spec:
         return Detector(_users_function(spec), spec)
     raise Fddb360Error(

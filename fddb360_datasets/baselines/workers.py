@@ -6,12 +6,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from io import BytesIO
 from multiprocessing.connection import Connection
 
-import cv2
 import loky
 import numpy as np
 from loky.backend import get_context
+from PIL import Image
 
 from fddb360_datasets.baselines.detectors import load_detector, run_detector
 
@@ -54,9 +55,13 @@ def _follow_parent(lifeline: Connection) -> None:
     threading.Thread(target=leave_when_it_closes, daemon=True).start()
 
 
-def introduce(spec: str, model: str | None) -> tuple[str, tuple[int, ...] | None]:
-    """The detector's name and training folds."""
+def introduce(
+    spec: str, model: str | None, custom_source: str | None
+) -> tuple[str, tuple[int, ...] | None]:
+    """The detector's name, and the folds of this source (None for FDDB) that it was trained on."""
     detector = _loaded(spec, model)
+    if detector.training_folds and detector.custom_source != custom_source:
+        return detector.name, ()
     return detector.name, detector.training_folds
 
 
@@ -67,5 +72,4 @@ def detect_in(
 
 
 def decoded(jpeg: bytes) -> np.ndarray:
-    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return np.array(Image.open(BytesIO(jpeg)).convert("RGB"))

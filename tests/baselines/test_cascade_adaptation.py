@@ -40,7 +40,7 @@ def test_no_turn_changes_nothing(cascade):
 
 @pytest.mark.parametrize("side", [-1, 1])
 def test_only_subwindows_on_the_far_side_are_mirrored(cascade, side):
-    adapted, _ = turned(cascade, side * 67.5, out_of_sight=90)
+    adapted, _ = turned(cascade, side * 67.5)
     before, after = (c.subwindows[:, 0::2].mean(axis=1) - 12 for c in (cascade, adapted))
     changed = before != after
     assert np.array_equal(after[changed], -before[changed])

@@ -144,7 +144,8 @@ def _best_learner(
 
     _, whitening, slopes = fit(best, mean_steps=5)
     slopes = slopes.astype(np.float32)
-    parts = (GRID * best[0], best[1], whitening.astype(np.float32), slopes, np.float32(-np.inf))
+    cells, subset = best
+    parts = (GRID * cells, subset, whitening.astype(np.float32), slopes, np.array(-np.inf))
     return Cascade(*(part[None] for part in parts)), slopes @ rows[:-1]
 
 

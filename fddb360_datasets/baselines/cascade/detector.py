@@ -9,6 +9,7 @@ import numpy as np
 from fddb360_datasets.baselines.cascade import lens
 from fddb360_datasets.baselines.cascade.boxes import merged, reshaped
 from fddb360_datasets.baselines.cascade.pose import turned
+from fddb360_datasets.baselines.cascade.resampling import unwarped
 from fddb360_datasets.baselines.cascade.search import flat_windows, lens_windows
 from fddb360_datasets.baselines.cascade.storing import Model
 from fddb360_datasets.errors import Fddb360Error
@@ -22,16 +23,16 @@ GreyDetector = Callable[[np.ndarray], np.ndarray]
 
 
 def cascade_detector(name: str, model: Model) -> Callable[[np.ndarray], np.ndarray]:
-    find: GreyDetector = {
+    finders: dict[str, GreyDetector] = {
         "cascade": in_poses(model, [0.0]),
         "cascade-pose": in_poses(model, YAWS),
         "cascade-lens": partial(_through_lens, model),
         "cascade-unwarp": partial(_unwarping, model),
-    }[name]
+    }
 
     def detect(image: np.ndarray) -> np.ndarray:
         grey = cv2.cvtColor(checked_image(image, "image"), cv2.COLOR_RGB2GRAY)
-        return find(grey).round(1)
+        return finders[name](grey).round(1)
 
     return detect
 
@@ -55,7 +56,7 @@ def _through_lens(model: Model, grey: np.ndarray) -> np.ndarray:
 
 def _unwarping(model: Model, grey: np.ndarray) -> np.ndarray:
     side = _view_side(grey)
-    patch = lens.unwarped(grey)
+    patch = unwarped(grey)
     (windows,) = flat_windows([turned(model.cascade, 0)], patch, ZOOM * side / len(patch))
     windows[:, :4] /= len(patch)
     return lens.view_boxes(merged(reshaped(windows, model.box)), side)

@@ -4,18 +4,18 @@ A window is a square of the patch that the fisheye view was made from. At each s
 square whose image has the area of WINDOW × WINDOW pixels.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
 from fddb360_datasets.baselines.cascade import pyramid
 from fddb360_datasets.baselines.cascade.features import WINDOW
 from fddb360_datasets.baselines.cascade.model import Cascade
-from fddb360_datasets.baselines.cascade.pose import corners
 from fddb360_datasets.baselines.cascade.pyramid import MARGIN, STRIDE
-from fddb360_datasets.baselines.cascade.scanning import as_layout, upright_layout
+from fddb360_datasets.baselines.cascade.resampling import pixel_centres, within
+from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
 from fddb360_datasets.synthesis import annotations
 from fddb360_datasets.synthesis.lens import DISC_RADIUS, to_disc, to_square
 
@@ -41,22 +41,22 @@ def plan(cascade: Cascade, side: int) -> Plan:
     windows = pyramid.grid(side, side)
     windows = windows[np.hypot(*_centres(windows[:, :2], side).T) < OUTERMOST]
     # Group the windows by place, and let the mean of each group stand for it.
-    cells = windows[:, :2] // (STRIDE * -(-side // (STRIDE * PLACES)))
+    cells = windows[:, :2] // (STRIDE * math.ceil(side / STRIDE / PLACES))
     _, windows[:, 2] = np.unique(cells @ [1, 2 * side], return_inverse=True)
     order = np.argsort(windows[:, 2], kind="stable")
     groups = np.split(windows[order, :2], np.cumsum(np.bincount(windows[:, 2]))[:-1])
-    mean, first, last = (
-        np.array([f(g, axis=0) for g in groups]) for f in (np.mean, np.min, np.max)
-    )
+    mean = np.array([group.mean(axis=0) for group in groups])
+    first = np.array([group.min(axis=0) for group in groups])
+    last = np.array([group.max(axis=0) for group in groups])
 
     rectangles, index = np.unique(upright_layout(cascade), axis=0, return_inverse=True)
     low, high = moved_rectangles(rectangles, _centres(mean, side), side)
+    # No subwindow may leave the image, from whichever window of its group.
     least = np.maximum(-first, -WINDOW // 2)[:, None]
     most = np.minimum(side + 2 * MARGIN - last, WINDOW * 3 // 2)[:, None]
     layouts = np.ascontiguousarray(as_layout(low, high, least, most)[:, index.ravel()])
 
-    pixels = (np.arange(-MARGIN, side + MARGIN) + 0.5) * 2 / side - 1
-    axes, zoom = _local_map(np.stack(np.meshgrid(pixels, pixels), axis=-1))
+    axes, zoom = _local_map(pixel_centres(side, MARGIN))
     axes = np.moveaxis(axes / zoom[..., None, None], (2, 3), (0, 1))
     return Plan(windows, layouts, np.ascontiguousarray(axes, np.float32))
 
@@ -100,45 +100,6 @@ def view_boxes(boxes: np.ndarray, side: int) -> np.ndarray:
     return np.hstack([moved, boxes[:, 4:]])
 
 
-def without_black(grey: np.ndarray) -> np.ndarray:
-    """Continue the disc outwards, so that its rim is no edge."""
-    return _resampled(grey, _outward_map(len(grey)))
-
-
-def unwarped(grey: np.ndarray) -> np.ndarray:
-    """The patch that a view was made from, as far as the view still shows it."""
-    return _resampled(grey, _patch_map(len(grey)))
-
-
-def _resampled(grey: np.ndarray, disc: np.ndarray) -> np.ndarray:
-    return cv2.remap(grey, disc[0], disc[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-
-@lru_cache(maxsize=8)
-def _outward_map(side: int) -> np.ndarray:
-    return _sampling_map(_pixel_centres(side), side)
-
-
-@lru_cache(maxsize=8)
-def _patch_map(side: int) -> np.ndarray:
-    return _sampling_map(to_disc(_pixel_centres(round(side / DISC_RADIUS))), side)
-
-
-def _pixel_centres(side: int) -> np.ndarray:
-    line = (np.arange(side) + 0.5) * 2 / side - 1
-    return np.stack(np.meshgrid(line, line), axis=-1)
-
-
-def _sampling_map(disc: np.ndarray, side: int) -> np.ndarray:
-    """Where to sample for these points of the disc, keeping clear of the rim's darkened pixels."""
-    pixels = (_within(disc, 1 - 3 / side) + 1) * side / 2 - 0.5
-    return np.ascontiguousarray(np.moveaxis(pixels, -1, 0), np.float32)
-
-
-def _within(disc: np.ndarray, radius: float) -> np.ndarray:
-    return disc / np.maximum(np.hypot(disc[..., :1], disc[..., 1:]) / radius, 1)
-
-
 def _centres(window_corners: np.ndarray, side: int) -> np.ndarray:
     return (window_corners - MARGIN + WINDOW / 2) * 2 / side - 1
 
@@ -151,7 +112,7 @@ def _squares(centres: np.ndarray, side: int) -> np.ndarray:
 
 def _local_map(disc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lens's derivatives (..., 2, 2) along the patch's two axes, and its mean magnification."""
-    points, steps = to_square(_within(disc, OUTERMOST))[..., None, :], 1e-4 * np.eye(2)
+    points, steps = to_square(within(disc, OUTERMOST))[..., None, :], 1e-4 * np.eye(2)
     axes = (to_disc(points + steps) - to_disc(points - steps)) / 2e-4
     return axes, np.sqrt(_cross(axes[..., 0, :], axes[..., 1, :]))
 

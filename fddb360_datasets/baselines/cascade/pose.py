@@ -6,7 +6,7 @@ import numpy as np
 
 from fddb360_datasets.baselines.cascade.features import WINDOW
 from fddb360_datasets.baselines.cascade.model import Cascade
-from fddb360_datasets.baselines.cascade.scanning import as_layout, upright_layout
+from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
 
 
 @dataclass(frozen=True)
@@ -18,57 +18,39 @@ class Ellipsoid:
     b: float = 1.0
     c: float = 1.0
 
-    @property
-    def radii(self) -> np.ndarray:
-        return np.array([self.a, self.b, self.c]) * self.w / 2
-
     def turn(self, points: np.ndarray, yaw: float, pitch: float) -> tuple[np.ndarray, np.ndarray]:
-        """Where points (..., 2) of the window go, and the cosine of their tilt from the camera.
+        """Where points (..., 2) of the window go, and whether each is still in sight.
 
         Angles are in degrees. Positive yaw faces the image's right, and positive pitch its bottom.
         The window's centre stays where it is.
         """
+        radii = np.array([self.a, self.b, self.c]) * self.w / 2
         flat = points - WINDOW / 2
-        inside = 1 - ((flat / self.radii[:2]) ** 2).sum(axis=-1, keepdims=True)
-        surface = np.concatenate([flat, self.radii[2] * np.sqrt(inside.clip(0))], axis=-1)
-        (cos_y, cos_x), (sin_y, sin_x) = (f(np.radians([yaw, pitch])) for f in (np.cos, np.sin))
+        inside = 1 - ((flat / radii[:2]) ** 2).sum(axis=-1, keepdims=True)
+        surface = np.concatenate([flat, radii[2] * np.sqrt(inside.clip(0))], axis=-1)
+
+        angles = np.radians([yaw, pitch])
+        (cos_y, cos_x), (sin_y, sin_x) = np.cos(angles), np.sin(angles)
         about_y = np.array([[cos_y, 0, sin_y], [0, 1, 0], [-sin_y, 0, cos_y]])
         about_x = np.array([[1, 0, 0], [0, cos_x, sin_x], [0, -sin_x, cos_x]])
         rotation = about_y @ about_x
-        moved = (surface - [0, 0, self.radii[2]]) @ rotation[:2].T
-        normals = surface / self.radii**2
-        return moved + WINDOW / 2, normals @ rotation[2] / np.linalg.norm(normals, axis=-1)
+        moved = (surface - [0, 0, radii[2]]) @ rotation[:2].T
+        normals = surface / radii**2
+        return moved + WINDOW / 2, normals @ rotation[2] >= 0
 
 
 PAPER = Ellipsoid()
 
-# Degrees from the camera. Long before it reaches 90, a surface is a sliver, or behind the nose.
-OUT_OF_SIGHT = 65.0
-
-
-def corners(rectangles: np.ndarray) -> np.ndarray:
-    """The corners (..., 4, 2), clockwise, of left-top-right-bottom rectangles."""
-    return rectangles[..., [[0, 1], [2, 1], [2, 3], [0, 3]]]
-
 
 def turned(
-    cascade: Cascade,
-    yaw: float,
-    pitch: float = 0,
-    *,
-    head: Ellipsoid = PAPER,
-    out_of_sight: float = OUT_OF_SIGHT,
+    cascade: Cascade, yaw: float, pitch: float = 0, *, head: Ellipsoid = PAPER
 ) -> tuple[Cascade, np.ndarray]:
     """The cascade for faces in this pose, and its layout.
 
     A subwindow whose centre turns out of sight is replaced by its mirror image.
     """
-    centres = corners(cascade.subwindows).mean(axis=-2)
-    _, facing = head.turn(centres, yaw, pitch)
-    _, facing_if_mirrored = head.turn(centres * [-1, 1] + [WINDOW, 0], yaw, pitch)
-    hidden = facing < np.cos(np.radians(out_of_sight))
-    cascade = cascade.mirrored(hidden & (facing_if_mirrored > facing))
-
+    _, in_sight = head.turn(corners(cascade.subwindows).mean(axis=-2), yaw, pitch)
+    cascade = cascade.mirrored(~in_sight)
     moved, _ = head.turn(corners(cascade.subwindows), yaw, pitch)
     layout = upright_layout(cascade)
     layout[1:] = as_layout(moved.min(axis=-2), moved.max(axis=-2), 0, WINDOW)

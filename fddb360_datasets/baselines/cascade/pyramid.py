@@ -33,8 +33,7 @@ def scales(grey: np.ndarray, zoom: float = 1.0) -> Iterator[Scale]:
         if width >= WINDOW - MARGIN:
             method = cv2.INTER_AREA if height < full_height else cv2.INTER_LINEAR
             small = cv2.resize(grey, (width, height), interpolation=method)
-            border = [MARGIN + 1] * 4
-            yield Scale(cv2.copyMakeBorder(small, *border, cv2.BORDER_REPLICATE), width, height)
+            yield Scale(np.pad(small, MARGIN + 1, "edge"), width, height)
         exact *= STEP
 
 

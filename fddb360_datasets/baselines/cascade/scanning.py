@@ -26,6 +26,11 @@ def upright_layout(cascade: Cascade) -> np.ndarray:
     return np.vstack([[0, 0, WINDOW, WINDOW], cascade.subwindows]).astype(np.int8)
 
 
+def corners(rectangles: np.ndarray) -> np.ndarray:
+    """The corners (..., 4, 2), clockwise, of left-top-right-bottom rectangles."""
+    return rectangles[..., [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
 def as_layout(low: np.ndarray, high: np.ndarray, least: ArrayLike, most: ArrayLike) -> np.ndarray:
     """Round moved rectangles' corners (..., 2) to pixels, within bounds and two pixels apart."""
     centres, sizes = (low + high) / 2, np.maximum(high - low, 2)

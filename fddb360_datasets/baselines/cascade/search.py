@@ -10,6 +10,7 @@ import numpy as np
 from fddb360_datasets.baselines.cascade import lens, pyramid
 from fddb360_datasets.baselines.cascade.features import grey_and_gradients, integrate
 from fddb360_datasets.baselines.cascade.model import Cascade
+from fddb360_datasets.baselines.cascade.resampling import without_black
 from fddb360_datasets.baselines.cascade.scanning import score_windows
 
 
@@ -30,7 +31,7 @@ def flat_windows(
 def lens_windows(cascade: Cascade, grey: np.ndarray, zoom: float = 1.0) -> np.ndarray:
     """The windows that pass in a fisheye view, in shares of the side of its patch."""
     rows = [np.empty((0, 5))]
-    for scale in pyramid.scales(lens.without_black(grey), zoom):
+    for scale in pyramid.scales(without_black(grey), zoom):
         plan = lens.plan(cascade, scale.height)
         inner, dx, dy = grey_and_gradients(scale.grey)
         integral = integrate(inner, *plan.patch_gradients(dx, dy))
@@ -43,5 +44,5 @@ def lens_windows(cascade: Cascade, grey: np.ndarray, zoom: float = 1.0) -> np.nd
 def _passing(
     cascade: Cascade, integral: np.ndarray, windows: np.ndarray, layouts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    margins = score_windows(cascade, integral, windows, layouts) - cascade.compiled[-1][-1]
+    margins = score_windows(cascade, integral, windows, layouts) - np.float32(cascade.floors[-1])
     return windows[margins >= 0], margins[margins >= 0]

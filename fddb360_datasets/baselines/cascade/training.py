@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from importlib.resources import files
 from itertools import islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ BOX_PHOTOS = 300  # to fit the box's shape on
 
 def examples_of(photos: Iterable[Photo]) -> list[Example]:
     """FDDB's photos in grey, each face with its model-labelled yaw."""
-    with (files(__package__) / "poses.csv").open(encoding="utf-8", newline="") as file:
+    with Path(__file__).with_name("poses.csv").open(encoding="utf-8", newline="") as file:
         rows = csv.DictReader(line for line in file if not line.startswith("#"))
         yaws = {(row["photo"], int(row["face"])): float(row["yaw_degrees"]) for row in rows}
     return [
@@ -69,7 +69,7 @@ def train(
     others = np.empty((0, samples.PATCH, samples.PATCH), np.uint8)
     with (
         ThreadPoolExecutor(workers or os.cpu_count()) as pool,
-        tqdm(total=levels, desc="training", unit=" levels", leave=False) as progress,
+        tqdm(total=levels, desc="training", unit=" levels", leave=False, disable=None) as progress,
     ):
         while cascade is None or cascade.levels != levels:
             others = _topped_up(others, cascade, looks, pool)
