@@ -131,7 +131,7 @@ class Experiment:
         for name, value in wanted.items():
             if found.get(name) != value:
                 raise Fddb360Error(
-                    f"{folder} holds a run whose {name} is {found.get(name)}, not {value}; "
+                    f"{folder} holds a run whose {name} is {found.get(name)!r}, not {value!r}; "
                     "choose another --out"
                 )
 
