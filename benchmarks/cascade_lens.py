@@ -29,6 +29,7 @@ def main() -> None:
         curves, bars = figure.subplots(1, 2)
         draw_roc(curves, results)
         draw_recall_by_radius(bars, {name: results[name] for name in NAMES[:3]})
+        bars.get_legend().set_loc("upper right")
         figure.savefig(Path(sys.argv[1]) / "cascade-lens.png", dpi=90)
 
 

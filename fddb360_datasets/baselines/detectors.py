@@ -38,12 +38,7 @@ def load_detector(spec: str, model: str | None = None) -> Detector:
         from fddb360_datasets.baselines.cnn import detector as cnn
 
         network = cnn.load_detector(spec)
-        return Detector(
-            network,
-            network.name,
-            tuple(network.training_folds),
-            getattr(network, "custom_source", None),
-        )
+        return Detector(network, network.name, network.training_folds, network.custom_source)
     if ":" in spec:
         return Detector(_users_function(spec), spec)
     raise Fddb360Error(

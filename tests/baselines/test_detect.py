@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ import pytest
 from PIL import Image
 
 from fddb360_datasets import evaluate
-from fddb360_datasets.baselines.detectors import Detector, run_detector
+from fddb360_datasets.baselines import workers
+from fddb360_datasets.baselines.detectors import CASCADES, Detector, load_detector, run_detector
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.reading import open_store
 from tests.support import FDDB360, fddb360, refusal
@@ -96,6 +98,30 @@ def test_the_shipped_cascade_refuses_its_training_folds(real_dataset, capsys, sp
     message = refusal(capsys, *detect, "--split", split)
     assert "was trained on fold 3" in message
     assert "Use --split cv_1" in message
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "run_on", "folds"),
+    [(None, None, (3,)), ("a", "a", (3,)), (None, "a", ()), ("a", None, ()), ("a", "b", ())],
+)
+def test_training_folds_count_only_on_their_own_source(monkeypatch, trained_on, run_on, folds):
+    monkeypatch.setattr(workers, "_loaded", lambda *_: Detector(print, "net", (3,), trained_on))
+    assert workers.introduce("net", None, run_on) == ("net", folds)
+
+
+@pytest.mark.parametrize("name", CASCADES)
+def test_the_leaderboards_entries_are_what_the_detectors_find(real_dataset, name):
+    entry = Path(__file__).parents[2] / "docs" / "leaderboard" / "cv_1" / f"{name}.txt"
+    lines, find = entry.read_text().splitlines(), load_detector(name).function
+    kept, found = [], []
+    for row in islice(open_store(real_dataset).rows([1]), 0, 140, 7):
+        at = lines.index(row["name"])
+        if lines[at + 1] != "0":
+            kept.append(np.float64(lines[at + 2].split()))
+            found.append(find(workers.decoded(row["image"]))[0])
+    # Another CPU may put a window on the other side of a floor.
+    assert len(kept) > 10
+    assert np.isclose(found, kept, rtol=0.02, atol=0.5).all(axis=1).mean() > 0.8
 
 
 @pytest.mark.parametrize(
