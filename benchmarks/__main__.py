@@ -3,6 +3,9 @@
 import subprocess
 import sys
 
+from benchmarks.measuring import folder_from
+from fddb360_datasets import build
+
 EVERYTHING = [
     "commands",
     "building",
@@ -15,6 +18,7 @@ EVERYTHING = [
     "cascade",
 ]
 
+build(folder_from("FDDB360_TEST_FDDB"))  # the dataset that the benchmarks read, if it is missing
 for name in sys.argv[1:] or EVERYTHING:
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

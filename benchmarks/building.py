@@ -77,7 +77,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, open_source(fddb) as source:
         scratch = Path(name)
         build(scratch, "--source", fddb, "--folds", 9)  # compiles, if that is still to do
-        one, two = (build(scratch, "--source", fddb, "--workers", n) for n in (1, 2))
+        runs = [build(scratch, "--source", fddb, "--workers", n) for n in (1, 2) * 3]
+        one, two = sorted(runs[::2])[1], sorted(runs[1::2])[1]  # the medians, by wall time
         report("build, one worker", str(one))
         report("build, two workers", f"{two}; {one.wall / two.wall:.2f} times as fast")
         ours, peer = two.cpu / len(source.photos), patchmatch_cpu(source.photos[7::95])

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import supervision as sv
@@ -17,22 +17,21 @@ WRITERS = {
 }
 
 
-def writing(job: Callable[[Path], object], scratch: Path) -> float:
-    """The best of three runs, each into a new folder."""
-    times = [seconds(lambda n=n: job(scratch / f"out{n}"), repeats=1) for n in range(3)]
+def compare(format: str, split: str, data: sv.DetectionDataset, scratch: Path) -> None:
+    """The best of three rounds. The writers take turns, as the disk's speed drifts."""
+    arguments = ["export", "--format", format, "--split", split, "--out"]
+    jobs = [lambda out: export(format, out, split=split), partial(run, "fddb360", *arguments)]
+    if format in WRITERS:
+        jobs.append(partial(WRITERS[format], data))
+    rounds = [
+        [seconds(partial(job, scratch / f"out{n}{k}"), repeats=1) for k, job in enumerate(jobs)]
+        for n in range(3)
+    ]
     for folder in scratch.glob("out*"):
         shutil.rmtree(folder)
-    return min(times)
-
-
-def compare(format: str, split: str, data: sv.DetectionDataset, scratch: Path) -> None:
-    ours = writing(lambda out: export(format, out, split=split), scratch)
-    arguments = ["export", "--format", format, "--split", split, "--out"]
-    command = writing(lambda out: run("fddb360", *arguments, out), scratch)
+    ours, command, *peers = map(min, zip(*rounds, strict=True))
     figure = f"{ours:.2f} s; as a command {command:.2f} s"
-    if format in WRITERS:
-        peer = writing(lambda out: WRITERS[format](data, out), scratch)
-        figure += f"; supervision {peer:.2f} s, {peer / ours:.1f} times ours"
+    figure += "".join(f"; supervision {peer:.2f} s, {peer / ours:.1f} times ours" for peer in peers)
     report(f"export {format}, {split}", figure)
 
 

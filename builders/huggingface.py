@@ -1,6 +1,7 @@
 """The builder that Hugging Face `datasets` gets for the bare name "fddb360"."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -169,7 +170,8 @@ class Fddb360(parquet.Parquet):
             datasets.DownloadMode.REUSE_DATASET_IF_EXISTS,
         )
         kind = InMemoryTable if in_memory else MemoryMappedTable
-        files = [cached_fold(store, fold, cache, refresh=refresh) for fold in folds]
+        with ThreadPoolExecutor(2) as pool:
+            files = list(pool.map(lambda f: cached_fold(store, f, cache, refresh=refresh), folds))
         return concat_tables([kind.from_file(str(file)) for file in files])
 
     def _stock(self, splits: Splits, **more: Any) -> parquet.Parquet:

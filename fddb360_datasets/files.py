@@ -65,9 +65,10 @@ def write_text(target: StrPath, text: str) -> None:
 
 
 def write_new(path: str, data: bytes) -> None:
-    """Write one of many small files. At this rate `Path` objects cost as much as the writing."""
-    with open(path, "xb") as file:  # noqa: PTH123
-        file.write(data)
+    """Write one of many small files. `Path` objects and buffers would cost as much again."""
+    with open(path, "xb", buffering=0) as file:  # noqa: PTH123
+        while data:
+            data = data[file.write(data) :]
 
 
 def sha256_of(path: Path) -> str:

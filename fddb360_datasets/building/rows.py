@@ -22,7 +22,7 @@ Row = dict[str, Any]
 
 
 def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator[list[Row]]:
-    """Each photo's six rows, in order. Only a few photos a worker are in memory at a time.
+    """Each photo's six rows, in order. The workers run a little ahead, and no further.
 
     The workers are threads: the recipe's kernels release the GIL, and threads need no `fork`,
     no `__main__` guard and no second copy of the libraries, and cannot outlive the build.
@@ -37,7 +37,7 @@ def rows_by_photo(photos: Iterable[Photo], seed: int, workers: int) -> Generator
         else:
             photos = iter(photos)
             yield from pool.map(work, islice(photos, 1))  # one thread alone compiles the kernels
-            yield from map_ahead(pool, work, photos, ahead=8 + 2 * workers)
+            yield from map_ahead(pool, work, photos, ahead=16 + workers)
     finally:
         pool.shutdown(cancel_futures=True)
         cv2.setNumThreads(opencv_threads)

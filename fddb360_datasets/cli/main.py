@@ -1,6 +1,8 @@
 """The `fddb360` command."""
 
 import argparse
+import atexit
+import gc
 import signal
 from collections.abc import Sequence
 from importlib import import_module
@@ -38,6 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog=f"fddb360 {chosen.command}", description=COMMANDS[chosen.command]
     )
     command.add_arguments(parser)
-    if argv is None:  # a scheduler's request to stop cleans up, as Ctrl-C does
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-    return run_for_user(command.run, parser.parse_args(rest))
+    args = parser.parse_args(rest)
+    if argv is None:  # the process is ours
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as on Ctrl-C
+        # Collecting garbage while importing and at exit would slow every command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+    return run_for_user(command.run, args)

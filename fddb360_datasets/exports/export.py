@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -13,8 +14,8 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.exports import coco, fddb, voc, yolo
 from fddb360_datasets.exports.entries import entries_of
 from fddb360_datasets.files import StrPath, discard_drafts, replacing, write_new
+from fddb360_datasets.store.parquet import batches, open_fold
 from fddb360_datasets.store.reading import Store, open_store
-from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 FORMATS = {"coco": coco, "yolo": yolo, "voc": voc, "fddb": fddb}
@@ -62,23 +63,22 @@ def _write_part(
 ) -> None:
     images = folder / writer.IMAGES
     images.mkdir()
-    # Hashing and copying release the GIL, so they go on while the annotations are written.
-    pool = ThreadPoolExecutor(2)
-    try:
-        copied = pool.map(lambda fold: _copy_images(store, fold, str(images)), folds)
-        writer.write(folder, entries_of(store.annotations(folds)), store.manifest.label)
-        for count in copied:
-            progress.update(count)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # The files are hashed while they are copied. A mismatch still stops the export, as a draft.
+    with ThreadPoolExecutor(1) as pool:
+        checks = pool.map(store.checked_file, folds)
+        entries = entries_of(store.annotations(folds))
+        for entry, jpeg in zip(entries, _jpegs(store.files(folds)), strict=False):
+            write_new(f"{images}/{entry.stem}.jpg", jpeg)
+            progress.update()
+        list(checks)
+    writer.write(folder, entries, store.manifest.label)
 
 
-def _copy_images(store: Store, fold: int, folder: str) -> int:
-    for batch in store.batches([fold]):
-        names, jpegs = batch["name"].to_pylist(), batch["image"].field("bytes")
-        for name, jpeg in zip(names, jpegs, strict=True):
-            write_new(f"{folder}/{file_stem(name)}.jpg", jpeg.as_buffer())
-    return store.manifest.folds[fold].images
+def _jpegs(files: list[Path]) -> Iterator[bytes]:
+    for path in files:
+        with open_fold(path) as file:
+            for batch in batches(file, ["image.bytes"]):
+                yield from (jpeg or b"" for jpeg in batch["image"].field("bytes").to_pylist())
 
 
 def _refuse_occupied(target: Path) -> None:

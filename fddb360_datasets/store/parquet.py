@@ -50,9 +50,9 @@ def open_fold(path: Path) -> Iterator[pq.ParquetFile]:
         raise damage(path, f"cannot be read ({str(error).strip():.150})") from error
 
 
-def batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
+def batches(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
-        yield from file.read_row_group(group, use_threads=False).to_batches()
+        yield from file.read_row_group(group, columns, use_threads=False).to_batches()
 
 
 def describe_fold(path: Path, fold: int, origin: Manifest) -> FoldRecord:

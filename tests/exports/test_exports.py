@@ -90,6 +90,15 @@ def test_names_stay_text_in_xml(demo_source):
     assert Path(READERS["voc"](out / "all").image_paths[0]).name == "R&D é_fisheye_1.jpg"
 
 
+def test_a_changed_image_is_never_exported(demo_dataset, capsys):
+    file = next(Path(shutil.copytree(demo_dataset, "built")).glob("data/fold_3-*"))
+    data = file.read_bytes()
+    file.write_bytes(data[:9000] + b"xx" + data[9002:])
+    args = ["export", "--format", "coco", "--dataset", "built", "--out", "out"]
+    assert file.name in refusal(capsys, *args)
+    assert [path.name for path in Path().iterdir()] == ["built"]
+
+
 def test_only_an_untouched_export_is_replaced(demo_dataset, capsys):
     export("coco", "out", demo_dataset)
     export("yolo", "out", demo_dataset)
