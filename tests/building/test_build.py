@@ -262,3 +262,8 @@ def test_an_ellipse_outside_its_photo_is_refused(demo_source):
     )
     with pytest.raises(Fddb360Error, match="ellipse 1 lies outside"):
         build(source, "out", custom=True)
+
+
+def test_a_dataset_stored_in_format_1_opens_whole():
+    store = verify(Path(__file__).with_name("format_1"))
+    assert [len(row["objects"]["bbox"]) for row in store.rows([1])] == [1] * 6
