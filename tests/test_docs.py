@@ -21,7 +21,7 @@ def blocks(page, language):
 
 
 def each_page(condition):
-    return pytest.mark.parametrize("page", filter(condition, PAGES), ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", [*filter(condition, PAGES)], ids=lambda page: page.name)
 
 
 @each_page(lambda page: blocks(page, "python"))

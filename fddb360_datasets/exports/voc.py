@@ -30,9 +30,10 @@ def write(folder: Path, entries: list[Entry], label: str) -> None:
     annotations, sets = folder / "Annotations", folder / "ImageSets" / "Main"
     annotations.mkdir()
     for entry in entries:
-        # VOC counts pixels from 1, and a box includes both its first and its last.
+        # VOC counts pixels from 1, and a box includes both its first and its last. So it is at
+        # least one pixel wide and high, or its corners would be in the wrong order.
         objects = "".join(
-            _OBJECT.format(visible < 1, x + 1, y + 1, x + w, y + h)
+            _OBJECT.format(visible < 1, x + 1, y + 1, x + max(w, 1), y + max(h, 1))
             for (x, y, w, h), visible in zip(entry.boxes, entry.visible, strict=True)
         )
         text = _IMAGE.format(

@@ -41,7 +41,8 @@ def test_supervision_reads_the_stores_names_bytes_and_boxes(format, store):
         for row in store.rows(folds):
             path = paths.pop(file_stem(row["name"]))
             assert Path(path).read_bytes() == row["image"]
-            corners = sv.xywh_to_xyxy(np.reshape(row["objects"]["bbox"], (-1, 4)))
+            least = [0, 0, 1, 1] if format == "voc" else 0  # VOC has no box under a pixel
+            corners = sv.xywh_to_xyxy(np.reshape(row["objects"]["bbox"], (-1, 4)).clip(least))
             np.testing.assert_allclose(found.annotations[path].xyxy, corners, atol=1e-4)
         assert not paths
         assert found.classes == ["face"]
