@@ -41,7 +41,7 @@ def detect(
     if split is not None:
         store.folds_of(split)
     workers = workers or loky.cpu_count()
-    custom_source = store.manifest.source_digest if store.manifest.custom else None
+    custom_source = store.manifest.custom_source
     try:
         with worker_pool(workers) as pool:
             method, learnt = pool.submit(introduce, detector, model, custom_source).result()

@@ -87,8 +87,8 @@ def _complete(folder: Path, folds: set[int], source: Places) -> None:
     origin = Manifest(FORMAT_VERSION, DATASET_VERSION, 0, False, SOURCE_DIGEST, {})
     if holds_manifest(folder):
         store = open_store(folder)
-        if store.manifest.custom:
-            store.files(sorted(folds))  # raises: only its owner knows its source
+        if store.manifest.custom:  # only its owner knows its source
+            store.require(sorted(folds))
         origin = replace(origin, seed=store.manifest.seed)
     _bring_up_to_date(folder, origin, source, None, None)
 

@@ -38,9 +38,10 @@ def run(args: Namespace) -> None:
     )
     split = f"fold_{min(store.manifest.folds)}"
     print(f"{store.summary()}\n\nLoad it with:\n")
+    name = str(store.folder)
     if store.folder == dataset_folder():
+        name = "fddb360"
         print("    import fddb360_datasets")
-    name = "fddb360" if store.folder == dataset_folder() else str(store.folder)
     print(f"    from datasets import load_dataset\n    load_dataset({name!r}, split={split!r})")
 
 

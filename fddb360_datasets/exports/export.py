@@ -33,7 +33,7 @@ def export(format: str, out: StrPath, dataset: StrPath | None = None, split: str
     store, writer, target = open_store(dataset), FORMATS[format], Path(out).expanduser().resolve()
     parts = CROSS_VALIDATION.get(split) or {split: store.folds_of(split)}
     folds = [fold for part in parts.values() for fold in part]
-    store.files(folds)
+    store.require(folds)
     _refuse_occupied(target)
     discard_drafts(target)
     total = sum(store.manifest.folds[fold].images for fold in folds)

@@ -61,6 +61,11 @@ class Manifest:
         marks = self.marks
         return f"not FDDB-360 ({'; '.join(marks)})" if marks else f"FDDB-360 {self.dataset_version}"
 
+    @property
+    def custom_source(self) -> str | None:
+        """Whose photos the fold numbers stand for: a custom source's digest, or None for FDDB."""
+        return self.source_digest if self.custom else None
+
     def misses(self, fold: int, record: FoldRecord) -> bool:
         """Whether a fold differs from what is pinned. No seed changes the annotations."""
         pinned = _pins().get(self.dataset_version, {}).get(str(fold), {})

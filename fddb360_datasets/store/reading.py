@@ -39,11 +39,11 @@ class Store:
         if split == "all" and self.manifest.custom:
             return tuple(self.manifest.folds)
         folds = splits.folds_of(split)
-        self.files(folds)
+        self.require(folds)
         return folds
 
-    def files(self, folds: Iterable[int]) -> list[Path]:
-        folds = list(folds)
+    def require(self, folds: Iterable[int]) -> None:
+        """Refuse folds that are not built, saying what to run."""
         if missing := [str(fold) for fold in folds if fold not in self.manifest.folds]:
             built = ", ".join(f"fold_{fold}" for fold in self.manifest.folds)
             raise Fddb360Error(
@@ -51,6 +51,10 @@ class Store:
                 f"those with --split, or run `{self.manifest.build_command(self.folder)} "
                 f"--folds {','.join(missing)}`."
             )
+
+    def files(self, folds: Iterable[int]) -> list[Path]:
+        folds = list(folds)
+        self.require(folds)
         return [self.folder / self.manifest.folds[fold].file for fold in folds]
 
     def checked_file(self, fold: int) -> Path:

@@ -84,8 +84,7 @@ class Experiment:
             batches = Batches(arm, plain, fisheye, self.settings)
             checkpoint = path.with_suffix(".checkpoint")
             train(network, batches, self.settings, checkpoint, self.workers)
-            manifest = open_store(self.dataset).manifest
-            custom_source = manifest.source_digest if manifest.custom else None
+            custom_source = open_store(self.dataset).manifest.custom_source
             Model(network, f"CNN, {arm.title}", folds, custom_source).save(path)
             checkpoint.unlink(missing_ok=True)
         return open_model(path)
