@@ -17,7 +17,7 @@ from benchmarks.measuring import folder_from, report
 from fddb360_datasets.fddb.naming import list_name
 from fddb360_datasets.fddb.photo import Photo
 from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.fddb.text import format_regions
+from fddb360_datasets.formats.fddb import format_regions
 from fddb360_datasets.store.splits import FOLDS
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks import cascade_peers
 from benchmarks.measuring import folder_from, report, run, seconds
 from fddb360_datasets.baselines.detectors import CASCADES, load_detector
-from fddb360_datasets.baselines.workers import decoded
+from fddb360_datasets.detection.workers import decoded
 from fddb360_datasets.store.reading import open_store
 
 

@@ -14,8 +14,8 @@ import cv2
 import numpy as np
 
 from fddb360_datasets.baselines.cascade.boxes import fit_shape, merged, reshaped
-from fddb360_datasets.baselines.detecting import detect
-from fddb360_datasets.baselines.workers import decoded
+from fddb360_datasets.detection.datasets import detect
+from fddb360_datasets.detection.workers import decoded
 from fddb360_datasets.scoring.submission import describe, write_submission
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION

@@ -14,7 +14,7 @@ from benchmarks.cascade_trials import HALF_BAND, Split, Trial, rates
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.baselines.cascade.pose import Ellipsoid, turned
 from fddb360_datasets.baselines.cascade.training import examples_of, train
-from fddb360_datasets.baselines.workers import worker_pool
+from fddb360_datasets.detection.workers import worker_pool
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 

@@ -13,12 +13,12 @@ import numpy as np
 
 from benchmarks.margins import HELD_OUT_FOLDS, patchmatch, telea
 from benchmarks.measuring import folder_from, report, seconds
-from fddb360_datasets.building.rows import photo_rows
 from fddb360_datasets.fddb.photo import Photo
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.lenses.paper import to_square, view_side
+from fddb360_datasets.pipeline.rows import photo_rows
 from fddb360_datasets.synthesis.annotations import to_view
 from fddb360_datasets.synthesis.fisheye import fisheye
-from fddb360_datasets.synthesis.lens import to_square, view_side
 from fddb360_datasets.synthesis.widening import widen
 
 FIRST_CALL = (

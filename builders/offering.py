@@ -39,7 +39,7 @@ def store_with(folds: list[int], source: str | list[str] | None) -> Store:
     store = current_store()
     if store and all(fold in store.manifest.folds for fold in folds):
         return store
-    from fddb360_datasets.building.build import ensure_built  # slow to import
+    from fddb360_datasets.fddb.preset import ensure_built  # slow to import
 
     try:
         return ensure_built(folds, source)

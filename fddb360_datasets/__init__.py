@@ -8,7 +8,7 @@ from fddb360_datasets.builders.registration import register
 # Each public name is imported on first use, so that importing the package stays instant.
 _MODULE_OF = {
     "Fddb360Error": "errors",
-    "build": "building.build",
+    "build": "fddb.preset",
     "evaluate": "scoring.evaluation",
     "export": "exports.export",
     "fisheye": "synthesis.fisheye",

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from fddb360_datasets.building.verifying import verify
 from fddb360_datasets.cards.files import card_files
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.manifest import FOLD_FILE, MANIFEST
 from fddb360_datasets.store.reading import Store
 

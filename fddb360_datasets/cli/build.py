@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.building.build import build
+    from fddb360_datasets.fddb.preset import build
     from fddb360_datasets.store.locating import dataset_folder
 
     store = build(

@@ -10,10 +10,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.baselines.detecting import detect
-    from fddb360_datasets.building.build import build
     from fddb360_datasets.demo.folder import claim, loaded_by_datasets
     from fddb360_datasets.demo.source import make_source
+    from fddb360_datasets.detection.datasets import detect
+    from fddb360_datasets.fddb.preset import build
     from fddb360_datasets.reports.report import write_report
     from fddb360_datasets.scoring.evaluation import evaluate
     from fddb360_datasets.scoring.submission import describe, write_submission

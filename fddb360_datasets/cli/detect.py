@@ -42,8 +42,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.baselines.detecting import detect
     from fddb360_datasets.baselines.outputs import check_writable
+    from fddb360_datasets.detection.datasets import detect
     from fddb360_datasets.scoring.submission import Description, checked_target, write_submission
     from fddb360_datasets.store.reading import open_store
 

@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.building.verifying import verify
+    from fddb360_datasets.pipeline.verifying import verify
 
     store = verify(args.dataset)
     print(store.summary())

@@ -11,9 +11,10 @@ from types import ModuleType
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.exports import coco, fddb, voc, yolo
+from fddb360_datasets.exports import fddb
 from fddb360_datasets.exports.entries import entries_of
 from fddb360_datasets.files import StrPath, discard_drafts, replacing, write_new
+from fddb360_datasets.formats import coco, voc, yolo
 from fddb360_datasets.store.parquet import batches, open_fold
 from fddb360_datasets.store.reading import Store, open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fddb360_datasets.exports.entries import Entry
-from fddb360_datasets.fddb.text import format_regions
+from fddb360_datasets.formats.fddb import format_regions
 
 IMAGES = "images"
 

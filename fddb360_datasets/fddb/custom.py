@@ -10,8 +10,8 @@ from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.fddb.photo import Photo, ellipse_digest
-from fddb360_datasets.fddb.text import parse_ellipse_list
 from fddb360_datasets.files import sha256_of
+from fddb360_datasets.formats.fddb import parse_ellipse_list
 
 
 class CustomFiles:

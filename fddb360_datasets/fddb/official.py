@@ -9,8 +9,8 @@ from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.fddb.photo import Photo, ellipse_digest
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.fddb.text import parse_ellipse_list
 from fddb360_datasets.files import sha256_of
+from fddb360_datasets.formats.fddb import parse_ellipse_list
 
 SOURCE_DIGEST = "fddb"
 

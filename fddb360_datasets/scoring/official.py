@@ -6,7 +6,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.fddb.text import RegionList, numbered_lines, read_regions
+from fddb360_datasets.formats.fddb import RegionList, numbered_lines, read_regions
 from fddb360_datasets.scoring.detections import first_bad_shape
 from fddb360_datasets.scoring.names import NameIndex
 from fddb360_datasets.scoring.truth import Truth

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.text import format_regions
 from fddb360_datasets.files import StrPath, replacing
+from fddb360_datasets.formats.fddb import format_regions
 from fddb360_datasets.scoring.box_formats import BOX_FORMATS
 from fddb360_datasets.scoring.detections import check_finite
 from fddb360_datasets.scoring.readers.arrays import read_arrays

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fddb360_datasets.synthesis.lens import to_disc, view_side
+from fddb360_datasets.lenses.paper import to_disc, view_side
 
 # Stored numbers are multiples of these steps: exact in float32, and the same on every CPU.
 PIXEL_STEP = 1 / 16

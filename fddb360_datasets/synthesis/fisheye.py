@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.lenses.paper_warp import warp
 from fddb360_datasets.synthesis import annotations
 from fddb360_datasets.synthesis.checks import checked_boxes, checked_image, refuse_rows
-from fddb360_datasets.synthesis.warping import warp
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fddb360_datasets.lenses.paper_warp import warp
 from fddb360_datasets.synthesis import annotations
 from fddb360_datasets.synthesis.ellipses import ellipse_outlines
 from fddb360_datasets.synthesis.patches import patch_lefts
-from fddb360_datasets.synthesis.warping import warp
 from fddb360_datasets.synthesis.widening import widen
 
 JPEG_QUALITY = 90

@@ -15,8 +15,8 @@ import pytest
 from PIL import Image
 
 from fddb360_datasets import evaluate
-from fddb360_datasets.baselines import workers
 from fddb360_datasets.baselines.detectors import CASCADES, Detector, load_detector, run_detector
+from fddb360_datasets.detection import workers
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.reading import open_store
 from tests.support import FDDB360, fddb360, refusal

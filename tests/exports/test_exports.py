@@ -11,7 +11,7 @@ from pycocotools.coco import COCO
 
 from fddb360_datasets import build, export
 from fddb360_datasets.cli.official import main as fddb_evaluate
-from fddb360_datasets.fddb.text import format_regions
+from fddb360_datasets.formats.fddb import format_regions
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION

@@ -4,8 +4,8 @@ import datasets
 import huggingface_hub
 import pytest
 
-from fddb360_datasets.building.verifying import verify
 from fddb360_datasets.cli.main import main
+from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.reading import open_store
 from tests.hubs.stand_in import running_hub
 

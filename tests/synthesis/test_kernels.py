@@ -1,4 +1,4 @@
-from fddb360_datasets.synthesis.kernels import kernel
+from fddb360_datasets.kernels import kernel
 
 
 def test_a_kernel_runs_where_it_cannot_be_cached():

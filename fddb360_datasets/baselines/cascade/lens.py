@@ -16,8 +16,8 @@ from fddb360_datasets.baselines.cascade.model import Cascade
 from fddb360_datasets.baselines.cascade.pyramid import MARGIN, STRIDE
 from fddb360_datasets.baselines.cascade.resampling import pixel_centres, within
 from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
+from fddb360_datasets.lenses.paper import DISC_RADIUS, to_disc, to_square
 from fddb360_datasets.synthesis import annotations
-from fddb360_datasets.synthesis.lens import DISC_RADIUS, to_disc, to_square
 
 PLACES = 32  # across the disc; the windows of one place share a layout
 OUTERMOST = 0.985  # radius of the last window's centre; the lens has no inverse on the rim itself

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from fddb360_datasets.synthesis.lens import DISC_RADIUS, to_disc
+from fddb360_datasets.lenses.paper import DISC_RADIUS, to_disc
 
 
 def without_black(grey: np.ndarray) -> np.ndarray:

@@ -21,8 +21,8 @@ from fddb360_datasets.baselines.cnn.training import train
 from fddb360_datasets.baselines.cnn.trials import Trial, fisheye_trial, plain_trial, turned_trial
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.photo import Photo
-from fddb360_datasets.fddb.text import format_regions
 from fddb360_datasets.files import write_text
+from fddb360_datasets.formats.fddb import format_regions
 from fddb360_datasets.scoring.submission import describe, write_submission
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, folds_of

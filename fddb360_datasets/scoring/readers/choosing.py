@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.text import is_number, numbered_lines
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.formats.fddb import is_number, numbered_lines
 from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
 from fddb360_datasets.scoring.detections import Detections, place_detections
 from fddb360_datasets.scoring.readers.fddb_text import read_fddb_text

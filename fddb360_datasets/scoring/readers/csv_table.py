@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.text import is_number, numbered_lines
+from fddb360_datasets.formats.fddb import is_number, numbered_lines
 from fddb360_datasets.scoring.readers.listing import Listing, Records
 
 _COLUMNS = ("name", "x", "y", "w", "h", "score")

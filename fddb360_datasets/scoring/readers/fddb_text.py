@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.text import RegionList, read_regions
+from fddb360_datasets.formats.fddb import RegionList, read_regions
 from fddb360_datasets.scoring.box_formats import ELLIPSE
 from fddb360_datasets.scoring.readers.listing import Listing, check_count
 

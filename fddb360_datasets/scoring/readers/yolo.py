@@ -8,7 +8,7 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.text import numbered_lines, parse_numbers
+from fddb360_datasets.formats.fddb import numbered_lines, parse_numbers
 from fddb360_datasets.scoring.readers.listing import Listing, check_count
 
 

@@ -7,9 +7,9 @@ are then solved for, so that they meet the photo on both sides and stay near the
 import cv2
 import numpy as np
 
+from fddb360_datasets.kernels import kernel
 from fddb360_datasets.synthesis.inpainting.cells import STRIDE, Cells
 from fddb360_datasets.synthesis.inpainting.guide import Guide
-from fddb360_datasets.synthesis.kernels import kernel
 
 FADE = 16  # overlapping patches are weighed in sixteenths each way
 ONE = FADE * FADE  # so pasted values are fixed-point numbers with this unit

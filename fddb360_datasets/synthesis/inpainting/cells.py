@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fddb360_datasets.synthesis.kernels import kernel
+from fddb360_datasets.kernels import kernel
 from fddb360_datasets.synthesis.skin import face_mask, skin_mask
 
 WINDOW = 8  # a patch is a square of this many cells

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from fddb360_datasets.kernels import kernel
 from fddb360_datasets.synthesis.inpainting.cells import FULL, STRIDE, Cells
-from fddb360_datasets.synthesis.kernels import kernel
 
 GRAIN_PERCENT = 165  # matching favours calm patches and blending calms them more: ask for extra
 GREY = 128  # for a photo that is all face

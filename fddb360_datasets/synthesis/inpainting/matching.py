@@ -8,6 +8,7 @@ over the photo, then closes in on the best.
 import cv2
 import numpy as np
 
+from fddb360_datasets.kernels import kernel
 from fddb360_datasets.synthesis.inpainting.cells import (
     AROUND,
     FULL,
@@ -17,7 +18,6 @@ from fddb360_datasets.synthesis.inpainting.cells import (
     window_sums,
 )
 from fddb360_datasets.synthesis.inpainting.guide import Guide
-from fddb360_datasets.synthesis.kernels import kernel
 
 # A candidate costs its weighted squared differences from the canvas, plus these.
 SKIN_COST = 45000

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets import limits
-from fddb360_datasets.baselines.workers import detect_in, introduce, worker_pool
+from fddb360_datasets.detection.workers import detect_in, introduce, worker_pool
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store.reading import Store

@@ -6,12 +6,12 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
-from fddb360_datasets.building import folder as folders
-from fddb360_datasets.building.staging import finished_folds, stage_folds
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.official import SOURCE_DIGEST
 from fddb360_datasets.fddb.source import Places, open_source
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.pipeline import folder as folders
+from fddb360_datasets.pipeline.staging import finished_folds, stage_folds
 from fddb360_datasets.store.locating import dataset_folder, home_dataset
 from fddb360_datasets.store.manifest import (
     DATASET_VERSION,

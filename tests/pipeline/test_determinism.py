@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from numpy._core._multiarray_umath import __cpu_dispatch__
 
-from fddb360_datasets.building.verifying import verify
+from fddb360_datasets.pipeline.verifying import verify
 from tests.support import FDDB360
 
 PLAIN_CPU = {

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fddb360_datasets.building.folder import STAGING, fold_files_in
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.photo import Photo
 from fddb360_datasets.files import sha256_of
+from fddb360_datasets.pipeline.folder import STAGING, fold_files_in
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
 from fddb360_datasets.store.parquet import describe_fold, write_fold
 
@@ -43,7 +43,7 @@ def stage_folds(
     # Imported here, so that a loader that finds the dataset built never loads Numba.
     from loky import cpu_count
 
-    from fddb360_datasets.building.rows import rows_by_photo
+    from fddb360_datasets.pipeline.rows import rows_by_photo
 
     records, draft = {}, folder / STAGING / "draft.parquet"
     with (

@@ -1,8 +1,8 @@
 """Checking a built dataset from its bytes up."""
 
-from fddb360_datasets.building.folder import CARD, card_is_sound
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.pipeline.folder import CARD, card_is_sound
 from fddb360_datasets.store.parquet import damage, describe_fold
 from fddb360_datasets.store.reading import Store, open_store
 

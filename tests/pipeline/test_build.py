@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, build
-from fddb360_datasets.building import rows
-from fddb360_datasets.building.build import ensure_built
-from fddb360_datasets.building.verifying import verify
+from fddb360_datasets.fddb.preset import ensure_built
+from fddb360_datasets.pipeline import rows
+from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store import manifest as manifests
 from fddb360_datasets.store.digests import annotation_digest
 from fddb360_datasets.store.locating import dataset_folder, home_dataset

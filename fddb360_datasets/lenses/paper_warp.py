@@ -9,8 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from fddb360_datasets.synthesis.kernels import kernel
-from fddb360_datasets.synthesis.lens import to_square, view_side
+from fddb360_datasets.kernels import kernel
+from fddb360_datasets.lenses.paper import to_square, view_side
 
 SUBPIXELS = 256  # positions in a patch are multiples of 1 / 256 pixel
 WEIGHT_BITS = 12  # the weights of a footprint sum to 2¹²

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from fddb360_datasets import Fddb360Error, build
-from fddb360_datasets.building import rows
-from fddb360_datasets.building.verifying import verify
+from fddb360_datasets.pipeline import rows
+from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.reading import open_store
 from tests.support import FDDB360, contents, die_at_step, resource_limit, run_after
 

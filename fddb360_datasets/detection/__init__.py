@@ -1,0 +1,1 @@
+"""Detectors, their wrappers, and running them over images."""

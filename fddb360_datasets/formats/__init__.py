@@ -1,0 +1,1 @@
+"""Label formats. One module reads and writes each."""
