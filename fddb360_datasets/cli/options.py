@@ -37,3 +37,15 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
     return int(text)
+
+
+def add_seed(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help=f"{purpose} (default: 0)")
+
+
+def numbers(text: str) -> list[int]:
+    """A list such as `1,2`, or `none`."""
+    try:
+        return [] if text.lower() == "none" else [*map(int, text.replace(",", " ").split())]
+    except ValueError:
+        raise ArgumentTypeError(f"expected numbers such as 1,2, not {text!r}") from None

@@ -1,5 +1,8 @@
 """The split table: which folds make each split."""
 
+from collections.abc import Iterable
+from numbers import Integral
+
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.synthesis.patches import PATCHES as PATCHES
 
@@ -32,3 +35,12 @@ def folds_of(split: str) -> tuple[int, ...]:
     if split not in SPLITS:
         raise Fddb360Error(f"unknown split {split!r}; use all, fold_1 … fold_10 or cv_1 … cv_5")
     return SPLITS[split]
+
+
+def checked_folds(folds: object, name: str) -> tuple[int, ...]:
+    """Fold numbers, ascending and each once. `name` is the argument or key that gave them."""
+    if isinstance(folds, Iterable) and not isinstance(folds, str | dict):
+        given = list(folds)
+        if all(isinstance(f, Integral) and not isinstance(f, bool) and f in FOLDS for f in given):
+            return tuple(sorted(set(map(int, given))))
+    raise Fddb360Error(f"{name} must be a list of numbers from 1 to 10, not {folds!r:.80}")
