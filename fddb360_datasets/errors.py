@@ -1,4 +1,4 @@
-"""The one exception that this package raises for a user's mistake, and the words of its messages."""
+"""The one exception for a user's mistake, and the words that its messages share."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
