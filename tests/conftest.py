@@ -63,6 +63,11 @@ def real_scoring():
 
 
 @pytest.fixture(scope="session")
+def shared_data():
+    return folder_from("FDDB360_TEST_DATA", "a folder of real datasets, cameras and frames")
+
+
+@pytest.fixture(scope="session")
 def real_dataset(request, tmp_path_factory):
     from fddb360_datasets import build
 
