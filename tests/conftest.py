@@ -49,7 +49,8 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     dead = [f"http://127.0.0.1:9/{url.split('//')[1]}" for url in downloads.OFFICIAL_ADDRESSES]
     monkeypatch.setattr(downloads, "OFFICIAL_ADDRESSES", dead)
-    monkeypatch.setattr(downloads, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(downloads, "RETRY_SECONDS", (0, 0), raising=False)
+    monkeypatch.setattr(downloads, "BACKOFF_SECONDS", 0, raising=False)
 
 
 @pytest.fixture(scope="session")
