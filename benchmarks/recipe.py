@@ -16,14 +16,15 @@ from benchmarks.measuring import folder_from, report, seconds
 from fddb360_datasets.fddb.photo import Photo
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.lenses.paper import to_square, view_side
+from fddb360_datasets.lenses.paper_window import PaperWindow
 from fddb360_datasets.pipeline.rows import photo_rows
-from fddb360_datasets.synthesis.annotations import to_view
+from fddb360_datasets.synthesis.annotations import to_frame
 from fddb360_datasets.synthesis.fisheye import fisheye
 from fddb360_datasets.synthesis.widening import widen
 
 FIRST_CALL = (
-    "import numpy; from fddb360_datasets.synthesis.recipe import make_views;"
-    "make_views(numpy.zeros((99, 99, 3), 'uint8'), [], 0)"
+    "import numpy; from fddb360_datasets import fisheye, widen;"
+    "fisheye(widen(numpy.zeros((99, 99, 3), 'uint8')).image[:, :99])"
 )
 
 
@@ -68,7 +69,7 @@ def mark_errors(patch_side: int, count: int) -> np.ndarray:
         dot = np.rint(255 * np.outer(down, across)).astype(np.uint8)
         moments = cv2.moments(fisheye(np.dstack([dot] * 3)).image[..., 0].copy())
         landed = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
-        errors.append(np.linalg.norm(landed - to_view(mark, patch_side)))
+        errors.append(np.linalg.norm(landed - to_frame(mark, PaperWindow.of_patch(patch_side))))
     return np.array(errors)
 
 

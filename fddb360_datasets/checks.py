@@ -4,8 +4,6 @@ from numbers import Integral
 
 from fddb360_datasets.errors import Fddb360Error, argument
 
-SEEDS = 2**32
-
 
 class NewerFormatError(Fddb360Error):
     """A later release wrote the file, so nothing here may read or change it."""
@@ -24,10 +22,10 @@ def check_format_version(version: object, newest: int, where: object) -> None:
         )
 
 
-def checked_seed(seed: object) -> int:
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < SEEDS:
+def checked_seed(seed: object, bits: int = 32) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**bits:
         raise Fddb360Error(
-            f"{argument('seed')} takes a whole number from 0 to {SEEDS - 1}, not {seed!r}."
+            f"{argument('seed')} takes a whole number from 0 to {2**bits - 1}, not {seed!r:.80}."
         )
     return int(seed)
 

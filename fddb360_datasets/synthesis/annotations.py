@@ -1,8 +1,9 @@
-"""Carry faces from a square patch into its fisheye view."""
+"""The paper's boxes: eight points of each, carried from a square patch onto the disc."""
 
 import numpy as np
 
-from fddb360_datasets.lenses.paper import to_disc, view_side
+from fddb360_datasets.lenses.window import Window
+from fddb360_datasets.objects import LEAST_VISIBLE, in_view
 
 # Stored numbers are multiples of these steps: exact in float32, and the same on every CPU.
 PIXEL_STEP = 1 / 16
@@ -24,7 +25,7 @@ def visible_shares(boxes: np.ndarray, trimmed: np.ndarray) -> np.ndarray:
     area = np.maximum(boxes[..., 2] * boxes[..., 3], np.finfo(float).tiny)
     # Nine decimals first, so that an exact half is one whatever the last bit of a cosine was.
     share = np.round(trimmed[..., 2] * trimmed[..., 3] / area, 9)
-    least = np.where(share > 0.5, 0.5 + SHARE_STEP, np.where(share > 0, SHARE_STEP, 0))
+    least = np.where(in_view(share), LEAST_VISIBLE + SHARE_STEP, np.where(share > 0, SHARE_STEP, 0))
     return np.maximum(_snap(share, SHARE_STEP), least)
 
 
@@ -39,10 +40,9 @@ def clip_to_boxes(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return points.clip(low, low + boxes[..., None, 2:])
 
 
-def to_view(points: np.ndarray, patch_side: int) -> np.ndarray:
-    """Map points (..., 2) from the pixels of a patch to those of its view."""
-    disc = to_disc(points * (2 / patch_side) - 1)
-    return _snap((disc + 1) * (view_side(patch_side) / 2), PIXEL_STEP)
+def to_frame(points: np.ndarray, window: Window) -> np.ndarray:
+    """Map points (..., 2) of a patch into its frame, to the nearest stored step."""
+    return _snap(window.to_frame(points), PIXEL_STEP)
 
 
 def bounding_boxes(polygons: np.ndarray) -> np.ndarray:
@@ -52,10 +52,16 @@ def bounding_boxes(polygons: np.ndarray) -> np.ndarray:
 
 
 def radii(boxes: np.ndarray, side: int) -> np.ndarray:
-    """How far each box's centre is from the centre of a view; 1 is the rim."""
+    """How far each box's centre is from the centre of a frame; 1 is the rim."""
     offset = 2 * boxes[..., :2] + boxes[..., 2:] - side
     return _snap(np.sqrt((offset * offset).sum(axis=-1)) / side, SHARE_STEP)
 
 
 def _snap(values: np.ndarray, step: float) -> np.ndarray:
     return np.rint(values / step) * step + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def to_view(points: np.ndarray, patch_side: int) -> np.ndarray:
+    from fddb360_datasets.lenses.paper_window import PaperWindow
+
+    return to_frame(points, PaperWindow.of_patch(patch_side))

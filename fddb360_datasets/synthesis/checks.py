@@ -1,4 +1,4 @@
-"""Turn what a user hands to `widen` or `fisheye` into plain arrays, or say what is wrong."""
+"""Turn a user's images, boxes and ellipses into plain arrays, or say what is wrong."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -7,6 +7,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
 LARGEST_COORDINATE = 1e9
+_LARGEST_ANGLE = 6.3  # a whole turn, however it was rounded
 
 
 def checked_image(image: ArrayLike, name: str) -> np.ndarray:
@@ -31,15 +32,37 @@ def checked_image(image: ArrayLike, name: str) -> np.ndarray:
 
 def checked_ellipses(ellipses: ArrayLike) -> np.ndarray:
     """N × 5 floats. The sixth column of FDDB's lists, always 1, may be there too."""
-    rows = _checked_rows(ellipses, "ellipses", (5, 6), "major, minor, angle, x, y")[:, :5]
+    rows = _checked_rows(ellipses, "ellipses", (5, 6), "major, minor, angle, x, y")
     refuse_rows(rows[:, :2].min(axis=1) <= 0, rows, "ellipses", "has an axis of 0 or less")
-    return rows
+    if slip := ellipse_slip(rows):
+        raise Fddb360Error(f"ellipses[{slip[0]}] is {rows[slip[0]].tolist()}: {slip[1]}.")
+    return rows[:, :5]
+
+
+def ellipse_slip(rows: np.ndarray) -> tuple[int, str] | None:
+    """The first of N × 5 or N × 6 rows that is plainly no FDDB ellipse, and what it seems to be."""
+    no_angle = np.abs(rows[:, 2]) > _LARGEST_ANGLE
+    slips = {
+        "its numbers seem to run from 0 to 1; give the radii and the centre in pixels": (
+            (rows[:, :2] <= 1).all(axis=1) & (np.abs(rows[:, 3:5]) <= 1).all(axis=1)
+        ),
+        "it seems to be a box (x y w h), and not an ellipse (major minor angle x y)": (
+            no_angle & (rows[:, 4] >= 0) & (rows[:, 4] <= 1)
+        ),
+        "its angle, the third number, seems to be in degrees; give it in radians": no_angle,
+        "an ellipse has five numbers and may end in 1, but this row's sixth is not 1": (
+            (rows[:, 5:] != 1).any(axis=1)
+        ),
+    }
+    return next(((int(bad.argmax()), slip) for slip, bad in slips.items() if bad.any()), None)
 
 
 def checked_boxes(boxes: ArrayLike) -> np.ndarray:
     """N × 4 floats."""
     rows = _checked_rows(boxes, "boxes", (4,), "x, y, width, height")
     refuse_rows(rows[:, 2:].min(axis=1) <= 0, rows, "boxes", "has a width or height of 0 or less")
+    if len(rows) and rows.max() <= 1:
+        raise Fddb360Error("boxes must be in pixels, not from 0 to 1. In TFDS, use bbox_xywh.")
     return rows
 
 

@@ -6,10 +6,21 @@ axis towards the (downward) y axis, and the centre.
 
 import numpy as np
 
+from fddb360_datasets.objects import Objects
+
 OUTLINE_POINTS = 32
 
 _TURN = np.arange(OUTLINE_POINTS) * (2 * np.pi / OUTLINE_POINTS)
 _COS, _SIN = np.cos(_TURN), np.sin(_TURN)
+
+
+def ellipse_objects(ellipses: np.ndarray, width: int, height: int) -> Objects:
+    """A photo's faces. The attribute `ellipse` keeps the N × 5 rows."""
+    return Objects(
+        ellipse_boxes(ellipses, width, height),
+        outlines=ellipse_outlines(ellipses),
+        attributes={"ellipse": ellipses},
+    )
 
 
 def ellipse_boxes(ellipses: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -1,48 +1,73 @@
 """Widen a photo with inpainted margins, so that patches can put its faces anywhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.checks import checked_seed
+from fddb360_datasets.objects import Frame, Objects
 from fddb360_datasets.synthesis.checks import checked_ellipses, checked_image
-from fddb360_datasets.synthesis.ellipses import ellipse_boxes
+from fddb360_datasets.synthesis.ellipses import ellipse_objects
 from fddb360_datasets.synthesis.inpainting.filling import fill_gap
 
 
 @dataclass(frozen=True, eq=False)
-class Widened:
-    """A widened photo. A narrow photo stands in it twice, and the copy's faces come second."""
+class Widened(Frame):
+    """A widened photo. A narrow photo stands in it twice, and the copy's objects come second.
 
-    image: np.ndarray  # H × E × 3
-    boxes: np.ndarray  # N × 4: x, y, w, h, clipped to the photo
-    ellipses: np.ndarray  # N × 5, moved with the photo
-    photo_lefts: tuple[int, ...]  # the column at which each copy of the photo starts
+    Attributes:
+        photo_lefts: The column at which each copy of the photo starts.
+    """
+
+    photo_lefts: tuple[int, ...]
+
+    @property
+    def ellipses(self) -> np.ndarray:
+        """N × 5: the ellipses given to `widen`, moved with the photo."""
+        ellipses = self.objects.attributes["ellipse"].copy()
+        ellipses[:, 3] += np.repeat(self.photo_lefts, len(ellipses) // len(self.photo_lefts))
+        return ellipses
 
 
 def widen(photo: ArrayLike, ellipses: ArrayLike = (), seed: int = 0) -> Widened:
-    """Add margins of a fifth of its width to an RGB uint8 photo, copying nothing from its faces.
+    """Add margins of a fifth of its width to a photo, copying nothing from its faces.
 
-    `ellipses` are FDDB rows: major, minor, angle, x, y. A photo narrower than 3:4 becomes
-    `photo | gap | photo`, any other `margin | photo | margin`. The seed changes the margins only.
+    A photo narrower than 3:4 becomes `photo | gap | photo`, any other `margin | photo | margin`.
+
+    Args:
+        photo: H × W × 3 RGB uint8.
+        ellipses: N × 5 FDDB rows: two radii in pixels, the first's angle in radians, x and y.
+        seed: Changes the margins only.
+
+    Returns:
+        The `image`, with the faces' `ellipses` and their `boxes`, clipped to the photo.
+
+    Example:
+        >>> widen(np.zeros((300, 400, 3), np.uint8), [[60, 40, 1.57, 200, 120]]).image.shape
+        (300, 560, 3)
     """
-    photo, ellipses = checked_image(photo, "photo"), checked_ellipses(ellipses)
-    if not isinstance(seed, Integral):
-        raise Fddb360Error(f"seed must be a whole number, not {seed!r}.")
+    photo = checked_image(photo, "photo")
+    faces = ellipse_objects(checked_ellipses(ellipses), photo.shape[1], photo.shape[0])
+    seed = int(seed) % 2**32 if isinstance(seed, Integral) else seed  # so that a hash will do
+    return widened(photo, faces, checked_seed(seed))
+
+
+def widened(photo: np.ndarray, objects: Objects, seed: int) -> Widened:
+    """As `widen`, for any objects with outlines."""
     height, width = photo.shape[:2]
     margin = round(width / 5)
-    boxes = ellipse_boxes(ellipses, width, height)
-    gap = fill_gap(photo, boxes, 2 * margin, int(seed))
+    gap = fill_gap(photo, objects.boxes, 2 * margin, seed)
     lefts: tuple[int, ...]
     if 4 * width < 3 * height:
         parts, lefts = [photo, gap, photo], (0, width + 2 * margin)
     else:
         parts, lefts = [gap[:, margin:], photo, gap[:, :margin]], (margin,)
-    return Widened(
-        image=np.concatenate(parts, axis=1),
-        boxes=np.concatenate([boxes + np.array([left, 0, 0, 0]) for left in lefts]),
-        ellipses=np.concatenate([ellipses + np.array([0, 0, 0, left, 0]) for left in lefts]),
-        photo_lefts=lefts,
+    copies = objects[np.tile(np.arange(len(objects)), len(lefts))]
+    shifts = np.outer(np.repeat(lefts, len(objects)), [1, 0, 0, 0])
+    assert copies.outlines is not None
+    moved = replace(
+        copies, boxes=copies.boxes + shifts, outlines=copies.outlines + shifts[:, None, :2]
     )
+    return Widened(np.concatenate(parts, axis=1), moved, lefts)

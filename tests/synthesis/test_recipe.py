@@ -4,17 +4,22 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from fddb360_datasets import Fddb360Error, fisheye, widen
-from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.objects import Sample
+from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.synthesis.annotations import trim, visible_shares
-from fddb360_datasets.synthesis.recipe import encode_jpeg, make_views, patch_lefts, photo_seed
+from fddb360_datasets.synthesis.ellipses import ellipse_objects
+from fddb360_datasets.synthesis.paper import PaperRecipe, paper_frames
+from fddb360_datasets.synthesis.patches import patch_lefts
+from fddb360_datasets.synthesis.recipe import encode_jpeg, photo_seed
 from tests.synthesis.scenes import scene
 
 SCENES_DIGEST = "41ad47305efc7b98"
@@ -29,11 +34,24 @@ PLAIN_CPU = {
 }
 
 
+def frames_of(photo, ellipses, seed=0):
+    ellipses = np.reshape(ellipses, (-1, 5))
+    return paper_frames(photo, ellipse_objects(ellipses, *photo.shape[1::-1]), seed)
+
+
+def stored_numbers(frame):
+    faces, cut = frame.objects[~frame.objects.ignored], frame.objects[frame.objects.ignored]
+    shapes = faces.boxes, faces.polygons, faces.outlines, faces.attributes["radius"]
+    return *shapes, faces.visible, cut.boxes, cut.visible
+
+
 def scenes_digest(workers=1):
     def stored(size):
         ellipses = np.array([[40, 28, 1.5, 130.3, 80.6], [30, 20, -1.1, 8.2, 140.4]])
-        views = make_views(scene(*size), ellipses, photo_seed(0, str(size)))
-        numbers = [array.astype("<f4").tobytes() for view in views for array in astuple(view)[1:]]
+        views = frames_of(scene(*size), ellipses, photo_seed(0, str(size)))
+        numbers = [
+            part.astype("<f4").tobytes() for view in views for part in stored_numbers(view)
+        ]
         return b"".join(numbers + [encode_jpeg(view.image) for view in views])
 
     sizes = [(450, 301), (299, 450), (410, 410), (700, 613), (170, 130), (31, 17), (3, 2)]
@@ -46,6 +64,7 @@ def test_the_pixels_are_those_of_this_dataset_version(workers):
     assert scenes_digest(workers) == SCENES_DIGEST
 
 
+@pytest.mark.slow
 def test_a_plain_cpu_gives_the_same_pixels_and_no_kernel_leaves_its_arrays(tmp_path):
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     code = "from tests.synthesis.test_recipe import scenes_digest; print(scenes_digest())"
@@ -60,19 +79,19 @@ def test_a_plain_cpu_gives_the_same_pixels_and_no_kernel_leaves_its_arrays(tmp_p
 
 
 def test_a_view_is_the_fisheye_of_its_patch(photo, ellipses):
-    wide, views = widen(photo, ellipses, 5), make_views(photo, ellipses, 5)
+    wide, views = widen(photo, ellipses, 5), frames_of(photo, ellipses, 5)
     assert patch_lefts(336, 200) == [0, 27, 54, 82, 109, 136]
     for left, view in zip(patch_lefts(336, 200), views, strict=True):
         boxes = wide.boxes - np.array([left, 0, 0, 0])
         alone = fisheye(wide.image[:, left : left + 200], boxes[boxes[:, 0] + boxes[:, 2] > 0])
         assert (view.image == alone.image).all()
-        assert view.boxes.tolist() == alone.boxes[alone.visible > 0.5].tolist()
-        assert view.cut_boxes.tolist() == alone.boxes[alone.visible <= 0.5].tolist()
+        assert view.boxes.tolist() == alone.boxes.tolist()
+        assert view.objects.ignored.tolist() == (alone.visible <= 0.5).tolist()
 
 
 def test_every_number_is_exact_in_float32(photo, ellipses):
-    for view in make_views(photo, ellipses, 0):
-        for array in astuple(view)[1:]:
+    for view in frames_of(photo, ellipses, 0):
+        for array in stored_numbers(view):
             assert (array.astype(np.float32) == array).all()
 
 
@@ -81,7 +100,7 @@ def test_an_outline_runs_along_its_painted_ellipse():
     turned = (x - 300 + 1j * (y - 130)) * np.exp(-0.9j)
     face = (turned.real / 80) ** 2 + (turned.imag / 40) ** 2 < 1
     photo = np.dstack([face * np.uint8(255)] * 3)
-    view = make_views(photo, np.array([[80, 40, 0.9, 300, 130]]), 0)[2]
+    view = frames_of(photo, np.array([[80, 40, 0.9, 300, 130]]), 0)[2]
     outline = view.outlines[0]
     for scale, colour in ((0.88, 255), (1.12, 0)):
         x, y = (outline.mean(axis=0) + scale * (outline - outline.mean(axis=0))).astype(int).T
@@ -89,8 +108,8 @@ def test_an_outline_runs_along_its_painted_ellipse():
 
 
 def test_radius_is_zero_at_the_centre_and_near_one_at_the_rim(photo):
-    view = make_views(photo, np.array([[9.0, 9, 0, 52, 100], [2, 2, 0, 52, 2]]), 0)[0]
-    assert view.radius == pytest.approx([0, 1], abs=0.02)
+    view = frames_of(photo, np.array([[9.0, 9, 0, 52, 100], [2, 2, 0, 52, 2]]), 0)[0]
+    assert view.objects.attributes["radius"] == pytest.approx([0, 1], abs=0.02)
 
 
 def test_rounding_never_turns_a_face_into_a_cut_face_or_loses_one():
@@ -101,13 +120,13 @@ def test_rounding_never_turns_a_face_into_a_cut_face_or_loses_one():
 
 
 def test_a_face_outside_the_photo_is_in_no_view(photo):
-    views = make_views(photo, np.array([[9.0, 9, 0, -20, 100]]), 0)
-    assert [len(view.boxes) + len(view.cut_boxes) for view in views] == [0] * 6
+    views = frames_of(photo, np.array([[9.0, 9, 0, -20, 100]]), 0)
+    assert [len(view.objects) for view in views] == [0] * 6
 
 
 def test_a_photo_too_narrow_for_a_patch_is_refused():
     with pytest.raises(Fddb360Error, match="too narrow: widened to 96 × 100"):
-        make_views(scene(40, 100), [], 0)
+        frames_of(scene(40, 100), [], 0)
 
 
 def test_jpegs_keep_the_channel_order():
@@ -116,21 +135,49 @@ def test_jpegs_keep_the_channel_order():
     assert image.getpixel((8, 8)) == pytest.approx((200, 90, 10), abs=3)
 
 
-def test_the_first_fold_has_the_known_faces(real_fddb):
+def test_the_recipe_gives_six_frames_a_sample_and_keeps_classes(photo, ellipses):
+    faces = replace(ellipse_objects(ellipses, 240, 200), classes=np.arange(len(ellipses)) + 7)
+    image = SimpleNamespace(pixels=lambda: photo)
+    samples = [Sample(key, "fold_1", image, faces, (240, 200), 0) for key in "ab"]
+    frames = PaperRecipe()(samples, 3)
+    assert len(frames) == 12 and PaperRecipe().to_dict() == {"name": "paper"}
+    assert np.array_equal(frames[6].image, PaperRecipe()(samples[1:], 3)[0].image)
+    assert not np.array_equal(frames[0].image, frames[6].image)
+    assert all((frame.objects.classes == frame.kept + 7).all() for frame in frames)
+
+
+@pytest.mark.slow
+def test_the_first_fold_has_the_known_faces(real_dataset):
+    table = open_store(real_dataset).annotations([1]).to_pylist()
+    boxes = {row["name"]: np.array(row["objects"]["bbox"]) for row in table}
     known = {
-        ("2002/08/11/big/img_591", 1): (336, [[205.81, 23.01, 127.56, 208.41]]),
-        ("2002/08/04/big/img_769", 4): (
-            350,
-            [[2.23, 50.13, 86.09, 142.56], [204.79, 6.28, 127.86, 158.20]],
-        ),
+        "2002/08/11/big/img_591_fisheye_1": [[205.81, 23.01, 127.56, 208.41]],
+        "2002/08/04/big/img_769_fisheye_4": [
+            [2.23, 50.13, 86.09, 142.56],
+            [204.79, 6.28, 127.86, 158.20],
+        ],
     }
-    faces = 0
-    with open_source(real_fddb, folds=[1]) as source:
-        for photo in source.photos:
-            for patch, view in enumerate(make_views(photo.pixels(), photo.ellipses, 0), 1):
-                faces += len(view.boxes)
-                if expected := known.pop((photo.name, patch), None):
-                    assert len(view.image) == expected[0]
-                    assert view.boxes == pytest.approx(np.array(expected[1]), abs=0.07)
-    assert faces == 2719
-    assert not known
+    for name, expected in known.items():
+        assert boxes[name] == pytest.approx(np.array(expected), abs=0.07)
+    assert sum(map(len, boxes.values())) == 2719
+
+
+@pytest.mark.parametrize(
+    "row, slip",
+    [
+        ([60, 40, 90, 200, 150, 1], "degrees"),
+        ([60, 40, -75, 200, 150], "degrees"),
+        ([0.16, 0.09, 1.57, 0.3, 0.4, 1], "from 0 to 1"),
+        ([100, 50, 80, 90, 0, 1], "a box"),
+        ([100, 50, 80, 90, 0.93], "a box"),
+        ([60, 40, 1.5, 200, 150, 0.9], "sixth"),
+    ],
+)
+def test_rows_that_are_no_ellipses_are_refused(row, slip, photo):
+    with pytest.raises(Fddb360Error, match=slip):
+        widen(photo, [row])
+
+
+def test_boxes_from_zero_to_one_are_refused(photo):
+    with pytest.raises(Fddb360Error, match="pixels"):
+        fisheye(photo[:, :200], [[0.2, 0.3, 0.1, 0.1]])

@@ -81,7 +81,7 @@ def test_bad_images_are_refused(function, image, message):
         (([[10, 10, 40, 40]],), "N × 5 numbers"),
         (([[10, 0, 0, 40, 40]],), r"ellipses\[0\] has an axis of 0"),
         (([[10, 10, np.nan, 40, 40]],), "NaN"),
-        (([], 0.5), "seed must be a whole number"),
+        (([], 0.5), "seed= takes a whole number"),
     ],
 )
 def test_bad_ellipses_and_seeds_are_refused(photo, arguments, message):
