@@ -1,0 +1,215 @@
+"""Detections in memory: the one reader of what a detector returns for an image."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error
+
+# What NumPy and PyTorch raise for values that are not numbers.
+_NOT_NUMBERS = TypeError, ValueError, OverflowError, RuntimeError
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """What a detector found in one image. It indexes, iterates and converts as its `rows` do.
+
+    Attributes:
+        rows: N × 5, as x, y, width and height in pixels, and the score.
+        classes: N class numbers or names; None if the detector gives none.
+
+    Example:
+        >>> found = Detections(np.array([[10.0, 20, 30, 40, 0.9]]))
+        >>> len(found), found.boxes.tolist(), found[:, 4].tolist()
+        (1, [[10.0, 20.0, 30.0, 40.0]], [0.9])
+    """
+
+    rows: np.ndarray
+    classes: np.ndarray | None = None
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """N × 4: x, y, width and height in pixels."""
+        return self.rows[:, :4]
+
+    @property
+    def scores(self) -> np.ndarray:
+        """N scores; higher is surer."""
+        return self.rows[:, -1]
+
+    def only(self, chosen: np.ndarray) -> "Detections":
+        """The detections at these places, or where these flags are set, with their classes."""
+        return Detections(self.rows[chosen], None if self.classes is None else self.classes[chosen])
+
+    def with_boxes(self, boxes: np.ndarray) -> "Detections":
+        """The same scores and classes, with other N × 4 boxes."""
+        return Detections(np.column_stack([boxes, self.scores]), self.classes)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.rows[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.rows, dtype) if copy else np.asarray(self.rows, dtype)
+
+
+def read_output(output: Any, box_format: str | None = None) -> Detections:
+    """Read what a detector returned for one image. NaN and negative sizes are left to the caller.
+
+    Args:
+        output: Rows of a box and a score; `(boxes, scores)`; None; a dict of `boxes`, `scores`
+            and perhaps `labels`, as torchvision and Transformers give; a list of dicts from a
+            Transformers pipeline or of COCO results; or Ultralytics' `Results`. A batch of one
+            dict or `Results` is unpacked. Tensors may be on any device and of any precision.
+        box_format: How the rows will be read. With None or `xywh`, the corners that those
+            libraries give become x, y, width and height. Otherwise no number is changed.
+            With `ellipse`, a row has six numbers.
+
+    Raises:
+        Fddb360Error: It is none of these. The caller adds the image's name to the message.
+    """
+    width = 6 if box_format == "ellipse" else 5
+    try:
+        found, corners = _unpacked(output, width)
+    except KeyError as error:
+        raise Fddb360Error(f"expected a dict with the key {error}: {output!r:.80}") from None
+    except Fddb360Error:
+        raise
+    except _NOT_NUMBERS:
+        raise _unexpected(f"{output!r:.80}", width) from None
+    if corners and box_format in (None, "xywh"):
+        sizes = found.rows[:, 2:4]
+        sizes -= found.rows[:, :2]
+        if (sizes < 0).any():
+            raise Fddb360Error(
+                "the boxes in a dict are corners (x1, y1, x2, y2), but one ends before it starts. "
+                "Give x, y, width and height as a pair, (boxes, scores)"
+            )
+    return found
+
+
+def read_outputs(
+    outputs: Iterable[Any], place: Callable[[int], str], box_format: str | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Read many images' outputs, as `read_output` does. `place` names the n-th in an error.
+
+    Returns:
+        All N rows; how many each image has; and the N classes, or None if no image has any.
+    """
+    width = 6 if box_format == "ellipse" else 5
+    tables, classes, row = [], [], (width,)
+    for number, output in enumerate(outputs):
+        if type(output) is np.ndarray and output.shape[1:] == row and output.dtype.kind in "fiu":
+            tables.append(output)
+            continue
+        try:
+            found = read_output(output, box_format)
+        except Fddb360Error as error:
+            raise Fddb360Error(f"{place(number)}: {error}") from None
+        tables.append(found.rows)
+        if found.classes is not None and len(found):
+            classes.append(found.classes)
+    counts = np.fromiter(map(len, tables), np.int64, len(tables))
+    rows = np.concatenate([np.empty((0, width)), *tables], dtype=np.float64)
+    if classes and sum(map(len, classes)) < len(rows):
+        raise Fddb360Error("some images' detections have class labels, and others have none")
+    return rows, counts, np.concatenate(classes) if classes else None
+
+
+def check_one_class(classes: Iterable[Any] | None, source: str) -> None:
+    """Refuse detections of several classes, which would all be scored as faces."""
+    names = [] if classes is None else sorted(map(str, set(classes)))
+    if len(names) > 1:
+        listed = ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
+        raise Fddb360Error(
+            f"{source}: has detections of several classes ({listed}), and each would be scored "
+            "as a face. Keep only those of the face class."
+        )
+
+
+def _unpacked(output: Any, width: int) -> tuple[Detections, bool]:
+    """The detections, and whether their boxes are corners. Corners are in an array of our own."""
+    if output is None:
+        return Detections(np.empty((0, width))), False
+    if isinstance(output, Detections):
+        return Detections(_rows(output.rows, width), output.classes), False
+    if isinstance(output, list | tuple) and output:
+        first = output[0]
+        if isinstance(first, Mapping) and "boxes" not in first:
+            return _from_records(output, width)
+        if isinstance(first, Mapping) or hasattr(first, "orig_shape"):
+            if len(output) > 1:
+                raise _unexpected(f"the results of {len(output)} images", width)
+            return _unpacked(first, width)
+        # Two rows are no pair of boxes and scores.
+        if len(output) == 2 and (first is None or _numbers(first).shape != (width,)):
+            return _joined(first, output[1], None, width), False
+    elif isinstance(output, Mapping):
+        return _joined(output["boxes"], output["scores"], output.get("labels"), width), True
+    elif hasattr(output, "orig_shape"):  # Ultralytics' Results, or their Boxes
+        boxes = getattr(output, "boxes", output)
+        if boxes is None:
+            raise _unexpected("Ultralytics results with no boxes", width)
+        labels = [int(number) for number in boxes.cls.tolist()]
+        if hasattr(output, "names"):
+            labels = [output.names[number] for number in labels]
+        return _joined(boxes.xyxy, boxes.conf, labels, width), True
+    return Detections(_rows(_numbers(output), width)), False
+
+
+def _from_records(records: Any, width: int) -> tuple[Detections, bool]:
+    """A dict for each detection, from a Transformers pipeline or in COCO's results format."""
+    corners = "bbox" not in records[0]
+    if corners:
+        boxes = [[each["box"][key] for key in ("xmin", "ymin", "xmax", "ymax")] for each in records]
+    else:
+        boxes = [each["bbox"] for each in records]
+    label = "label" if corners else "category_id"
+    labels = [each[label] for each in records] if label in records[0] else None
+    return _joined(boxes, [each["score"] for each in records], labels, width), corners
+
+
+def _joined(boxes: Any, scores: Any, labels: Any, width: int) -> Detections:
+    boxes, scores = (_numbers([] if part is None else part) for part in (boxes, scores))
+    if boxes.shape != (scores.size, width - 1) and (boxes.size or scores.size):
+        raise _unexpected(f"boxes of shape {boxes.shape} and scores of shape {scores.shape}", width)
+    if labels is not None:
+        labels = np.array(labels.tolist() if hasattr(labels, "tolist") else labels).ravel()
+        if len(labels) != scores.size:
+            raise Fddb360Error(f"found {scores.size} scores, but {len(labels)} labels")
+    return Detections(np.column_stack([boxes.reshape(-1, width - 1), scores.ravel()]), labels)
+
+
+def _rows(numbers: np.ndarray, width: int) -> np.ndarray:
+    if numbers.shape[:1] == (0,):
+        return np.empty((0, width))
+    if numbers.shape[1:] != (width,):
+        raise _unexpected(f"shape {numbers.shape}" if numbers.ndim else f"{numbers}", width)
+    return numbers
+
+
+def _numbers(values: Any) -> np.ndarray:
+    if hasattr(values, "detach"):  # a PyTorch tensor
+        return values.detach().cpu().double().numpy()
+    if isinstance(values, list | tuple) and _holds_tensor(values):
+        values = list(map(_numbers, values))
+    return np.asarray(values, np.float64)
+
+
+def _holds_tensor(values: Any) -> bool:
+    """Whether a row, or the first of several, is a tensor or has one among its numbers."""
+    if values and isinstance(values[0], list | tuple):
+        values = values[0]
+    return any(hasattr(value, "detach") for value in values[:6])
+
+
+def _unexpected(found: str, width: int) -> Fddb360Error:
+    row = "major, minor, angle, x, y, score" if width == 6 else "x, y, w, h, score"
+    return Fddb360Error(
+        f"expected N × {width} numbers ({row}), a pair (boxes, scores), or a dict of boxes and "
+        f"scores, but found {found}"
+    )
