@@ -98,7 +98,7 @@ class Objects:
             size: The other image's width and height.
             resample: Maps an H × W mask into the other image. Without it, masks are dropped.
         """
-        boxes, inside = shapes.moved_boxes(self.boxes, *self._edges(), move, size)
+        boxes, inside = self.moved_boxes(move, size)
 
         def clipped(points: np.ndarray | None) -> np.ndarray | None:
             if points is None:
@@ -119,6 +119,10 @@ class Objects:
             masks=masks,
             keypoints=None if keypoints is None else shapes.moved_keypoints(keypoints, move, size),
         )
+
+    def moved_boxes(self, move: PointMap, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """The N × 4 boxes that `carried` would give, and the share of each in the other image."""
+        return shapes.moved_boxes(self.boxes, *self._edges(), move, size)
 
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Points along the edges of all objects, M × 2, and how many each object has."""

@@ -4,21 +4,37 @@ import math
 
 from numpy.typing import ArrayLike
 
-from fddb360_datasets.augmentation.motion import Augmented, Motion, checked_faces
+from fddb360_datasets.augmentation.affine import Affine
+from fddb360_datasets.augmentation.labels import objects_of, warped_frame
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.objects import Frame
 from fddb360_datasets.synthesis.checks import checked_image
 
 
 def rotate(
     image: ArrayLike, boxes: ArrayLike, degrees: float, outlines: ArrayLike | None = None
-) -> Augmented:
-    """Turn an RGB image anticlockwise about its centre, keeping its xywh boxes tight.
+) -> Frame:
+    """Turn an image anticlockwise about its centre, keeping its boxes tight.
 
-    `outlines` is the dataset's `outline` column; without it each face is taken to be the ellipse
-    that fills its box. The result has the size that the nearest quarter turn gives, so a fisheye
-    disc loses nothing. In other images, a face that turns half out of the frame is dropped.
+    The result has the size that the nearest quarter turn gives, so a fisheye disc loses nothing.
+    In other images, an object that turns half out of the image is dropped.
+
+    Args:
+        image: H × W × 3 RGB uint8.
+        boxes: N × 4, as x, y, width and height in pixels.
+        degrees: The angle.
+        outlines: N × P × 2, such as the dataset's `outline` column. Without them, each object is
+            taken to be the ellipse that fills its box.
+
+    Returns:
+        The new `image`, `boxes` and `outlines`, and in `kept` each object's row in the input.
+
+    Example:
+        >>> import numpy as np
+        >>> rotate(np.zeros((80, 100, 3), np.uint8), [[10, 20, 30, 24]], 90).boxes.tolist()
+        [[20.0, 60.0, 24.0, 30.0]]
     """
     if not math.isfinite(degrees):
         raise Fddb360Error(f"degrees must be a finite number, not {degrees}")
     pixels = checked_image(image, "image")
-    return Motion.of(pixels, degrees).apply(pixels, *checked_faces(boxes, outlines))
+    return warped_frame(pixels, objects_of(pixels, boxes, outlines), Affine.of(pixels, degrees))

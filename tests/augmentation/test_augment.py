@@ -114,6 +114,7 @@ def test_a_crop_adds_to_what_the_patch_had_cut():
     assert (moved["id"], moved["visible"]) == ([1], [0.8])
 
 
+@pytest.mark.slow
 def test_the_processes_of_map_draw_differently_and_a_run_repeats(demo_dataset):
     def zooms():
         rows = rows_of(demo_dataset)
@@ -125,6 +126,7 @@ def test_the_processes_of_map_draw_differently_and_a_run_repeats(demo_dataset):
     assert np.array_equal(zooms(), [first, second])
 
 
+@pytest.mark.slow
 def test_with_transform_moves_every_column(demo_dataset):
     rows = rows_of(demo_dataset)
     before = rows[:]
@@ -144,6 +146,7 @@ def test_with_transform_moves_every_column(demo_dataset):
         assert new["visible"] == pytest.approx(old["visible"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("persistent", [False, True])
 def test_loader_workers_and_epochs_differ_and_a_run_repeats(persistent):
     torch = pytest.importorskip("torch")
@@ -187,6 +190,7 @@ def test_mistakes_are_named(mistake, message):
         mistake()
 
 
+@pytest.mark.slow
 def test_any_angle_boxes_are_continuous_and_tight_on_the_real_dataset(real_dataset):
     stored, carried, nudged, areas, corner_areas = [], [], [], [], []
     angles = np.random.default_rng(0)

@@ -1,0 +1,83 @@
+"""One flip, zoom, turn and crop, applied alike to pixels and labels."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.objects import Objects, in_view
+
+
+@dataclass(frozen=True)
+class Affine:
+    """A `Warp` in which each point is stretched, turned, then shifted."""
+
+    stretch: np.ndarray  # x and y factors; they differ only by rounding to whole pixels
+    turn: np.ndarray  # 2 × 2: a rotation, perhaps with a mirror
+    shift: np.ndarray
+    size: tuple[int, int]
+    crops: bool = False
+    keypoint_order: Sequence[int] | None = None  # which old keypoint each new one is
+
+    @staticmethod
+    def of(pixels: np.ndarray, degrees: float, mirror: bool = False, zoom: float = 1) -> "Affine":
+        """About the image's centre, into the size that the nearest quarter turn gives."""
+        original = np.array(pixels.shape[1::-1])
+        zoomed = np.maximum(1, np.round(original * zoom)).astype(int)
+        angle = math.radians(degrees % 360)
+        cos, sin = round(math.cos(angle), 14), round(math.sin(angle), 14)  # exact at quarter turns
+        turn = np.array([[cos, sin], [-sin, cos]]) * [-1 if mirror else 1, 1]
+        size = zoomed[::-1] if abs(sin) > abs(cos) else zoomed
+        return Affine(zoomed / original, turn, (size - turn @ zoomed) / 2, tuple(size.tolist()))
+
+    def cropped(self, side: int, place: np.ndarray, keep: Objects) -> "Affine":
+        """Crop or pad to a square that holds the object in `keep`, if there is one.
+
+        `place` is two numbers from 0 to 1 that choose among the squares that do.
+        """
+        ends = np.sort([(0, 0), np.subtract(side, self.size)], axis=0)
+        if len(keep):
+            (box,) = keep.moved_boxes(self.points, self.size)[0]
+            ends = np.clip([-box[:2], side - box[:2] - box[2:]], *ends)
+        offset = np.round(ends[0] + place * (ends[1] - ends[0]))
+        return replace(self, shift=self.shift + offset, size=(side, side), crops=True)
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        return points @ (self.turn * self.stretch).T + self.shift
+
+    def image(self, pixels: np.ndarray) -> np.ndarray:
+        zoomed = np.round(self.stretch * pixels.shape[1::-1]).astype(int)
+        # Under half size, linear interpolation would skip pixels.
+        method = cv2.INTER_AREA if self.stretch[0] < 0.5 else cv2.INTER_LINEAR
+        pixels = cv2.resize(pixels, zoomed.tolist(), interpolation=method)
+        return cv2.warpAffine(pixels, self._for_opencv(self.turn), self.size)
+
+    def mask(self, mask: np.ndarray) -> np.ndarray:
+        matrix = self._for_opencv(self.turn * self.stretch)
+        # OpenCV resamples few types, and every label fits a double.
+        labels = mask if mask.dtype == np.uint8 else mask.astype(np.float64)
+        moved = cv2.warpAffine(labels, matrix, self.size, flags=cv2.INTER_NEAREST)
+        return moved.astype(mask.dtype, copy=False)
+
+    def _for_opencv(self, linear: np.ndarray) -> np.ndarray:
+        """OpenCV counts from the first pixel's centre, and we from its corner."""
+        return np.column_stack([linear, self.shift + linear @ [0.5, 0.5] - 0.5])
+
+    def objects(self, objects: Objects) -> Objects:
+        moved = objects.carried(self.points, self.size, self.mask)
+        order, keypoints = self.keypoint_order, moved.keypoints
+        if order is not None and keypoints is not None and keypoints.size:
+            if keypoints.shape[1] != len(order):
+                raise Fddb360Error(
+                    f"flip_keypoints has {len(order)} entries, but an object has "
+                    f"{keypoints.shape[1]} keypoints"
+                )
+            moved = replace(moved, keypoints=keypoints[:, order])
+        if self.crops:
+            return moved
+        # With no crop, the border trims only the margin of a box that has turned.
+        stays = in_view(moved.visible / objects.visible.clip(1e-12))
+        return replace(moved, visible=np.where(stays, objects.visible, moved.visible))

@@ -1,0 +1,157 @@
+"""A user's labels, in the forms that datasets have them, as `Objects`; and what moves them."""
+
+from collections.abc import Mapping, Sized
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from fddb360_datasets import shapes
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.objects import Frame, Objects, in_view
+from fddb360_datasets.synthesis.checks import checked_boxes
+
+Column = TypeVar("Column", bound=Sized)
+
+
+class Warp(Protocol):
+    """One drawn change of an image's geometry."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The new image's width and height."""
+
+    def points(self, points: np.ndarray) -> np.ndarray:
+        """Move M × 2 points."""
+
+    def image(self, pixels: np.ndarray) -> np.ndarray: ...
+
+    def mask(self, mask: np.ndarray) -> np.ndarray:
+        """Move an H × W or H × W × C array of labels, without blending any."""
+
+    def objects(self, objects: Objects) -> Objects:
+        """Move every object, whether or not it stays in view."""
+
+
+def warped_frame(pixels: np.ndarray, objects: Objects, warp: Warp) -> Frame:
+    moved = warp.objects(objects)
+    return Frame(warp.image(pixels), moved[in_view(moved.visible)])
+
+
+def objects_of(
+    pixels: np.ndarray, boxes: Any, outlines: Any = None, keypoints: Any = None, masks: Any = None
+) -> Objects:
+    """Check the labels of one image. An object with no outline gets the ellipse in its box."""
+    boxes = checked_boxes(boxes)
+    segments = rasters = None
+    if masks is not None:
+        forms = [_mask(mask, pixels) for mask in one_each(masks, boxes, "masks")]
+        segments = [form if isinstance(form, list) else [] for form in forms]
+        rasters = [None if isinstance(form, list) else form for form in forms]
+    return Objects(
+        boxes,
+        outlines=shapes.ellipses_in(boxes) if outlines is None else point_sets(outlines, boxes),
+        segments=segments,
+        masks=rasters,
+        keypoints=None
+        if keypoints is None
+        else _keypoints(one_each(keypoints, boxes, "keypoints")),
+    )
+
+
+def one_each(values: Column, objects: Sized, name: str) -> Column:
+    if len(values) != len(objects):
+        raise Fddb360Error(f"expected {name} for each of {len(objects)} boxes; got {len(values)}")
+    return values
+
+
+def point_sets(values: Any, boxes: np.ndarray) -> np.ndarray:
+    """N × P × 2, from that or from N × 2P."""
+    if not len(boxes):
+        return shapes.ellipses_in(boxes)
+    points = _numbers(one_each(values, boxes, "an outline"), "outlines")
+    if points.ndim < 2 or points[0].size % 2 or not points.size or not np.isfinite(points).all():
+        raise Fddb360Error(f"an outline is finite x, y points, but these have shape {points.shape}")
+    return points.reshape(len(boxes), -1, 2)
+
+
+def _keypoints(values: Any) -> np.ndarray:
+    """N × K × 2 or N × K × 3. An object with None or [] gets points that are not labelled."""
+    given = [row for row, each in enumerate(values) if each is not None and len(each)]
+    if not given:
+        return np.empty((len(values), 0, 2))
+    points = _numbers([values[row] for row in given], "keypoints")
+    if points.ndim == 2:  # flat, as COCO has them
+        flagged = points.shape[1] % 3 == 0 and np.isin(points[:, 2::3], (0, 1, 2)).all()
+        if flagged or points.shape[1] % 2 == 0:
+            points = points.reshape(len(given), -1, 3 if flagged else 2)
+    if points.ndim != 3 or points.shape[2] not in (2, 3):
+        raise Fddb360Error(
+            f"keypoints are x, y or x, y, flag for each point, but these have shape {points.shape}"
+        )
+    keypoints = np.full((len(values), *points.shape[1:]), np.nan if points.shape[2] == 2 else 0.0)
+    keypoints[given] = points
+    return keypoints
+
+
+def _mask(mask: Any, pixels: np.ndarray) -> np.ndarray | list[np.ndarray]:
+    """One object's H × W mask, or its polygons."""
+    if isinstance(mask, Mapping):
+        return checked_mask(_decoded(mask), pixels)
+    if mask is None or (isinstance(mask, Sized) and not len(mask)):
+        return []
+    if is_raster(mask, pixels):
+        return checked_mask(mask, pixels)
+    polygons = [_numbers(part, "a polygon") for part in (mask if np.ndim(mask[0]) else [mask])]
+    if all(polygon.shape == (2,) for polygon in polygons):  # one polygon, as a list of points
+        polygons = [np.array(polygons)]
+    if any(polygon.size % 2 or not np.isfinite(polygon).all() for polygon in polygons):
+        raise Fddb360Error("a polygon is finite numbers in pairs: x1, y1, x2, y2, …")
+    return [polygon.reshape(-1, 2) for polygon in polygons if polygon.size]
+
+
+def is_raster(mask: Any, pixels: np.ndarray) -> bool:
+    """Whether this is a picture of labels, and not a list of coordinates."""
+    if not hasattr(mask, "__len__"):  # a Pillow image
+        return True
+    if isinstance(mask, np.ndarray) and mask.ndim == 2 and mask.shape[1] > 2:
+        return True
+    return len(mask) == len(pixels) and np.shape(mask[0])[:1] == pixels.shape[1:2]
+
+
+def checked_mask(mask: Any, pixels: np.ndarray) -> np.ndarray:
+    mask = np.asarray(mask)
+    if mask.shape[:2] != pixels.shape[:2]:
+        raise Fddb360Error(
+            f"a mask has shape {mask.shape}, but its image has {pixels.shape[:2]}. Give it the "
+            "image's height and width."
+        )
+    return mask
+
+
+def _decoded(rle: Mapping[str, Any]) -> np.ndarray:
+    from faster_coco_eval import mask as coco
+
+    rle = {"size": list(rle["size"]), "counts": rle["counts"]}
+    packed = isinstance(rle["counts"], str | bytes)
+    return coco.decode(rle if packed else coco.frPyObjects(rle, *rle["size"]))
+
+
+def rle_like(given: Mapping[str, Any], mask: np.ndarray) -> dict[str, Any]:
+    """A mask as COCO's RLE, packed into text if `given` is."""
+    from faster_coco_eval import mask as coco
+
+    counts: Any
+    if isinstance(given["counts"], str | bytes):
+        counts = coco.encode(np.asfortranarray(mask))["counts"]
+        counts = counts.decode() if isinstance(given["counts"], str) else counts
+    else:
+        changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=0))
+        counts = np.diff(changes, prepend=0, append=mask.size).tolist()
+    return {"size": list(mask.shape), "counts": counts}
+
+
+def _numbers(values: Any, name: str) -> np.ndarray:
+    try:
+        return np.array(values, np.float64)
+    except (ValueError, TypeError) as error:
+        raise Fddb360Error(f"{name} must be numbers, as many for each object: {error}") from None

@@ -1,0 +1,140 @@
+"""Moving every geometric column of a dataset's row with its image."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fddb360_datasets import shapes
+from fddb360_datasets.augmentation import labels
+from fddb360_datasets.augmentation.labels import Warp, objects_of
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.objects import Objects, in_view
+
+Row = dict[str, Any]
+KEYPOINT_COLUMNS = ("keypoints", "landmarks")
+MASK_COLUMNS = ("mask", "masks", "segmentation")
+
+
+def rows_of(batch: Mapping[str, Sequence[Any]], transform: str) -> list[Row]:
+    if {"image", "objects"} <= batch.keys() and all(
+        isinstance(objects, Mapping) and "bbox" in objects for objects in batch["objects"]
+    ):
+        return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+    raise Fddb360Error(
+        f"{transform} takes a batch of whole rows, with `image`, and `objects` that has a list "
+        "`bbox`: use with_transform(transform) or map(transform, batched=True). For anything else, "
+        "call transform.apply(image, boxes) with boxes in pixels."
+    )
+
+
+def row_objects(row: Row, pixels: np.ndarray) -> Objects:
+    """The row's objects. Their boxes follow the first mask column, else their outlines."""
+    columns = row["objects"]
+    masks, keypoints = _first(columns, MASK_COLUMNS), _first(columns, KEYPOINT_COLUMNS)
+    objects = objects_of(pixels, columns["bbox"], columns.get("outline"), keypoints, masks)
+    if "polygon" in columns:
+        objects = replace(objects, polygons=labels.point_sets(columns["polygon"], objects.boxes))
+    if "visible" in columns:
+        objects = replace(objects, visible=np.asarray(columns["visible"], np.float64))
+    return objects
+
+
+def has_keypoints(row: Row) -> bool:
+    return any(name in row or name in row["objects"] for name in KEYPOINT_COLUMNS)
+
+
+def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Row:
+    """The columns that change. Objects left half or less in view go to `cut_faces`."""
+    columns, moved = row["objects"], warp.objects(objects)
+    kept = np.flatnonzero(in_view(moved.visible)).tolist()
+
+    def moved_column(name: str, values: Any) -> list[Any]:
+        """Of the kept objects. A row may have more masks and keypoints than `objects` holds."""
+        if name in MASK_COLUMNS:
+            own = values is _first(columns, MASK_COLUMNS)
+            new = moved if own else warp.objects(objects_of(pixels, objects.boxes, masks=values))
+            return [_mask_like(values[at], new, at) for at in kept]
+        if name in KEYPOINT_COLUMNS:
+            new = warp.objects(objects_of(pixels, objects.boxes, keypoints=values))
+            return [_points_like(values[at], _entry(new.keypoints, at)) for at in kept]
+        if name in ("outline", "polygon"):
+            points = moved.outlines if name == "outline" else moved.polygons
+            return [_points_like(values[at], _entry(points, at)) for at in kept]
+        if name == "area":
+            return [_area(moved, at) for at in kept]
+        if name in ("bbox", "visible"):
+            return (moved.boxes if name == "bbox" else moved.visible)[kept].tolist()
+        values = labels.one_each(values, objects, name)
+        return values[kept].tolist() if hasattr(values, "tolist") else [values[at] for at in kept]
+
+    changed = {
+        "image": warp.image(pixels),
+        "width": warp.size[0],
+        "height": warp.size[1],
+        "objects": {name: moved_column(name, values) for name, values in columns.items()},
+    }
+    if "cut_faces" in row:
+        changed["cut_faces"] = _cut_faces(row["cut_faces"], moved, warp)
+    for name in (*MASK_COLUMNS, *KEYPOINT_COLUMNS):
+        if (value := row.get(name)) is None:
+            continue
+        if name in MASK_COLUMNS and labels.is_raster(value, pixels):
+            changed[name] = warp.mask(labels.checked_mask(value, pixels))
+        elif name in KEYPOINT_COLUMNS and _is_one_set(value):
+            whole = objects_of(pixels, [[0, 0, *pixels.shape[1::-1]]], keypoints=[value])
+            changed[name] = _points_like(value, _entry(warp.objects(whole).keypoints, 0))
+        else:
+            changed[name] = moved_column(name, value)
+    return changed
+
+
+def _first(columns: Mapping[str, Any], names: tuple[str, ...]) -> Any:
+    return next((columns[name] for name in names if name in columns), None)
+
+
+def _entry(values: Any, row: int) -> Any:
+    return None if values is None else values[row]
+
+
+def _is_one_set(keypoints: Any) -> bool:
+    """Whether these are the points of the whole image, and not a list with those of each object."""
+    return len(keypoints) > 0 and np.shape(keypoints[0]) in ((), (2,), (3,))
+
+
+def _points_like(given: Any, points: np.ndarray) -> Any:
+    if given is None or not len(given):
+        return given
+    return (points.ravel() if np.ndim(given[0]) == 0 else points).tolist()
+
+
+def _mask_like(given: Any, moved: Objects, row: int) -> Any:
+    """An object's moved mask, in the form that it was given in."""
+    if (mask := _entry(moved.masks, row)) is not None:
+        return labels.rle_like(given, mask) if isinstance(given, Mapping) else mask
+    if given is None or not len(given):
+        return given
+    polygons = _entry(moved.segments, row)
+    if np.shape(given[0]) in ((), (2,)):  # one polygon, not in a list
+        return _points_like(given, polygons[0]) if polygons else []
+    return [_points_like(given[0], polygon) for polygon in polygons]
+
+
+def _area(objects: Objects, row: int) -> float:
+    """As in COCO, the mask's if there is one, else the box's."""
+    if (mask := _entry(objects.masks, row)) is not None:
+        return float(np.count_nonzero(mask))
+    if polygons := _entry(objects.segments, row):
+        return sum(map(shapes.polygon_area, polygons))
+    return float(objects.boxes[row, 2] * objects.boxes[row, 3])
+
+
+def _cut_faces(cut: Mapping[str, Any], moved: Objects, warp: Warp) -> dict[str, list[Any]]:
+    hidden = ~in_view(moved.visible)
+    boxes, visible = moved.boxes[hidden], moved.visible[hidden]
+    if len(cut["bbox"]):
+        earlier = Objects(np.array(cut["bbox"], np.float64), visible=np.array(cut["visible"]))
+        earlier = warp.objects(earlier)
+        boxes, visible = np.vstack([earlier.boxes, boxes]), np.hstack([earlier.visible, visible])
+    return {"bbox": boxes[visible > 0].tolist(), "visible": visible[visible > 0].tolist()}

@@ -1,0 +1,90 @@
+"""What all random transforms share: their seeds, and how they take arrays and dataset rows."""
+
+import os
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fddb360_datasets.augmentation.labels import Warp, objects_of, one_each, warped_frame
+from fddb360_datasets.augmentation.rows import has_keypoints, row_objects, rows_of, warped_row
+from fddb360_datasets.checks import checked_seed
+from fddb360_datasets.objects import Frame, Objects
+from fddb360_datasets.synthesis.checks import checked_image
+
+
+class RandomTransform(ABC):
+    """A subclass draws one `Warp` for each image, and calls `_start` when it is made."""
+
+    def apply(
+        self,
+        image: ArrayLike,
+        boxes: ArrayLike,
+        outlines: ArrayLike | None = None,
+        *,
+        classes: ArrayLike | None = None,
+        keypoints: ArrayLike | None = None,
+        masks: Sequence[Any] | np.ndarray | None = None,
+    ) -> Frame:
+        """Transform one image with its labels. Objects left half or less in view are dropped.
+
+        Args:
+            image: H × W × 3 RGB uint8.
+            boxes: N × 4, as x, y, width and height in pixels.
+            outlines: N × P × 2 points along each object's edge. They keep turned boxes tight.
+            classes: N class numbers.
+            keypoints: N × K × 2, or N × K × 3 with COCO's flags.
+            masks: For each object, an H × W mask, or COCO's polygons or RLE.
+
+        Returns:
+            The new `image`, `boxes`, `outlines` and `keypoints`, and in `kept` each object's row
+            in the input. `objects` has the `classes`, `masks` and `segments`.
+        """
+        pixels = checked_image(image, "image")
+        objects = objects_of(pixels, boxes, outlines, keypoints, masks)
+        if classes is not None:
+            objects = replace(objects, classes=one_each(np.asarray(classes), objects, "classes"))
+        warp = self._draw(self._generator(pixels), pixels, objects, keypoints is not None)
+        return warped_frame(pixels, objects, warp)
+
+    def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+        """Transform a batch of dataset rows, given as columns. Images come back as arrays."""
+        if not {"image", "objects"} & batch.keys():  # as when only the names are read
+            return dict(batch)
+        rows = rows_of(batch, type(self).__name__)
+        for row in rows:
+            pixels = checked_image(row["image"], "image")
+            objects = row_objects(row, pixels)
+            warp = self._draw(self._generator(pixels), pixels, objects, has_keypoints(row))
+            row.update(warped_row(row, pixels, objects, warp))
+        return {column: [row[column] for row in rows] for column in batch}
+
+    @abstractmethod
+    def _draw(
+        self, random: np.random.Generator, pixels: np.ndarray, objects: Objects, has_keypoints: bool
+    ) -> Warp: ...
+
+    def _start(self, seed: int) -> None:
+        self._seed, self._process = checked_seed(seed, bits=64), os.getpid()
+        self._random = np.random.default_rng(self._seed)
+
+    def _generator(self, pixels: np.ndarray) -> np.random.Generator:
+        if self._process != os.getpid():
+            # Copies in other processes must not repeat each other. Where no worker's seed tells
+            # them apart, as in `map`, their first images do.
+            self._process = os.getpid()
+            entropy = [self._seed, zlib.crc32(pixels.data), *_worker_seed()]
+            self._random = np.random.default_rng(entropy)
+        return self._random
+
+
+def _worker_seed() -> tuple[int, ...]:
+    """PyTorch's seed for this loader worker, which is new in each epoch."""
+    loading = sys.modules.get("torch.utils.data")
+    worker = loading.get_worker_info() if loading else None
+    return (worker.seed,) if worker else ()
