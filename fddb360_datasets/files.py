@@ -79,7 +79,7 @@ def replacing(target: StrPath, *, whole_folder: bool = False) -> Iterator[Path]:
         with _drafts_beside(final) as drafts:
             draft, old = drafts / final.name, drafts / f"{final.name}.old"
             yield draft
-            _copy_access(final, draft)
+            copy_access(final, draft)
             try:
                 if whole_folder and final.is_dir():
                     final.rename(old)
@@ -105,7 +105,7 @@ def filling(folder: StrPath) -> Iterator[Path]:
             _add_to_receipt(final, stamps)
             for name in stamps:
                 (final / name).parent.mkdir(parents=True, exist_ok=True)
-                _copy_access(final / name, draft / name)
+                copy_access(final / name, draft / name)
                 (draft / name).replace(final / name)
 
 
@@ -126,7 +126,7 @@ def refilling(folder: StrPath) -> Iterator[Path]:
             _add_to_receipt(draft, stamps)
             if final.exists():
                 for name in stamps:
-                    _copy_access(f"{final}/{name}", f"{draft}/{name}")
+                    copy_access(f"{final}/{name}", f"{draft}/{name}")
             check_folder(folder)
 
 
@@ -185,7 +185,8 @@ def _drafts_beside(final: Path) -> Iterator[Path]:
         shutil.rmtree(drafts, ignore_errors=True)
 
 
-def _copy_access(old: StrPath, new: StrPath) -> None:
+def copy_access(old: StrPath, new: StrPath) -> None:
+    """Give `new` the mode and group of `old`, if that exists."""
     try:
         stat = os.stat(old)  # noqa: PTH116
     except FileNotFoundError:

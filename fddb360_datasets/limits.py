@@ -2,8 +2,10 @@
 
 ARCHIVE_BYTES = 16 * 2**30  # unpacked; FDDB's own archive holds 0.6 GB
 ARCHIVE_MEMBERS = 1_000_000  # FDDB's own archive has about 28,000
-FILE_BYTES = 64 * 2**20  # one photo or one fold list
-IMAGE_SIDE = 4096  # pixels; FDDB's photos have at most 450
+FILE_BYTES = 64 * 2**20  # one fold list or cascade model
+PHOTO_BYTES = 2**30
+PHOTO_PIXELS = 300_000_000  # phones give up to 200 million
+IMAGE_SIDE = 4096  # pixels; a larger photo is reduced on reading. FDDB's have at most 450
 LINE_LENGTH = 10_000  # characters, in FDDB text, CSV and YOLO files
 DETECTIONS = 20_000_000  # in all; 300 an image on FDDB-360 make five million
 DETECTIONS_PER_IMAGE = 100_000

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from fddb360_datasets.demo.folder import build_demo, claim
 from fddb360_datasets.store.locating import home_dataset
 from tests.support import contents, refusal
 
@@ -16,3 +17,18 @@ def test_the_demo_leaves_other_files_alone(capsys):
     Path("report.html").write_text("mine")
     assert "not the demo's" in refusal(capsys, "demo", "--out", ".")
     assert contents(Path()) == {"report.html": b"mine"}
+
+
+@pytest.mark.slow
+def test_the_demo_keeps_what_the_user_put_or_changed_in_its_folder(capsys):
+    folder = Path("demo").resolve()
+    build_demo(folder)
+    (folder / "notes.txt").write_text("mine")
+    build_demo(claim(folder))
+    for name in ["report.html", "source/FDDB-folds/FDDB-fold-01-ellipseList.txt"]:
+        (folder / name).write_text("mine")
+        before = contents(folder)
+        assert f"{folder / name} would be lost" in refusal(capsys, "demo", "--out", folder)
+        assert contents(folder) == before
+        (folder / name).unlink()
+    assert (folder / "notes.txt").read_text() == "mine"

@@ -32,3 +32,11 @@ def test_refusals(demo_dataset, capsys):
     assert ".png" in refusal(capsys, "show", "--out", "notes.txt", *args)
     assert "fddb360 build" in refusal(capsys, "show")
     assert not any(Path().iterdir())
+
+
+def test_a_sheet_never_replaces_a_source_photo(demo_dataset, demo_source, capsys):
+    photo = demo_source / "originalPics/demo/portrait_2.jpg"
+    before = photo.read_bytes()
+    args = ["show", "--dataset", demo_dataset, "--source", demo_source, "--out", photo]
+    assert "would change the input" in refusal(capsys, *args)
+    assert photo.read_bytes() == before

@@ -1,6 +1,6 @@
 """`fddb360 build`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from fddb360_datasets.cli import options
 
@@ -13,10 +13,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the dataset's folder (default: ./fddb360 if built, else $FDDB360_HOME/fddb360)",
     )
     parser.add_argument(
-        "--folds", type=_numbers, metavar="1,2", help="the folds to add (default: all)"
+        "--folds", type=options.numbers, metavar="1,2", help="the folds to add (default: all)"
     )
     parser.add_argument(
-        "--seed", type=int, default=0, metavar="N", help="for other margins; needs --out"
+        "--seed",
+        type=int,
+        metavar="N",
+        help="for other margins; needs --out (default: that of the dataset in --out, else 0)",
     )
     options.add_workers(parser)
     parser.add_argument(
@@ -43,10 +46,3 @@ def run(args: Namespace) -> None:
         name = "fddb360"
         print("    import fddb360_datasets")
     print(f"    from datasets import load_dataset\n    load_dataset({name!r}, split={split!r})")
-
-
-def _numbers(text: str) -> list[int]:
-    try:
-        return [int(number) for number in text.replace(",", " ").split()]
-    except ValueError:
-        raise ArgumentTypeError(f"expected numbers such as 1,2, not {text!r}") from None

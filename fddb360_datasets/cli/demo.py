@@ -10,10 +10,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.demo.folder import claim, loaded_by_datasets
-    from fddb360_datasets.demo.source import make_source
+    from fddb360_datasets.demo.folder import build_demo, claim, loaded_by_datasets
     from fddb360_datasets.detection.datasets import detect
-    from fddb360_datasets.fddb.preset import build
+    from fddb360_datasets.files import filling
     from fddb360_datasets.reports.report import write_report
     from fddb360_datasets.scoring.evaluation import evaluate
     from fddb360_datasets.scoring.submission import describe, write_submission
@@ -22,16 +21,20 @@ def run(args: Namespace) -> None:
 
     out = claim(args.out)
     print("1. Building a small dataset from a public-domain portrait. The first run compiles.")
-    store = build(make_source(out / "source"), out / "dataset", custom=True)
+    store = build_demo(out)
     print(store.summary())
 
     print(f"\n2. Loading it with `datasets`.\nfold_1: {loaded_by_datasets(store)}")
-    save(contact_sheet(store, store.annotations([1, 2])), out / "sheet.png")
+    with filling(out) as draft:
+        save(contact_sheet(store, store.annotations([1, 2])), draft / "sheet.png")
 
     print(f"\n3. Finding its faces with {DETECTOR}, and scoring them.")
     submission = out / f"{DETECTOR}.txt"
     detections = detect(store, DETECTOR).detections
-    write_submission(submission, detections, describe(DETECTOR, store.folder, training_folds=[]))
+    with filling(out) as draft:
+        about = describe(DETECTOR, store.folder, training_folds=[])
+        write_submission(draft / submission.name, detections, about)
     result = evaluate(submission, store.folder)
-    write_report(result, out / "report.html", f"{DETECTOR} on the demo")
+    with filling(out) as draft:
+        write_report(result, draft / "report.html", f"{DETECTOR} on the demo")
     print(f"{result}\n\nLook at {out / 'sheet.png'}\nand at  {out / 'report.html'}")

@@ -21,11 +21,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.fddb.source import is_at_hand
+    from fddb360_datasets.fddb.source import is_at_hand, named_places
+    from fddb360_datasets.files import check_output
     from fddb360_datasets.sheets.drawing import save
     from fddb360_datasets.sheets.views import contact_sheet, select
     from fddb360_datasets.store.reading import open_store
 
+    check_output(args.out, named_places(args.source))
     store = open_store(args.dataset)
     chosen = select(store, args.names)
     one_photo = len(args.names) == 1 and len(chosen) > 1

@@ -3,28 +3,39 @@
 import tempfile
 from pathlib import Path
 
+from fddb360_datasets.demo.source import make_source
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.fddb.preset import build
+from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.files import RECEIPT, StrPath, check_folder, check_output, filling
 from fddb360_datasets.store.locating import NAME, home_dataset
+from fddb360_datasets.store.manifest import holds_manifest, read_manifest
 from fddb360_datasets.store.reading import Store
 
-MARKER = ".fddb360-demo"
+OUTPUTS = ["source/*", "sheet.png", "report.html", "cascade-lens.*"]
 
 
 def claim(out: StrPath) -> Path:
-    """Take a folder that is new, empty or an earlier demo's."""
+    """Take a folder that is new, empty, or an earlier demo's whose outputs are unchanged."""
     folder = Path(out).expanduser().resolve()
     if folder.name.lower() == NAME or folder.is_relative_to(home_dataset()):
         raise Fddb360Error(f"the name {NAME} would find the demo in {out}. Give another --out.")
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir()) and not _is_ours(folder)):
+    check_output(folder, folder=True)
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / RECEIPT).exists():
         raise Fddb360Error(f"{out} holds files that are not the demo's. Give a new --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / MARKER).touch()
+    check_folder(folder, OUTPUTS)
     return folder
 
 
-def _is_ours(folder: Path) -> bool:
-    return (folder / MARKER).exists()
+def build_demo(folder: Path) -> Store:
+    """Write the source and build it. A dataset that the user built in its place is refused."""
+    source, dataset = folder / "source", folder / "dataset"
+    with filling(folder) as draft:
+        make_source(draft / source.name)
+    with open_source(source, custom=True) as made:
+        if holds_manifest(dataset) and read_manifest(dataset).source_digest != made.digest:
+            raise Fddb360Error(f"{dataset} is not the demo's. Move it away, or give a new --out.")
+    return build(source, dataset, custom=True)
 
 
 def loaded_by_datasets(store: Store) -> str:

@@ -2,17 +2,18 @@
 
 import lzma
 import os
+import posixpath
 import re
 import shutil
 import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
@@ -22,18 +23,19 @@ _INNER_ARCHIVE = re.compile(
     r"(^|/)(?!\.)([^/]*(fddb|originalpics)[^/]*|archive)\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE
 )
 # zipfile raises RuntimeError for a password, and its subclass for an unknown compression.
+# gzip and bz2 raise an OSError with no number.
 _DAMAGE = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
     EOFError,
+    OSError,
     RuntimeError,
     ValueError,
 )
 
 Wanted = Callable[[str], bool]
-_Member = tuple[str, int, Callable[[], IO[bytes] | None]]  # name, size, how to open it
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +43,25 @@ class File:
     name: str  # its path with forward slashes, under any prefix
     where: str  # the file as its owner knows it, for messages
     path: Path  # where its bytes are now
+    container: Path  # the folder or archive in which it was found
+
+    def read_list(self) -> bytes:
+        """The bytes of a fold list."""
+        _check_list_size(self.where, self.path.stat().st_size)
+        return self.path.read_bytes()
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    place: int  # rises through the archive; a link has that of its target
+    open: Callable[[], IO[bytes] | None]
 
 
 def files_in(place: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
     """The wanted files of a folder or an archive, then those of the FDDB archives in it.
 
-    An archive is read in one pass, and its wanted members are copied into `scratch`.
+    An archive's wanted members are copied into `scratch`.
     """
 
     def wanted_or_archive(name: str) -> bool:
@@ -55,13 +70,12 @@ def files_in(place: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator
     if place.is_dir():
         files = _in_folder(place, wanted_or_archive)
     elif wanted(place.as_posix()):
-        files = iter([File(place.as_posix(), where, place)])
+        files = iter([File(place.absolute().as_posix(), where, place, place)])
     else:
         files = _in_archive(place, where, wanted_or_archive, scratch)
     archives = []
     for file in files:
         if wanted(file.name):
-            _check_size(file.where, file.path.stat().st_size)
             yield file
         else:
             archives.append(file)
@@ -82,58 +96,76 @@ def _in_folder(folder: Path, wanted: Wanted) -> Iterator[File]:
         _check_count(str(folder), count)
         for path in (here / name for name in sorted(names)):
             if wanted(path.as_posix()) and path.is_file():
-                yield File(path.as_posix(), str(path), path)
+                yield File(path.as_posix(), str(path), path, folder)
 
 
 def _in_archive(archive: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
-    total = 0
+    total, copies = 0, dict[int, Path]()
     try:
-        for count, (stored_name, size, open_member) in enumerate(_members(archive, where), 1):
-            total += size
+        for count, member in enumerate(_members(archive, where), 1):
+            total += member.size
             _check_count(where, count)
             if total > limits.ARCHIVE_BYTES:
                 raise Fddb360Error(
                     f"{where} unpacks to more than the limit of {limits.ARCHIVE_BYTES:,} bytes. "
                     "Unpack it yourself, and give the folder."
                 )
-            name = stored_name.replace("\\", "/")
+            name = posixpath.normpath(member.name.replace("\\", "/"))
             if not wanted(name):
                 continue
-            if not _INNER_ARCHIVE.search(name):
-                _check_size(f"{name} in {where}", size)
-            if member := open_member():
-                with member, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
-                    shutil.copyfileobj(member, copy)
-                yield File(name, f"{name} in {where}", Path(copy.name))
+            if name.lower().endswith(".txt"):
+                _check_list_size(f"{name} in {where}", member.size)
+            if member.place not in copies and (content := member.open()):
+                with content, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+                    shutil.copyfileobj(content, copy)
+                copies[member.place] = Path(copy.name)
+            yield File(name, f"{name} in {where}", copies[member.place], archive)
     except Fddb360Error:
         raise
-    except OSError as error:
-        raise Fddb360Error(f"cannot unpack {where} into {scratch}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise Fddb360Error(
+            f"{where} has file names that are not UTF-8. Unpack it yourself, and give the folder."
+        ) from error
     except _DAMAGE as error:
+        if getattr(error, "errno", None):
+            raise Fddb360Error(f"cannot unpack {where} into {scratch}: {error}") from error
         raise Fddb360Error(f"{where} is cut short or damaged ({error}). Get it again.") from error
 
 
-def _members(archive: Path, where: str) -> Iterable[_Member]:
-    with archive.open("rb") as file:
-        start = file.read(512)
-        file.seek(0)
-        if start.startswith(b"PK"):
-            with zipfile.ZipFile(file) as zipped:
-                for info in zipped.infolist():
-                    yield info.filename, info.file_size, partial(zipped.open, info)
-        elif start.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or start[257:262] == b"ustar":
-            with tarfile.open(fileobj=file, mode="r|*") as tar:
-                for member in tar:
-                    name = member.name if member.isfile() else ""  # links are never followed
-                    yield name, member.size, partial(tar.extractfile, member)
-        else:
-            kind = "an HTML page" if b"<" in start[:16] else "something else"
-            raise Fddb360Error(
-                f"{where} is not a tar or zip archive but {kind}. Get the archive itself."
-            )
+def _members(archive: Path, where: str) -> Iterator[_Member]:
+    if tarfile.is_tarfile(archive):
+        # With `ignore_zeros`, joined archives are read whole, up to the last checksum.
+        with tarfile.open(archive, ignore_zeros=True) as tar:
+            yield from _tar_members(tar)
+    elif zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:
+            for number, info in enumerate(zipped.infolist()):
+                name = "" if info.is_dir() else info.filename
+                yield _Member(name, info.file_size, number, partial(zipped.open, info))
+    else:
+        raise Fddb360Error(
+            f"{where} is cut short or damaged, or is no tar or zip archive but something else, "
+            "such as an HTML page. Get the archive again."
+        )
 
 
-def _check_size(where: str, size: int) -> None:
+def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
+    """The files, then the links to them. Each lot is in stored order, as seeking back is slow."""
+    files, links = {}, {}
+    for info in tar:
+        name = posixpath.normpath(info.name)
+        member = _Member(name, info.size, info.offset, partial(tar.extractfile, info))
+        if info.isfile():
+            files[name] = member
+        elif info.islnk() or info.issym():
+            start = posixpath.dirname(name) if info.issym() else ""
+            links[name] = posixpath.normpath(posixpath.join(start, info.linkname))
+        yield member if info.isfile() else member._replace(name="")
+    linked = [files[to]._replace(name=name) for name, to in links.items() if to in files]
+    yield from sorted(linked, key=lambda member: member.place)
+
+
+def _check_list_size(where: str, size: int) -> None:
     if size > limits.FILE_BYTES:
         raise Fddb360Error(f"{where} has {size:,} bytes; the limit is {limits.FILE_BYTES:,}.")
 

@@ -1,17 +1,33 @@
 """Gathering any source in FDDB's format: the fold lists say which photos belong."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fddb360_datasets import limits
-from fddb360_datasets.errors import Fddb360Error, some_of
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
-from fddb360_datasets.fddb.photo import Photo, ellipse_digest
+from fddb360_datasets.fddb.pairing import files_by_name
+from fddb360_datasets.fddb.samples import Source, ellipse_digest, sample_of
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.formats.fddb import parse_ellipse_list
+from fddb360_datasets.formats.fddb import parse_ellipse_list, read_regions
+from fddb360_datasets.formats.photos import photo_file
+from fddb360_datasets.store.splits import FOLDS
+from fddb360_datasets.synthesis.checks import ellipse_slip
+
+
+class _Entry(NamedTuple):
+    """One photo, as a fold list gives it."""
+
+    name: str
+    suffix: str
+    fold: int
+    ellipses: np.ndarray  # N × 5
+    where: str  # the list
+    lines: np.ndarray  # N
 
 
 class CustomFiles:
@@ -24,65 +40,74 @@ class CustomFiles:
         self._photos: list[File] = []
 
     def wants(self, path: str) -> bool:
-        return naming.fold_of_list(path) is not None or naming.is_photo(path)
+        return naming.fold_of_list(path) is not None or bool(naming.photo_suffix(path))
 
     def take(self, files: Iterable[File]) -> bool:
-        """Keep the files. With no pins to go by, no place can be called blameless."""
+        """Keep the files. The answer is always False: there are no pins to check them against."""
         for file in files:
             fold = naming.fold_of_list(file.name)
             (self._photos if fold is None else self._lists.setdefault(fold, [])).append(file)
         return False
 
-    def finish(self) -> tuple[list[Photo], str]:
-        """The photos in list order, and the source's digest."""
+    def finish(self, folds: Container[int]) -> Source:
+        """Check every photo and list, and return the photos of `folds`."""
         entries = self._entries()
-        files: dict[str, list[File]] = {name: [] for name in entries}
-        for file in self._photos:
-            if name := naming.listed_name(file.name, files):
-                files[name].append(file)
-        if missing := [f"{name}.jpg" for name, found in files.items() if not found]:
-            raise Fddb360Error(
-                f"the fold lists name photos that the source lacks:\n{some_of(missing)}\n"
-                "Add them, or add a second --source that has them."
-            )
-        photos, digest = [], hashlib.sha256()
-        for position, (name, (fold, ellipses)) in enumerate(entries.items()):
-            file, sha256 = _only(files[name])
-            photos.append(Photo(name, fold, position, ellipses, file.path, file.where))
-            photos[-1].check_header()
-            digest.update(f"{name} {fold} {sha256} {ellipse_digest(ellipses)}\n".encode())
-        return photos, digest.hexdigest()
+        lists = [file for copies in self._lists.values() for file in copies]
+        files = files_by_name({entry.name: entry.suffix for entry in entries}, lists, self._photos)
+        samples, digest = [], hashlib.sha256()
+        for position, entry in enumerate(entries):
+            file, sha256 = _only(files[entry.name])
+            photo = photo_file(file.path, file.where)
+            sample = sample_of(entry.name, entry.fold, position, photo, entry.ellipses)
+            inside = sample.objects.boxes[:, 2:].all(axis=1)
+            if not inside.all():
+                width, height = (side * photo.reduction for side in photo.size)
+                raise Fddb360Error(
+                    f"{entry.where}:{entry.lines[inside.argmin()]}: this ellipse lies outside "
+                    f"{photo}, which is {width} × {height} pixels. Correct the fold list."
+                )
+            labels = ellipse_digest(entry.ellipses)
+            digest.update(f"{entry.name} {entry.fold} {sha256} {labels}\n".encode())
+            if entry.fold in folds:
+                samples.append(sample)
+        return Source(samples, digest.hexdigest())
 
-    def _entries(self) -> dict[str, tuple[int, np.ndarray]]:
-        """Each listed photo's fold and ellipses."""
+    def _entries(self) -> list[_Entry]:
         if not self._lists:
             raise Fddb360Error(
                 f"the source has no fold list. Name them {naming.list_name(1)} and so on, or add "
-                "a second --source that has them."
+                f"the folder that has them to {argument('source')}."
             )
-        entries = {}
-        stems: dict[str, str] = {}
+        entries: dict[str, _Entry] = {}
         for fold, copies in sorted(self._lists.items()):
-            file, _ = _only(copies)
-            listed = parse_ellipse_list(file.path.read_bytes(), file.where)
-            if not 1 <= fold <= 10 or not listed:
-                raise Fddb360Error(f"{file.where}: a fold is numbered 1 to 10 and has a photo.")
-            for spelling, ellipses in listed.items():
-                name = naming.photo_name(spelling)
-                stem = name.replace("/", "_").casefold()
-                if stem in stems:
+            for entry in _read_list(_only(copies)[0], fold):
+                # Exports name a file after each image, on file systems that may ignore case.
+                first = entries.setdefault(entry.name.replace("/", "_").casefold(), entry)
+                if first is not entry:
                     raise Fddb360Error(
-                        f"{file.where}: {name} clashes with {stems[stem]}. List each photo once, "
-                        "under a name that differs in more than case or `_` for `/`."
+                        f"{entry.where}: {entry.name} clashes with {first.name} in fold "
+                        f"{first.fold}. List each photo once, under a name that differs in more "
+                        "than case or `_` for `/`."
                     )
-                if len(ellipses) > limits.FACES_PER_PHOTO:
-                    raise Fddb360Error(
-                        f"{file.where}: {name} has {len(ellipses):,} faces; "
-                        f"the limit is {limits.FACES_PER_PHOTO:,}."
-                    )
-                stems[stem] = f"{name} in fold {fold}"
-                entries[name] = fold, ellipses
-        return entries
+        return list(entries.values())
+
+
+def _read_list(file: File, fold: int) -> Iterator[_Entry]:
+    text = file.read_list()
+    listed, table = parse_ellipse_list(text, file.where), read_regions(text, file.where)
+    if fold not in FOLDS or not listed:
+        raise Fddb360Error(f"{file.where}: a fold is numbered 1 to 10 and has a photo.")
+    if len(table.rows) and (slip := ellipse_slip(table.rows)):
+        raise Fddb360Error(f"{file.where}:{table.row_lines[slip[0]]}: {slip[1]}.")
+    lines = np.split(table.row_lines, np.cumsum(table.counts)[:-1])
+    for (spelling, ellipses), rows in zip(listed.items(), lines, strict=True):
+        name = naming.photo_name(spelling)
+        if len(ellipses) > limits.FACES_PER_PHOTO:
+            raise Fddb360Error(
+                f"{file.where}: {name} has {len(ellipses):,} faces; "
+                f"the limit is {limits.FACES_PER_PHOTO:,}."
+            )
+        yield _Entry(name, naming.photo_suffix(spelling), fold, ellipses, file.where, rows)
 
 
 def _only(copies: list[File]) -> tuple[File, str]:

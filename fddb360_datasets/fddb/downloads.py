@@ -2,17 +2,18 @@
 
 import hashlib
 import sys
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import requests
-from filelock import FileLock
+from requests.adapters import HTTPAdapter
 from tqdm import tqdm
+from urllib3 import Retry
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import discard_drafts, replacing
-from fddb360_datasets.home import default_home
+from fddb360_datasets.home import default_home, shared_lock
 
 OFFICIAL_ADDRESSES = (
     "http://vis-www.cs.umass.edu/fddb/FDDB-folds.tgz",
@@ -25,7 +26,8 @@ COPIES = (
     "`fddb360 build --source PATH`, or set FDDB360_SOURCE to it."
 )
 STALL_SECONDS = 20.0
-RETRY_SECONDS = (1.0, 3.0)
+BACKOFF_SECONDS = 1.5
+LONGEST_WAIT_SECONDS = 120  # however long a server's Retry-After asks for
 
 
 def kept_path(url: str) -> Path:
@@ -33,53 +35,61 @@ def kept_path(url: str) -> Path:
 
 
 def download(url: str) -> Path:
-    """The kept copy of `url`, fetched first if there is none."""
+    """The kept copy of `url`, fetched first if there is none. A kept one needs no write access."""
     target = kept_path(url)
+    if target.exists():
+        print(f"Using the download kept at {target}; delete it to fetch anew.", file=sys.stderr)
+        return target
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_suffix(".lock")):
-        if target.exists():
-            print(f"Using the download kept at {target}; delete it to fetch anew.", file=sys.stderr)
-        else:
+    with shared_lock(target.with_suffix(".lock")):
+        if not target.exists():  # another process may have fetched it while we waited
             discard_drafts(target)
             with replacing(target) as draft:
-                _fetch_with_retries(url, draft)
+                try:
+                    _fetch(url, draft)
+                except requests.RequestException as error:
+                    raise Fddb360Error(f"cannot download {url}: {_cause(error)}.") from error
     return target
 
 
-def _fetch_with_retries(url: str, path: Path) -> None:
-    for pause in (*RETRY_SECONDS, None):
-        try:
-            return _fetch(url, path)
-        except requests.RequestException as error:
-            cause, lasting = _explain(error)
-            if lasting or pause is None:
-                raise Fddb360Error(f"cannot download {url}: {cause}.") from error
-            time.sleep(pause)
+def discard(url: str) -> None:
+    """Delete the kept copy of `url`, unless it is another user's."""
+    with suppress(OSError):
+        kept_path(url).unlink()
 
 
 def _fetch(url: str, path: Path) -> None:
-    with requests.get(url, stream=True, timeout=STALL_SECONDS) as response, path.open("wb") as file:
-        response.raise_for_status()
-        size = response.raw.length_remaining
-        name = url.split("?")[0].rsplit("/", 1)[-1]
-        with tqdm(desc=name, total=size, unit="B", unit_scale=True) as progress:
-            for chunk in response.iter_content(2**16):
-                progress.update(file.write(chunk))
-                if max(size or 0, file.tell()) > limits.ARCHIVE_BYTES:
-                    raise Fddb360Error(
-                        f"{url} is larger than the limit of {limits.ARCHIVE_BYTES:,} bytes."
-                    )
+    retry = Retry(
+        total=2,
+        other=0,
+        status_forcelist=(408, 429, 500, 502, 503, 504),
+        backoff_factor=BACKOFF_SECONDS,
+        retry_after_max=LONGEST_WAIT_SECONDS,
+        raise_on_status=False,
+    )
+    with requests.Session() as session, path.open("wb") as file:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
+            response.raise_for_status()
+            size = response.raw.length_remaining
+            name = url.split("?")[0].rsplit("/", 1)[-1]
+            with tqdm(desc=name, total=size, unit="B", unit_scale=True) as progress:
+                for chunk in response.iter_content(2**16):
+                    progress.update(file.write(chunk))
+                    if max(size or 0, file.tell()) > limits.ARCHIVE_BYTES:
+                        raise Fddb360Error(
+                            f"{url} is larger than the limit of {limits.ARCHIVE_BYTES:,} bytes."
+                        )
 
 
-def _explain(error: requests.RequestException) -> tuple[str, bool]:
-    """The cause in plain words, and whether trying again is useless."""
+def _cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.HTTPError) and error.response is not None:
-        status = error.response.status_code
-        return f"the server answered {status} {error.response.reason}", status < 429
+        return f"the server answered {error.response.status_code} {error.response.reason}"
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
-        return "the connection was cut midway", False
+        return "the connection was cut midway; try again"
     if isinstance(error, requests.exceptions.SSLError):
-        return "the server's certificate is not trusted", True
+        return "the server's certificate is not trusted"
     if isinstance(error, requests.ConnectionError | requests.Timeout):
-        return "the server cannot be reached, or stopped answering", False
-    return str(error), True
+        return "the server cannot be reached, or stopped answering"
+    return str(error)

@@ -1,11 +1,12 @@
-"""Recognising a source's files by name, under any prefix."""
+"""Recognising a source's files by name."""
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Iterator
+
+from fddb360_datasets.formats.photos import SUFFIXES
 
 _FOLD_LIST = re.compile(r"(?:^|/)FDDB-fold-(\d+)-ellipseList\.txt$", re.IGNORECASE)
-_PHOTO_SUFFIX = re.compile(r"\.(jpe?g|png)$", re.IGNORECASE)
 
 
 def list_name(fold: int) -> str:
@@ -17,19 +18,21 @@ def fold_of_list(path: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def is_photo(path: str) -> bool:
-    return bool(_PHOTO_SUFFIX.search(path))
+def photo_suffix(path: str) -> str:
+    """A photo's extension in lower case, or "" if the path has none."""
+    return path[path.rindex(".") :].lower() if path.lower().endswith(SUFFIXES) else ""
 
 
 def photo_name(path: str) -> str:
     """One spelling for a photo's path or a list's entry: forward slashes and no extension."""
-    name = _PHOTO_SUFFIX.sub("", path.replace("\\", "/")).removeprefix("./")
+    name = path[: len(path) - len(photo_suffix(path))].replace("\\", "/").removeprefix("./")
     return unicodedata.normalize("NFC", name)
 
 
-def listed_name(path: str, names: Container[str]) -> str | None:
-    """The longest of `names` that this photo's path ends with."""
-    tail = photo_name(path) if is_photo(path) else ""
-    while tail and tail not in names:
+def listed_names(path: str, names: Container[str]) -> Iterator[str]:
+    """Those of `names` that this photo's path ends with, the longest first."""
+    tail = photo_name(path) if photo_suffix(path) else ""
+    while tail:
+        if tail in names:
+            yield tail
         tail = tail.partition("/")[2]
-    return tail or None

@@ -1,16 +1,17 @@
 """Gathering the real FDDB: every photo and list must have its pinned content."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error, some_of
+from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
-from fddb360_datasets.fddb.photo import Photo, ellipse_digest
 from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.fddb.samples import Source, ellipse_digest, sample_of
 from fddb360_datasets.files import sha256_of
 from fddb360_datasets.formats.fddb import parse_ellipse_list
+from fddb360_datasets.formats.photos import PhotoFile
 
 SOURCE_DIGEST = "fddb"
 
@@ -59,20 +60,22 @@ class OfficialFiles:
     def _lack_photos(self) -> bool:
         return len(self._photos) < len(self._pins)
 
-    def finish(self) -> tuple[list[Photo], str]:
-        """The photos in list order, and the source's digest."""
+    def finish(self, folds: Container[int]) -> Source:
+        """Refuse anything but the whole of FDDB, and return the photos of `folds`."""
         if not self.complete:
             raise Fddb360Error(self._refusal())
-        photos = []
+        samples = []
         for position, (name, pin) in enumerate(self._pins.items()):
-            file, ellipses = self._photos[name], self._lists[pin.fold][name]
-            photos.append(Photo(name, pin.fold, position, ellipses, file.path, file.where))
-        return photos, SOURCE_DIGEST
+            if pin.fold in folds:
+                file, ellipses = self._photos[name], self._lists[pin.fold][name]
+                photo = PhotoFile(file.path, file.where, (pin.width, pin.height))
+                samples.append(sample_of(name, pin.fold, position, photo, ellipses))
+        return Source(samples, SOURCE_DIGEST)
 
     def _key(self, path: str) -> int | str:
         """A list's fold, a photo's name, or "" for any other file."""
         fold = naming.fold_of_list(path) or 0
-        return fold if fold in self._folds else naming.listed_name(path, self._pins) or ""
+        return fold if fold in self._folds else next(naming.listed_names(path, self._pins), "")
 
     def _checked_photo(self, name: str, file: File) -> File:
         found, pinned = sha256_of(file.path), self._pins[name].sha256
@@ -84,7 +87,7 @@ class OfficialFiles:
         return file
 
     def _checked_list(self, fold: int, file: File) -> dict[str, np.ndarray]:
-        parsed = parse_ellipse_list(file.path.read_bytes(), file.where)
+        parsed = parse_ellipse_list(file.read_list(), file.where)
         ellipses = {naming.photo_name(name): rows for name, rows in parsed.items()}
         found = {name: ellipse_digest(rows) for name, rows in ellipses.items()}
         pinned = {name: pin.ellipses for name, pin in self._pins.items() if pin.fold == fold}
@@ -106,6 +109,6 @@ class OfficialFiles:
                 faults.insert(0, f"{len(absent):,} of its {total:,} {kind} missing: {examples}")
         return (
             f"the source is not exactly FDDB:\n{some_of(faults)}\n"
-            "Restore these files, or add a second --source that has them. For photos of your "
-            "own, use --custom with --out."
+            f"Restore these files, or add a folder that has them to {argument('source')}. For "
+            f"photos of your own, use {argument('custom', True)} with {argument('out')}."
         )

@@ -1,1 +1,1 @@
-"""Running the recipe over a source and committing the result to a folder."""
+"""From samples to a dataset's folder: plan the shards, make each, and commit them."""

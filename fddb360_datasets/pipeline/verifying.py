@@ -2,13 +2,28 @@
 
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.pipeline.folder import CARD, card_is_sound
+from fddb360_datasets.pipeline.card import CARD, card_is_sound
 from fddb360_datasets.store.parquet import damage, describe_fold
 from fddb360_datasets.store.reading import Store, open_store
 
 
 def verify(path: StrPath | None = None) -> Store:
-    """Check every file against the manifest, and the digests against the pinned ones."""
+    """Check every file against the manifest, and the digests against the pinned ones.
+
+    Args:
+        path: The dataset's folder. By default ./fddb360 if that holds one, else the home's.
+
+    Returns:
+        The dataset, if it is sound.
+
+    Raises:
+        Fddb360Error: It is not. The message lists each fault and the command that repairs it.
+
+    Example:
+        ```python
+        print(verify("fddb360").manifest.label)  # FDDB-360 1.0.0
+        ```
+    """
     store = open_store(path)
     manifest, faults = store.manifest, []
     for fold, record in manifest.folds.items():
@@ -22,7 +37,10 @@ def verify(path: StrPath | None = None) -> Store:
             faults.append(str(error))
     if not card_is_sound(store.folder, manifest):
         command = manifest.build_command(store.folder)
-        faults.append(f"{CARD} does not declare the dataset's files. Rewrite it with `{command}`.")
+        faults.append(
+            f"{CARD} does not declare the dataset's files, or is not UTF-8 without a byte-order "
+            f"mark. Repair it with `{command}`, which keeps your words."
+        )
     if faults:
         raise Fddb360Error(f"{store.folder} fails verification:\n{some_of(faults, most=11)}")
     return store

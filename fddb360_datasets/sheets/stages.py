@@ -3,32 +3,29 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.source import Places, open_source
-from fddb360_datasets.sheets.drawing import FACE, GUIDE, boxed, sheet
+from fddb360_datasets.fddb.source import Places, open_source_of
+from fddb360_datasets.objects import Frame
+from fddb360_datasets.sheets.drawing import FACE, GUIDE, TILE, boxed, sheet
 from fddb360_datasets.sheets.views import LEGEND, select, view_tiles
 from fddb360_datasets.store.reading import Store
-from fddb360_datasets.synthesis.ellipses import ellipse_boxes, ellipse_outlines
 from fddb360_datasets.synthesis.patches import patch_lefts
 from fddb360_datasets.synthesis.recipe import photo_seed
 from fddb360_datasets.synthesis.skin import skin_mask
-from fddb360_datasets.synthesis.widening import widen
+from fddb360_datasets.synthesis.widening import widened
 
 
 def stage_sheet(store: Store, name: str, places: Places) -> Image.Image:
     """The earlier stages are made again from the source; the last row is what the store holds."""
-    with open_source(places, custom=store.manifest.custom) as source:
-        if source.digest != store.manifest.source_digest:
-            raise Fddb360Error(f"{store.folder} was not built from this source, as it is now.")
-        photo = next(photo for photo in source.photos if photo.name == name)
-        pixels = photo.pixels()
-    height, width = pixels.shape[:2]
-    boxes = ellipse_boxes(photo.ellipses, width, height)
-    wide = widen(pixels, photo.ellipses, photo_seed(store.manifest.seed, name))
+    with open_source_of(store, places) as source:
+        photo = next(sample for sample in source.samples if sample.key == name)
+        pixels = photo.image.pixels()
+    height, boxes = len(pixels), photo.objects.boxes
+    wide = widened(pixels, photo.objects, photo_seed(store.manifest.seed, name))
 
     labelled = Image.fromarray(pixels.copy())
-    for outline in ellipse_outlines(photo.ellipses):
-        ImageDraw.Draw(labelled).polygon(outline.ravel().tolist(), outline=GUIDE, width=2)
+    line = max(2, height // TILE)
+    for outline in Frame(pixels, photo.objects).outlines:
+        ImageDraw.Draw(labelled).polygon(outline.ravel().tolist(), outline=GUIDE, width=line)
     skin = np.where(skin_mask(pixels)[..., None], pixels, pixels // 5)
     first_row = [
         (boxed(labelled, {FACE: boxes}), "1. Ellipses and their boxes"),

@@ -1,6 +1,5 @@
 """Contact sheets of stored images with their boxes."""
 
-import difflib
 import io
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, nearest_name
 from fddb360_datasets.fddb.naming import photo_name
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, Tile, boxed, sheet
 from fddb360_datasets.store.reading import Store
@@ -33,7 +32,7 @@ def select(store: Store, names: Sequence[str]) -> pa.Table:
     for name in names:
         if (stem := file_stem(photo_name(name))) not in rows:
             known = pc.unique(table["name" if "fisheye" in name else "source"]).to_pylist()
-            nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)[0]
+            nearest = nearest_name(name, known)
             raise Fddb360Error(
                 f"{store.folder} has no image or photo named {name}. The nearest is {nearest}."
             )

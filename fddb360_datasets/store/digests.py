@@ -1,4 +1,4 @@
-"""Digests of a fold's content. They do not depend on how Parquet or Arrow stores it."""
+"""Digests of a shard's columns. They depend on names and values, not on how those are stored."""
 
 import hashlib
 from collections import defaultdict
@@ -7,8 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from fddb360_datasets.store.schema import ANNOTATION_COLUMNS
 
 
 class ContentDigest:
@@ -29,7 +27,8 @@ class ContentDigest:
 
 
 def annotation_digest(table: pa.Table) -> str:
-    digest = ContentDigest(ANNOTATION_COLUMNS)
+    """The digest of all of a table's columns but `image`."""
+    digest = ContentDigest([name for name in table.column_names if name != "image"])
     for batch in table.to_batches():
         digest.update(batch)
     return digest.hexdigest()

@@ -8,22 +8,21 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
+from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.splits import CONFIGS
+from fddb360_datasets.store.splits import CONFIGS, fold_number
 
 MANIFEST = "manifest.json"
 FORMAT = "fddb360"
 FORMAT_VERSION = 1  # of the folder's layout and schema
 DATASET_VERSION = "1.0.0"  # of the pixels and boxes
-FOLD_FILE = re.compile(r"fold_([1-9]|10)-[0-9a-f]{16}\.parquet")
-
-
-class NewerFormatError(Fddb360Error):
-    """The folder was written by a later release, so nothing here may read or change it."""
+FOLD_FILE = re.compile(r"(fold_(?:[1-9]|10))-[0-9a-f]{16}\.parquet")
 
 
 @dataclass(frozen=True)
 class FoldRecord:
+    """One fold's file, digests and counts."""
+
     file: str  # relative to the dataset's folder
     size: int
     sha256: str
@@ -39,12 +38,19 @@ class FoldRecord:
 
 @dataclass(frozen=True)
 class Manifest:
+    """What a dataset holds. docs/format.md explains the fields."""
+
     format_version: int
     dataset_version: str
     seed: int
     custom: bool
     source_digest: str
     folds: dict[int, FoldRecord]
+
+    @property
+    def files(self) -> list[str]:
+        """The shards, relative to the dataset's folder."""
+        return [record.file for record in self.folds.values()]
 
     @property
     def marks(self) -> list[str]:
@@ -58,6 +64,7 @@ class Manifest:
 
     @property
     def label(self) -> str:
+        """Such as `FDDB-360 1.0.0`, or `not FDDB-360 (seed 1)`."""
         marks = self.marks
         return f"not FDDB-360 ({'; '.join(marks)})" if marks else f"FDDB-360 {self.dataset_version}"
 
@@ -105,18 +112,25 @@ class Manifest:
 
 def holds_manifest(folder: Path) -> bool:
     """Whether the folder has a manifest of ours, sound or not."""
-    path = folder / MANIFEST
-    if not path.is_file():
-        return False
-    return (
-        bool(fold_files(folder / "data")) or f'"format": "{FORMAT}"'.encode() in path.read_bytes()
+    return has_marked_manifest(folder) or (
+        (folder / MANIFEST).is_file() and bool(shard_files(folder / "data"))
     )
 
 
+def has_marked_manifest(folder: Path) -> bool:
+    """Whether the folder's manifest names our format."""
+    path = folder / MANIFEST
+    return path.is_file() and f'"format": "{FORMAT}"'.encode() in path.read_bytes()
+
+
+def shard_files(folder: Path) -> dict[Path, str]:
+    """The files in a folder that are named as we name shards, with their splits."""
+    matches = {path: FOLD_FILE.fullmatch(path.name) for path in sorted(folder.glob("*.parquet"))}
+    return {path: match[1] for path, match in matches.items() if match}
+
+
 def fold_files(folder: Path) -> dict[Path, int]:
-    """The files in a folder that are named as we name folds, with their fold numbers."""
-    matches = {path: FOLD_FILE.fullmatch(path.name) for path in sorted(folder.glob("fold_*"))}
-    return {path: int(match[1]) for path, match in matches.items() if match}
+    return {path: fold_number(split) for path, split in shard_files(folder).items()}
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -127,14 +141,10 @@ def read_manifest(folder: Path) -> Manifest:
     )
     try:
         fields = json.loads(path.read_bytes())
-        newer = fields["format_version"] > FORMAT_VERSION
+        version = fields["format_version"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged from error
-    if newer:
-        raise NewerFormatError(
-            f"{folder} has format version {fields['format_version']}, and this release reads up "
-            f"to {FORMAT_VERSION}. Upgrade fddb360-datasets."
-        )
+    check_format_version(version, FORMAT_VERSION, path)
     try:
         sound = fields.pop("checksum") == _short_hash(fields)
         del fields["format"], fields["label"]

@@ -1,10 +1,11 @@
-"""One fold as one Parquet file: writing it, and working out what a file holds."""
+"""A shard as a Parquet file: writing it, and working out what a fold's file holds."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,18 +21,18 @@ from fddb360_datasets.store.splits import PATCHES
 
 ROWS_PER_GROUP = 96  # a few megabytes: what a writer or a streaming reader holds at once
 
+# With this, `datasets` decodes `image` even when it opens the file without the card.
+_FOOTER = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
 
-def write_fold(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    remaining = iter(rows)
+
+def write_shard(file: IO[bytes], schema: pa.Schema, rows: Iterable[dict[str, Any]]) -> None:
+    schema, remaining = schema.with_metadata(_FOOTER), iter(rows)
     # JPEG bytes gain nothing from compression, dictionaries or statistics.
-    with (
-        path.open("wb") as file,
-        pq.ParquetWriter(
-            file, ARROW_SCHEMA, compression="none", use_dictionary=False, write_statistics=False
-        ) as writer,
-    ):
+    with pq.ParquetWriter(
+        file, schema, compression="none", use_dictionary=False, write_statistics=False
+    ) as writer:
         while group := list(islice(remaining, ROWS_PER_GROUP)):
-            writer.write_batch(pa.RecordBatch.from_pylist(group, ARROW_SCHEMA))
+            writer.write_batch(pa.RecordBatch.from_pylist(group, schema))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, sha256_of
 from fddb360_datasets.store import splits
 from fddb360_datasets.store.digests import annotation_digest
@@ -19,6 +19,20 @@ from fddb360_datasets.store.schema import ANNOTATION_COLUMNS
 
 @dataclass(frozen=True)
 class Store:
+    """A built dataset, as `open_store`, `build` and `verify` return it.
+
+    Attributes:
+        folder: Its absolute path.
+        manifest: Its `label`, `seed`, `digest()` and, in `folds`, each built fold's counts.
+
+    Example:
+        ```python
+        store = open_store("fddb360")
+        for row in store.rows(store.folds_of("cv_1")):
+            print(row["name"], row["objects"]["bbox"])  # x, y, width, height in pixels
+        ```
+    """
+
     folder: Path
     manifest: Manifest
 
@@ -26,6 +40,7 @@ class Store:
         return self.summary()
 
     def summary(self) -> str:
+        """Two lines: the folder, label and digest, then the counts."""
         records = self.manifest.folds.values()
         return (
             f"{self.folder}: {self.manifest.label}, digest {self.manifest.digest()}\n"
@@ -48,11 +63,12 @@ class Store:
             built = ", ".join(f"fold_{fold}" for fold in self.manifest.folds)
             raise Fddb360Error(
                 f"{self.folder} lacks fold {', '.join(missing)}; it has {built}. Choose one of "
-                f"those with --split, or run `{self.manifest.build_command(self.folder)} "
-                f"--folds {','.join(missing)}`."
+                f"those with {argument('split')}, or run "
+                f"`{self.manifest.build_command(self.folder)} --folds {','.join(missing)}`."
             )
 
     def files(self, folds: Iterable[int]) -> list[Path]:
+        """The Parquet files of these folds, unchecked."""
         folds = list(folds)
         self.require(folds)
         return [self.folder / self.manifest.folds[fold].file for fold in folds]
@@ -84,6 +100,7 @@ class Store:
                 yield {**row, "image": row["image"]["bytes"]}
 
     def batches(self, folds: Iterable[int]) -> Iterator[pa.RecordBatch]:
+        """All columns, about a hundred images at a time."""
         for fold in folds:
             with open_fold(self.checked_file(fold)) as file:
                 yield from batches(file)
@@ -107,12 +124,24 @@ class Store:
 
 
 def open_store(path: StrPath | None = None) -> Store:
-    """Open the dataset at `path`, else ./fddb360, else the one in the home."""
+    """Open a built dataset. Only its manifest is read; the rest is checked as it is handed out.
+
+    Args:
+        path: Its folder. By default ./fddb360 if that holds one, else the home's.
+
+    Raises:
+        Fddb360Error: There is none, its manifest is damaged, or a later release wrote it.
+
+    Example:
+        ```python
+        boxes = open_store("fddb360").annotations([1])["objects"]
+        ```
+    """
     folder = dataset_folder(path)
     if not holds_manifest(folder):
         out = "" if path is None else f' --out "{path}"'
         raise Fddb360Error(
             f"there is no built dataset in {folder}. Run `fddb360 build --source PATH_TO_FDDB"
-            f"{out}`, or name a built one with --dataset."
+            f"{out}`, or name a built one with {argument('dataset')}."
         )
     return Store(folder, read_manifest(folder))

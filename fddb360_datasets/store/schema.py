@@ -1,4 +1,7 @@
-"""The columns of the dataset, and how its images are named."""
+"""The columns of stored format 1, and how its images are named.
+
+They are frozen: the pinned digests cover every one. Other columns make another format.
+"""
 
 import pyarrow as pa
 

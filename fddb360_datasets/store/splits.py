@@ -37,6 +37,11 @@ def folds_of(split: str) -> tuple[int, ...]:
     return SPLITS[split]
 
 
+def fold_number(split: str) -> int:
+    """K, for the split `fold_K`."""
+    return int(split.removeprefix("fold_"))
+
+
 def checked_folds(folds: object, name: str) -> tuple[int, ...]:
     """Fold numbers, ascending and each once. `name` is the argument or key that gave them."""
     if isinstance(folds, Iterable) and not isinstance(folds, str | dict):

@@ -1,10 +1,11 @@
 import pytest
 
 from fddb360_datasets.fddb import official
-from fddb360_datasets.fddb.photo import ellipse_digest
 from fddb360_datasets.fddb.pins import PhotoPin
+from fddb360_datasets.fddb.samples import ellipse_digest
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.files import sha256_of
+from fddb360_datasets.store.splits import fold_number
 from tests.support import contents
 
 
@@ -19,7 +20,12 @@ def demo_is_fddb(demo_source, monkeypatch):
     """Pin the demo source in FDDB's place, so that the checks by content run without FDDB."""
     with open_source(demo_source, custom=True) as source:
         pins = {
-            p.name: PhotoPin(p.fold, 0, 0, sha256_of(p.path), ellipse_digest(p.ellipses))
-            for p in source.photos
+            sample.key: PhotoPin(
+                fold_number(sample.split),
+                *sample.size,
+                sha256_of(sample.image.path),
+                ellipse_digest(sample.objects.attributes["ellipse"]),
+            )
+            for sample in source.samples
         }
     monkeypatch.setattr(official, "photo_pins", lambda: pins)

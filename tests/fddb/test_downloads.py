@@ -63,15 +63,33 @@ def test_a_download_follows_redirects_shows_progress_and_is_kept(
 
 
 def test_passing_faults_are_retried(server, archive, demo_source):
-    server.answers = [answer(status=503), answer(archive[:99], length=999), answer(archive)]
+    server.answers = [answer(status=503), answer(status=408), answer(archive)]
     assert read(server.url) == read(demo_source)
+
+
+def test_a_server_is_given_the_time_that_it_asks_for(server, archive, monkeypatch):
+    waits = []
+    monkeypatch.setattr("urllib3.util.retry.time.sleep", waits.append)
+    busy = [answer(status=429, **{"Retry-After": seconds}) for seconds in (7, 86400)]
+    server.answers = [*busy, answer(archive)]
+    downloads.download(server.url)
+    assert waits == [7, downloads.LONGEST_WAIT_SECONDS]
+
+
+def test_a_kept_download_is_used_without_writing_to_the_home(server, archive, demo_source):
+    kept = downloads.kept_path(server.url)
+    kept.parent.mkdir()
+    kept.write_bytes(archive)
+    assert read(server.url) == read(demo_source)
+    assert list(kept.parent.iterdir()) == [kept]
 
 
 FAULTS = {
     "404 Not Found": lambda archive: [answer(status=404)],
+    "503 Service": lambda archive: [answer(status=503)] * 3,
     "an HTML page": lambda archive: [answer(b"<html>For sale</html>")],
-    "stopped answering": lambda archive: [answer(b"x", length=999, then_stall=True)] * 3,
-    "cut midway": lambda archive: [answer(archive[:9999], length=len(archive))] * 3,
+    "stopped answering": lambda archive: [answer(b"x", length=999, then_stall=True)],
+    "cut midway": lambda archive: [answer(archive[:9999], length=len(archive))],
     "cut short": lambda archive: [answer(archive[:9999], length=None)],
     "larger than the limit": lambda archive: [answer(archive, length=10**12)],
 }
@@ -83,7 +101,7 @@ def test_a_failed_download_says_why_and_is_not_kept(
 ):
     server.answers = [*FAULTS[cause](archive), answer(archive)]
     with monkeypatch.context() as patch, pytest.raises(Fddb360Error) as caught:
-        patch.setattr(downloads, "STALL_SECONDS", 1 if cause == "stopped answering" else 20)
+        patch.setattr(downloads, "STALL_SECONDS", 0.2 if cause == "stopped answering" else 20)
         read(server.url)
     assert all(part in str(caught.value) for part in (cause, server.url, "cormacwc/fddb-dataset"))
     assert {path.suffix for path in downloads.kept_path(server.url).parent.iterdir()} <= {".lock"}

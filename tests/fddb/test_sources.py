@@ -1,10 +1,12 @@
+import bz2
+import gzip
 import io
+import lzma
 import os
 import tarfile
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,7 @@ from PIL import Image
 from fddb360_datasets import Fddb360Error, limits
 from fddb360_datasets.fddb.pins import duplicate_photos, photo_pins
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.store.splits import fold_number
 from tests.fddb.wrapping import LIST, PHOTO, apart, as_folder, as_tar, as_zip, read
 
 pytestmark = pytest.mark.usefixtures("demo_is_fddb")
@@ -85,7 +88,7 @@ def test_a_link_that_loops_is_read_once(files, demo_source):
 )
 def test_anything_but_fddb_is_refused_by_name(files, member, change, message):
     data = files.pop(member)
-    with pytest.raises(Fddb360Error, match=f"(?s)not exactly FDDB.*{message}.*--custom"):
+    with pytest.raises(Fddb360Error, match=f"(?s)not exactly FDDB.*{message}.*custom=True"):
         read(as_zip(files | ({member: change(data)} if change else {})))
 
 
@@ -100,7 +103,7 @@ def test_a_cut_archive_is_named(wrap, files, custom):
 
 def test_a_page_or_a_missing_path_is_named():
     Path("originalPics.tar.gz").write_text("\n<!DOCTYPE html><title>Not found</title>")
-    with pytest.raises(Fddb360Error, match=r"originalPics.tar.gz is not .* but an HTML page"):
+    with pytest.raises(Fddb360Error, match=r"originalPics.tar.gz is .* such as an HTML page"):
         read("originalPics.tar.gz")
     with pytest.raises(Fddb360Error, match="nowhere does not exist"):
         read("nowhere")
@@ -117,7 +120,7 @@ def test_members_never_write_under_their_own_names(files, demo_source, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("ARCHIVE_BYTES", 100_000), ("ARCHIVE_MEMBERS", 5), ("FILE_BYTES", 1000)]
+    ("limit", "value"), [("ARCHIVE_BYTES", 100_000), ("ARCHIVE_MEMBERS", 5), ("FILE_BYTES", 10)]
 )
 @pytest.mark.parametrize("wrap", [as_tar, as_zip])
 def test_limits_on_archives(wrap, limit, value, files, monkeypatch):
@@ -132,16 +135,23 @@ def encoded(image, format="PNG", **options):
     return buffer.getvalue()
 
 
+ONE = "FDDB-fold-01-ellipseList.txt"
+SMALL = {ONE: "é\n0\n".encode(), "é.png": encoded(Image.new("L", (9, 9)))}
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({PHOTO: b"<html>"}, "portrait_3.jpg is not a JPEG or PNG"),
-        ({PHOTO: encoded(Image.new("1", (4097, 10)))}, "4097 × 10 pixels; the limit is 4096"),
+        ({PHOTO: b"<html>"}, "portrait_3.jpg is not a JPEG, PNG"),
         ({PHOTO: encoded(Image.new("I;16", (99, 99)))}, "16 bits"),
-        ({"other/demo/portrait_3.jpg": b"x"}, "same name but differ"),
+        ({"images/demo/portrait_3.jpg": b"x"}, "same name but differ"),
         ({LIST: b"demo/absent\n0\n"}, "(?s)source lacks.*demo/absent.jpg"),
         ({LIST: b"demo/portrait_1\n0\n"}, "clashes with demo/portrait_1 in fold 1"),
         ({LIST: b"Demo_portrait_1\n0\n"}, "clashes with demo/portrait_1 in fold 1"),
+        ({LIST: b"demo/portrait_3\n1\n30 20 1.5 900 900 1"}, "List.txt:3: .* lies outside"),
+        ({LIST: b"demo/portrait_3\n2\n9 8 1 9 9 1\n60 40 90 99 99 1"}, "List.txt:4: .*degrees"),
+        ({LIST: b"demo/portrait_3\n1\n.16 .09 1.57 .3 .4 1"}, "List.txt:3: .*from 0 to 1"),
+        ({LIST: b"demo/portrait_3\n1\n\n50 40 80 90 0 1"}, "List.txt:4: .*a box"),
         ({LIST: b""}, "has a photo"),
         ({"FDDB-fold-11-ellipseList.txt": b"x\n0\n"}, "numbered 1 to 10"),
     ],
@@ -151,14 +161,52 @@ def test_a_faulty_custom_source_is_refused(files, changes, message):
         read(as_folder(files | changes), custom=True)
 
 
-def test_custom_photos_are_read_as_a_viewer_shows_them(files):
-    exif = Image.Exif()
-    exif[0x0112] = 6  # to be turned a quarter, clockwise
-    turned = encoded(Image.new("L", (40, 30), 99), "JPEG", exif=exif)
-    with open_source(as_folder(files | {PHOTO: turned}), custom=True, folds=[2]) as source:
-        assert np.array_equal(source.photos[0].pixels(), np.full((40, 30, 3), 99))
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_an_archive_of_several_streams(compress):
+    plain = as_tar(SMALL, "a.tar", "w").read_bytes()
+    Path("a.tar.z").write_bytes(compress(plain[:700]) + compress(plain[700:]))
+    assert read("a.tar.z", custom=True) == read(as_folder(SMALL), custom=True)
 
 
+def test_joined_archives_are_read_whole(files, demo_source):
+    Path("joined.tgz").write_bytes(b"".join(part.read_bytes() for part in both_archives(files)))
+    assert read("joined.tgz") == read(demo_source)
+
+
+def test_a_wrong_checksum_is_refused():
+    data = bytearray(as_tar(SMALL).read_bytes())
+    data[-8] ^= 1
+    Path("wrong.tar.gz").write_bytes(data)
+    with pytest.raises(Fddb360Error, match=r"wrong.tar.gz is cut short or damaged \(CRC"):
+        read("wrong.tar.gz", custom=True)
+
+
+@pytest.mark.parametrize(("kind", "to"), [(tarfile.LNKTYPE, "top/blob"), (tarfile.SYMTYPE, "blob")])
+def test_links_in_a_tar_stand_for_their_targets(kind, to):
+    archive = as_tar({"top/blob": SMALL["é.png"], f"top/{ONE}": SMALL[ONE]}, "a.tar", "w")
+    with tarfile.open(archive, "a") as tar:
+        link = tarfile.TarInfo("top/é.png")
+        link.type, link.linkname = kind, to
+        tar.addfile(link)
+    assert read(archive, custom=True) == read(as_folder(SMALL), custom=True)
+
+
+def test_accented_names_in_a_zip_that_does_not_flag_them():
+    data = as_zip({ONE: SMALL[ONE], "XX.png": SMALL["é.png"]}).read_bytes()
+    Path("unix.zip").write_bytes(data.replace(b"XX.png", "é.png".encode()))
+    assert read("unix.zip", custom=True) == read(as_folder(SMALL), custom=True)
+    Path("dos.zip").write_bytes(data.replace(b"XX.png", "éé.png".encode("cp850")))
+    with pytest.raises(Fddb360Error, match=r"not UTF-8\. Unpack it"):
+        read("dos.zip", custom=True)
+
+
+def test_a_large_file_that_no_list_names_is_passed_over():
+    folder = as_folder(SMALL | {"poster.jpg": b""})
+    os.truncate(folder / "poster.jpg", 2 * limits.FILE_BYTES)
+    assert len(read(folder, custom=True)) == 1
+
+
+@pytest.mark.slow
 @given(data=st.data(), wrap=st.sampled_from([as_zip, as_tar, lambda f: as_tar(f, "a.tar", "w")]))
 def test_a_damaged_archive_gives_fddb_or_an_error(data, wrap, files, demo_source):
     archive = wrap(files)
@@ -170,9 +218,10 @@ def test_a_damaged_archive_gives_fddb_or_an_error(data, wrap, files, demo_source
         assert read(archive) == read(demo_source, custom=True)
 
 
+@pytest.mark.slow
 def test_the_pins_describe_the_real_fddb(real_fddb):
     with open_source(real_fddb, custom=True) as source:
-        found = {p.name: (p.fold, *Image.open(p.path).size) for p in source.photos}
-        assert sum(len(photo.ellipses) for photo in source.photos) == 5171
+        found = {s.key: (fold_number(s.split), *s.size) for s in source.samples}
+        assert sum(len(sample.objects) for sample in source.samples) == 5171
     assert list(found.items()) == [(name, pin[:3]) for name, pin in photo_pins().items()]
     assert [len(names) for names in duplicate_photos()] == [2] * 6

@@ -43,6 +43,6 @@ def apart(files):
 def read(places, custom=False):
     with open_source(places, custom=custom) as source:
         return [
-            (p.name, p.fold, p.position, p.ellipses.tolist(), p.path.read_bytes())
-            for p in source.photos
+            (s.key, s.split, s.id, s.objects.boxes.tolist(), s.image.path.read_bytes())
+            for s in source.samples
         ]

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, build
 from fddb360_datasets.fddb.preset import ensure_built
-from fddb360_datasets.pipeline import rows
+from fddb360_datasets.pipeline.shards import Job
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store import manifest as manifests
 from fddb360_datasets.store.digests import annotation_digest
 from fddb360_datasets.store.locating import dataset_folder, home_dataset
 from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.store.splits import FOLDS
+from fddb360_datasets.store.splits import FOLDS, fold_number
 from tests.support import contents, fddb360, refusal
 
 
@@ -28,13 +28,16 @@ def built(demo_dataset):
 @pytest.fixture
 def made(monkeypatch):
     """The fold of each photo that goes through the recipe."""
-    folds, photo_rows = [], rows.photo_rows
+    folds, rows = [], Job.rows
     monkeypatch.setattr(
-        rows, "photo_rows", lambda p, seed: folds.append(p.fold) or photo_rows(p, seed)
+        Job,
+        "rows",
+        lambda job, group: folds.append(fold_number(group[0].split)) or rows(job, group),
     )
     return folds
 
 
+@pytest.mark.slow
 def test_the_result_does_not_depend_on_workers_or_order(demo_source, demo_dataset):
     build(demo_source, "out", folds=[7], workers=1, custom=True)
     build(demo_source, "out", workers=3, custom=True)
@@ -49,6 +52,7 @@ def test_folds_are_added_and_finished_ones_skipped(demo_source, made):
     assert store.annotations([3])["image_id"].to_pylist() == list(range(24, 36))
 
 
+@pytest.mark.slow
 def test_another_seed_remakes_every_fold_and_moves_no_box(demo_source, built):
     before = open_store(built).manifest
     after = build(demo_source, built, folds=[1], seed=5, custom=True).manifest
@@ -59,6 +63,7 @@ def test_another_seed_remakes_every_fold_and_moves_no_box(demo_source, built):
     assert len(list((built / "data").iterdir())) == 10
 
 
+@pytest.mark.slow
 def test_a_changed_custom_source_is_built_again(demo_source, built):
     source = Path(shutil.copytree(demo_source, "source"))
     (source / "FDDB-folds/FDDB-fold-01-ellipseList.txt").write_text("demo/portrait_1\n0\n")
@@ -80,7 +85,7 @@ def test_the_dataset_is_found_here_before_the_home(built):
     [
         (["--custom"], "folder of its own with --out"),
         (["--seed", 1], "folder of its own with --out"),
-        (["--seed", -1, "--out", "x"], "seed must be"),
+        (["--seed", -1, "--out", "x"], "--seed takes"),
         (["--folds", "0,1"], "from 1 to 10"),
         (["--folds", ""], "from 1 to 10"),
         (["--out", "x"], "not exactly FDDB"),
@@ -158,6 +163,7 @@ def test_damage_is_found_never_read_and_repaired(kind, built, demo_source, demo_
     assert set(made) <= {1, 2}
 
 
+@pytest.mark.slow
 @given(place=st.integers(-9000, -1), value=st.integers(0, 255))
 def test_a_changed_byte_never_changes_the_annotations(place, value, built, demo_dataset):
     data = bytearray(fold_file(demo_dataset, 1).read_bytes())
@@ -169,6 +175,7 @@ def test_a_changed_byte_never_changes_the_annotations(place, value, built, demo_
         assert "Repair it" in str(error)
 
 
+@pytest.mark.slow
 @given(cuts=st.lists(st.integers(1, 119), max_size=4))
 def test_digests_do_not_depend_on_batches(cuts, demo_dataset):
     table = open_store(demo_dataset).annotations(FOLDS)
@@ -200,6 +207,7 @@ def test_a_loader_never_mixes_fddb_into_a_custom_dataset(demo_source):
         ensure_built([2], demo_source)
 
 
+@pytest.mark.slow
 def test_the_real_dataset_has_the_designed_counts_and_pinned_digests(real_dataset):
     store = verify(real_dataset)
     records = store.manifest.folds.values()
@@ -228,6 +236,7 @@ def test_the_real_dataset_has_the_designed_counts_and_pinned_digests(real_datase
     )
 
 
+@pytest.mark.slow
 def test_a_build_that_misses_the_pins_says_so_and_is_marked(real_fddb, monkeypatch, capsys):
     pins = json.loads(json.dumps(manifests._pins()))
     pins["1.0.0"]["9"]["images"] = "0" * 64
@@ -253,15 +262,6 @@ def test_a_variant_with_no_manifest_is_not_taken_for_another_build(built, demo_s
         with pytest.raises(Fddb360Error, match="another source or seed"):
             build(demo_source, built, **options)
     assert contents(built) == before
-
-
-def test_an_ellipse_outside_its_photo_is_refused(demo_source):
-    source = Path(shutil.copytree(demo_source, "source"))
-    (source / "FDDB-folds/FDDB-fold-01-ellipseList.txt").write_text(
-        "demo/portrait_1\n1\n30 20 1.5 900 900 1\n"
-    )
-    with pytest.raises(Fddb360Error, match="ellipse 1 lies outside"):
-        build(source, "out", custom=True)
 
 
 def test_a_dataset_stored_in_format_1_opens_whole():

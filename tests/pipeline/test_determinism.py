@@ -1,23 +1,29 @@
 import os
 import platform
 import subprocess
+import sys
 
 import pytest
-from numpy._core._multiarray_umath import __cpu_dispatch__
 
 from fddb360_datasets.pipeline.verifying import verify
+from tests.plain_cpu import PLAIN_CPU
 from tests.support import FDDB360
 
-PLAIN_CPU = {
-    "NUMBA_CPU_NAME": "generic",
-    "OPENCV_CPU_DISABLE": "AVX512_SKX,AVX2,FMA3,AVX,FP16,SSE4.2,SSE4.1",
-    "JSIMD_FORCENONE": "1",
-    "NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__),
-    "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-AVX2",
-}
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="the switches are for x86-64"),
+]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the switches are for x86-64")
+def test_the_switches_turn_off_every_path_that_opencv_chooses_at_run_time():
+    script = "import cv2; print(cv2.getCPUFeaturesLine())"
+    env = os.environ | PLAIN_CPU
+    paths = subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()
+    optional = [path for path in paths if path.startswith("*")]  # a `?` marks one that is off
+    assert optional
+    assert all(path.endswith("?") for path in optional)
+
+
 def test_a_fold_alone_on_one_plain_core_has_the_pinned_digests(real_fddb):
     args = ["build", "--source", real_fddb, "--out", "out", "--folds", "4", "--workers", "1"]
     subprocess.run([*FDDB360, *args], env=os.environ | PLAIN_CPU, check=True)

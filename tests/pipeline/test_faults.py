@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import datasets
@@ -13,12 +14,13 @@ import psutil
 import pytest
 
 from fddb360_datasets import Fddb360Error, build
-from fddb360_datasets.pipeline import rows
+from fddb360_datasets.pipeline.shards import Job
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.reading import open_store
 from tests.support import FDDB360, contents, die_at_step, resource_limit, run_after
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sets the fault up with POSIX calls")
+pytestmark = pytest.mark.slow
 OUT = Path("out")
 
 
@@ -70,9 +72,18 @@ def test_death_before_each_change_to_the_folder(earlier, versions, demo_source):
     assert 12 < step < 99
 
 
+@pytest.fixture(autouse=True)
+def progress_bars(monkeypatch):
+    """These tests watch a build's progress bar."""
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+
+
 def started(*args):
     """A build that has begun to make photos."""
-    process = psutil.Popen([*FDDB360, *map(str, args)], stderr=subprocess.PIPE)
+    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [*FDDB360, *map(str, args)]
+    process = psutil.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c)
     seen = b""
     while b"Building" not in seen:
         more = process.stderr.read1()
@@ -100,22 +111,22 @@ def test_real_builds_killed_at_seeded_moments_end_with_the_pinned_digests(real_f
 
 def test_a_worker_that_dies_alone_stops_the_build(versions, demo_source, monkeypatch):
     shutil.copytree(versions[0].folder, OUT)
-    made, photo_rows = [], rows.photo_rows
+    made, rows = [], Job.rows
 
-    def dying(photo, seed):
-        if photo.position == 3:
+    def dying(job, group):
+        if group[0].id == 3:
             raise MemoryError
-        return photo_rows(photo, seed)
+        return rows(job, group)
 
-    monkeypatch.setattr(rows, "photo_rows", dying)
+    monkeypatch.setattr(Job, "rows", dying)
     with pytest.raises(MemoryError):
         build(demo_source, OUT, folds=[1, 2], seed=1, workers=2, custom=True)
     assert verify(OUT).manifest == versions[0].manifest
     monkeypatch.setattr(
-        rows, "photo_rows", lambda p, seed: made.append(p.fold) or photo_rows(p, seed)
+        Job, "rows", lambda job, group: made.append(group[0].split) or rows(job, group)
     )
     assert_whole_then_finished(versions, demo_source)
-    assert made == [2, 2]  # the first fold was kept
+    assert made == ["fold_2"] * 2  # the first fold was kept
 
 
 @posix

@@ -9,12 +9,13 @@ from PIL import Image
 
 from tests.support import resource_limit, run_after
 
+pytestmark = pytest.mark.slow
 LIST = "FDDB-fold-01-ellipseList.txt"
 
 
 def huge_photo():
     Path(LIST).write_text("photo\n0\n")
-    Image.new("1", (12_000, 12_000)).save("photo.png")  # 432 MB as RGB
+    Image.new("1", (18_000, 18_000)).save("photo.png", compress_level=1)  # 972 MB as RGB
     return "."
 
 

@@ -1,0 +1,90 @@
+"""Finding the file that each name in a custom source's lists stands for.
+
+No hash tells a custom photo from its thumbnail or mask, so only its place can. A name is a path
+from a list's folder or one above it, or from a folder there that is usual for photos.
+"""
+
+import posixpath
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fddb360_datasets.errors import Fddb360Error, argument, some_of
+from fddb360_datasets.fddb import naming
+from fddb360_datasets.fddb.containers import File
+
+PHOTO_FOLDERS = {"originalpics", "images", "imgs", "img", "jpegimages", "photos", "pics", "data"}
+_PREFERRED_SUFFIXES = (".jpg", ".jpeg", ".png")
+
+_Folder = tuple[str, ...]
+
+
+def files_by_name(
+    suffixes: Mapping[str, str], lists: Sequence[File], photos: Sequence[File]
+) -> dict[str, list[File]]:
+    """Each name's nearest files in each folder or archive. They should be copies of one photo.
+
+    `suffixes` maps each name to the extension that its list gave it, or to "".
+    """
+    starts = _starting_folders(lists, photos)
+    ranked: dict[tuple[str, Path], list] = defaultdict(list)
+    elsewhere = {}
+    for file in photos:
+        path, readings = _parts(file.name), []
+        for name in naming.listed_names(file.name, suffixes):
+            steps = _steps_to(path[: -len(_parts(name))], starts[file.container])
+            if steps is None:
+                elsewhere[name] = file.where
+            else:
+                readings.append((steps, name))
+        if readings:
+            steps, name = min(readings)  # a file serves one name only
+            suffix = naming.photo_suffix(file.name)
+            rank = steps, suffix != suffixes[name], suffix not in _PREFERRED_SUFFIXES
+            ranked[name, file.container].append((rank, file))
+
+    found: dict[str, list[File]] = {name: [] for name in suffixes}
+    for (name, _), files in ranked.items():
+        best = min(rank for rank, _ in files)
+        found[name] += [file for rank, file in files if rank == best]
+    if missing := [name for name, files in found.items() if not files]:
+        faults = [
+            f"{name}{suffixes[name] or '.jpg'}"
+            + (f" ({elsewhere[name]} lies in another folder)" if name in elsewhere else "")
+            for name in missing
+        ]
+        raise Fddb360Error(
+            f"the fold lists name photos that the source lacks:\n{some_of(faults)}\n"
+            "Add them, list them with their folder, or add the folder that has them to "
+            f"{argument('source')}."
+        )
+    return found
+
+
+def _starting_folders(
+    lists: Sequence[File], photos: Sequence[File]
+) -> dict[Path, dict[_Folder, int]]:
+    """For each container, the folders that names may start from, and how far up each is."""
+    nearest, photo_folders = defaultdict(list), defaultdict(set)
+    for file in lists:
+        nearest[file.container].append(_parts(file.name)[:-1])
+    for file in photos:
+        photo_folders[file.container].add(_parts(file.name)[:-1])
+    starts: dict[Path, dict[_Folder, int]] = {}
+    for container, folders in photo_folders.items():
+        # Where photos came without lists, the folder that holds them all stands in for a list's.
+        holders = nearest[container] or [tuple(posixpath.commonprefix(list(folders)))]
+        above = [(up, f[: len(f) - up]) for f in holders for up in range(len(f) + 1)]
+        starts[container] = {folder: up for up, folder in sorted(above, reverse=True)}
+    return starts
+
+
+def _steps_to(folder: _Folder, starts: dict[_Folder, int]) -> int | None:
+    while folder not in starts and folder[-1].lower() in PHOTO_FOLDERS:
+        folder = folder[:-1]
+    return starts.get(folder)
+
+
+def _parts(path: str) -> _Folder:
+    return tuple(unicodedata.normalize("NFC", path).replace("\\", "/").split("/"))

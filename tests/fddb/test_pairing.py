@@ -1,0 +1,66 @@
+"""Which file a name in a custom list stands for."""
+
+import io
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from fddb360_datasets import Fddb360Error
+from fddb360_datasets.fddb.source import open_source
+from tests.fddb.wrapping import as_folder, as_zip
+
+LIST = "FDDB-fold-01-ellipseList.txt"
+either_wrapping = pytest.mark.parametrize("wrap", [as_folder, as_zip])
+
+
+def source(names, paths, list_in=""):
+    """A list of `names`, and photos that their widths tell apart."""
+    files = {list_in + LIST: "".join(f"{name}\n0\n" for name in names).encode()}
+    for width, path in enumerate(paths, 10):
+        Image.new("RGB", (width, 9)).save(buffer := io.BytesIO(), "PNG")
+        files[path] = buffer.getvalue()
+    return files
+
+
+def chosen(places, paths):
+    with open_source(places, custom=True) as opened:
+        return [paths[sample.size[0] - 10] for sample in opened.samples]
+
+
+@either_wrapping
+@pytest.mark.parametrize(
+    ("name", "list_in", "photo", "others"),
+    [
+        ("a", "", "a.jpg", ["thumbs/a.jpg", "masks/a.png", "a.tif"]),
+        ("a", "", "images/a.webp", ["images/small/a.jpg"]),
+        ("a.tif", "", "a.tif", ["a.jpg"]),
+        ("x/a", "top/FDDB-folds/", "top/originalPics/x/a.BMP", ["top/thumbs/x/a.jpg"]),
+        ("[1] a", "lists/", "[1] a.jpg", []),
+    ],
+)
+def test_the_photo_is_told_from_its_namesakes(name, list_in, photo, others, wrap):
+    paths = [*others, photo]
+    assert chosen(wrap(source([name], paths, list_in)), paths) == [photo]
+
+
+@either_wrapping
+@pytest.mark.parametrize("path", ["thumbs/a.jpg", "images/small/a.jpg", "masks/a.png"])
+def test_a_namesake_alone_is_not_taken_for_the_photo(path, wrap):
+    with pytest.raises(Fddb360Error, match=rf"lacks:\n  a.jpg \(.*{path}.* lies in another"):
+        chosen(wrap(source(["a"], [path])), [path])
+
+
+def test_any_folder_of_photos_can_be_named_as_a_source():
+    paths = ["camera/a.jpg", "thumbs/a.jpg"]
+    folder = as_folder(source(["a"], paths))
+    assert chosen([folder, folder / "camera"], paths) == ["camera/a.jpg"]
+
+
+def test_names_may_start_with_that_of_the_source_folder():
+    paths = ["a.jpg", "cam1/a.jpg", "b.jpg"]
+    folder = as_folder(source(["a", "cam1/a", "cam1/b"], paths), "cam1")
+    assert chosen(folder, paths) == chosen(".", paths) == paths
+    Path("cam1/cam1/a.jpg").unlink()
+    with pytest.raises(Fddb360Error, match=r"lacks:\n  cam1/a.jpg"):
+        chosen(folder, paths)
