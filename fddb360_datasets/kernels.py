@@ -14,3 +14,8 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     with suppress(RuntimeError):
         compiled.enable_caching()
     return compiled
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A step of a kernel, compiled into it so that its loop can be vectorised."""
+    return numba.njit(error_model="numpy", inline="always")(function)

@@ -1,0 +1,342 @@
+"""A real or ideal fisheye camera: rays to pixels and back."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.lenses import projections
+
+if TYPE_CHECKING:
+    from fddb360_datasets.lenses.camera_window import CameraWindow
+
+Mount = str | float
+MOUNTS = {"wall": 0.0, "ceiling": -90.0, "table": 90.0}
+LARGEST_SIDE = 16_384  # pixels; 8K video has 7,680
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A fisheye camera. Make one with `from_file`, `from_opencv` or `ideal`.
+
+    Rays have OpenCV's axes: x right, y down, z forward. Pixel (0, 0) is the top-left corner of the
+    first pixel, so a calibration's principal point is moved by a half.
+
+    Attributes:
+        model: An ideal projection, "kannala-brandt" or "ocamcalib". It gives a ray's radius.
+        coefficients: The model's polynomial; none for an ideal projection.
+        matrix: The 2 × 3 affine map from the model's plane to pixels.
+        size: The frame's width and height in pixels.
+        fov: The whole field of view in degrees. The frame may cut it.
+        pitch: Degrees by which the axis points above the horizon; −90 under a ceiling.
+        source: What messages call the camera, such as its file.
+
+    Example:
+        >>> camera = Camera.ideal("equidistant", fov=180, size=(1024, 1024), mount="ceiling")
+        >>> camera.project([[0, 0, 1], [1, 0, 1]]).round().tolist()
+        [[512.0, 512.0], [768.0, 512.0]]
+    """
+
+    model: str
+    coefficients: tuple[float, ...]
+    matrix: tuple[tuple[float, ...], ...]
+    size: tuple[int, int]
+    fov: float
+    pitch: float = 0.0
+    source: str = field(default="the camera", compare=False, repr=False)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | PathLike[str],
+        *,
+        mount: Mount | None = None,
+        fov: float | None = None,
+        size: Sequence[int] | None = None,
+        camera_name: str | None = None,
+    ) -> "Camera":
+        """Read OpenCV's YAML, XML or JSON, a ROS, Kalibr or OCamCalib file, or `to_dict`'s JSON.
+
+        Args:
+            path: The calibration file.
+            mount: "wall" (the default), "ceiling", "table", or a pitch in degrees, upward.
+            fov: The field in degrees. By default it reaches the frame's corners, or ends where the
+                polynomial turns back.
+            size: Width and height to resize to. If the file has no size, the calibrated one.
+            camera_name: Which camera, if the file has several.
+        """
+        from fddb360_datasets.lenses.calibration import read_camera
+
+        return read_camera(path, mount, fov, size, camera_name)
+
+    @classmethod
+    def from_opencv(
+        cls,
+        K: ArrayLike,
+        D: ArrayLike,
+        size: Sequence[int],
+        *,
+        mount: Mount = "wall",
+        fov: float | None = None,
+    ) -> "Camera":
+        """From `cv2.fisheye.calibrate`: its 3 × 3 `K`, four `D`, and the images' width and height.
+
+        `mount` and `fov` are as in `from_file`.
+        """
+        k, d = finite_numbers(K, "the camera matrix", 9), finite_numbers(D, "the distortion")
+        if len(d) in (5, 8, 12, 14):
+            raise pinhole_error(f"its distortion has {len(d)} numbers, and a fisheye's has 4")
+        if k[6:] != (0, 0, 1) or k[3] or min(k[0], k[4]) <= 0:
+            raise Fddb360Error(
+                f"the camera matrix must be [[fx, skew, cx], [0, fy, cy], [0, 0, 1]] with fx and "
+                f"fy above 0, not {list(k)}. Transpose one from MATLAB."
+            )
+        matrix = [k[0], k[1], k[2] + 0.5, 0, k[4], k[5] + 0.5]
+        return calibrated("kannala-brandt", d, matrix, size, fov, mount)
+
+    @classmethod
+    def ideal(
+        cls,
+        model: str,
+        fov: float = 180,
+        size: Sequence[int] = (1024, 1024),
+        *,
+        disc: Sequence[float] | None = None,
+        mount: Mount = "wall",
+    ) -> "Camera":
+        """A camera with no calibration.
+
+        Args:
+            model: "equidistant", "equisolid", "stereographic" or "orthographic".
+            fov: Degrees across the disc.
+            size: The frame's width and height.
+            disc: The image circle's x, y and radius in pixels; by default the inscribed one.
+            mount: "wall", "ceiling", "table", or a pitch in degrees, upward.
+        """
+        if model not in projections.IDEAL:
+            raise Fddb360Error(
+                f"an ideal camera is one of {', '.join(projections.IDEAL)}; not {model!r:.80}."
+            )
+        width, height = size = checked_size(size)
+        inscribed = width / 2, height / 2, min(size) / 2
+        x, y, radius = inscribed if disc is None else finite_numbers(disc, argument("disc"), 3)
+        if radius <= 1 or not (0 <= x <= width and 0 <= y <= height):
+            raise Fddb360Error(
+                f"{argument('disc')} takes a centre inside the {width} × {height} frame and a "
+                f"radius above 1, in pixels, not {x:g}, {y:g}, {radius:g}."
+            )
+        fov = _checked_fov(fov)
+        widest = {"orthographic": 180, "stereographic": 340}.get(model, 360)
+        if fov > widest:
+            raise Fddb360Error(f"the {model} projection spans at most {widest}°, not {fov:g}°.")
+        focal = radius / float(projections.curve(model, (), fov).radii[-1])
+        return cls(model, (), ((focal, 0.0, x), (0.0, focal, y)), size, fov, pitch_of(mount))
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Camera":
+        """The camera that `to_dict` described."""
+        names = "model", "coefficients", "matrix", "size", "fov", "pitch"
+        if missing := [name for name in names if values.get(name) is None]:
+            raise Fddb360Error(f"the camera has no {missing[0]}. Save it again with to_dict().")
+        return calibrated(*(values[name] for name in names))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, which `from_dict` and `from_file` read back."""
+        return {
+            "model": self.model,
+            "coefficients": list(self.coefficients),
+            "matrix": [list(row) for row in self.matrix],
+            "size": list(self.size),
+            "fov": self.fov,
+            "pitch": self.pitch,
+        }
+
+    @property
+    def curve(self) -> projections.Curve:
+        """The lens's tables, which resized and cropped cameras share."""
+        return projections.curve(self.model, self.coefficients, self.fov)
+
+    @property
+    def down(self) -> np.ndarray:
+        """The unit ray along gravity."""
+        pitch = math.radians(self.pitch)
+        return np.array([0, math.cos(pitch), -math.sin(pitch)])
+
+    def resized(self, size: Sequence[int]) -> "Camera":
+        """The same camera for frames of this width and height, which must have the same shape."""
+        (width, height), (new_width, new_height) = self.size, checked_size(size)
+        if abs(new_width * height - new_height * width) > max(width, height):  # past rounding
+            raise Fddb360Error(
+                f"{self.source} is for frames of {width} × {height}, and {new_width} × "
+                f"{new_height} is another shape. Use frames that are not cropped, padded or "
+                "turned, or calibrate at this size."
+            )
+        return self.cropped((0, 0, width, height), (new_width, new_height))
+
+    def cropped(self, box: Sequence[float], size: tuple[int, int]) -> "Camera":
+        """The camera whose frame is this x, y, width, height box of ours, scaled to `size`."""
+        scales = size[0] / float(box[2]), size[1] / float(box[3])
+        matrix = tuple(
+            (a * scale, b * scale, (centre - float(start)) * scale)
+            for (a, b, centre), start, scale in zip(self.matrix, box[:2], scales, strict=True)
+        )
+        return replace(self, matrix=matrix, size=size)
+
+    def project(self, rays: ArrayLike, *, clamp: bool = False) -> np.ndarray:
+        """The pixels (..., 2) of rays (..., 3) of any length. They may lie outside the frame.
+
+        A ray outside the field gives NaN or, with `clamp`, the nearest point of the field's edge.
+        """
+        x, y, z = _columns(rays, 3, "rays")
+        curve, across = self.curve, np.sqrt(x * x + y * y)
+        angle = np.arctan2(across, z)
+        scale = np.interp(angle, curve.angles, curve.radii) / np.maximum(across, 1e-300)
+        if not clamp:
+            scale = np.where(angle <= curve.angles[-1] + 1e-9, scale, np.nan)
+        x, y = x * scale, y * scale
+        pixels = np.empty((*x.shape, 2))
+        for axis, (a, b, centre) in enumerate(self.matrix):
+            pixels[..., axis] = a * x + b * y + centre
+        return pixels
+
+    def unproject(self, pixels: ArrayLike) -> np.ndarray:
+        """The unit rays (..., 3) of pixels (..., 2); NaN outside the field."""
+        (x, y), curve = self._on_plane(pixels), self.curve
+        radius = np.sqrt(x * x + y * y)
+        angle = np.interp(radius, curve.radii, curve.angles)
+        angle = np.where(radius <= curve.radii[-1] * (1 + 1e-9), angle, np.nan)
+        scale = np.sin(angle) / np.maximum(radius, 1e-300)
+        return np.stack([x * scale, y * scale, np.cos(angle)], axis=-1)
+
+    def sees(self, rays: ArrayLike) -> np.ndarray:
+        """Whether rays (..., 3) are inside both the field and the frame."""
+        pixels = self.project(rays)
+        return ((pixels >= 0) & (pixels <= self.size)).all(axis=-1)
+
+    def radius(self, pixels: ArrayLike) -> np.ndarray:
+        """How far out pixels (..., 2) are: 0 on the axis and 1 at the field's edge."""
+        return np.hypot(*self._on_plane(pixels)) / self.curve.radii[-1]
+
+    def window(
+        self, direction: ArrayLike, fov: float, size: Sequence[int], roll: float = 0
+    ) -> "CameraWindow":
+        """A pinhole view from this camera's place, upright to gravity.
+
+        Args:
+            direction: The ray through its centre. Straight up or down, its top is the frame's.
+            fov: Degrees across its longer side, under 180.
+            size: Its width and height in pixels.
+            roll: Degrees by which it is turned clockwise in the frame.
+        """
+        from fddb360_datasets.lenses.camera_window import CameraWindow
+
+        return CameraWindow.aimed(self, direction, fov, size, roll)
+
+    def _on_plane(self, pixels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        (a, b, centre_x), (c, d, centre_y) = self.matrix
+        x, y = _columns(pixels, 2, "pixels")
+        x, y = (x - centre_x) / (a * d - b * c), (y - centre_y) / (a * d - b * c)
+        return d * x - b * y, a * y - c * x
+
+
+def calibrated(
+    model: str, coefficients: Any, matrix: Any, size: Any, fov: Any, mount: Mount
+) -> Camera:
+    """A camera from unchecked values. With no `fov`, its field is all that the frame shows."""
+    if model not in projections.MODELS:
+        raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(projections.MODELS)}")
+    count = {"kannala-brandt": 4, "ocamcalib": None}.get(model, 0)
+    coefficients = finite_numbers(coefficients, "the distortion", count)
+    a, b, x, c, d, y = finite_numbers(matrix, "the matrix", 6)
+    width, height = size = checked_size(size)
+    if model == "ocamcalib" and not (coefficients and coefficients[0] < 0):
+        raise Fddb360Error("the direct polynomial must start below 0, as OCamCalib writes it.")
+    if not 0 < a * d - b * c < math.inf:
+        raise Fddb360Error("the affine parameters mirror or flatten the image. Calibrate again.")
+    swapped = abs(x / height - 0.5) + abs(y / width - 0.5) < abs(x / width - 0.5) / 2 - 0.05
+    if swapped or not (0 < x < width and 0 < y < height):
+        raise Fddb360Error(
+            f"the principal point ({x:.0f}, {y:.0f}) does not suit a frame of {width} × {height}. "
+            "Give the width, then the height, of the images that were calibrated."
+        )
+    angles, radii = projections.rising_part(model, coefficients)
+    widest = round(math.degrees(2 * angles[-1]), 6)
+    if widest < 20:
+        raise Fddb360Error(
+            f"the polynomial turns back at a field of {widest:.0f}°. Calibrate again."
+        )
+    camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest, pitch_of(mount))
+    if fov is None:
+        corners = np.hypot(*camera._on_plane([(0, 0), (width, 0), (0, height), size]))
+        fov = math.degrees(2 * np.interp(corners.max(), radii, angles))
+        return replace(camera, fov=min(math.ceil(fov * 10) / 10, widest))
+    fov = _checked_fov(fov)
+    if fov > widest and widest < 359:
+        raise Fddb360Error(
+            f"the polynomial turns back at a field of {widest:.1f}°, inside the stated {fov:g}°. "
+            f"Give {argument('fov', int(widest))} or less, or calibrate with boards nearer the rim."
+        )
+    return replace(camera, fov=fov)
+
+
+def pinhole_error(evidence: str) -> Fddb360Error:
+    return Fddb360Error(
+        f"this is a pinhole calibration: {evidence}. Calibrate with a fisheye model, such as "
+        "cv2.fisheye or Kalibr's pinhole-equi, or use an ideal camera, such as equidistant:180."
+    )
+
+
+def pitch_of(mount: Mount) -> float:
+    try:
+        pitch = MOUNTS[mount] if isinstance(mount, str) and mount in MOUNTS else float(mount)
+    except (TypeError, ValueError):
+        pitch = math.nan
+    if not -90 <= pitch <= 90:
+        raise Fddb360Error(
+            f"{argument('mount')} takes wall, ceiling, table, or a pitch from -90 (down) to 90 "
+            f"(up) degrees, not {mount!r:.80}."
+        )
+    return pitch
+
+
+def finite_numbers(values: Any, name: str, count: int | None = None) -> tuple[float, ...]:
+    try:
+        numbers = tuple(np.asarray(values, np.float64).ravel().tolist())
+    except (TypeError, ValueError, OverflowError):
+        raise Fddb360Error(f"{name} must be numbers, not {values!r:.80}.") from None
+    if count is not None and len(numbers) != count:
+        raise Fddb360Error(f"{name} must be {count} numbers, not {len(numbers)}.")
+    if not all(map(math.isfinite, numbers)):
+        raise Fddb360Error(f"{name} must be finite numbers, not {list(numbers)!r:.200}.")
+    return numbers
+
+
+def checked_size(size: Any) -> tuple[int, int]:
+    width, height = sides = finite_numbers(size, "the size (width, height)", 2)
+    if not all(1 <= side <= LARGEST_SIDE and side.is_integer() for side in sides):
+        raise Fddb360Error(
+            f"a size is a whole width and height from 1 to {LARGEST_SIDE:,} pixels, not "
+            f"{width:g} × {height:g}."
+        )
+    return int(width), int(height)
+
+
+def _checked_fov(fov: Any) -> float:
+    if not isinstance(fov, Real) or not 10 <= float(fov) <= 360:
+        raise Fddb360Error(f"a field of view is from 10 to 360 degrees, not {fov!r:.80}.")
+    return float(fov)
+
+
+def _columns(values: ArrayLike, count: int, name: str) -> list[np.ndarray]:
+    array = np.asarray(values, np.float64)
+    if array.shape == (0,):
+        array = array.reshape(0, count)
+    if array.shape[-1:] != (count,):
+        raise Fddb360Error(f"{name} must have shape N × {count}, not {array.shape}.")
+    return [array[..., column] for column in range(count)]

@@ -1,0 +1,210 @@
+"""A camera's window: a pinhole picture inside its frame."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.lenses.camera import Camera, checked_size, finite_numbers
+
+if TYPE_CHECKING:
+    from fddb360_datasets.lenses.footprints import Footprints
+
+Bounds = tuple[int, int, int, int]  # left, top, right and bottom, in whole pixels
+_BAND = 2**14  # pixels mapped at a time, so that their maps stay in the processor's cache
+_ALONG = np.linspace(0, 4, 128, endpoint=False)
+_BORDER = np.stack([np.interp(_ALONG, range(5), x) for x in ([0, 1, 1, 0, 0], [0, 0, 1, 1, 0])], 1)
+
+
+@dataclass(frozen=True, eq=False)
+class CameraWindow:
+    """A `Window` of a camera, from `Camera.window`. Turning about a point needs no depth.
+
+    Attributes:
+        camera: Whose frame it lies in.
+        axes: 3 × 3. Its rows are the picture's right, down and forward, as the camera's rays.
+        focal: The picture's focal length in pixels.
+        size: The picture's width and height.
+    """
+
+    camera: Camera
+    axes: np.ndarray
+    focal: float
+    size: tuple[int, int]
+
+    @classmethod
+    def aimed(
+        cls, camera: Camera, direction: ArrayLike, fov: float, size: Sequence[int], roll: float
+    ) -> "CameraWindow":
+        """See `Camera.window`."""
+        size = checked_size(size)
+        x, y, z = finite_numbers(direction, "a window's direction", 3)
+        if not (length := math.hypot(x, y, z)):
+            raise Fddb360Error("a window's direction must not be 0, 0, 0.")
+        if not (0 < fov < 180 and math.isfinite(roll)):
+            raise Fddb360Error(
+                f"a window has a fov between 0 and 180 degrees and a finite roll, not {fov} and "
+                f"{roll}."
+            )
+        forward = x / length, y / length, z / length
+        right = _cross(camera.down.tolist(), forward)
+        length = math.hypot(*right)
+        right = [part / length for part in right] if length > 1e-6 else [1, 0, 0]
+        cos, sin = math.cos(math.radians(roll)), math.sin(math.radians(roll))
+        turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+        axes = turn @ np.array([right, _cross(forward, right), forward])
+        return cls(camera, axes, max(size) / 2 / math.tan(math.radians(fov / 2)), size)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CameraWindow, (self.camera, self.axes, self.focal, self.size)  # without its maps
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        return self.camera.size
+
+    def rays(self, points: ArrayLike) -> np.ndarray:
+        """The camera's rays (..., 3), not of unit length, through points (..., 2) of the picture."""
+        centred = np.asarray(points, np.float64) - (self.size[0] / 2, self.size[1] / 2)
+        return centred @ (self.axes[:2] / self.focal) + self.axes[2]
+
+    def to_frame(self, points: ArrayLike) -> np.ndarray:
+        """Where points (..., 2) of the picture lie in the frame; NaN outside the field."""
+        return self.camera.project(self.rays(points))
+
+    def to_flat(self, points: ArrayLike) -> np.ndarray:
+        """Where points (..., 2) of the frame lie on the picture's plane; NaN if on no part of it."""
+        flat = self.camera.unproject(points) @ self._to_picture().T
+        return flat[..., :2] / np.where(flat[..., 2:] > 1e-9, flat[..., 2:], np.nan)
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """Left, top, right and bottom of the part of the frame that holds the picture."""
+        return self._bounds_of((0, 0, *self.size))
+
+    def paste(self, picture: np.ndarray) -> np.ndarray:
+        """A black frame with this H × W × 3 uint8 picture in its place, antialiased."""
+        frame = np.zeros((*self.frame_size[::-1], 3), np.uint8)
+        self.paste_into(frame, picture)
+        return frame
+
+    def paste_into(self, frame: np.ndarray, picture: np.ndarray) -> np.ndarray:
+        """Draw the picture over a frame, in place. Only the pixels within `bounds` cost time.
+
+        Returns:
+            H × W flags, as large as the frame: the pixels whose centres the picture covers.
+        """
+        from fddb360_datasets.lenses.footprints import Footprints
+
+        picture = _checked(picture, self.size, "picture")
+        if _checked(frame, self.frame_size, "frame") is not frame or not frame.flags.writeable:
+            raise Fddb360Error("the frame must be a contiguous, writable array.")
+        covered = np.zeros(frame.shape[:2], bool)
+        left, top, right, bottom = self.bounds
+        rows = max(_BAND // (right - left + 1), 16)
+        for start in range(top, bottom, rows):
+            end = min(start + rows, bottom)
+            band = Footprints(
+                self._flat_map(left, start, right - left + 1, end - start + 1), self.size
+            )
+            band.draw(picture, frame, left, start)
+            covered[start:end, left:right] = band.covered
+        return covered
+
+    def paste_mask(self, mask: np.ndarray) -> np.ndarray:
+        """A frame of zeros with this H × W or H × W × C array of labels in its place, unblended."""
+        if mask.shape[1::-1] != self.size:
+            raise Fddb360Error(
+                f"a mask of shape {mask.shape} does not fit a window of {self.size}."
+            )
+        frame = np.zeros((*self.frame_size[::-1], *mask.shape[2:]), mask.dtype)
+        rows = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
+        if not len(rows):
+            return frame
+        marked = mask[rows[0] : rows[-1] + 1].any(axis=0)
+        columns = np.flatnonzero(marked.reshape(len(marked), -1).any(axis=1))
+        left, top, right, bottom = self._bounds_of(
+            (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
+        )
+        x, y, room = self._flat_map(left + 0.5, top + 0.5, right - left, bottom - top)
+        inside = (x >= 0) & (x < self.size[0]) & (y >= 0) & (y < self.size[1]) & (room > 0)
+        places = y[inside].astype(np.int32) * self.size[0] + x[inside].astype(np.int32)
+        frame[top:bottom, left:right][inside] = mask.reshape(-1, *mask.shape[2:]).take(places, 0)
+        return frame
+
+    def cut(self, frame: np.ndarray) -> np.ndarray:
+        """The picture that an H × W × 3 uint8 frame shows, antialiased; black where it has none.
+
+        The first call makes maps of 21 bytes a pixel, which the window keeps for later frames.
+        """
+        picture = np.zeros((*self.size[::-1], 3), np.uint8)
+        self._footprints_in_frame.draw(_checked(frame, self.frame_size, "frame"), picture)
+        return picture
+
+    @cached_property
+    def _footprints_in_frame(self) -> "Footprints":
+        from fddb360_datasets.lenses.footprints import Footprints
+
+        width, height = self.size
+        corners = np.empty((3, height + 1, width + 1), np.float32)
+        edge, step = math.cos(self.camera.curve.angles[-1]), max(_BAND // width, 1)
+        for top in range(0, height + 1, step):
+            rows = np.arange(top, min(top + step, height + 1))
+            rays = self.rays(np.stack(np.meshgrid(np.arange(width + 1), rows), axis=-1))
+            corners[:2, rows] = np.moveaxis(self.camera.project(rays, clamp=True), -1, 0)
+            corners[2, rows] = rays[..., 2] / np.sqrt(np.einsum("...i,...i", rays, rays)) - edge
+        return Footprints(corners, self.frame_size)
+
+    def _to_picture(self) -> np.ndarray:
+        """3 × 3, from the camera's rays to the picture's homogeneous pixels."""
+        (width, height), focal = self.size, self.focal
+        return np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]) @ self.axes
+
+    def _flat_map(self, left: float, top: float, columns: int, rows: int) -> np.ndarray:
+        """For a grid of the frame, one pixel apart: x and y in the picture, and room in the field."""
+        from fddb360_datasets.lenses.footprints import pinhole_corners
+
+        grid = np.empty((3, rows, columns), np.float32)
+        pinhole_corners(*self._from_frame, float(left), float(top), grid)
+        return grid
+
+    @cached_property
+    def _from_frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        curve = self.camera.curve
+        edge = curve.radii[-1]
+        to_plane = np.linalg.inv([*self.camera.matrix, (0, 0, 1)])[:2] / edge
+        return to_plane, curve.depths, (self._to_picture() * (1, 1, 1 / edge)).astype(np.float32)
+
+    def _bounds_of(self, part: Bounds) -> Bounds:
+        """Bounds in the frame that hold this part of the picture."""
+        rays = self.rays(_BORDER * (part[2] - part[0], part[3] - part[1]) + part[:2])
+        # The border's image goes around the part's, unless the part nears the ray straight back.
+        corner = math.atan(math.hypot(*self.size) / 2 / self.focal)
+        if -self.axes[2, 2] > math.cos(corner + 0.2):
+            return 0, 0, *self.frame_size
+        border = self.camera.project(rays, clamp=True).T
+        low, high = border.min(axis=1), border.max(axis=1)
+        slack = 2 + (high - low).max() / 100  # for the bulge between two points of the border
+        ends = np.clip([low - slack, high + slack], 0, self.frame_size)
+        left, top, right, bottom = ends.astype(int).ravel().tolist()
+        return left, top, right, bottom
+
+
+def _cross(a: Sequence[float], b: Sequence[float]) -> list[float]:
+    """`np.cross` takes 30 µs for this."""
+    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
+
+
+def _checked(image: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:
+    image = np.ascontiguousarray(image)
+    if image.shape != (size[1], size[0], 3) or image.dtype != np.uint8:
+        raise Fddb360Error(
+            f"the {name} must be RGB uint8 of shape {(size[1], size[0], 3)}, not {image.dtype} of "
+            f"shape {image.shape}."
+            + (" For frames of another size, use camera.resized." if name == "frame" else "")
+        )
+    return image
