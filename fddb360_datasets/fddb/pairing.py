@@ -73,8 +73,12 @@ def _starting_folders(
         photo_folders[file.container].add(_parts(file.name)[:-1])
     starts: dict[Path, dict[_Folder, int]] = {}
     for container, folders in photo_folders.items():
-        # Where photos came without lists, the folder that holds them all stands in for a list's.
-        holders = nearest[container] or [tuple(posixpath.commonprefix(list(folders)))]
+        # With no list, names start from a folder itself, or from what wraps an archive's photos.
+        if container.is_dir():
+            top = _parts(container.absolute().as_posix())
+        else:
+            top = tuple(posixpath.commonprefix(list(folders)))
+        holders = nearest[container] or [top]
         above = [(up, f[: len(f) - up]) for f in holders for up in range(len(f) + 1)]
         starts[container] = {folder: up for up, folder in sorted(above, reverse=True)}
     return starts

@@ -55,6 +55,10 @@ def test_any_folder_of_photos_can_be_named_as_a_source():
     paths = ["camera/a.jpg", "thumbs/a.jpg"]
     folder = as_folder(source(["a"], paths))
     assert chosen([folder, folder / "camera"], paths) == ["camera/a.jpg"]
+    (folder / LIST).rename(LIST)
+    (folder / paths[0]).unlink()
+    with pytest.raises(Fddb360Error, match="lies in another folder"):
+        chosen([LIST, folder], paths)
 
 
 def test_names_may_start_with_that_of_the_source_folder():
