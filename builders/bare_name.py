@@ -5,9 +5,11 @@ function that turns a name into a builder. Every other name passes through untou
 import functools
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from fddb360_datasets.builders.registration import unsupported
 from fddb360_datasets.store.locating import NAME
 from fddb360_datasets.store.manifest import FOLD_FILE, holds_manifest
 
@@ -17,12 +19,19 @@ FACTORY = "dataset_module_factory"
 
 def answering_our_name(stock_factory: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(stock_factory)
-    def factory(path: str, *args: Any, **kwargs: Any) -> Any:
+    def factory(*args: Any, **kwargs: Any) -> Any:
+        path = args[0] if args else kwargs.get("path")
         if path != NAME or is_another_dataset(Path(NAME)):
-            return stock_factory(path, *args, **kwargs)
-        from datasets.load import DatasetModule
-
-        return DatasetModule(BUILDER, hash="by-name", builder_kwargs={"dataset_name": NAME})
+            return stock_factory(*args, **kwargs)
+        try:
+            builder = import_module(BUILDER)
+            module = load.DatasetModule(
+                BUILDER, hash="by-name", builder_kwargs={"dataset_name": NAME}
+            )
+        except (ImportError, AttributeError, TypeError) as error:
+            raise unsupported("datasets", error) from error
+        builder.check_version("revision", kwargs.get("revision"))
+        return module
 
     return factory
 
@@ -34,7 +43,7 @@ def is_another_dataset(folder: Path) -> bool:
     return foreign and not holds_manifest(folder)
 
 
-# Many projects have a package of their own called `datasets`; it has no such function.
-for module in map(sys.modules.get, ("datasets.load", "datasets.inspect")):
-    if hasattr(module, FACTORY):
-        setattr(module, FACTORY, answering_our_name(getattr(module, FACTORY)))
+# Looked up, not imported: many projects have a package of their own called `datasets`.
+load, inspect = sys.modules["datasets.load"], sys.modules["datasets.inspect"]
+for module in (load, inspect):
+    setattr(module, FACTORY, answering_our_name(getattr(module, FACTORY)))

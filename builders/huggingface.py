@@ -11,7 +11,7 @@ from datasets.packaged_modules.parquet import parquet
 from datasets.table import InMemoryTable, MemoryMappedTable, concat_tables
 
 from fddb360_datasets.builders.arrow_cache import cached_fold
-from fddb360_datasets.builders.offering import (
+from fddb360_datasets.builders.catalog import (
     Splits,
     checked_source,
     current_store,
@@ -37,6 +37,15 @@ def features() -> datasets.Features:
     return columns
 
 
+def check_version(argument: str, wanted: object) -> None:
+    """Refuse any version but the one that is served."""
+    if wanted is not None and str(wanted) not in ("main", DATASET_VERSION):
+        raise Fddb360Error(
+            f"fddb360 has no {argument} {str(wanted)!r}. This release serves {DATASET_VERSION}; "
+            f"pass {argument}={DATASET_VERSION!r}, or leave it out."
+        )
+
+
 class Fddb360(parquet.Parquet):
     """Serves every split from one cached copy of each fold, building the folds that are missing.
 
@@ -60,6 +69,7 @@ class Fddb360(parquet.Parquet):
     ) -> None:
         if data_files is not None:
             raise Fddb360Error("fddb360 takes no data_files; choose folds with split=")
+        check_version("version", options.get("version"))
         store = current_store()
         self.manifest = store.manifest if store else None
         self.splits = offered_splits(self.manifest, config_name or "default")

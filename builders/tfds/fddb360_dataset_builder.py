@@ -48,7 +48,7 @@ class Builder(StoreBackedBuilder):
         )
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
-        return {name: self._generate_examples(folds) for name, folds in self._built().items()}
+        return {name: self._generate_examples(folds) for name, folds in self.built.items()}
 
     def _generate_examples(self, folds: tuple[int, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
         assert self.store is not None
@@ -56,10 +56,12 @@ class Builder(StoreBackedBuilder):
             yield row["name"], tfds_example(row)
 
 
-def _from_files_first(cls: type | None, **options: Any) -> bool:
+def _from_files_first(*args: Any, **options: Any) -> bool:
     """For a versioned name, TFDS skips the builder and reads whatever was once prepared."""
-    ours = cls is Builder and Builder.VERSION.match(str(options.get("version") or DATASET_VERSION))
-    return not ours and _stock_from_files_first(cls, **options)
+    if not _stock_from_files_first(*args, **options):
+        return False
+    ours = Builder in (*args, options.get("cls"))
+    return not (ours and Builder.VERSION.match(str(options.get("version") or DATASET_VERSION)))
 
 
 _stock_from_files_first = load._try_load_from_files_first

@@ -9,6 +9,15 @@ from tensorflow_datasets import features
 from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES, FIELDS
 
 
+class ExactJpeg(features.Image):
+    """Decodes to the pixels that Pillow and OpenCV give. TensorFlow's default is up to 9 off."""
+
+    def decode_example(self, example: Any) -> Any:
+        import tensorflow as tf
+
+        return tf.io.decode_jpeg(example, channels=3, dct_method="INTEGER_ACCURATE")
+
+
 def tfds_features() -> features.FeaturesDict:
     return features.FeaturesDict({column.name: _column(column) for column in ARROW_SCHEMA})
 
@@ -30,7 +39,7 @@ def tfds_example(row: dict[str, Any]) -> dict[str, Any]:
 def _column(column: pa.Field) -> features.FeatureConnector:
     meaning = FIELDS[column.name]
     if column.name == "image":
-        return features.Image(shape=(None, None, 3), encoding_format="jpeg", doc=meaning)
+        return ExactJpeg(shape=(None, None, 3), encoding_format="jpeg", doc=meaning)
     if not pa.types.is_struct(column.type):
         return _value(column.type, meaning)
     members = {

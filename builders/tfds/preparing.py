@@ -9,16 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets.public_api as tfds
+import tree
 from filelock import FileLock
 
-from fddb360_datasets.builders.offering import (
-    Splits,
-    current_store,
-    named_splits,
-    offered_splits,
-    split_sizes,
-    store_with,
-)
+from fddb360_datasets.builders import catalog
 from fddb360_datasets.builders.tfds.records import (
     ARRAY_RECORD,
     TFRECORD,
@@ -31,129 +25,118 @@ from fddb360_datasets.store.splits import FOLDS
 
 
 class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Prepares from the dataset that the bare name finds, in the format that each call needs."""
+    """Prepares the splits that are built, and serves them in the format that each call needs."""
 
     def __init__(self, *, config: Any = None, file_format: Any = None, **options: Any) -> None:
-        self.options = {"config": config, "file_format": file_format, **options}
-        self.source: list[str] = []
+        self.options = {"config": config, **options}
+        self.config_name = getattr(config, "name", config) or "default"
+        self.first_format = checked_format(file_format)
         self._open()
 
     def _open(self) -> None:
-        """Look afresh at the built dataset, and at what has been prepared from it."""
-        first_format = checked_format(self.options["file_format"])
-        config = self.options["config"]
-        self.store = current_store()
+        """Read the built dataset's manifest, and what has been prepared from it."""
+        self.store = catalog.current_store()
         self.manifest = self.store.manifest if self.store else None
-        self.splits = offered_splits(self.manifest, getattr(config, "name", config) or "default")
-        self.sizes = split_sizes(self.manifest, self.splits)
+        self.splits = catalog.offered_splits(self.manifest, self.config_name)
+        self.built = self.manifest.configs().get(self.config_name, {}) if self.manifest else {}
+        sizes = catalog.split_sizes(self.manifest, self.splits)
+        self.whole = tfds.core.SplitDict([tfds.core.SplitInfo(k, [n], 0) for k, n in sizes.items()])
         self.__dict__.pop("info", None)
-        super().__init__(**{**self.options, "file_format": None})
+        super().__init__(**self.options)
         if not self.info.initialized:
-            self.info.set_file_format(first_format, override=True)
-            expected = [tfds.core.SplitInfo(name, [size], 0) for name, size in self.sizes.items()]
-            self.info.set_splits(tfds.core.SplitDict(expected))
+            self.info.set_splits(self.whole)
 
     @functools.cached_property
     def info(self) -> tfds.core.DatasetInfo:
-        return self._info()  # TFDS caches this for good, but `_open` must be able to drop it
+        return self._info()  # TFDS never drops its cached one, and `_open` must
 
     def _build_data_dir(self, given_data_dir: str | None) -> tuple[str, str]:
         """The usual folder is for the whole official dataset. Any other build gets its own."""
         root, usual = super()._build_data_dir(given_data_dir)
-        manifest = self.manifest
-        if not manifest or (len(manifest.folds) == len(FOLDS) and not manifest.marks):
+        if not self.manifest or (
+            len(self.manifest.folds) == len(FOLDS) and not self.manifest.marks
+        ):
             return root, usual
-        variant = tfds.core.Path(root, "fddb360-variants", manifest.digest())
-        return root, os.fspath(variant / self.name / self.builder_config.name / DATASET_VERSION)
+        variant = tfds.core.Path(root, "fddb360-variants", self.manifest.digest())
+        return root, os.fspath(variant / self.name / self.config_name / DATASET_VERSION)
 
-    def is_prepared(self) -> bool:
-        """Whether every image of every split is there."""
-        return self.info.initialized and self._prepared_sizes() == self.sizes
+    def is_prepared(self, splits: Any = None) -> bool:
+        """Whether every image of these splits is there; by default, of all."""
+        held = self.info.splits if self.info.initialized else {}
+        return all(
+            name in held and held[name].num_examples == self.whole[name].num_examples
+            for name in splits or self.splits
+        )
 
-    def download_and_prepare(
-        self, *, download_dir: Any = None, download_config: Any = None, **options: Any
-    ) -> None:
-        config = download_config or tfds.download.DownloadConfig()
-        if file_format := options.pop("file_format", None):
-            self.options["file_format"] = file_format
-            self._open()
-        downloads = download_dir or self.data_dir_root / "downloads"
-        self.source = manual_source(config.manual_dir, downloads)
-        if self.is_prepared() and config.download_mode == tfds.GenerateMode.REUSE_DATASET_IF_EXISTS:
+    def download_and_prepare(self, *, file_format: Any = None, **options: Any) -> None:
+        config = options.get("download_config") or tfds.download.DownloadConfig()
+        file_format = checked_format(file_format or self.first_format)
+        reuse = config.download_mode == tfds.GenerateMode.REUSE_DATASET_IF_EXISTS
+        if _is_mocked() or (reuse and self.is_prepared()):
             return
+        downloads = options.get("download_dir") or self.data_dir_root / "downloads"
+        source = _manual_source(config.manual_dir, downloads)
         # With no source, a partly built dataset still serves its complete splits.
-        if self.source or os.environ.get("FDDB360_SOURCE") or not self._built():
-            self._build(list(self.splits))
-        self._prepare(config, download_dir=download_dir, **options)
+        if source or os.environ.get("FDDB360_SOURCE") or not self.built:
+            self._build(self.splits, source)
+        with self._lock():
+            self._open()  # the dataset may have grown, and another process may have prepared it
+            stale = config.download_mode.overwrite_dataset or not self.is_prepared(self.built)
+            if stale and self.data_path.exists():  # as a run with max_examples_per_split leaves it
+                self.data_path.rmtree()
+                self._open()
+            super().download_and_prepare(file_format=file_format, **options)
+            self.info.read_from_directory(self.data_dir)
 
     def as_dataset(self, split: Any = None, **options: Any) -> Any:
         self._make_ready(split, TFRECORD)
-        return super().as_dataset(split, **options)
+        return super().as_dataset(split=split, **options)
 
     def as_data_source(self, split: Any = None, **options: Any) -> Any:
         self._make_ready(split, ARRAY_RECORD)
-        return super().as_data_source(split, **options)
+        return super().as_data_source(split=split, **options)
 
     def _make_ready(self, split: Any, file_format: tfds.core.FileFormat) -> None:
-        """Only here do we learn which splits are wanted, and in which format."""
+        """TFDS names the splits and the format only when it reads, after it has prepared."""
+        if _is_mocked():
+            return
         checked_format(file_format)
         if not self.info.initialized:
             raise Fddb360Error(
                 f"fddb360 is not prepared in {self.data_dir}; "
                 "call download_and_prepare() first, or pass download=True"
             )
-        names = split_names(split, self.builder_config.name, self.splits)
+        names = [name for part in tree.flatten(split or "all") for name in self._names_in(part)]
         if any(name not in self.info.splits for name in names):
-            self._build(names)
-            self._prepare(tfds.download.DownloadConfig())
+            self._build(names, [])
+            self.download_and_prepare()
         with self._lock():
             switch_format(self.info, file_format, names)
 
-    def _build(self, names: list[str]) -> None:
-        store = store_with([fold for name in names for fold in self.splits[name]], self.source)
-        if store != self.store:
-            self._open()
+    def _names_in(self, split: Any) -> list[str]:
+        if isinstance(split, str):
+            return catalog.named_splits(split, self.config_name, self.splits)
+        return [part.splitname for part in split.to_absolute(self.whole)]
 
-    def _prepare(self, config: tfds.download.DownloadConfig, **options: Any) -> None:
-        with self._lock():
-            if self.data_path.exists():  # perhaps by another process, while we waited
-                self._open()
-                whole = {name: self.sizes[name] for name in self._built()}
-                trial = self._prepared_sizes() != whole and config.max_examples_per_split is None
-                if trial or config.download_mode.overwrite_dataset:
-                    self.data_path.rmtree()
-                    self._open()
-            super().download_and_prepare(download_config=config, **options)
-            self.info.read_from_directory(self.data_dir)
-
-    def _built(self) -> Splits:
-        return self.manifest.configs().get(self.builder_config.name, {}) if self.manifest else {}
-
-    def _prepared_sizes(self) -> dict[str, int]:
-        return {name: split.num_examples for name, split in self.info.splits.items()}
+    def _build(self, splits: Any, source: list[str]) -> None:
+        catalog.store_with([fold for name in splits for fold in self.splits[name]], source)
 
     def _lock(self) -> FileLock:
         # Not in the data folder, which may be remote or read-only. Each user has their own.
-        key = hashlib.sha256(os.fsencode(f"{Path.home()} {self.data_dir}")).hexdigest()[:16]
+        owner = os.fsencode(f"{Path.home()} {self.data_dir_root} {self.config_name}")
+        key = hashlib.sha256(owner).hexdigest()[:16]
         return FileLock(Path(tempfile.gettempdir(), f"fddb360-tfds-{key}.lock"))
 
 
-def manual_source(given: Any, downloads: Any) -> list[str]:
+def _is_mocked() -> bool:
+    """Whether `tfds.testing.mock_data` is making the examples up, so that no file is needed."""
+    return ".testing." in tfds.core.DatasetBuilder.download_and_prepare.__module__
+
+
+def _manual_source(given: Any, downloads: Any) -> list[str]:
     """The manual folder if one was given. The default one is shared, so take only FDDB from it."""
     if given:
         return [os.fspath(given)]
     entries = sorted(Path(downloads, "manual").glob("*"))
     ours = re.compile("fddb|originalpics|^200[23]$", re.IGNORECASE)
     return [str(entry) for entry in entries if ours.search(entry.name)]
-
-
-def split_names(split: Any, config: str, splits: Splits) -> list[str]:
-    """The splits that a request such as `["fold_1[:10%]+fold_2", "fold_3"]` draws on."""
-    if isinstance(split, dict | list | tuple):
-        parts = split.values() if isinstance(split, dict) else split
-        return [name for part in parts for name in split_names(part, config, splits)]
-    if isinstance(split, str):
-        return named_splits(split, config, splits)
-    # None means every split. TFDS's split objects show the names that they use.
-    words = re.findall(r"\w+", repr(split))
-    return [name for name in splits if name in words] or list(splits)

@@ -238,3 +238,17 @@ def test_a_cut_cache_file_is_made_again(local, stored, served):
     (cached,) = Path("cache").rglob("*.arrow")
     cached.write_bytes(cached.read_bytes()[:9000])
     assert served(load_dataset("fddb360", split="fold_1", cache_dir="cache")) == stored(1)
+
+
+@pytest.mark.parametrize("argument", ["revision", "version"])
+def test_only_the_served_version_can_be_asked_for(local, argument):
+    for wanted in ("1.0.0", datasets.Version("1.0.0")):
+        assert len(load_dataset("fddb360", split="fold_1", **{argument: wanted})) == 12
+    with pytest.raises(Fddb360Error, match=rf"no {argument} '9\.9\.9'"):
+        load_dataset("fddb360", split="fold_1", streaming=True, **{argument: "9.9.9"})
+
+
+def test_listing_checks_the_revision_too():
+    assert datasets.get_dataset_config_names("fddb360", revision="main") == list(CONFIGS)
+    with pytest.raises(Fddb360Error, match="no revision 'abc123'"):
+        datasets.get_dataset_config_names("fddb360", revision="abc123")

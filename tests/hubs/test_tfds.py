@@ -179,7 +179,7 @@ def test_a_missing_fold_is_built_from_the_manual_folder(partly_built, real_fddb)
 def test_both_hubs_hold_the_whole_real_dataset(real_dataset, reseed, served, monkeypatch):
     import datasets
 
-    monkeypatch.setattr("fddb360_datasets.builders.offering.dataset_folder", lambda: real_dataset)
+    monkeypatch.setattr("fddb360_datasets.builders.catalog.dataset_folder", lambda: real_dataset)
     images = faces = empty = 0
     for split in CONFIGS["default"]:
         rows = sorted(served(datasets.load_dataset("fddb360", split=split)))
@@ -190,7 +190,7 @@ def test_both_hubs_hold_the_whole_real_dataset(real_dataset, reseed, served, mon
     assert (images, faces, empty) == (17070, 26673, 546)
     assert Path("tfds/fddb360/default/1.0.0/dataset_info.json").exists()
 
-    monkeypatch.setattr("fddb360_datasets.builders.offering.dataset_folder", dataset_folder)
+    monkeypatch.setattr("fddb360_datasets.builders.catalog.dataset_folder", dataset_folder)
     # The prepared files need no built dataset beside them, as on a cluster they were copied to.
     assert len(tfds.data_source("fddb360", split="fold_1", data_dir="tfds")) == 1740
     assert tfds.builder("fddb360", data_dir="tfds").info.metadata["seed"] == 0
@@ -205,3 +205,35 @@ def test_a_damaged_shard_is_not_copied_into_the_other_format(local, change):
     shard.write_bytes(change(shard.read_bytes()))
     with pytest.raises(Fddb360Error, match="is damaged"):
         data_source("fddb360", "fold_1")
+
+
+def test_every_reader_decodes_the_same_pixels(local):
+    import datasets
+
+    rows = datasets.load_dataset("fddb360", split="fold_1")
+    expected = {row["name"]: np.asarray(row["image"]) for row in rows}
+    loaded = tfds.load("fddb360", split="fold_1", data_dir="tfds")
+    from_files = tfds.builder_from_directory(tfds.builder("fddb360", data_dir="tfds").data_dir)
+    for examples in (
+        tfds.as_numpy(loaded),
+        tfds.as_numpy(from_files.as_dataset("fold_1")),
+        tfds.data_source("fddb360", split="fold_1", data_dir="tfds"),
+    ):
+        np.testing.assert_equal({e["name"].decode(): e["image"] for e in examples}, expected)
+
+
+def test_the_latest_version_can_be_asked_for(local, stored):
+    latest = {"builder_kwargs": {"version": "experimental_latest"}}
+    assert load("fddb360", "fold_1", **latest) == sorted(stored(1))
+
+
+@pytest.mark.parametrize("name", ["fddb360", "fddb360/cv_1:1.0.0"])
+def test_mock_data_needs_no_dataset(name, monkeypatch):
+    monkeypatch.setenv("FDDB360_SOURCE", "no such folder")
+    split = "test" if "cv" in name else "fold_1"
+    with tfds.testing.mock_data(num_examples=3):
+        examples = list(tfds.load(name, split=split))
+        source = tfds.data_source(name, split=split)
+        assert (len(examples), len(source)) == (3, 3)
+        assert examples[0]["image"].shape[2] == source[0]["image"].shape[2] == 3
+    assert not dataset_folder().exists()
