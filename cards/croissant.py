@@ -9,6 +9,12 @@ from fddb360_datasets.store.manifest import Manifest
 from fddb360_datasets.store.schema import ARROW_SCHEMA, FIELDS
 
 PARQUET = "application/x-parquet"
+RELEASE_DATE = "2027-01-02"  # of the dataset version. A build's own date would change its bytes.
+DESIGNERS = [
+    {"@type": "sc:Person", "name": name}
+    for name in ("Jianglin Fu", "Saeed Ranjbar Alvar", "Ivan V. Bajić", "Rodney G. Vaughan")
+]
+MAINTAINERS = {"@type": "sc:Organization", "name": "The fddb360-datasets maintainers"}
 
 # The specification fixes this context; validators warn of a missing term, used or not.
 TERMS = (
@@ -42,7 +48,13 @@ def croissant(manifest: Manifest) -> dict[str, Any]:
         "version": manifest.dataset_version,
         "url": HOMEPAGE,
         "citeAs": citation(),
-        "license": "The terms of the source photos apply." if manifest.custom else LICENCE,
+        "creator": [MAINTAINERS] if manifest.custom else [*DESIGNERS, MAINTAINERS],
+        "datePublished": RELEASE_DATE,
+        "license": {
+            "@type": "sc:CreativeWork",
+            "name": "unknown",
+            "description": "The terms of the source photos apply." if manifest.custom else LICENCE,
+        },
         "distribution": [
             {
                 "@type": "cr:FileSet",

@@ -15,10 +15,17 @@ HEADER = re.compile(r"\A\s*---\r?\n(.*?)\n---[ \t]*\r?(?:\n|\Z)", re.DOTALL)
 
 
 def card_files(manifest: Manifest) -> dict[str, str]:
-    """File name -> text, for the Hub's card and the Croissant metadata."""
-    header = yaml.safe_dump(hub_header(manifest), sort_keys=False)
+    """File name -> text, for the Hub's card and the Croissant metadata.
+
+    `datasets` reads `.huggingface.yaml` over the card's header. So it finds the splits even if an
+    editor hides that header from it, as a byte-order mark does.
+    """
+    header = hub_header(manifest)
+    splits = {key: header[key] for key in ("configs", "dataset_info")}
+    front = yaml.safe_dump(header, sort_keys=False)
     return {
-        "README.md": f"---\n{header}---\n\n{card_text(manifest, 'hub')}",
+        "README.md": f"---\n{front}---\n\n{card_text(manifest, 'hub')}",
+        ".huggingface.yaml": yaml.safe_dump(splits, sort_keys=False),
         "croissant.json": json.dumps(croissant(manifest), indent=1) + "\n",
     }
 

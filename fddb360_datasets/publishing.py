@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
 from fddb360_datasets.cards.files import card_files
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.manifest import FOLD_FILE, MANIFEST
@@ -14,6 +14,15 @@ from fddb360_datasets.store.reading import Store
 
 @dataclass(frozen=True)
 class Published:
+    """What `push` uploaded, and where.
+
+    Attributes:
+        repo_id: The repository as OWNER/NAME, which `datasets.load_dataset` takes.
+        url: Its page on the Hub.
+        private: Whether it is private.
+        label: Which build it holds, such as "FDDB-360 1.0.0".
+    """
+
     repo_id: str
     url: str
     private: bool
@@ -21,9 +30,20 @@ class Published:
 
 
 def push(repo_id: str, dataset: StrPath | None = None, *, public: bool = False) -> Published:
-    """Verify the dataset, then upload its own files in one commit.
+    """Verify a built dataset, then upload its own files to the Hugging Face Hub in one commit.
 
     A failure leaves the repository as it was, and a second run skips the files that arrived.
+
+    Args:
+        repo_id: The repository as OWNER/NAME. It is created if need be.
+        dataset: The built dataset's folder. By default ./fddb360, else the one in the home.
+        public: Create a public repository, or upload to one. A private one stays private.
+
+    Returns:
+        The repository and its visibility.
+
+    Example:
+        >>> print(push("YOUR_NAME/fddb360").url)  # doctest: +SKIP
     """
     store = verify(dataset)
     try:
@@ -47,7 +67,7 @@ def _upload(store: Store, repo_id: str, public: bool) -> Published:
     if not public and repo.private is not True:
         raise Fddb360Error(
             f"{url.repo_id} exists and is public, so nothing was uploaded. "
-            "Add --public to publish there, or choose another name."
+            f"Add {argument('public', True)} to publish there, or choose another name."
         )
     held = [file.rfilename for file in repo.siblings or []]
     old_folds = [name for name in held if FOLD_FILE.fullmatch(name.removeprefix("data/"))]
@@ -56,14 +76,14 @@ def _upload(store: Store, repo_id: str, public: bool) -> Published:
             f"{url.repo_id} holds another dataset, so nothing was uploaded. Choose another name."
         )
 
-    # The README is the user's to reword. The Croissant file is ours, and `verify` ignores it.
+    # The README is the user's to reword. The other descriptions are made afresh.
     names = [MANIFEST, "README.md", *(record.file for record in store.manifest.folds.values())]
-    croissant = card_files(store.manifest)["croissant.json"].encode()
+    made = {name: text for name, text in card_files(store.manifest).items() if name not in names}
     hub.create_commit(
         url.repo_id,
         [
             *(CommitOperationAdd(name, store.folder / name) for name in names),
-            CommitOperationAdd("croissant.json", croissant),
+            *(CommitOperationAdd(name, text.encode()) for name, text in made.items()),
             *(CommitOperationDelete(name) for name in old_folds if name not in names),
         ],
         commit_message=f"Upload {store.manifest.label}, digest {store.manifest.digest()}",

@@ -1,7 +1,9 @@
+import json
 import re
 import shutil
 from dataclasses import replace
 
+import datasets
 import numpy as np
 import pytest
 
@@ -90,3 +92,23 @@ def test_mlcroissant_validates_and_reads_every_record(local):
             for member, values in row[column].items():
                 read = record[f"images/{column}"][f"images/{column}/{member}"]
                 np.testing.assert_array_equal(read, values)
+
+
+@pytest.mark.parametrize("custom", [False, True])
+def test_croissant_has_what_the_specification_requires(manifest, custom):
+    mlcroissant = pytest.importorskip("mlcroissant")
+    text = card_files(replace(manifest, custom=custom))["croissant.json"]
+    metadata = mlcroissant.Dataset(json.loads(text)).metadata
+    assert not metadata.issues.warnings
+    assert ("Jianglin Fu" in [creator.name for creator in metadata.creators]) != custom
+    assert metadata.date_published.year == 2027
+    assert [type(licence) for licence in metadata.license] == [mlcroissant.CreativeWork]
+
+
+@pytest.mark.parametrize("start", ["\ufeff", "# A title above the header\n"])
+def test_stock_datasets_finds_the_splits_of_a_card_whose_header_it_misses(local, start):
+    card = local / "README.md"
+    card.write_text(start + card.read_text("utf-8"), "utf-8")
+    splits = datasets.load_dataset(str(local), "cv_1")
+    assert splits.num_rows == {"train": 96, "test": 24}
+    assert splits["test"][0]["image"].mode == "RGB"

@@ -4,6 +4,7 @@ import datasets
 import huggingface_hub
 import pytest
 
+import fddb360_datasets
 from fddb360_datasets.cli.main import main
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.reading import open_store
@@ -24,7 +25,7 @@ def push(*options):
 
 def own_files():
     folds = [record.file for record in open_store().manifest.folds.values()]
-    return {"README.md", "manifest.json", "croissant.json", *folds}
+    return {"README.md", "manifest.json", "croissant.json", ".huggingface.yaml", *folds}
 
 
 def test_the_server_gets_a_private_dataset_that_loads(hub, local, stored, served, capsys):
@@ -97,3 +98,9 @@ def test_an_unreachable_hub_gets_a_message(hub, monkeypatch, capsys):
     monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", "http://127.0.0.1:9")
     assert push() == 1
     assert "cannot push to me/faces" in capsys.readouterr().err
+
+
+def test_a_python_caller_is_told_its_own_argument(hub):
+    hub.private = False
+    with pytest.raises(fddb360_datasets.Fddb360Error, match="Add public=True"):
+        fddb360_datasets.push("me/faces")
