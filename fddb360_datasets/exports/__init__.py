@@ -1,1 +1,1 @@
-"""The dataset in other tools' formats, one module a format."""
+"""Writing a built dataset in other tools' formats."""

@@ -1,78 +1,107 @@
 """Exporting a split: a folder for each part, with the JPEG files and one format's annotations."""
 
-import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import ModuleType
 
+import numpy as np
 from tqdm import tqdm
 
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.exports import fddb
-from fddb360_datasets.exports.entries import entries_of
-from fddb360_datasets.files import StrPath, discard_drafts, replacing, write_new
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.exports.samples import part_folds, samples_of
+from fddb360_datasets.files import StrPath, check_output, refilling, write_new
 from fddb360_datasets.formats import coco, voc, yolo
+from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.store.parquet import batches, open_fold
-from fddb360_datasets.store.reading import Store, open_store
-from fddb360_datasets.store.splits import CROSS_VALIDATION
-
-FORMATS = {"coco": coco, "yolo": yolo, "voc": voc, "fddb": fddb}
-RECEIPT = "export.json"
+from fddb360_datasets.store.reading import open_store
+from fddb360_datasets.store.schema import CATEGORIES
 
 
-def export(format: str, out: StrPath, dataset: StrPath | None = None, split: str = "all") -> Path:
-    """Write `all`, `fold_K`, or both parts of `cv_K` into a new folder, and return that.
+def _write_fddb(folder: Path, samples: Sequence[Sample], classes: object, label: str) -> None:
+    """list.txt and annotations.txt, as `fddb-evaluate` takes them."""
+    regions = {s.key: np.array([[*box, 1] for box in s.objects.boxes.tolist()]) for s in samples}
+    (folder / "annotations.txt").write_bytes(format_regions(regions).encode())
+    (folder / "list.txt").write_bytes("".join(f"{key}\n" for key in regions).encode())
 
-    The folder appears whole or not at all. It replaces an earlier export only if nothing in
-    that has been added or changed.
+
+# Format -> the folder of a part's images, and the writer of its labels.
+FORMATS = {
+    "coco": (coco.IMAGES, coco.write),
+    "yolo": (yolo.IMAGES, yolo.write),
+    "voc": (voc.IMAGES, voc.write),
+    "fddb": ("images", _write_fddb),
+}
+
+
+def export(
+    format: str,
+    out: StrPath,
+    dataset: StrPath | None = None,
+    split: str = "all",
+    *,
+    val: float | None = None,
+) -> Path:
+    """Write a built dataset's images and labels in another tool's format.
+
+    The folder appears whole or not at all. It replaces an earlier export only if no file in that
+    was added or changed.
+
+    Args:
+        format: `coco`, `yolo`, `voc` or `fddb`.
+        out: A new or empty folder, or an earlier export.
+        dataset: The built dataset's folder. By default ./fddb360, else the one in the home.
+        split: `all` or `fold_K`, which give one part of that name; or `cv_K`, which gives
+            `train` and `test`.
+        val: For a custom dataset, the share of its photos, between 0 and 1, that go to a `val`
+            part. The others go to `train`.
+
+    Returns:
+        The export's folder, which holds a folder for each part.
+
+    Example:
+        >>> folder = export("yolo", "fddb360-yolo", split="fold_1")
+        >>> sorted(path.name for path in (folder / "fold_1").iterdir())
+        ['images', 'labels']
     """
     if format not in FORMATS:
         raise Fddb360Error(f"unknown format {format!r}; use one of {', '.join(FORMATS)}")
-    store, writer, target = open_store(dataset), FORMATS[format], Path(out).expanduser().resolve()
-    parts = CROSS_VALIDATION.get(split) or {split: store.folds_of(split)}
-    folds = [fold for part in parts.values() for fold in part]
-    store.require(folds)
-    _refuse_occupied(target)
-    discard_drafts(target)
-    total = sum(store.manifest.folds[fold].images for fold in folds)
-    with (
-        replacing(target, whole_folder=True) as draft,
-        tqdm(desc="Exporting", total=total, unit="image") as progress,
-    ):
-        draft.mkdir()
-        for part, part_folds in parts.items():
-            (draft / part).mkdir()
-            _write_part(store, part_folds, writer, draft / part, progress)
-        if writer is yolo:
-            yolo.write_data_yaml(draft, list(parts))
-        receipt = {
-            "dataset": store.manifest.label,
-            "split": split,
-            "digests": {part: store.manifest.digest(parts[part]) for part in parts},
-            "format": format,
-            "listing": _listing(draft),
-        }
-        (draft / RECEIPT).write_bytes(json.dumps(receipt, indent=2).encode())
-    return target
-
-
-def _write_part(
-    store: Store, folds: tuple[int, ...], writer: ModuleType, folder: Path, progress: tqdm
-) -> None:
-    images = folder / writer.IMAGES
-    images.mkdir()
-    # The files are hashed while they are copied. A mismatch still stops the export, as a draft.
-    with ThreadPoolExecutor(1) as pool:
+    images, write_labels = FORMATS[format]
+    store, target = open_store(dataset), Path(out).expanduser().resolve()
+    parts = part_folds(store, split, val)
+    check_output(out, [store.folder], folder=True)
+    if target == Path.cwd().resolve() or os.path.ismount(target):
+        raise Fddb360Error(
+            f"{target} is the current folder or a mount point. Give {argument('out')} a new folder."
+        )
+    folds, label = sorted({fold for part in parts.values() for fold in part}), store.manifest.label
+    with refilling(target) as draft, ThreadPoolExecutor(1) as pool:
+        # The files are hashed while they are copied. A mismatch still discards the draft.
         checks = pool.map(store.checked_file, folds)
-        entries = entries_of(store.annotations(folds))
-        for entry, jpeg in zip(entries, _jpegs(store.files(folds)), strict=False):
-            write_new(f"{images}/{entry.stem}.jpg", jpeg)
-            progress.update()
+        samples = samples_of(store, parts, val)
+        for part in parts:
+            (draft / part / images).mkdir(parents=True)
+        shown = tqdm(samples, desc="Exporting", unit="image")
+        for sample, jpeg in zip(shown, _jpegs(store.files(folds)), strict=False):
+            write_new(f"{draft}/{sample.split}/{images}/{sample.key}.jpg", jpeg)
         list(checks)
-    writer.write(folder, entries, store.manifest.label)
+        for part in parts:
+            write_labels(draft / part, [s for s in samples if s.split == part], CATEGORIES, label)
+        if format == "yolo":
+            yolo.write_data_yaml(draft, list(parts), CATEGORIES)
+        digests = {part: store.manifest.digest(parts[part]) for part in parts}
+        record: dict[str, object] = {
+            "dataset": label,
+            "split": split,
+            "digests": digests,
+            "format": format,
+        }
+        if val is not None:
+            record["val"] = float(val)
+        (draft / "export.json").write_bytes(json.dumps(record, indent=2).encode())
+    return target
 
 
 def _jpegs(files: list[Path]) -> Iterator[bytes]:
@@ -80,30 +109,3 @@ def _jpegs(files: list[Path]) -> Iterator[bytes]:
         with open_fold(path) as file:
             for batch in batches(file, ["image.bytes"]):
                 yield from (jpeg or b"" for jpeg in batch["image"].field("bytes").to_pylist())
-
-
-def _refuse_occupied(target: Path) -> None:
-    if target == Path.cwd().resolve() or target.is_file() or os.path.ismount(target):
-        raise Fddb360Error(
-            f"{target} is the current folder, a mount point or a file. Give --out a new folder."
-        )
-    if target.is_dir() and any(target.iterdir()):
-        receipt = target / RECEIPT
-        if not receipt.is_file() or _listing(target).encode() not in receipt.read_bytes():
-            raise Fddb360Error(
-                f"{target} holds files that an export did not write, or that were changed since. "
-                "Give --out a new or empty folder."
-            )
-
-
-def _listing(root: Path) -> str:
-    """A hash of the names, sizes and times of all files but the receipt."""
-    lines, folders = [], [str(root)]
-    for folder in folders:
-        for entry in os.scandir(folder):
-            if entry.is_dir(follow_symlinks=False):
-                folders.append(entry.path)
-            elif entry.name != RECEIPT:
-                stat = entry.stat(follow_symlinks=False)
-                lines.append((entry.path.removeprefix(folders[0]), stat.st_size, stat.st_mtime_ns))
-    return hashlib.sha256(ascii(sorted(lines)).encode()).hexdigest()

@@ -1,37 +1,60 @@
 """COCO: images/ and annotations.json."""
 
 import json
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
-from fddb360_datasets.exports.entries import Entry
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fddb360_datasets.objects import Sample
 
 IMAGES = "images"
-FACE = 1  # COCO counts categories from 1
 
 
-def write(folder: Path, entries: list[Entry], label: str) -> None:
+def write(folder: Path, samples: Sequence[Sample], classes: Sequence[str], label: str) -> None:
+    """Categories count from 1. An object's id is its `id` attribute, or counts from 1."""
+    categories = [
+        {"id": number, "name": name, "supercategory": "person" if name == "face" else name}
+        for number, name in enumerate(classes, 1)
+    ]
     images = [
-        {"id": e.image_id, "file_name": f"{e.stem}.jpg", "width": e.width, "height": e.height}
-        for e in entries
+        {"id": s.id, "file_name": f"{s.key}.jpg", "width": s.size[0], "height": s.size[1]}
+        for s in samples
     ]
-    annotations = [
-        {
-            "id": face_id,
-            "image_id": entry.image_id,
-            "category_id": FACE,
-            "bbox": box,
-            "area": box[2] * box[3],
-            "iscrowd": 0,
-            "segmentation": [],
-        }
-        for entry in entries
-        for face_id, box in zip(entry.face_ids, entry.boxes, strict=True)
-    ]
-    document = {
-        "info": {"description": label},
-        "licenses": [],
-        "categories": [{"id": FACE, "name": "face", "supercategory": "person"}],
-        "images": images,
-        "annotations": annotations,
-    }
-    (folder / "annotations.json").write_bytes(json.dumps(document).encode())
+    outlines = [s.objects.outlines for s in samples if s.objects.outlines is not None]
+    polygons, counted = iter(_polygon_texts(outlines)), count(1)
+    annotations = []
+    for sample in samples:
+        objects = sample.objects
+        ids = objects.attributes["id"].tolist() if "id" in objects.attributes else counted
+        for (x, y, w, h), category, number in zip(
+            objects.boxes.tolist(), objects.classes.tolist(), ids, strict=False
+        ):
+            polygon = "" if objects.outlines is None else f"[{next(polygons)}]"
+            annotations.append(
+                f'{{"id": {number}, "image_id": {sample.id}, "category_id": {category + 1}, '
+                f'"bbox": [{x}, {y}, {w}, {h}], "area": {w * h}, "iscrowd": 0, '
+                f'"segmentation": [{polygon}]}}'
+            )
+    head = {"info": {"description": label}, "licenses": [], "categories": categories}
+    text = json.dumps({**head, "images": images}).removesuffix("}")
+    text += f', "annotations": [{", ".join(annotations)}]}}'
+    (folder / "annotations.json").write_bytes(text.encode())
+
+
+def _polygon_texts(outlines: list[np.ndarray]) -> list[str]:
+    """Each object's "x1,y1,x2,y2,…", from N × P × 2 arrays.
+
+    `json` would take longer over these numbers than the rest of an export does. Few of them
+    differ, so each is turned to text once.
+    """
+    if not outlines:
+        return []
+    numbers = pa.array(np.concatenate(outlines, axis=None)).dictionary_encode()
+    texts = numbers.dictionary.cast(pa.float64()).cast(pa.string()).take(numbers.indices)
+    lengths = np.repeat([2 * each.shape[1] for each in outlines], [*map(len, outlines)])
+    polygons = pa.ListArray.from_arrays(np.r_[0, lengths.cumsum()], texts)
+    return pc.binary_join(polygons, ",").to_pylist()

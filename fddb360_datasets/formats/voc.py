@@ -1,23 +1,24 @@
 """Pascal VOC: JPEGImages/, Annotations/ and ImageSets/Main/."""
 
+from collections.abc import Sequence
+from html import escape
 from pathlib import Path
-from xml.sax.saxutils import escape
 
-from fddb360_datasets.exports.entries import Entry
 from fddb360_datasets.files import write_new
+from fddb360_datasets.objects import Sample
 
 IMAGES = "JPEGImages"
 
 _IMAGE = """\
 <annotation>
-  <filename>{stem}.jpg</filename>
-  <source><database>{label}</database></source>
-  <size><width>{width}</width><height>{height}</height><depth>3</depth></size>
-{objects}</annotation>
+  <filename>{}.jpg</filename>
+  <source><database>{}</database></source>
+  <size><width>{}</width><height>{}</height><depth>3</depth></size>
+{}</annotation>
 """
 _OBJECT = """\
   <object>
-    <name>face</name>
+    <name>{}</name>
     <pose>Unspecified</pose>
     <truncated>{:d}</truncated>
     <difficult>0</difficult>
@@ -26,23 +27,24 @@ _OBJECT = """\
 """
 
 
-def write(folder: Path, entries: list[Entry], label: str) -> None:
+def write(folder: Path, samples: Sequence[Sample], classes: Sequence[str], label: str) -> None:
     annotations, sets = folder / "Annotations", folder / "ImageSets" / "Main"
     annotations.mkdir()
-    for entry in entries:
-        # VOC counts pixels from 1, and a box includes both its first and its last. So it is at
-        # least one pixel wide and high, or its corners would be in the wrong order.
-        objects = "".join(
-            _OBJECT.format(visible < 1, x + 1, y + 1, x + max(w, 1), y + max(h, 1))
-            for (x, y, w, h), visible in zip(entry.boxes, entry.visible, strict=True)
-        )
-        text = _IMAGE.format(
-            stem=escape(entry.stem),
-            label=escape(label),
-            width=entry.width,
-            height=entry.height,
-            objects=objects,
-        )
-        write_new(f"{annotations}/{entry.stem}.xml", text.encode())
+    names, database = [*map(escape, classes)], escape(label)
+    for sample in samples:
+        (width, height), objects, parts = sample.size, sample.objects, []
+        for (x, y, w, h), category, visible in zip(
+            objects.boxes.tolist(), objects.classes.tolist(), objects.visible.tolist(), strict=True
+        ):
+            (xmin, xmax), (ymin, ymax) = _pixels(x, w, width), _pixels(y, h, height)
+            parts.append(_OBJECT.format(names[category], visible < 1, xmin, ymin, xmax, ymax))
+        text = _IMAGE.format(escape(sample.key), database, width, height, "".join(parts))
+        write_new(f"{annotations}/{sample.key}.xml", text.encode())
     sets.mkdir(parents=True)
-    (sets / f"{folder.name}.txt").write_bytes("".join(f"{e.stem}\n" for e in entries).encode())
+    (sets / f"{folder.name}.txt").write_bytes("".join(f"{s.key}\n" for s in samples).encode())
+
+
+def _pixels(start: float, length: float, side: int) -> tuple[int, int]:
+    """A span's first and last pixel, counted from 1. It holds at least one of the image's."""
+    first = min(max(int(start + 0.5), 0) + 1, side)
+    return first, min(max(int(start + length + 0.5), first), side)

@@ -2,15 +2,20 @@ import json
 import shutil
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import supervision as sv
 import yaml
+from PIL import Image
 from pycocotools.coco import COCO
 
-from fddb360_datasets import build, export
+from fddb360_datasets import Fddb360Error, Objects, Sample, build, export
 from fddb360_datasets.cli.official import main as fddb_evaluate
+from fddb360_datasets.exports.samples import samples_of
+from fddb360_datasets.formats import coco as coco_format
+from fddb360_datasets.formats import voc
 from fddb360_datasets.formats.fddb import format_regions
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.schema import file_stem
@@ -34,16 +39,18 @@ def store(request):
 
 @pytest.mark.parametrize("format", READERS)
 def test_supervision_reads_the_stores_names_bytes_and_boxes(format, store):
-    out = export(format, "out", store.folder, "cv_2")
-    for part, folds in CROSS_VALIDATION["cv_2"].items():
+    # supervision draws every outline as a mask, which takes gigabytes for a real training part.
+    split = "cv_2" if store.manifest.custom else "fold_1"
+    out = export(format, "out", store.folder, split)
+    for part, folds in CROSS_VALIDATION.get(split, {split: [1]}).items():
         found = READERS[format](out / part)
         paths = {Path(path).stem: path for path in found.image_paths}
         for row in store.rows(folds):
             path = paths.pop(file_stem(row["name"]))
             assert Path(path).read_bytes() == row["image"]
-            least = [0, 0, 1, 1] if format == "voc" else 0  # VOC has no box under a pixel
-            corners = sv.xywh_to_xyxy(np.reshape(row["objects"]["bbox"], (-1, 4)).clip(least))
-            np.testing.assert_allclose(found.annotations[path].xyxy, corners, atol=1e-4)
+            corners = sv.xywh_to_xyxy(np.reshape(row["objects"]["bbox"], (-1, 4)))
+            tolerance = 1.5 if format == "voc" else 1e-4
+            np.testing.assert_allclose(found.annotations[path].xyxy, corners, atol=tolerance)
         assert not paths
         assert found.classes == ["face"]
 
@@ -54,8 +61,30 @@ def test_pycocotools_reads_the_ids_and_boxes(store):
     assert coco.getImgIds() == [row["image_id"] for row in rows]
     assert min(coco.getAnnIds()) == 1
     for row in rows:
-        boxes = [face["bbox"] for face in coco.loadAnns(coco.getAnnIds(row["image_id"]))]
-        assert boxes == row["objects"]["bbox"]
+        faces = coco.loadAnns(coco.getAnnIds(row["image_id"]))
+        for key, column in [("id", "id"), ("bbox", "bbox")]:
+            assert [face[key] for face in faces] == row["objects"][column]
+        assert [face["segmentation"] for face in faces] == [[o] for o in row["objects"]["outline"]]
+    for face in coco.loadAnns(coco.getAnnIds()[:30]):
+        assert 0.3 < coco.annToMask(face).sum() / face["area"] < 1
+
+
+def test_voc_has_whole_pixels_inside_the_image():
+    boxes = [[9.5, 19.4, 30, 40.2], [0, 0, 100, 80], [99.8, 79.9, 0.2, 0.1], [5.1, 5.1, 0.1, 0.1]]
+    sample = Sample("a", "all", None, Objects(np.array(boxes)), (100, 80), 0)
+    voc.write(Path.cwd(), [sample], ["R&D"], "label")
+    root = ElementTree.parse("Annotations/a.xml")
+    corners = [[int(corner.text) for corner in box] for box in root.iter("bndbox")]
+    assert corners == [[11, 20, 40, 60], [1, 1, 100, 80], [100, 80, 100, 80], [6, 6, 6, 6]]
+    assert root.findtext("object/name") == "R&D"
+
+
+def test_coco_numbers_bare_boxes_from_one():
+    objects = Objects(np.array([[1.0, 2, 3, 4], [5, 6, 7, 8]]), classes=np.array([1, 0]))
+    samples = [Sample(key, "all", None, objects, (20, 20), n) for n, key in enumerate('a"')]
+    coco_format.write(Path.cwd(), samples, ["cat", "dog"], "label")
+    faces = COCO("annotations.json").dataset["annotations"]
+    assert [(f["id"], f["category_id"]) for f in faces] == [(1, 2), (2, 1), (3, 2), (4, 1)]
 
 
 def test_both_evaluators_agree_on_the_fddb_export(store):
@@ -110,7 +139,8 @@ def test_only_an_untouched_export_is_replaced(demo_dataset, capsys):
     before = contents(Path())
     args = ["export", "--format", "voc", "--dataset", demo_dataset, "--out"]
     assert "changed since" in refusal(capsys, *args, "out")
-    assert "new or empty folder" in refusal(capsys, *args, "out/all")
+    assert "a new folder" in refusal(capsys, *args, "out/all")
+    assert "part of the dataset" in refusal(capsys, *args, demo_dataset / "data" / "x")
     assert "current folder" in refusal(capsys, *args, ".")
     assert "unknown split" in refusal(capsys, *args, "new", "--split", "train")
     assert contents(Path()) == before
@@ -128,3 +158,68 @@ def test_a_killed_or_failed_export_leaves_the_earlier_one(demo_dataset):
     assert "error: cannot write" in full.stderr
     assert contents(Path("out")) == before
     assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+@pytest.mark.parametrize("name", ["export.json", ".fddb360-files", "notes.txt"])
+def test_a_file_kept_in_a_subfolder_is_not_deleted(demo_dataset, name):
+    mine = export("coco", "out", demo_dataset, "fold_1") / "fold_1" / name
+    mine.write_text("mine")
+    with pytest.raises(Fddb360Error, match=r"would be lost.*out="):
+        export("coco", "out", demo_dataset, "fold_1")
+    assert mine.read_text() == "mine"
+
+
+def test_a_file_saved_during_an_export_is_kept(demo_dataset, monkeypatch):
+    before = contents(export("yolo", "out", demo_dataset, "fold_1"))
+    save = lambda *_: Path("out/notes.txt").write_text("mine")  # noqa: E731
+    monkeypatch.setattr("fddb360_datasets.formats.yolo.write_data_yaml", save)
+    with pytest.raises(Fddb360Error, match=r"notes\.txt would be lost"):
+        export("yolo", "out", demo_dataset, "fold_2")
+    assert contents(Path("out")) == {**before, "notes.txt": b"mine"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no modes")
+def test_a_private_export_stays_private(demo_dataset):
+    Path("out").mkdir(mode=0o700)
+    labels = export("coco", "out", demo_dataset, "fold_1") / "fold_1/annotations.json"
+    labels.chmod(0o600)
+    out = export("coco", "out", demo_dataset, "fold_1")
+    assert (out.stat().st_mode & 0o777, labels.stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+def test_one_list_gives_a_training_and_a_validation_part(demo_source, capsys):
+    build(demo_source, "built", folds=[1], custom=True)
+    args = ["export", "--format", "yolo", "--dataset", "built", "--out", "out"]
+    assert "--split all and --val 0.2" in refusal(capsys, *args, "--split", "cv_1")
+    assert fddb360(*args) == 0
+    assert "--val 0.2" in capsys.readouterr().out
+    assert fddb360(*args, "--split", "all", "--val", "0.2") == 0
+    data = yaml.safe_load(Path("out/data.yaml").read_text())
+    assert [len(list(Path("out", data[part]).iterdir())) for part in ("train", "val")] == [6, 6]
+
+
+@pytest.mark.parametrize(("share", "held_out"), [(0.001, 1), (0.25, 5), (0.999, 19)])
+def test_no_photo_is_in_both_parts(demo_dataset, share, held_out):
+    out = export("fddb", "out", demo_dataset, val=share)
+    train, val = (
+        {name.rpartition("_fisheye")[0] for name in (out / part / "list.txt").read_text().split()}
+        for part in ("train", "val")
+    )
+    assert (len(val), len(train), train & val) == (held_out, 20 - held_out, set())
+
+
+@pytest.mark.parametrize("share", [0, 1, 20, float("nan"), "0.2"])
+def test_val_is_a_share(demo_dataset, share):
+    with pytest.raises(Fddb360Error, match="val= takes a share"):
+        export("yolo", "out", demo_dataset, val=share)
+
+
+def test_the_benchmark_keeps_its_own_parts(real_dataset):
+    with pytest.raises(Fddb360Error, match="split='cv_1'"):
+        export("yolo", "out", real_dataset, val=0.2)
+
+
+def test_a_sample_has_the_pixels_that_are_exported(demo_dataset):
+    sample = samples_of(open_store(demo_dataset), {"fold_2": (2,)}, None)[3]
+    file = export("yolo", "out", demo_dataset, "fold_2") / f"fold_2/images/{sample.key}.jpg"
+    np.testing.assert_array_equal(sample.image.pixels(), Image.open(file))
