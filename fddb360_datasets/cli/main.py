@@ -7,6 +7,7 @@ import signal
 from collections.abc import Sequence
 from importlib import import_module
 
+from fddb360_datasets import __version__
 from fddb360_datasets.cli.running import run_for_user
 
 # Each command is a module of this package with `add_arguments(parser)` and `run(args)`.
@@ -29,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="fddb360", description="Build, inspect, export and score FDDB-360."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary, add_help=False)
