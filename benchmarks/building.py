@@ -1,4 +1,4 @@
-"""The whole build: beside PyPatchMatch, with one and two workers, ten times over, on large photos."""
+"""The whole build: beside PyPatchMatch, on one and two cores, ten times over, on large photos."""
 
 import shutil
 import subprocess
