@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from fddb360_datasets.baselines.cascade.boxes import fit_shape, merged, reshaped
+from fddb360_datasets.baselines.detectors import load_detector
 from fddb360_datasets.detection.datasets import detect
 from fddb360_datasets.detection.workers import decoded
 from fddb360_datasets.scoring.submission import describe, write_submission
@@ -70,7 +71,7 @@ def main() -> None:
         [function(decoded(row["image"])) for row in sample],
         [np.reshape(row["objects"]["bbox"], (-1, 4)) for row in sample],
     )
-    found = detect(store, f"benchmarks.cascade_peers:{name}", "cv_1").detections
+    found = detect(load_detector(f"benchmarks.cascade_peers:{name}"), split="cv_1", workers=None)
     boxes = {image: reshaped(rows, shape).round(1) for image, rows in found.items()}
     description = describe(method, split="cv_1", training_folds=folds)
     write_submission(folder / f"{name}.txt", boxes, description)

@@ -86,7 +86,7 @@ def main() -> None:
     training.share_cores(2)
     augmentation()
     with open_source(folder_from("FDDB360_TEST_FDDB")) as source:
-        rows = PlainRows(source.photos, FOLDS["train"]), FisheyeRows(None, FOLDS["train"])
+        rows = PlainRows(source.samples, FOLDS["train"]), FisheyeRows(None, FOLDS["train"])
         if network.has_bfloat16(torch.device("cuda" if torch.cuda.is_available() else "cpu")):
             experiment(*rows, "bfloat16")
         with patch.object(network, "has_bfloat16", return_value=False):

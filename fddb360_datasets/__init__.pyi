@@ -2,13 +2,16 @@
 # reference is made from it. Type checkers take a name as public only in the form `x as x`.
 from .augmentation.augment import Augment as Augment
 from .augmentation.rotation import rotate as rotate
-from .baselines.detectors import Detector as Detector
 from .baselines.detectors import load_detector as load_detector
 from .detection.datasets import Run as Run
 from .detection.datasets import detect as detect
+from .detection.detector import Detector as Detector
+from .detection.fitting import fit_boxes as fit_boxes
+from .detection.unwarping import through_lens as through_lens
 from .errors import Fddb360Error as Fddb360Error
 from .exports.export import export as export
 from .fddb.preset import build as build
+from .formats.arrays import Detections as Detections
 from .lenses.window import Window as Window
 from .objects import Frame as Frame
 from .objects import Objects as Objects

@@ -1,1 +1,1 @@
-"""Reference detectors. Only the command line imports them."""
+"""The built-in detectors: YuNet, the covariance cascade and a small CNN."""

@@ -1,60 +1,95 @@
-"""What `--detector` may name: a cascade, a CNN's weights, or a user's MODULE:FUNCTION."""
+"""The detectors that have a name: YuNet, the cascades, a trained CNN, or MODULE:FUNCTION."""
 
+import os
 import sys
-import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from fddb360_datasets import limits
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, explained
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import StrPath
 
 CASCADES = ("cascade", "cascade-pose", "cascade-lens", "cascade-unwarp")
 
 
-@dataclass(frozen=True)
-class Detector:
-    function: Callable[[np.ndarray], Any]  # takes an H × W × 3 RGB uint8 image
-    name: str
-    training_folds: tuple[int, ...] | None = None  # None if unknown
-    custom_source: str | None = None  # the digest of the source of those folds, unless it is FDDB
+def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
+    """Load a detector by the name that `fddb360 detect --detector` takes.
 
+    Args:
+        spec: `yunet`; `cascade`, `cascade-pose`, `cascade-lens` or `cascade-unwarp`; a
+            .safetensors file from `fddb360 experiment`; or `MODULE:FUNCTION`, where the module is
+            a .py file, or is looked for in the current folder and then on Python's path.
+        model: For `yunet`, an .onnx file in place of the one on the Hugging Face Hub. For a
+            cascade, a file from `fddb360 train-cascade` in place of the shipped one.
 
-def load_detector(spec: str, model: str | None = None) -> Detector:
-    """`model` is a file from `train-cascade`, in place of the shipped one."""
+    Example:
+        >>> load_detector("cascade-lens").training_folds
+        (3, 4, 5, 6, 7, 8, 9, 10)
+    """
+    spec, path = os.fspath(spec), None if model is None else Path(model).expanduser()
+    if spec == "yunet":
+        from fddb360_datasets.baselines.yunet import YuNet, published_weights
+
+        path = path or published_weights()
+        return Detector(Reloading(YuNet, path), spec, training_folds=(), files=(path,))
     if spec in CASCADES:
         from fddb360_datasets.baselines.cascade.detector import cascade_detector
         from fddb360_datasets.baselines.cascade.storing import SHIPPED, read_model
 
-        trained = read_model(SHIPPED if model is None else model)
-        return Detector(cascade_detector(spec, trained), spec, trained.training_folds)
+        path = path or SHIPPED
+        trained = read_model(path)
+        function = cascade_detector(spec, trained)
+        return Detector(function, spec, trained.training_folds, files=(path,))
     if model is not None:
-        raise Fddb360Error(f"--model goes with {', '.join(CASCADES)}, and not with {spec}.")
+        raise Fddb360Error(f"{argument('model')} goes with yunet or a cascade, not with {spec}.")
     if spec.endswith(".safetensors"):
-        from fddb360_datasets.baselines.cnn import detector as cnn
-
-        network = cnn.load_detector(spec)
-        return Detector(network, network.name, network.training_folds, network.custom_source)
+        return _cnn(Path(spec).expanduser())
     if ":" in spec:
-        return Detector(_users_function(spec), spec)
+        return _users_detector(spec)
     raise Fddb360Error(
-        f"unknown detector {spec!r}. Use {', '.join(CASCADES)}, a .safetensors file from "
+        f"unknown detector {spec!r}. Use yunet, {', '.join(CASCADES)}, a .safetensors file from "
         "`fddb360 experiment`, or MODULE:FUNCTION, as in my_detector:find_faces."
     )
 
 
-def _users_function(spec: str) -> Callable[[np.ndarray], Any]:
+def _cnn(path: Path) -> Detector:
+    from fddb360_datasets.baselines.cnn.settings import require_extra
+
+    require_extra()
+    from fddb360_datasets.baselines.cnn.model import open_model
+
+    function = Reloading(open_model, path)
+    model: Any = function.loaded
+    return Detector(function, model.name, model.training_folds, model.photos, files=(path,))
+
+
+def _users_detector(spec: str) -> Detector:
+    before = set(sys.modules)
+    function = Reloading(_users_function, spec)
+    # Its own module may have been imported earlier.
+    modules = {*sys.modules} - before | {_module_name(spec)}
+    files = [getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in modules]
+    code = tuple(Path(file) for file in files if isinstance(file, str))
+    if isinstance(loaded := function.loaded, Detector):
+        return replace(loaded, function=function, files=loaded.files + code)
+    return Detector(function, spec, files=code)
+
+
+def _module_name(spec: str) -> str:
+    module = spec.rpartition(":")[0]
+    return Path(module).stem if module.endswith(".py") else module
+
+
+def _users_function(spec: str) -> DetectorFunction:
     module, _, name = spec.rpartition(":")
-    sys.path.insert(0, str(Path.cwd()))
-    if module.endswith(".py"):
-        sys.path.insert(0, str(Path(module).resolve().parent))
-        module = Path(module).stem
+    file = Path(module).expanduser().resolve() if module.endswith(".py") else None
+    sys.path[:0] = [str(folder) for folder in (file and file.parent, Path.cwd()) if folder]
     try:
-        function: Any = import_module(module)
+        function: Any = import_module(_module_name(spec))
+        if file and not file.samefile(function.__file__):
+            raise ImportError(f"its name is taken by {function.__file__}; rename it")
         for part in name.split("."):
             function = getattr(function, part)
     except (Exception, SystemExit) as error:
@@ -62,47 +97,3 @@ def _users_function(spec: str) -> Callable[[np.ndarray], Any]:
     if not callable(function):
         raise Fddb360Error(f"{spec} is of type {type(function).__name__}, and not a function.")
     return function
-
-
-def explained(error: BaseException) -> str:
-    """An exception from a user's code on one line, with the place where it was raised."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    inside = [frame for frame in frames if "importlib" not in frame.filename]
-    place = f" ({inside[-1].filename}, line {inside[-1].lineno})" if inside else ""
-    return f"{type(error).__name__}: {error}{place}"
-
-
-def run_detector(detector: Detector, image: np.ndarray, image_name: str) -> np.ndarray:
-    """N × 5 rows of x, y, w, h and score, or an error that names the detector and the image."""
-    try:
-        output = detector.function(image)
-    except (Exception, SystemExit) as error:
-        raise Fddb360Error(f"{detector.name} failed on {image_name}: {explained(error)}") from error
-    try:
-        return _as_rows(output)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise Fddb360Error(
-            f"{detector.name} gave unusable output for {image_name}: {error}. Return N × 5 rows of "
-            "x, y, width, height and score in pixels, or a pair of N × 4 boxes and N scores."
-        ) from error
-
-
-def _as_rows(output: Any) -> np.ndarray:
-    if output is None or isinstance(output, dict | str):
-        raise TypeError(f"it is {type(output).__name__}")
-    # Two rows of five numbers are no pair of boxes and scores.
-    if isinstance(output, tuple | list) and len(output) == 2 and np.shape(output[0]) != (5,):
-        boxes, scores = (np.asarray(part, np.float64) for part in output)
-        if boxes.shape != (scores.size, 4) and (boxes.size or scores.size):
-            raise ValueError(f"its boxes have shape {boxes.shape} and its scores {scores.shape}")
-        output = np.column_stack([boxes.reshape(-1, 4), scores.ravel()])
-    rows = np.asarray(output, np.float64)
-    if rows.ndim and len(rows) == 0:
-        return np.empty((0, 5))
-    if rows.ndim != 2 or rows.shape[1] != 5:
-        raise ValueError(f"it has shape {rows.shape}")
-    if len(rows) > limits.DETECTIONS_PER_IMAGE:
-        raise ValueError(f"it has {len(rows):,} rows; the limit is {limits.DETECTIONS_PER_IMAGE:,}")
-    if (bad := ~np.isfinite(rows).all(axis=1) | (rows[:, 2:4] < 0).any(axis=1)).any():
-        raise ValueError(f"{rows[bad][0].tolist()} holds NaN, infinity or a negative size")
-    return rows

@@ -10,6 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from fddb360_datasets.baselines.detectors import load_detector
     from fddb360_datasets.demo.folder import build_demo, claim, loaded_by_datasets
     from fddb360_datasets.detection.datasets import detect
     from fddb360_datasets.files import filling
@@ -30,7 +31,7 @@ def run(args: Namespace) -> None:
 
     print(f"\n3. Finding its faces with {DETECTOR}, and scoring them.")
     submission = out / f"{DETECTOR}.txt"
-    detections = detect(store, DETECTOR).detections
+    detections = detect(load_detector(DETECTOR), store.folder, workers=None)
     with filling(out) as draft:
         about = describe(DETECTOR, store.folder, training_folds=[])
         write_submission(draft / submission.name, detections, about)

@@ -1,9 +1,10 @@
 """`fddb360 detect`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
 
 from fddb360_datasets.cli import options
-from fddb360_datasets.store.splits import FOLDS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--detector",
         required=True,
         metavar="NAME|MODULE:FUNCTION",
-        help="cascade, cascade-pose, cascade-lens, cascade-unwarp, a .safetensors file from "
+        help="yunet, cascade, cascade-pose, cascade-lens, cascade-unwarp, a .safetensors file from "
         "`fddb360 experiment`, or your function from an RGB array to rows of x, y, w, h, score",
     )
     parser.add_argument(
@@ -24,10 +25,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--split",
         help="all, fold_K or cv_K (default: the largest that the detector was not trained on, "
-        "which for the shipped cascade is cv_1)",
+        "which for the shipped cascade or with --fit-boxes is cv_1)",
     )
     parser.add_argument(
-        "--model", metavar="FILE", help="a cascade from `train-cascade` (default: the shipped one)"
+        "--model",
+        metavar="FILE",
+        help="YuNet's .onnx file (default: from the Hugging Face Hub), or a cascade from "
+        "`train-cascade` (default: the shipped one)",
+    )
+    parser.add_argument(
+        "--unwarp",
+        action="store_true",
+        help="undo the lens, detect in the flat picture, and carry the boxes back",
+    )
+    parser.add_argument(
+        "--fit-boxes",
+        action="store_true",
+        help="shift and scale the boxes to the dataset's shape, fitted outside the split",
     )
     options.add_workers(parser)
     described = parser.add_argument_group("for the leaderboard")
@@ -35,42 +49,42 @@ def add_arguments(parser: ArgumentParser) -> None:
     described.add_argument("--link", metavar="URL", help="a paper or a repository")
     described.add_argument(
         "--training-folds",
-        type=_folds,
+        type=options.numbers,
         metavar="3,4",
         help="the folds that your function was trained on, or 'none' (default: not stated)",
     )
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.baselines.outputs import check_writable
-    from fddb360_datasets.detection.datasets import detect
-    from fddb360_datasets.scoring.submission import Description, checked_target, write_submission
+    from fddb360_datasets.baselines.detectors import load_detector
+    from fddb360_datasets.detection.datasets import describe_run, run_described
+    from fddb360_datasets.detection.fitting import fit_boxes
+    from fddb360_datasets.detection.unwarping import through_lens
+    from fddb360_datasets.files import check_output
+    from fddb360_datasets.scoring.submission import (
+        checked_target,
+        description_path,
+        write_submission,
+    )
     from fddb360_datasets.store.reading import open_store
 
-    checked_target(args.out)
-    check_writable(args.out)
-    store = open_store(args.dataset)
-    found = detect(
-        store,
-        args.detector,
-        args.split,
-        model=args.model,
-        training_folds=args.training_folds,
-        workers=args.workers,
+    store, out = open_store(args.dataset), Path(args.out).expanduser()
+    detector = load_detector(args.detector, args.model)
+    check_output(out, detector.files)
+    check_output(description_path(out), detector.files)
+    checked_target(out)
+    if args.unwarp:
+        detector = through_lens(detector)
+    about = describe_run(
+        detector, store, args.split, args.training_folds, spare_a_fold=args.fit_boxes
     )
-    digest = store.manifest.digest(store.folds_of(found.split))
-    method = (args.method or "").strip() or found.method
-    description = Description(method, found.split, args.link, found.training_folds, digest)
-    write_submission(args.out, found.detections, description)
+    if args.fit_boxes:
+        detector = fit_boxes(detector, store.folder, str(about.split), workers=args.workers)
+        about = describe_run(detector, store, about.split, args.training_folds)
+    about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
 
-    count = sum(map(len, found.detections.values()))
-    print(f"{args.out}: {count:,} detections in {len(found.detections):,} images of {found.split}")
+    found = run_described(detector, store, about, args.workers)
+    write_submission(out, found, about)
+    print(f"{args.out}: {found}")
     dataset = f' --dataset "{args.dataset}"' if args.dataset else ""
-    print(f'Score them with: fddb360 evaluate "{args.out}" --split {found.split}{dataset}')
-
-
-def _folds(text: str) -> list[int]:
-    words = [] if text.lower() == "none" else text.replace(",", " ").split()
-    if not all(word.isdecimal() and int(word) in FOLDS for word in words):
-        raise ArgumentTypeError(f"expected folds from 1 to 10 such as 3,4, or none; not {text!r}")
-    return [int(word) for word in words]
+    print(f'Score them with: fddb360 evaluate "{args.out}" --split {about.split}{dataset}')

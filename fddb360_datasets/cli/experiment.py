@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fddb360_datasets.baselines.cnn.settings import ARMS, FIRST, Settings, require_extra
+from fddb360_datasets.checks import checked_seed
 from fddb360_datasets.cli import options
-from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS
 
 
@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="ResNet-18 weights: a name on the Hugging Face Hub, a .safetensors file, or none "
         "(default: %(default)s)",
     )
-    parser.add_argument("--seed", type=int, default=0, help="(default: %(default)s)")
+    options.add_seed(parser, "of the first weights and of the batches")
     options.add_dataset(parser)
     options.add_source(parser)
     options.add_workers(parser)
@@ -59,28 +59,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     require_extra()
-    if not 0 <= args.seed < 2**63:
-        raise Fddb360Error(f"--seed is a whole number from 0 to 2^63 − 1, not {args.seed}")
+    seed = checked_seed(args.seed, bits=63)
 
-    from fddb360_datasets.fddb.source import open_source
+    from fddb360_datasets.fddb.source import open_source_of
+    from fddb360_datasets.files import check_output
     from fddb360_datasets.store.reading import open_store
 
     store = open_store(args.dataset)
+    check_output(args.out, [store.folder], folder=True)
     for fold in FOLDS:
         store.checked_file(fold)
-    with open_source(args.source, store.manifest.custom) as source:
-        if source.digest != store.manifest.source_digest:
-            raise Fddb360Error(f"{store.folder} was built from another source; give it as --source")
-
+    with open_source_of(store, args.source) as source:
         from fddb360_datasets.baselines.cnn.experiment import Experiment
         from fddb360_datasets.baselines.cnn.training import share_cores
 
         backbone = None if args.backbone.lower() == "none" else args.backbone
         experiment = Experiment(
             args.out,
-            source.photos,
+            source.samples,
             args.dataset and str(store.folder),
-            Settings(args.seed, backbone, *args.steps),
+            Settings(seed, backbone, *args.steps),
             [arm for arm in ARMS.values() if arm == FIRST or arm.name in args.arms],
             share_cores(args.workers),
         )

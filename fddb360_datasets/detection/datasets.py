@@ -1,95 +1,128 @@
 """Run a detector over a split of a built dataset."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 
-import loky
 import numpy as np
-from tqdm import tqdm
 
-from fddb360_datasets import limits
-from fddb360_datasets.detection.workers import detect_in, introduce, worker_pool
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.pools import map_ahead
-from fddb360_datasets.store.reading import Store
-from fddb360_datasets.store.splits import FOLDS, PATCHES, SPLITS
+from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
+from fddb360_datasets.detection.workers import find_faces
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import StrPath
+from fddb360_datasets.scoring.submission import Description
+from fddb360_datasets.store.reading import Store, open_store
+from fddb360_datasets.store.splits import SPLITS, checked_folds
 
 
-@dataclass(frozen=True)
-class Run:
-    detections: dict[str, np.ndarray]  # image name -> N × 5: x, y, w, h, score
-    method: str
-    split: str
-    training_folds: tuple[int, ...] | None  # of this dataset; None if unknown
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Mapping[str, np.ndarray]):
+    """What `detect` found: a mapping from each image's name to its detections.
+
+    Attributes:
+        detections: Each name -> N × 5, as x, y, width and height in pixels, and the score.
+        description: The method, the split, its digest, and the folds that the detector has seen.
+
+    Example:
+        >>> run = detect(load_detector("cascade"))  # doctest: +SKIP
+        >>> write_submission("cascade.txt", run, run.description)  # doctest: +SKIP
+    """
+
+    detections: dict[str, np.ndarray]
+    description: Description
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.detections[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.detections)
+
+    def __len__(self) -> int:
+        return len(self.detections)
+
+    def __repr__(self) -> str:
+        count = sum(map(len, self.detections.values()))
+        return f"{count:,} detections in {len(self):,} images of {self.description.split}"
 
 
 def detect(
-    store: Store,
-    detector: str,
+    detector: Detector | DetectorFunction,
+    dataset: StrPath | None = None,
     split: str | None = None,
     *,
-    model: str | None = None,
     training_folds: Iterable[int] | None = None,
-    workers: int | None = None,
+    workers: int | None = 1,
 ) -> Run:
-    """Run `detector` (see `load_detector`) on `split`, by default the largest it never trained on.
+    """Run a detector over a split. One that holds photos that it has seen is refused.
 
-    `training_folds` declares those of a user's function; the built-in detectors know their own.
+    Args:
+        detector: A `Detector`, or any function that one takes.
+        dataset: The dataset's folder. By default ./fddb360, else the one in the home.
+        split: `all`, `fold_K` or `cv_K`. By default, the largest that the detector has not seen.
+        training_folds: The dataset's folds that it was trained on; `[]` for none. The built-in
+            detectors know their own.
+        workers: How many processes run it; None for one a core. With 1, it runs in this process.
+            With more, each gets a pickled copy, so it need not be thread-safe.
+
+    Returns:
+        The detections, which `evaluate` takes as they are.
+
+    Example:
+        >>> run = detect(load_detector("cascade-lens"), split="cv_1")  # doctest: +SKIP
+        >>> evaluate(run, split="cv_1").ap  # doctest: +SKIP
     """
-    if split is not None:
-        store.folds_of(split)
-    workers = workers or loky.cpu_count()
-    custom_source = store.manifest.custom_source
-    try:
-        with worker_pool(workers) as pool:
-            method, learnt = pool.submit(introduce, detector, model, custom_source).result()
-            seen = {*(training_folds or ()), *(learnt or ())}
-            split = _unseen_split(split, seen, method)
-            folds = store.folds_of(split)
-            work, photos = partial(detect_in, detector, model), _by_photo(store.rows(folds))
-            images = sum(store.manifest.folds[fold].images for fold in folds)
-            detections = _gathered(map_ahead(pool, work, photos, 4 * workers), images, method)
-    except loky.BrokenProcessPool as error:
-        raise Fddb360Error(
-            f"a process running {detector} crashed or was killed, and nothing was written. "
-            "If memory ran out, try fewer --workers."
-        ) from error
-    known = learnt is not None or training_folds is not None
-    return Run(detections, method, split, tuple(sorted(seen)) if known else None)
+    detector, store = as_detector(detector), open_store(dataset)
+    description = describe_run(detector, store, split, training_folds)
+    return run_described(detector, store, description, workers)
 
 
-def _unseen_split(split: str | None, seen: set[int], method: str) -> str:
-    fair = [name for name, folds in SPLITS.items() if seen.isdisjoint(folds)]
-    best = max(fair, key=lambda name: len(SPLITS[name]), default=None)
-    if best is not None and (split is None or split in fair):
-        return split or best
-    overlap = sorted(seen.intersection(SPLITS[split] if split else FOLDS))
-    raise Fddb360Error(
-        f"{method} was trained on fold {', '.join(map(str, overlap))}, so a score on "
-        f"{split or 'any split'} would flatter it. "
-        + (f"Use --split {best}, or a model trained for the split." if best else "Hold a fold out.")
+def run_described(
+    detector: Detector, store: Store, description: Description, workers: int | None
+) -> Run:
+    folds = store.folds_of(description.split or "all")
+    images = sum(store.manifest.folds[fold].images for fold in folds)
+    return Run(find_faces(detector, store.rows(folds), images, workers), description)
+
+
+def describe_run(
+    detector: Detector,
+    store: Store,
+    split: str | None,
+    training_folds: Iterable[int] | None = None,
+    *,
+    spare_a_fold: bool = False,
+) -> Description:
+    """What a run would state. With `spare_a_fold`, the default split leaves one to fit boxes on."""
+    trained = None
+    if detector.training_folds is not None:
+        trained = detector.training_photos.folds_in(store, detector.training_folds)
+    if training_folds is not None:
+        trained = (*(trained or ()), *checked_folds(training_folds, argument("training_folds")))
+    fitted = detector.fitted_photos.folds_in(store, detector.fitted_folds) or ()
+    seen = {*(trained or ()), *fitted}
+
+    built = set(store.manifest.folds)
+    offered = {name: set(folds) for name, folds in SPLITS.items() if built.issuperset(folds)}
+    if store.manifest.custom:
+        offered = {"all": built, **offered}
+    unseen = [name for name, folds in offered.items() if seen.isdisjoint(folds)]
+    best = max(
+        unseen,
+        key=lambda name: (spare_a_fold and offered[name] < built, len(offered[name])),
+        default=None,
     )
-
-
-def _gathered(
-    parts: Iterable[dict[str, np.ndarray]], images: int, method: str
-) -> dict[str, np.ndarray]:
-    detections, count = {}, 0
-    with tqdm(total=images, desc=method, unit="image", leave=False, disable=None) as progress:
-        for part in parts:
-            detections.update(part)
-            progress.update(len(part))
-            count += sum(map(len, part.values()))
-            if count > limits.DETECTIONS:
-                raise Fddb360Error(
-                    f"{method} passed the limit of {limits.DETECTIONS:,} detections after "
-                    f"{len(detections):,} images. Keep only each image's best few hundred."
-                )
-    return detections
-
-
-def _by_photo(rows: Iterator[dict]) -> Iterator[list[tuple[str, bytes]]]:
-    while jpegs := [(row["name"], row["image"]) for row in islice(rows, PATCHES)]:
-        yield jpegs
+    chosen = split or best
+    folds = store.folds_of(chosen) if chosen else tuple(built)
+    if overlap := sorted(seen.intersection(folds)):
+        how = "trained" if set(overlap) - set(fitted) else "fitted"
+        remedy = f"Use {argument('split', best)}, or a model {how} for the split."
+        raise Fddb360Error(
+            f"{detector.name} was {how} on fold {', '.join(map(str, overlap))}, so a score on "
+            f"{split or 'any split'} would flatter it. {remedy if best else 'Hold a fold out.'}"
+        )
+    return Description(
+        detector.name,
+        chosen,
+        training_folds=None if trained is None else tuple(sorted(seen)),
+        dataset_digest=store.manifest.digest(folds),
+        fitted_folds=fitted or None,
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from fddb360_datasets.lenses.paper import DISC_RADIUS, to_disc, to_square, view_side
 
 _DARK_RIM = 1.5  # pixels at the disc's edge that are mixed with the black corners
+_GRID_STEP = 4  # pixels between the points of a cutting map that are worked out exactly
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,19 @@ class PaperWindow:
         return warp(strip, lefts)
 
     def cut(self, frame: np.ndarray) -> np.ndarray:
-        return cv2.remap(frame, _cutting_map(self), None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        return cv2.remap(frame, *_cutting_maps(self), cv2.INTER_LINEAR)
 
 
-@lru_cache(maxsize=8)
-def _cutting_map(window: PaperWindow) -> np.ndarray:
-    centres = np.arange(window.side) + 0.5
-    middle = window.frame_side / 2
-    offsets = window.to_frame(np.stack(np.meshgrid(centres, centres), axis=-1)) - middle
-    radius = np.hypot(offsets[..., :1], offsets[..., 1:])
-    offsets /= np.maximum(radius / max(middle - _DARK_RIM, 0.5), 1)
-    return (offsets + middle - 0.5).astype(np.float32)  # OpenCV counts from a pixel's centre
+@lru_cache(maxsize=16)
+def _cutting_maps(window: PaperWindow) -> tuple[np.ndarray, np.ndarray]:
+    """Fixed-point maps for `cv2.remap`. The lens is worked out on a grid, and interpolated."""
+    side, middle = window.side, window.frame_side / 2
+    nodes = np.linspace(0.5, side - 0.5, side // _GRID_STEP + 2)
+    # With x and y in planes of their own, NumPy's loops run along whole rows.
+    x = window.to_frame(np.moveaxis(np.array(np.meshgrid(nodes, nodes)), 0, -1))[..., 0] - middle
+    # The lens is symmetric: the map of y is that of x, transposed.
+    x /= np.maximum(np.sqrt(x**2 + x.T**2) / max(middle - _DARK_RIM, 0.5), 1)
+    x += middle - 0.5  # OpenCV counts from a pixel's centre
+    zoom = np.eye(2, 3) * max(side - 1, 1) / (len(nodes) - 1)
+    xs = cv2.warpAffine(x.astype(np.float32), zoom, window.size, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.convertMaps(xs, cv2.transpose(xs), cv2.CV_16SC2)

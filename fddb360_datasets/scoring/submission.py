@@ -29,6 +29,7 @@ class Description:
     training_folds: tuple[int, ...] | None = None  # None: not stated. Empty: trained on none.
     dataset_digest: str | None = None  # of the split's folds, as every result prints it
     box_format: str | None = None
+    fitted_folds: tuple[int, ...] | None = None  # those that `--fit-boxes` used
 
     def __post_init__(self) -> None:
         for field in ("method", "split", "link", "dataset_digest", "box_format"):

@@ -1,13 +1,23 @@
 import json
 import shutil
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 from fddb360_datasets import Fddb360Error, evaluate
+from fddb360_datasets.baselines.detectors import load_detector
+from fddb360_datasets.detection.datasets import describe_run
+from fddb360_datasets.detection.photos import photos_of
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.files import RECEIPT
+from fddb360_datasets.store.reading import open_store
+from fddb360_datasets.store.splits import fold_number
 from tests.support import contents, fddb360, refusal
 
 torch = pytest.importorskip("torch")
@@ -27,6 +37,8 @@ from fddb360_datasets.baselines.cnn.settings import (  # noqa: E402
     Settings,
 )
 
+pytestmark = pytest.mark.slow
+
 TRAINING = tuple(range(3, 11))
 TINY = Settings(backbone=None, first_steps=2, retraining_steps=4, batch=4, crop=64)
 
@@ -42,7 +54,7 @@ def one_thread():
 @pytest.fixture(scope="module")
 def photos(demo_source):
     with open_source(demo_source, custom=True) as source:
-        yield source.photos
+        yield source.samples
 
 
 @pytest.fixture(scope="module")
@@ -51,13 +63,13 @@ def rows(photos, demo_dataset):
 
 
 @pytest.fixture(scope="module")
-def trained(rows, tmp_path_factory):
+def trained(rows, demo_dataset, tmp_path_factory):
     """A model trained on the demo data, from random weights."""
     settings = replace(TINY, retraining_steps=80, crop=128, rotation_share=0, learning_rate=1e-3)
     path = tmp_path_factory.mktemp("cnn") / "face model é.safetensors"
     network = model.new_network(None, 0)
     training.train(network, Batches(RETRAINED, *rows, settings), settings, path.with_name("x"))
-    model.Model(network, "demo CNN", TRAINING).save(path)
+    model.Model(network, "demo CNN", TRAINING, photos_of(open_store(demo_dataset))).save(path)
     return path
 
 
@@ -76,7 +88,35 @@ def test_the_model_learns_and_detect_runs_it(trained, demo_dataset):
     assert evaluate(before, demo_dataset, "cv_1").ap < 0.1
     assert evaluate("found.txt", demo_dataset, "cv_1").ap > 0.5
     assert json.loads(Path("found.json").read_text())["method"] == "demo CNN"
-    assert model.open_model(trained).training_folds == TRAINING
+    opened = model.open_model(trained)
+    assert opened.training_folds == TRAINING
+    assert opened.photos.fingerprints == photos_of(open_store(demo_dataset)).fingerprints
+
+
+def test_a_model_in_format_1_gives_the_results_of_release_1_0_0(demo_dataset, monkeypatch):
+    """The file is made here, in 1.0.0's layout. `expected` is the best five that 1.0.0 found."""
+    monkeypatch.setattr("fddb360_datasets.baselines.cnn.network.has_bfloat16", lambda device: False)
+    stored = json.loads(Path(__file__).with_name("cnn_format_1.json").read_bytes())
+    random = np.random.RandomState(0)  # its stream never changes
+
+    def weights(name, shape):
+        if len(shape) == 4:
+            return random.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        return random.uniform(0.8, 1.2, shape) - name.endswith(("bias", "mean"))
+
+    tensors = {
+        name: torch.tensor(weights(name, shape), dtype=torch.float32 if shape else torch.int64)
+        for name, shape in stored["tensors"].items()
+    }
+    tensors["head.bias"] = torch.tensor(stored["head_bias"])
+    save_file(tensors, "old.safetensors", stored["metadata"])
+    detector = load_detector("old.safetensors")
+    found = detector(random.randint(0, 256, (70, 90, 3), np.uint8))
+    assert (detector.name, detector.training_folds) == ("CNN, first stage", (3, 4))
+    assert found.boxes[:5] == pytest.approx(np.array(stored["expected"])[:, :4], abs=1)
+    assert found.scores[:5] == pytest.approx(np.array(stored["expected"])[:, 4], abs=0.002)
+    # It names its custom source by a digest alone, which says nothing of any other dataset.
+    assert describe_run(detector, open_store(demo_dataset), None).training_folds is None
 
 
 def test_any_size_of_image_gives_boxes_inside_it(trained):
@@ -153,10 +193,22 @@ def test_the_command_writes_a_comparison_and_keeps_its_work(command, demo_datase
     assert fddb360(*command) == 0
     assert Path("out/cv_1/cnn-retrained.safetensors").stat().st_mtime_ns == made
     assert "seed is 0, not 1" in refusal(capsys, *command, "--seed", 1)
-    assert contents(Path("out/cv_1")) == files
+    assert {**contents(Path("out/cv_1")), RECEIPT: files[RECEIPT]} == files
+
+    Path("out/cv_1/comparison.md").write_text("My own words")
+    assert "comparison.md would be lost" in refusal(capsys, *command)
+    assert Path("out/cv_1/comparison.md").read_text() == "My own words"
 
     detect = ["detect", "--detector", "out/cv_1/cnn-first.safetensors", "--dataset", demo_dataset]
     assert "trained on" in refusal(capsys, *detect, "--split", "cv_2", "--out", "seen.txt")
+
+
+@pytest.mark.parametrize("name", ["comparison.md", "curves.png", "settings.json", "cnn-plain.json"])
+def test_a_file_that_the_user_put_there_is_kept_before_any_training(command, capsys, name):
+    Path("out/cv_1").mkdir(parents=True)
+    Path("out/cv_1", name).write_text("mine")
+    assert f"{name} would be lost" in refusal(capsys, *command)
+    assert contents(Path("out/cv_1")) == {name: b"mine"}
 
 
 @pytest.mark.parametrize(
@@ -166,14 +218,14 @@ def test_the_command_writes_a_comparison_and_keeps_its_work(command, demo_datase
 def test_no_test_fold_is_trained_on(
     split, validate, trained_on, scored_on, photos, demo_dataset, monkeypatch
 ):
-    fold_of = {photo.name: photo.fold for photo in photos}
+    fold_of = {photo.key: fold_number(photo.split) for photo in photos}
     names = load_folds(str(demo_dataset), range(1, 11)).select_columns(["fold", "objects"])
     fold_of_face = {face: row["fold"] for row in names for face in row["objects"]["id"]}
     seen = []
 
     def note(network, batches, *rest):
         (plain, *_), *others = batches.parts
-        seen.append({photo.fold for photo in plain.photos})
+        seen.append({fold_of[photo.key] for photo in plain.photos})
         for fisheye, *_ in others:
             seen.append({fold_of_face[i] for row in fisheye.rows for i in row["objects"]["id"]})
 
@@ -229,8 +281,31 @@ def test_bad_models_are_refused(trained, monkeypatch):
     with pytest.raises(Fddb360Error, match="not a ResNet-18"):
         model.new_network("other.safetensors", 0)
     monkeypatch.setattr(model, "FORMAT_VERSION", 0)
-    with pytest.raises(Fddb360Error, match="upgrade"):
+    with pytest.raises(Fddb360Error, match="Upgrade"):
         model.open_model(trained)
+
+
+def test_a_backbone_download_that_is_cut_gives_a_message(command, capsys, monkeypatch):
+    class Cutting(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", "0" * 40)
+            self.send_header("ETag", '"cut"')
+            self.send_header("Content-Length", "1000")
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"ten bytes.")
+
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    with HTTPServer(("127.0.0.1", 0), Cutting) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        local = partial(hf_hub_download, endpoint=f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", local)
+        message = refusal(capsys, *command, "--backbone", "cut/short")
+        hub.shutdown()
+    assert "cannot get cut/short" in message and "give --backbone" in message
 
 
 def test_the_command_names_a_wrong_source_and_a_missing_backbone(

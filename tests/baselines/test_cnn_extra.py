@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from fddb360_datasets import Fddb360Error
-from fddb360_datasets.baselines.cnn.detector import load_detector
+from fddb360_datasets.baselines.detectors import load_detector
 from tests.support import run_after
 
 REMEDY = "pip install 'fddb360-datasets[train]'"

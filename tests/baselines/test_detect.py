@@ -15,11 +15,12 @@ import pytest
 from PIL import Image
 
 from fddb360_datasets import evaluate
-from fddb360_datasets.baselines.detectors import CASCADES, Detector, load_detector, run_detector
+from fddb360_datasets.baselines.detectors import CASCADES, load_detector
 from fddb360_datasets.detection import workers
-from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.reading import open_store
 from tests.support import FDDB360, fddb360, refusal
+
+pytestmark = pytest.mark.slow
 
 MINE = """
 import os, pathlib, sys, time
@@ -44,14 +45,19 @@ def stalling(image):
     pathlib.Path("started").touch()
     time.sleep(600)
 
+def pets(image):
+    return {"boxes": [[1, 1, 9, 9]] * 2, "scores": [1, 1], "labels": ["cat", "dog"]}
+
 number = 3
 """
 
 
 @pytest.fixture
-def detect(demo_dataset):
+def detect(demo_dataset, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    sys.modules.pop("mine", None)
     Path("mine.py").write_text(MINE)
-    return ["detect", "--dataset", demo_dataset, "--out", "found.txt", "--detector"]
+    return ["detect", "--dataset", demo_dataset, "--out", "found.txt", "--workers", 1, "--detector"]
 
 
 def description():
@@ -101,12 +107,37 @@ def test_the_shipped_cascade_refuses_its_training_folds(real_dataset, capsys, sp
 
 
 @pytest.mark.parametrize(
-    ("trained_on", "run_on", "folds"),
-    [(None, None, (3,)), ("a", "a", (3,)), (None, "a", ()), ("a", None, ()), ("a", "b", ())],
+    ("arguments", "kept"),
+    [
+        (["mine:middle", "--out", "mine.py"], "mine.py"),
+        (["mine.py:middle", "--out", "link.txt"], "mine.py"),
+        (["outer:middle", "--out", "mine.py"], "mine.py"),
+        (["cascade", "--model", "model.json", "--out", "model.txt"], "model.json"),
+    ],
 )
-def test_training_folds_count_only_on_their_own_source(monkeypatch, trained_on, run_on, folds):
-    monkeypatch.setattr(workers, "_loaded", lambda *_: Detector(print, "net", (3,), trained_on))
-    assert workers.introduce("net", None, run_on) == ("net", folds)
+def test_no_input_is_replaced(detect, capsys, arguments, kept):
+    Path("link.txt").symlink_to("mine.py")
+    Path("outer.py").write_text("from mine import middle")
+    Path("model.json").write_bytes(load_detector("cascade").files[0].read_bytes())
+    before = Path(kept).read_bytes()
+    assert "would change the input" in refusal(capsys, *detect, *arguments)
+    assert Path(kept).read_bytes() == before
+
+
+def test_no_part_of_the_dataset_is_replaced(detect, demo_dataset, capsys):
+    out = demo_dataset / "README.md"
+    assert "part of the dataset" in refusal(capsys, *detect, "mine:middle", "--out", out)
+
+
+def test_the_wrappers_run_on_any_number_of_workers_and_record_the_fit(detect):
+    command = [*detect, "cascade", "--unwarp", "--fit-boxes"]
+    assert fddb360(*command) == 0
+    alone = Path("found.txt").read_bytes()
+    assert fddb360(*command, "--workers", 2) == 0
+    assert Path("found.txt").read_bytes() == alone
+    stated = description()
+    assert (stated["method"], stated["split"]) == ("cascade, unwarped, fitted", "cv_1")
+    assert stated["training_folds"] == stated["fitted_folds"] == [*range(3, 11)]
 
 
 @pytest.mark.parametrize("name", CASCADES)
@@ -129,7 +160,13 @@ def test_the_leaderboards_entries_are_what_the_detectors_find(real_dataset, name
     [
         (["mine:failing"], ["portrait_1_fisheye_1", "ZeroDivisionError", "mine.py, line 9"]),
         (["mine:leaving"], ["SystemExit"]),
-        (["mine:crashing"], ["crashed or was killed"]),
+        (["mine:failing", "--workers", 2], ["ZeroDivisionError", "mine.py, line 9"]),
+        (["mine:pets"], ["several classes (cat, dog)"]),
+        (["mine:middle", "--training-folds", "11"], ["--training-folds", "1 to 10"]),
+        (["cascade", "--fit-boxes", "--split", "all"], ["no fold is left", "--split"]),
+        (["yunet", "--model", "mine.py"], ["mine.py is not a YuNet model"]),
+        (["yunet", "--model", "absent.onnx"], ["cannot read the model absent.onnx"]),
+        (["mine:crashing", "--workers", 2], ["crashed or was killed"]),
         (["mine:misshapen"], ["portrait_1_fisheye_1", "shape (1, 4)"]),
         (["mine:number"], ["not a function"]),
         (["mine:absent"], ["has no attribute 'absent'"]),
@@ -143,34 +180,9 @@ def test_the_leaderboards_entries_are_what_the_detectors_find(real_dataset, name
 )
 def test_a_fault_is_named_and_the_earlier_file_is_kept(detect, capsys, arguments, causes):
     Path("found.txt").write_text("earlier")
-    message = refusal(capsys, *detect, *arguments, "--workers", 1)
+    message = refusal(capsys, *detect, *arguments)
     assert [cause for cause in causes if cause not in message] == []
     assert Path("found.txt").read_text() == "earlier"
-
-
-ROWS = [[1, 2, 3, 4, 0.5], [5, 6, 7, 8, 0.25]]
-
-
-def rows_from(output):
-    return run_detector(Detector(lambda image: output, "mine"), np.zeros((1, 1, 3)), "x").tolist()
-
-
-@pytest.mark.parametrize("count", [0, 1, 2])
-def test_each_way_to_return_detections_gives_the_same_rows(count):
-    rows = ROWS[:count]
-    boxes, scores = [row[:4] for row in rows], [row[4] for row in rows]
-    pairs = [(boxes, scores), [np.array(boxes), np.array(scores)[:, None]]]
-    for output in (rows, tuple(map(tuple, rows)), np.float32(rows), *pairs):
-        assert rows_from(output) == rows
-
-
-@pytest.mark.parametrize(
-    "output",
-    [None, 3, {}, ROWS[0], [[1, 2, 3, 4]] * 2, [[1, 2, -3, 4, 1]], [[np.nan] * 5], ([[1] * 4], [])],
-)
-def test_other_output_is_refused(output):
-    with pytest.raises(Fddb360Error, match="mine gave unusable output for x"):
-        rows_from(output)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")

@@ -6,12 +6,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from fddb360_datasets.baselines.cnn.settings import ANY_ANGLE, CONTROL, FIRST, MIXED, RETRAINED, Arm
-from fddb360_datasets.files import replacing, write_text
+from fddb360_datasets.files import write_text
 from fddb360_datasets.reports import figures
 from fddb360_datasets.scoring.bootstrap import difference
 from fddb360_datasets.scoring.result import Result
 
 Results = Mapping[Arm, Result]
+COMPARISON_FILES = ("comparison.md", "curves.png", "missed-faces.png")
 
 # The gain, the paper's own comparison, and its two open questions.
 PAIRS = [(RETRAINED, CONTROL), (RETRAINED, FIRST), (ANY_ANGLE, RETRAINED), (MIXED, RETRAINED)]
@@ -21,8 +22,7 @@ def write_comparison(folder: Path, trials: Mapping[str, Results]) -> str:
     """Write comparison.md and the figures, and return the text. The first trial is FDDB-360."""
     fisheye = next(iter(trials.values()))
     for name, figure in _figures(fisheye):
-        with replacing(folder / f"{name}.png") as draft:
-            figure.savefig(draft, dpi=100)
+        figure.savefig(folder / name, dpi=100)
     sections = [
         f"# {fisheye[FIRST].truth.title}",
         _scores(trials),
@@ -88,7 +88,7 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     figures.draw_roc(middle, labelled, max_false_positives=5 * results[FIRST].headline)
     figures.draw_recall_by_radius(right, labelled)
     right.get_legend().remove()  # it would hide the bars
-    yield "curves", figure
+    yield "curves.png", figure
 
     shown = [arm for arm in (FIRST, CONTROL, RETRAINED) if arm in results]
     figure = Figure((4.5 * len(shown), 4.8), layout="constrained")
@@ -96,4 +96,4 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
         figures.draw_missed_faces(ax, results[arm])
         ax.collections[0].set_sizes([3])  # alike in every panel
         ax.set_title(f"{arm.title}\n{ax.get_title()}")
-    yield "missed-faces", figure
+    yield "missed-faces.png", figure

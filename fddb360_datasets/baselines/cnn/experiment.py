@@ -1,11 +1,13 @@
 """The paper's experiment: train on plain photos, retrain on FDDB-360, and compare.
 
-Each finished model and detection file is kept, so a second run does only what is missing.
+Each finished model and detection file is kept, so a second run does only what is missing. No
+file that the user put or changed in the folder is replaced.
 """
 
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +15,17 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from fddb360_datasets.baselines.cnn.batches import Batches
-from fddb360_datasets.baselines.cnn.comparison import write_comparison
+from fddb360_datasets.baselines.cnn.comparison import COMPARISON_FILES, write_comparison
 from fddb360_datasets.baselines.cnn.model import FORMAT_VERSION, Model, new_network, open_model
 from fddb360_datasets.baselines.cnn.rows import FisheyeRows, PlainRows
 from fddb360_datasets.baselines.cnn.settings import ANY_ANGLE, FIRST, Arm, Settings
 from fddb360_datasets.baselines.cnn.training import train
 from fddb360_datasets.baselines.cnn.trials import Trial, fisheye_trial, plain_trial, turned_trial
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.photo import Photo
-from fddb360_datasets.files import write_text
+from fddb360_datasets.detection.photos import photos_of
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import check_folder, filling, write_text
 from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.scoring.submission import describe, write_submission
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, folds_of
@@ -33,7 +36,7 @@ KEPT_PER_IMAGE = 5  # on average; it keeps a split's submission under 500 kB
 @dataclass(frozen=True)
 class Experiment:
     out: Path
-    photos: Sequence[Photo]  # the source that the dataset was built from
+    photos: Sequence[Sample]  # the source that the dataset was built from
     dataset: str | None
     settings: Settings
     arms: Sequence[Arm]  # the first stage comes first
@@ -52,13 +55,21 @@ class Experiment:
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(folder / ".lock", blocking=False):
-                self._claim(folder)
+                unwritten = [
+                    f"cnn-{arm.name}.json"
+                    for arm in self.arms
+                    if not (folder / f"cnn-{arm.name}.txt").exists()
+                ]
+                check_folder(folder, [*COMPARISON_FILES, *unwritten])
+                self._check_settings(folder)
                 trials = self._trials(split)
                 for arm in self.arms:
                     for trial in trials:
-                        path = _detections_path(folder, trial, arm)
-                        if not path.exists():
-                            self._detect(self._model(arm, training, folder), trial, split, path)
+                        if not _detections_path(folder, trial, arm).exists():
+                            model = self._model(arm, training, folder)
+                            with filling(folder) as draft:
+                                path = _detections_path(draft, trial, arm)
+                                self._detect(model, trial, split, path)
                 return self._compare(folder, trials)
         except Timeout as error:
             raise Fddb360Error(f"another experiment is running in {folder}") from error
@@ -66,11 +77,11 @@ class Experiment:
     def pool(self) -> str:
         """Compare on all ten folds, each detected by the models that were not trained on it."""
         folder, trials = self.out / "all", self._trials("all")
-        for arm in self.arms:
-            for trial in trials:
+        with filling(folder) as draft:
+            for arm, trial in product(self.arms, trials):
                 parts = [_detections_path(self.out / k, trial, arm) for k in CROSS_VALIDATION]
                 text = "".join(part.read_text(encoding="utf-8") for part in parts)
-                write_text(_detections_path(folder, trial, arm), text)
+                write_text(_detections_path(draft, trial, arm), text)
         return self._compare(folder, trials)
 
     def _model(self, arm: Arm, folds: tuple[int, ...], folder: Path) -> Model:
@@ -84,8 +95,9 @@ class Experiment:
             batches = Batches(arm, plain, fisheye, self.settings)
             checkpoint = path.with_suffix(".checkpoint")
             train(network, batches, self.settings, checkpoint, self.workers)
-            custom_source = open_store(self.dataset).manifest.custom_source
-            Model(network, f"CNN, {arm.title}", folds, custom_source).save(path)
+            model = Model(network, f"CNN, {arm.title}", folds, photos_of(open_store(self.dataset)))
+            with filling(folder) as draft:
+                model.save(draft / path.name)
             checkpoint.unlink(missing_ok=True)
         return open_model(path)
 
@@ -111,9 +123,10 @@ class Experiment:
             }
             for trial in trials
         }
-        return write_comparison(folder, results)
+        with filling(folder) as draft:
+            return write_comparison(draft, results)
 
-    def _claim(self, folder: Path) -> None:
+    def _check_settings(self, folder: Path) -> None:
         """Record what a folder's files are made with, and refuse to mix in anything else."""
         wanted = {
             "format_version": FORMAT_VERSION,
@@ -122,16 +135,18 @@ class Experiment:
         }
         path = folder / "settings.json"
         if not any(folder.rglob("cnn-*")):
-            write_text(path, json.dumps(wanted, indent=2) + "\n")
+            with filling(folder) as draft:
+                write_text(draft / path.name, json.dumps(wanted, indent=2) + "\n")
+        remedy = f"choose another {argument('out')}"
         try:
             found = dict(json.loads(path.read_bytes()))
         except (OSError, ValueError, TypeError) as error:
-            raise Fddb360Error(f"{path} is missing or damaged; choose another --out") from error
+            raise Fddb360Error(f"{path} is missing or damaged; {remedy}") from error
         for name, value in wanted.items():
             if found.get(name) != value:
                 raise Fddb360Error(
                     f"{folder} holds a run whose {name} is {found.get(name)!r}, not {value!r}; "
-                    "choose another --out"
+                    f"{remedy}"
                 )
 
 

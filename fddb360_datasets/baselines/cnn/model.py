@@ -13,8 +13,12 @@ import torch
 
 from fddb360_datasets.baselines.cnn.loss import overlaps
 from fddb360_datasets.baselines.cnn.network import COARSEST, FaceNetwork
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.baselines.weights import download
+from fddb360_datasets.checks import check_format_version
+from fddb360_datasets.detection.photos import FDDB, Photos
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, replacing
+from fddb360_datasets.store.splits import checked_folds
 from fddb360_datasets.synthesis.checks import checked_image
 
 FORMAT_VERSION = 1
@@ -27,10 +31,12 @@ _METADATA_KEY = "fddb360_cnn"
 
 @dataclass
 class Model:
+    """A trained network, with its name and what it was trained on."""
+
     network: FaceNetwork
     name: str
     training_folds: tuple[int, ...]
-    custom_source: str | None = None  # the digest of those folds' source, unless it is FDDB
+    photos: Photos = FDDB  # whose folds those are
 
     @torch.inference_mode()
     def __call__(self, image: np.ndarray) -> np.ndarray:
@@ -60,7 +66,8 @@ class Model:
             "format_version": FORMAT_VERSION,
             "name": self.name,
             "training_folds": self.training_folds,
-            "custom_source": self.custom_source,
+            "custom_source": self.photos.custom_source,
+            "fingerprints": self.photos.fingerprints,
         }
         weights = {name: values.contiguous() for name, values in self.network.state_dict().items()}
         with replacing(path) as draft:
@@ -81,20 +88,21 @@ def open_model(path: StrPath) -> Model:
     """A saved model, ready to detect, on the GPU if there is one."""
     weights, metadata = _read(path)
     network = FaceNetwork()
+    foreign = Fddb360Error(f"{path} is not a model that `fddb360 experiment` wrote")
     try:
         about = json.loads(metadata[_METADATA_KEY])
-        newer = about["format_version"] > FORMAT_VERSION
-        if not newer:
-            network.load_state_dict(weights)
-            name, folds = about["name"], tuple(about["training_folds"])
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise Fddb360Error(f"{path} is not a model that `fddb360 experiment` wrote") from error
-    if newer:
-        raise Fddb360Error(
-            f"{path} has model format {about['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade fddb360-datasets"
-        )
-    return Model(_placed(network).eval(), name, folds, about.get("custom_source"))
+        version = about["format_version"]
+    except (KeyError, TypeError, ValueError) as error:
+        raise foreign from error
+    check_format_version(version, FORMAT_VERSION, path)
+    try:
+        network.load_state_dict(weights)
+        name, folds = about["name"], checked_folds(about["training_folds"], "training_folds")
+        prints = about.get("fingerprints")  # of a custom source; 1.0.0 recorded none
+        by_fold = prints and {int(fold): photos for fold, photos in prints.items()}
+    except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+        raise foreign from error
+    return Model(_placed(network).eval(), name, folds, Photos(about.get("custom_source"), by_fold))
 
 
 def new_network(backbone: str | None, seed: int) -> FaceNetwork:
@@ -113,15 +121,8 @@ def new_network(backbone: str | None, seed: int) -> FaceNetwork:
 
 
 def _download(name: str) -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return hf_hub_download(name, "model.safetensors")
-    except (OSError, ValueError) as error:
-        raise Fddb360Error(
-            f"cannot get {name} from the Hugging Face Hub ({str(error).strip().splitlines()[0]}); "
-            "give --backbone a ResNet-18 .safetensors file, or `none` for random weights"
-        ) from error
+    remedy = f"give {argument('backbone')} a ResNet-18 .safetensors file, or `none` for no weights"
+    return download(name, "model.safetensors", remedy)
 
 
 def _read(path: StrPath) -> tuple[dict[str, torch.Tensor], dict[str, str]]:

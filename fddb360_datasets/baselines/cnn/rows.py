@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import datasets
 import numpy as np
 
-from fddb360_datasets.fddb.photo import Photo
-from fddb360_datasets.synthesis.ellipses import ellipse_boxes
+from fddb360_datasets.objects import Sample
+from fddb360_datasets.store.splits import fold_number
 
 
 class Rows(Protocol):
@@ -19,6 +19,10 @@ class Rows(Protocol):
 
 def load_folds(dataset: str | None, folds: Sequence[int]) -> datasets.Dataset:
     return datasets.load_dataset(dataset or "fddb360", split="+".join(f"fold_{k}" for k in folds))
+
+
+def in_folds(photos: Sequence[Sample], folds: Sequence[int]) -> list[Sample]:
+    return [photo for photo in photos if fold_number(photo.split) in folds]
 
 
 class FisheyeRows:
@@ -34,15 +38,13 @@ class FisheyeRows:
 
 
 class PlainRows:
-    def __init__(self, photos: Sequence[Photo], folds: Sequence[int]) -> None:
-        self.photos = [photo for photo in photos if photo.fold in folds]
-        self.face_counts = np.array([len(photo.ellipses) for photo in self.photos])
+    def __init__(self, photos: Sequence[Sample], folds: Sequence[int]) -> None:
+        self.photos = in_folds(photos, folds)
+        self.face_counts = np.array([len(photo.objects) for photo in self.photos])
 
     def __getitem__(self, indices: list[int]) -> dict[str, list[Any]]:
         photos = [self.photos[index] for index in indices]
-        images = [photo.pixels() for photo in photos]
-        objects = [
-            {"bbox": ellipse_boxes(photo.ellipses, image.shape[1], image.shape[0])}
-            for photo, image in zip(photos, images, strict=True)
-        ]
-        return {"image": images, "objects": objects}
+        return {
+            "image": [photo.image.pixels() for photo in photos],
+            "objects": [{"bbox": photo.objects.boxes} for photo in photos],
+        }

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.augmentation.motion import Augmented
 from fddb360_datasets.augmentation.rotation import rotate
-from fddb360_datasets.baselines.cnn.rows import load_folds
-from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.baselines.cnn.rows import in_folds, load_folds
+from fddb360_datasets.objects import Frame, Sample
 from fddb360_datasets.scoring.evaluation import evaluate, evaluate_on
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.scoring.truth import Truth, plain_truth
@@ -39,20 +38,20 @@ def fisheye_trial(dataset: str | None, split: str, folds: Sequence[int]) -> Tria
     )
 
 
-def plain_trial(photos: Sequence[Photo], folds: Sequence[int]) -> Trial:
+def plain_trial(photos: Sequence[Sample], folds: Sequence[int]) -> Trial:
     """FDDB itself, scored against its ellipses as its own evaluator does."""
-    photos = [photo for photo in photos if photo.fold in folds]
+    photos = in_folds(photos, folds)
 
     @cache
     def truth() -> Truth:
-        sizes = {photo.name: photo.pixels().shape[1::-1] for photo in photos}
-        return plain_truth({photo.name: photo.ellipses for photo in photos}, sizes)
+        ellipses = {photo.key: photo.objects.attributes["ellipse"] for photo in photos}
+        return plain_truth(ellipses, {photo.key: photo.size for photo in photos})
 
     return Trial(
         "plain FDDB",
         "plain-fddb",
         len(photos),
-        lambda: ((photo.name, photo.pixels()) for photo in photos),
+        lambda: ((photo.key, photo.image.pixels()) for photo in photos),
         lambda path: evaluate_on(truth(), path, box_format="xywh"),
     )
 
@@ -61,7 +60,7 @@ def turned_trial(dataset: str | None, folds: Sequence[int]) -> Trial:
     """FDDB-360 with each image at an angle of its own, as from a camera that rolls."""
     rows = load_folds(dataset, folds)
 
-    def turned(row: dict[str, Any], image: Any) -> Augmented:
+    def turned(row: dict[str, Any], image: Any) -> Frame:
         faces = row["objects"]
         return rotate(image, faces["bbox"], row["image_id"] * _GOLDEN_ANGLE, faces["outline"])
 

@@ -1,0 +1,103 @@
+"""`through_lens` and `fit_boxes`."""
+
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fddb360_datasets import Fddb360Error, evaluate, fisheye
+from fddb360_datasets.detection.boxes import overlaps
+from fddb360_datasets.detection.datasets import detect
+from fddb360_datasets.detection.fitting import fit_boxes
+from fddb360_datasets.detection.unwarping import through_lens
+from fddb360_datasets.detection.workers import decoded
+from fddb360_datasets.lenses.paper_window import PaperWindow
+from fddb360_datasets.store.reading import open_store
+from fddb360_datasets.synthesis.annotations import bounding_boxes
+
+BLACK = np.zeros((100, 100, 3), np.uint8)
+
+
+def bright_box(image):
+    return [[*cv2.boundingRect((image[..., 0] > 127).view(np.uint8)), 1]]
+
+
+@pytest.mark.slow
+@given(st.integers(20, 180), st.integers(20, 160), st.integers(260, 400))
+def test_a_box_found_in_the_flat_picture_lands_where_the_recipe_puts_it(x, y, side):
+    patch = np.zeros((side, side, 3), np.uint8)
+    patch[y : y + 80, x : x + 60] = 255
+    view = fisheye(patch, [[x, y, 60, 80]])
+    assert overlaps(through_lens(bright_box)(view.image).rows, view.boxes)[0, 0] > 0.9
+
+
+@given(st.integers(60, 500))
+def test_a_window_cuts_each_pixel_from_where_its_point_lies(side):
+    window = PaperWindow.of_frame(side)
+    centres = np.arange(side, dtype=np.float32) + 0.5
+    sampled = window.cut(np.dstack(np.meshgrid(centres, centres)))
+    flat = np.arange(window.side) + 0.5
+    exact = window.to_frame(np.dstack(np.meshgrid(flat[::7], flat[::7])))
+    inside = np.hypot(*(exact - side / 2).transpose(2, 0, 1)) < side / 2 - 4
+    assert np.abs(sampled[::7, ::7] - exact)[inside].max() < 0.1
+
+
+def test_scores_and_classes_pass_through_and_boxes_outside_the_picture_do_not():
+    boxes = [[10, 10, 30, 30], [-40, 0, -10, 30], [-5, 50, 20, 70]]
+    output = {"boxes": boxes, "scores": [-3, 2, 1], "labels": ["cat", "bird", "dog"]}
+    found = through_lens(lambda flat: output)(BLACK)
+    assert (found.scores.tolist(), found.classes.tolist()) == ([-3, 1], ["cat", "dog"])
+    assert through_lens(lambda flat: None)(BLACK).rows.shape == (0, 5)
+
+
+def test_a_frame_must_be_square_and_is_unwarped_once():
+    with pytest.raises(Fddb360Error, match="100 × 50"):
+        through_lens(bright_box)(BLACK[:50])
+    with pytest.raises(Fddb360Error, match="already"):
+        through_lens(through_lens(bright_box))
+
+
+def knowing(dataset, flat):
+    """A detector that knows each image's faces, and has a habit of small, low boxes."""
+    answers = {}
+    for row in open_store(dataset).rows(range(1, 11)):
+        image, window = decoded(row["image"]), PaperWindow.of_frame(row["width"])
+        points = np.reshape(row["objects"]["polygon"], (-1, 8, 2))
+        x, y, w, h = bounding_boxes(window.to_flat(points) if flat else points).T
+        rows = np.column_stack([x + w / 5, y + h / 4, w * 0.6, h * 0.7, np.ones(len(x))])
+        answers[(window.cut(image) if flat else image).tobytes()] = rows
+    return lambda image: answers[image.tobytes()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_fit_undoes_a_box_habit_and_keeps_its_folds_from_being_scored(demo_dataset, flat):
+    raw = through_lens(knowing(demo_dataset, flat)) if flat else knowing(demo_dataset, flat)
+    fitted = fit_boxes(raw, demo_dataset, "cv_2")
+    before, run = detect(raw, demo_dataset, "cv_2"), detect(fitted, demo_dataset)
+    assert evaluate(dict(before), demo_dataset, "cv_2", box_format="xywh").ap < 0.5
+    result = evaluate(run, demo_dataset, "cv_2")
+    assert result.ap == 1 and result.tpr_at(0, continuous=True) > 0.97
+    # Its training stays unknown, so the fit does not make it verified.
+    about = run.description
+    assert (about.fitted_folds, about.training_folds) == ((1, 2, *range(5, 11)), None)
+    with pytest.raises(Fddb360Error, match="fitted on fold 1, 2"):
+        detect(fitted, demo_dataset, "cv_1")
+    with pytest.raises(Fddb360Error, match="already fitted"):
+        fit_boxes(fitted, demo_dataset)
+
+
+@pytest.mark.slow
+def test_a_fit_with_no_fold_or_too_few_matches_is_refused(demo_dataset):
+    with pytest.raises(Fddb360Error, match="no fold is left"):
+        fit_boxes(bright_box, demo_dataset, "all")
+    with pytest.raises(Fddb360Error, match=r"lie on 0 faces in .* needs 20"):
+        fit_boxes(lambda image: [[0, 0, 1, 1, 1]], demo_dataset)
+
+
+def test_a_wrapped_detector_can_be_pickled():
+    wrapped, white = through_lens(bright_box), BLACK + 255
+    assert pickle.loads(pickle.dumps(wrapped))(white).rows.tolist() == wrapped(white).rows.tolist()
