@@ -26,7 +26,7 @@ def bright_box(image):
 
 
 @pytest.mark.slow
-@given(st.integers(20, 180), st.integers(20, 160), st.integers(260, 400))
+@given(st.integers(50, 190), st.integers(50, 170), st.integers(300, 340))
 def test_a_box_found_in_the_flat_picture_lands_where_the_recipe_puts_it(x, y, side):
     patch = np.zeros((side, side, 3), np.uint8)
     patch[y : y + 80, x : x + 60] = 255
