@@ -90,52 +90,52 @@ class Objects:
     ) -> "Objects":
         """The same objects in another image, trimmed to it, with `visible` lowered to match.
 
-        A new box bounds the object's moved segments, mask or outline, and keeps the margins that
-        the old box had around them. A bare box is taken to hold the ellipse that fills it.
+        A new box bounds the part that shows of the object's moved segments, mask or outline, and
+        keeps the margins that the old box had around them. A bare box is taken to hold the ellipse
+        that fills it. An object that leaves the image has `visible` 0 and a box with no area.
 
         Args:
             move: Maps M × 2 points of this image into the other.
             size: The other image's width and height.
             resample: Maps an H × W mask into the other image. Without it, masks are dropped.
         """
-        boxes, inside = self.moved_boxes(move, size)
-
-        def clipped(points: np.ndarray | None) -> np.ndarray | None:
-            if points is None:
-                return None
-            return move(points.reshape(-1, 2)).clip(0, size).reshape(points.shape)
-
+        if not len(self):
+            return self if resample else replace(self, masks=None)
+        outlines = shapes.ellipses_in(self.boxes) if self.outlines is None else self.outlines
+        boxes, shown, outlines = shapes.moved_outlines(self.boxes, outlines, move, size)
+        segments = self.segments and [[] for _ in self.segments]
+        if edges := self._edges():
+            rows = list(edges)
+            moved = shapes.moved_shapes(self.boxes[rows], list(edges.values()), move, size)
+            boxes[rows], shown[rows], polygons = moved
+            for row, parts in zip(rows, polygons, strict=True):
+                if segments and self.segments and self.segments[row]:
+                    segments[row] = parts
         masks = None
         if self.masks is not None and resample is not None:
             masks = [None if mask is None else resample(mask) for mask in self.masks]
-        segments, keypoints = self.segments, self.keypoints
+        corners, keypoints = self.polygons, self.keypoints
         return replace(
             self,
             boxes=boxes,
-            visible=self.visible * inside,
-            polygons=clipped(self.polygons),
-            outlines=clipped(self.outlines),
-            segments=segments and shapes.moved_segments(segments, move, size),
+            visible=self.visible * shown,
+            polygons=None if corners is None else shapes.moved_points(corners, move, size),
+            outlines=None if self.outlines is None else outlines,
+            segments=segments,
             masks=masks,
             keypoints=None if keypoints is None else shapes.moved_keypoints(keypoints, move, size),
         )
 
-    def moved_boxes(self, move: PointMap, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        """The N × 4 boxes that `carried` would give, and the share of each in the other image."""
-        return shapes.moved_boxes(self.boxes, *self._edges(), move, size)
-
-    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """Points along the edges of all objects, M × 2, and how many each object has."""
-        outlines = shapes.ellipses_in(self.boxes) if self.outlines is None else self.outlines
-        if not (self.segments or self.masks):
-            return outlines.reshape(-1, 2), np.full(len(self), outlines.shape[1])
-        edges = list(outlines)
-        for row in range(len(self)):
-            if self.segments and self.segments[row]:
-                edges[row] = np.concatenate([*map(shapes.subdivided, self.segments[row])])
-            elif self.masks and (mask := self.masks[row]) is not None and mask.any():
-                edges[row] = shapes.mask_edge(mask)
-        return np.concatenate(edges), np.array([*map(len, edges)])
+    def _edges(self) -> dict[int, list[np.ndarray]]:
+        """By row, the polygons of each object that has segments or a mask."""
+        edges = {}
+        for row in range(len(self) if self.segments or self.masks else 0):
+            polygons = self.segments[row] if self.segments else []
+            if not polygons and self.masks and (mask := self.masks[row]) is not None:
+                polygons = shapes.mask_polygons(mask)
+            if polygons:
+                edges[row] = polygons
+        return edges
 
 
 class ImageSource(Protocol):

@@ -1,1 +1,1 @@
-"""Flips, rescaling and rotation that carry the annotations along."""
+"""Flips, rescaling, rotation and a camera's lens, which carry the annotations along."""

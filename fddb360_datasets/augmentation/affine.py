@@ -40,7 +40,7 @@ class Affine:
         """
         ends = np.sort([(0, 0), np.subtract(side, self.size)], axis=0)
         if len(keep):
-            (box,) = keep.moved_boxes(self.points, self.size)[0]
+            (box,) = keep.carried(self.points, self.size).boxes
             ends = np.clip([-box[:2], side - box[:2] - box[2:]], *ends)
         offset = np.round(ends[0] + place * (ends[1] - ends[0]))
         return replace(self, shift=self.shift + offset, size=(side, side), crops=True)

@@ -49,7 +49,7 @@ class RandomTransform(ABC):
         objects = objects_of(pixels, boxes, outlines, keypoints, masks)
         if classes is not None:
             objects = replace(objects, classes=one_each(np.asarray(classes), objects, "classes"))
-        warp = self._draw(self._generator(pixels), pixels, objects, keypoints is not None)
+        warp = self.draw(pixels, objects, keypoints is not None)
         return warped_frame(pixels, objects, warp)
 
     def __call__(self, batch: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
@@ -60,17 +60,22 @@ class RandomTransform(ABC):
         for row in rows:
             pixels = checked_image(row["image"], "image")
             objects = row_objects(row, pixels)
-            warp = self._draw(self._generator(pixels), pixels, objects, has_keypoints(row))
+            warp = self.draw(pixels, objects, has_keypoints(row))
             row.update(warped_row(row, pixels, objects, warp))
         return {column: [row[column] for row in rows] for column in batch}
+
+    def draw(self, pixels: np.ndarray, objects: Objects, has_keypoints: bool = False) -> Warp:
+        """The next random change of geometry for an H × W × 3 image with these objects."""
+        return self._draw(self._generator(pixels), pixels, objects, has_keypoints)
 
     @abstractmethod
     def _draw(
         self, random: np.random.Generator, pixels: np.ndarray, objects: Objects, has_keypoints: bool
     ) -> Warp: ...
 
-    def _start(self, seed: int) -> None:
-        self._seed, self._process = checked_seed(seed, bits=64), os.getpid()
+    def _start(self, seed: int, stream: int = 0) -> None:
+        """Each kind of transform has its own `stream`, so that two with one seed are unrelated."""
+        self._seed, self._process = checked_seed(seed, bits=64) + (stream << 64), os.getpid()
         self._random = np.random.default_rng(self._seed)
 
     def _generator(self, pixels: np.ndarray) -> np.random.Generator:

@@ -68,7 +68,7 @@ class CameraWindow:
         return self.camera.size
 
     def rays(self, points: ArrayLike) -> np.ndarray:
-        """The camera's rays (..., 3), not of unit length, through points (..., 2) of the picture."""
+        """The camera's rays (..., 3) through points (..., 2) of the picture. Lengths vary."""
         centred = np.asarray(points, np.float64) - (self.size[0] / 2, self.size[1] / 2)
         return centred @ (self.axes[:2] / self.focal) + self.axes[2]
 
@@ -77,14 +77,26 @@ class CameraWindow:
         return self.camera.project(self.rays(points))
 
     def to_flat(self, points: ArrayLike) -> np.ndarray:
-        """Where points (..., 2) of the frame lie on the picture's plane; NaN if on no part of it."""
+        """Where points (..., 2) of the frame lie on the picture's plane; NaN if they miss it."""
         flat = self.camera.unproject(points) @ self._to_picture().T
         return flat[..., :2] / np.where(flat[..., 2:] > 1e-9, flat[..., 2:], np.nan)
+
+    def extent(self, part: Bounds | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest x, y in the frame of the picture, or of a part of it."""
+        left, top, right, bottom = part or (0, 0, *self.size)
+        corner = math.atan(math.hypot(*self.size) / 2 / self.focal)
+        if -self.axes[2, 2] > math.cos(corner + 0.2):
+            # Around the ray straight back, the border's image no longer encloses the picture's.
+            return np.zeros(2), np.array(self.frame_size, np.float64)
+        rays = self.rays(_BORDER * (right - left, bottom - top) + (left, top))
+        border = np.ascontiguousarray(self.camera.project(rays, clamp=True).T)
+        low, high = np.clip([border.min(axis=1), border.max(axis=1)], 0, self.frame_size)
+        return low, high
 
     @cached_property
     def bounds(self) -> Bounds:
         """Left, top, right and bottom of the part of the frame that holds the picture."""
-        return self._bounds_of((0, 0, *self.size))
+        return self._bounds_of(None)
 
     def paste(self, picture: np.ndarray) -> np.ndarray:
         """A black frame with this H × W × 3 uint8 picture in its place, antialiased."""
@@ -165,7 +177,7 @@ class CameraWindow:
         return np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]) @ self.axes
 
     def _flat_map(self, left: float, top: float, columns: int, rows: int) -> np.ndarray:
-        """For a grid of the frame, one pixel apart: x and y in the picture, and room in the field."""
+        """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
         from fddb360_datasets.lenses.footprints import pinhole_corners
 
         grid = np.empty((3, rows, columns), np.float32)
@@ -179,18 +191,11 @@ class CameraWindow:
         to_plane = np.linalg.inv([*self.camera.matrix, (0, 0, 1)])[:2] / edge
         return to_plane, curve.depths, (self._to_picture() * (1, 1, 1 / edge)).astype(np.float32)
 
-    def _bounds_of(self, part: Bounds) -> Bounds:
-        """Bounds in the frame that hold this part of the picture."""
-        rays = self.rays(_BORDER * (part[2] - part[0], part[3] - part[1]) + part[:2])
-        # The border's image goes around the part's, unless the part nears the ray straight back.
-        corner = math.atan(math.hypot(*self.size) / 2 / self.focal)
-        if -self.axes[2, 2] > math.cos(corner + 0.2):
-            return 0, 0, *self.frame_size
-        border = self.camera.project(rays, clamp=True).T
-        low, high = border.min(axis=1), border.max(axis=1)
+    def _bounds_of(self, part: Bounds | None) -> Bounds:
+        low, high = self.extent(part)
         slack = 2 + (high - low).max() / 100  # for the bulge between two points of the border
-        ends = np.clip([low - slack, high + slack], 0, self.frame_size)
-        left, top, right, bottom = ends.astype(int).ravel().tolist()
+        left, top = np.maximum(low - slack, 0).astype(int).tolist()
+        right, bottom = np.minimum(high + slack, self.frame_size).astype(int).tolist()
         return left, top, right, bottom
 
 
