@@ -12,6 +12,8 @@ from .errors import Fddb360Error as Fddb360Error
 from .exports.export import export as export
 from .fddb.preset import build as build
 from .formats.arrays import Detections as Detections
+from .lenses.camera import Camera as Camera
+from .lenses.camera_window import CameraWindow as CameraWindow
 from .lenses.window import Window as Window
 from .objects import Frame as Frame
 from .objects import Objects as Objects

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fddb360_datasets import __version__
-from fddb360_datasets.cli.running import run_for_user
+from fddb360_datasets.cli.exit_status import run_for_user
 
 # Each command is a module of this package with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {

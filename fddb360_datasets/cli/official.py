@@ -5,7 +5,7 @@ import gc
 import os
 from collections.abc import Sequence
 
-from fddb360_datasets.cli.running import run_for_user
+from fddb360_datasets.cli.exit_status import run_for_user
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
 
