@@ -1,8 +1,12 @@
+import inspect
 import os
+import re
+import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 # Set before any test imports the libraries that read them. Port 9 on loopback has no server.
@@ -14,7 +18,9 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     MPLBACKEND="agg",
+    NO_ALBUMENTATIONS_UPDATE="1",
 )
+os.environ.pop("TQDM_DISABLE", None)  # some tests read the progress bars
 
 settings.register_profile(
     "seeded",
@@ -27,6 +33,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 STARTED_IN = Path.cwd()
+
+
+SLOW_FIXTURES = {"real_fddb", "real_scoring", "real_dataset", "shared_data", "python"}
+STARTS_A_PROCESS = re.compile(r"subprocess\.|run_after\(|FDDB360\b")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is slow if it uses real data or starts a process. Others are marked by hand."""
+    for item in items:
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        fixtures = {*item.fixturenames, *(value for value in values if isinstance(value, str))}
+        if fixtures & SLOW_FIXTURES or STARTS_A_PROCESS.search(inspect.getsource(item.function)):
+            item.add_marker(pytest.mark.slow)
 
 
 def folder_from(variable, what):
@@ -49,8 +69,7 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
     dead = [f"http://127.0.0.1:9/{url.split('//')[1]}" for url in downloads.OFFICIAL_ADDRESSES]
     monkeypatch.setattr(downloads, "OFFICIAL_ADDRESSES", dead)
-    monkeypatch.setattr(downloads, "RETRY_SECONDS", (0, 0), raising=False)
-    monkeypatch.setattr(downloads, "BACKOFF_SECONDS", 0, raising=False)
+    monkeypatch.setattr(downloads, "BACKOFF_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")
@@ -69,24 +88,60 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def real_dataset(request, tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Gives a folder that `make(folder)` fills once a run, however many workers there are."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def folder(name, make):
+        done = base / f"{name}.done"
+        with FileLock(base / f"{name}.lock"):
+            if not done.exists():
+                make(base / name)
+                done.touch()
+        return base / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_dataset(request, made_once):
     from fddb360_datasets import build
 
     if os.environ.get("FDDB360_TEST_DATASET"):
         return STARTED_IN / os.environ["FDDB360_TEST_DATASET"]
     source = request.getfixturevalue("real_fddb")
-    return build(source, tmp_path_factory.mktemp("real") / "fddb360").folder
+    return made_once("real-dataset", lambda out: build(source, out))
 
 
 @pytest.fixture(scope="session")
-def demo_source(tmp_path_factory):
+def demo_source(made_once):
     from fddb360_datasets.demo.source import make_source
 
-    return make_source(tmp_path_factory.mktemp("demo-source"))
+    return made_once("demo-source", make_source)
 
 
 @pytest.fixture(scope="session")
-def demo_dataset(demo_source, tmp_path_factory):
+def demo_dataset(demo_source, made_once):
     from fddb360_datasets import build
 
-    return build(demo_source, tmp_path_factory.mktemp("demo") / "dataset", custom=True).folder
+    return made_once("demo-dataset", lambda out: build(demo_source, out, custom=True))
+
+
+@pytest.fixture(scope="session")
+def awkward_dataset(demo_source, made_once):
+    """The demo, with images that have no face or a cut one in every fold."""
+    from PIL import Image, ImageOps
+
+    from fddb360_datasets import build
+
+    def make(out):
+        source = shutil.copytree(demo_source, out.with_name("awkward-source"))
+        for number in range(2, 21, 2):
+            path = source / f"originalPics/demo/portrait_{number}.jpg"
+            ImageOps.expand(Image.open(path), (0, 0, 500, 0), "grey").save(path)
+        folds = build(source, out, custom=True).manifest.folds.values()
+        assert all(fold.empty_images for fold in folds)
+        assert any(fold.cut_faces for fold in folds)
+
+    return made_once("awkward-dataset", make)

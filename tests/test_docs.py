@@ -1,11 +1,14 @@
 """Every Python example in the manual runs, and every command and link in it exists."""
 
+import ast
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,6 +16,8 @@ import pytest
 from tests.support import fddb360
 
 ROOT = Path(__file__).parent.parent
+# The examples of an earlier release's checkout can be run instead.
+EXAMPLES = Path(os.environ.get("FDDB360_TEST_DOCS", ROOT))
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -24,12 +29,46 @@ def each_page(condition):
     return pytest.mark.parametrize("page", [*filter(condition, PAGES)], ids=lambda page: page.name)
 
 
-@each_page(lambda page: blocks(page, "python"))
-def test_python_examples_run(page, demo_dataset, monkeypatch):
-    shutil.copytree(demo_dataset, "fddb360")
+def lacking(block):
+    """What a block's first line says it needs, such as weights, or a library that is absent."""
+    tree = ast.parse(block)
+    if block.startswith("# needs:"):
+        return block.splitlines()[0].removeprefix("# needs:").strip()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for name in [node.module] if hasattr(node, "module") else [a.name for a in node.names]:
+                library = name.partition(".")[0]
+                if not library.startswith("fddb") and not find_spec(library):
+                    return library
+    return None
+
+
+def examples():
+    """Each page's blocks as one script. A block that lacks something is skipped by itself."""
+    for page in [EXAMPLES / "README.md", *sorted(EXAMPLES.glob("docs/*.md"))]:
+        runnable = []
+        for number, block in enumerate(blocks(page, "python"), 1):
+            if need := lacking(block):
+                skip = pytest.mark.skip(reason=f"block {number} of {page.name} needs {need}")
+                yield pytest.param(block, id=f"{page.name}-{number}", marks=skip)
+            else:
+                runnable.append(block)
+        if runnable:
+            yield pytest.param("\n".join(runnable), id=page.name)
+
+
+@pytest.mark.parametrize("script", list(examples()))
+@pytest.mark.parametrize("dataset", ["awkward_dataset", "real_dataset"])
+def test_python_examples_run(script, dataset, request, monkeypatch):
+    if dataset == "real_dataset" and not os.environ.get("FDDB360_TEST_DATASET"):
+        pytest.skip("set FDDB360_TEST_DATASET to a full build")
+    shutil.copytree(request.getfixturevalue(dataset), "fddb360")
     monkeypatch.setenv("TFDS_DATA_DIR", str(Path("tfds").resolve()))
-    Path("example.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").resolve()))
+    Path("example.py").write_text(script, "utf-8")
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
+    for copy in ("fddb360", "tfds", "hf"):  # gigabytes, for the real dataset
+        shutil.rmtree(copy, ignore_errors=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -38,6 +77,8 @@ def test_commands_parse(page, monkeypatch):
     for line in "".join(blocks(page, "sh|bash|console")).replace("\\\n", " ").splitlines():
         if line.removeprefix("$ ").startswith("fddb360 "):
             _, command, *args = shlex.split(line.removeprefix("$ ").split(" >")[0], comments=True)
+            if command == "--version":
+                continue
             module = import_module(f"fddb360_datasets.cli.{command.replace('-', '_')}")
             monkeypatch.setattr(module, "run", lambda args: None)
             assert fddb360(command, *args) == 0

@@ -5,10 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from importlib.metadata import distribution
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+pytestmark = pytest.mark.slow
 
 
 def run(program, *args, **environment):
@@ -76,3 +80,49 @@ def test_tfds_serves_a_data_source(demo_dataset):
         "print(len(source), source[0]['image'].ndim)"
     )
     assert run("python", "-c", script).splitlines()[-1] == "24 3"
+
+
+def test_tfds_build_prepares_a_config(demo_dataset):
+    for library in ("tensorflow_datasets", "apache_beam", "mlcroissant"):
+        if not find_spec(library):
+            pytest.skip(f"the tfds command needs {library}")
+    shutil.copytree(demo_dataset, "fddb360")
+    run("tfds", "build", "fddb360/default", "--imports", "fddb360_datasets", "--data_dir", "tfds")
+    assert len(list(Path("tfds").rglob("fddb360-fold_*"))) == 10
+
+
+def test_the_command_gives_the_installed_version():
+    assert run("fddb360", "--version") == f"fddb360 {distribution('fddb360-datasets').version}\n"
+
+
+USER_SCRIPT = """
+from pathlib import Path
+
+import numpy as np
+
+import fddb360_datasets
+from fddb360_datasets import Detector, Result, Store, evaluate, export, fisheye, load_detector
+
+store: Store = fddb360_datasets.build("fddb", "out", folds=[1])
+folder: Path = export("coco", "coco", store.folder, split="fold_1")
+detector: Detector = load_detector("cascade")
+found = detector(fisheye(np.zeros((99, 99, 3), np.uint8)).image)
+result: Result = evaluate("detections.txt", split="fold_1")
+rate: float = result.tpr_at(200)
+version: str = fddb360_datasets.__version__
+"""
+
+
+def test_mypy_checks_a_script_against_the_installed_package():
+    pytest.importorskip("mypy")
+    if not Path(sysconfig.get_path("purelib"), "fddb360_datasets").is_dir():
+        pytest.skip("mypy cannot follow an editable install; `make test-installs` runs this")
+    Path("right.py").write_text(USER_SCRIPT)
+    Path("misspelt.py").write_text(USER_SCRIPT + "fddb360_datasets.evalute")
+    Path("mistyped.py").write_text(USER_SCRIPT.replace("tpr_at(200)", 'tpr_at("200")'))
+    mypy = [sys.executable, "-m", "mypy", "--strict", "--disallow-any-unimported"]
+    assert "no issues" in run("python", *mypy[1:], "right.py")
+    for script, code in [("misspelt.py", "[attr-defined]"), ("mistyped.py", "[arg-type]")]:
+        done = subprocess.run([*mypy, script], capture_output=True, text=True)
+        assert (done.returncode, done.stdout.count("error:")) == (1, 1), done.stdout
+        assert code in done.stdout

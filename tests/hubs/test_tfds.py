@@ -14,6 +14,8 @@ from fddb360_datasets.store.splits import CONFIGS
 tfds = pytest.importorskip("tensorflow_datasets")
 pytest.importorskip("tensorflow")
 
+pytestmark = pytest.mark.slow
+
 RAW = {"image": tfds.decode.SkipDecoding()}
 
 

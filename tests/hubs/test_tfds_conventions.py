@@ -5,6 +5,7 @@ import pytest
 tfds = pytest.importorskip("tensorflow_datasets")
 pytest.importorskip("tensorflow")
 pytest.importorskip("apache_beam")
+pytestmark = pytest.mark.slow
 
 
 class TestFolds(tfds.testing.DatasetBuilderTestCase):
