@@ -2,10 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 OUT ?= fddb360
+WORKERS ?= 2
 BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL = $(BIN)/python -m pip install --quiet --constraint requirements.lock
+PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: demo dataset test test-installs lint bench lock
+.PHONY: demo dataset test test-quick test-installs docs lint bench lock
 
 demo: $(VENV)/.core
 	$(BIN)/fddb360 demo
@@ -14,7 +16,14 @@ dataset: $(VENV)/.core
 	$(BIN)/fddb360 build $(if $(FDDB),--source "$(FDDB)") --out "$(OUT)"
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+# Importing TensorFlow, only to find that its tests are slow, would take seconds.
+test-quick: $(VENV)/.dev
+	$(PYTEST) -m "not slow" --ignore-glob "*/test_tfds*" $(ARGS)
+
+docs: $(VENV)/.dev
+	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
 
 test-installs: $(VENV)/.dev
 	BIN=$(BIN) bash .ci/installs
