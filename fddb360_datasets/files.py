@@ -20,7 +20,15 @@ StrPath = str | os.PathLike[str]
 
 # In a folder that a command fills: the size, time and name of each file that it wrote.
 RECEIPT = ".fddb360-files"
-_DATASET_PARTS = {"manifest.json", "readme.md", "croissant.json", "data", ".staging", ".lock"}
+_DATASET_PARTS = {
+    "manifest.json",
+    "readme.md",
+    "croissant.json",
+    ".huggingface.yaml",
+    "data",
+    ".staging",
+    ".lock",
+}
 
 
 def check_output(

@@ -56,10 +56,8 @@ def build(
             An earlier dataset in `out` is left whole.
 
     Example:
-        ```python
-        store = build("path/to/fddb", "fddb360", folds=[1, 2])
-        print(store.manifest.label)  # FDDB-360 1.0.0
-        ```
+        >>> build("path/to/fddb", "fddb360", folds=[1, 2]).manifest.label  # doctest: +SKIP
+        'FDDB-360 1.0.0'
     """
     wanted = None if folds is None else checked_folds(folds, argument("folds"))
     if wanted == ():

@@ -13,6 +13,7 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.manifest import Manifest
 
 CARD = "README.md"
+SPLITS = ".huggingface.yaml"  # overrides the card's header; datasets built by 1.0.0 have none
 _GENERATED_KEYS = ("configs", "dataset_info")  # `datasets` finds the files through these
 
 
@@ -29,8 +30,10 @@ def read_card(folder: Path) -> str:
 def card_is_sound(folder: Path, manifest: Manifest) -> bool:
     """Whether `datasets` would serve the manifest's splits. A byte-order mark hides the header."""
     with suppress(FileNotFoundError, UnicodeDecodeError):
-        text = (folder / CARD).read_text("utf-8")
-        return not text.startswith("\ufeff") and card_fits(text, manifest)
+        cards = [(folder / CARD).read_text("utf-8")]
+        if (folder / SPLITS).exists():
+            cards.append(f"---\n{(folder / SPLITS).read_text('utf-8-sig')}\n---")
+        return not cards[0].startswith("\ufeff") and all(card_fits(c, manifest) for c in cards)
     return False
 
 

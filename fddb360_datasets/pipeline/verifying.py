@@ -2,7 +2,7 @@
 
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.pipeline.card import CARD, card_is_sound
+from fddb360_datasets.pipeline.card import CARD, SPLITS, card_is_sound
 from fddb360_datasets.store.parquet import damage, describe_fold
 from fddb360_datasets.store.reading import Store, open_store
 
@@ -20,9 +20,8 @@ def verify(path: StrPath | None = None) -> Store:
         Fddb360Error: It is not. The message lists each fault and the command that repairs it.
 
     Example:
-        ```python
-        print(verify("fddb360").manifest.label)  # FDDB-360 1.0.0
-        ```
+        >>> verify("fddb360").folder.name
+        'fddb360'
     """
     store = open_store(path)
     manifest, faults = store.manifest, []
@@ -38,8 +37,8 @@ def verify(path: StrPath | None = None) -> Store:
     if not card_is_sound(store.folder, manifest):
         command = manifest.build_command(store.folder)
         faults.append(
-            f"{CARD} does not declare the dataset's files, or is not UTF-8 without a byte-order "
-            f"mark. Repair it with `{command}`, which keeps your words."
+            f"{CARD} or {SPLITS} does not declare the dataset's files, or is not UTF-8 without a "
+            f"byte-order mark. Repair it with `{command}`, which keeps the card's words."
         )
     if faults:
         raise Fddb360Error(f"{store.folder} fails verification:\n{some_of(faults, most=11)}")

@@ -26,11 +26,9 @@ class Store:
         manifest: Its `label`, `seed`, `digest()` and, in `folds`, each built fold's counts.
 
     Example:
-        ```python
-        store = open_store("fddb360")
-        for row in store.rows(store.folds_of("cv_1")):
-            print(row["name"], row["objects"]["bbox"])  # x, y, width, height in pixels
-        ```
+        >>> row = next(open_store("fddb360").rows([1]))
+        >>> row["fold"], row["patch"], len(row["objects"]["bbox"][0])  # x, y, w, h in pixels
+        (1, 1, 4)
     """
 
     folder: Path
@@ -133,9 +131,8 @@ def open_store(path: StrPath | None = None) -> Store:
         Fddb360Error: There is none, its manifest is damaged, or a later release wrote it.
 
     Example:
-        ```python
-        boxes = open_store("fddb360").annotations([1])["objects"]
-        ```
+        >>> open_store("fddb360").folds_of("cv_1")
+        (1, 2)
     """
     folder = dataset_folder(path)
     if not holds_manifest(folder):

@@ -145,6 +145,7 @@ DAMAGE = {
     "emptied manifest": lambda d: (d / "manifest.json").write_text(""),
     "no manifest": lambda d: (d / "manifest.json").unlink(),
     "edited card": lambda d: edit(d / "README.md", lambda b: b.replace(b"fold_1-", b"fold_2-")),
+    "edited splits": lambda d: edit(d / ".huggingface.yaml", lambda b: b.replace(b"_1-", b"_2-")),
 }
 
 
@@ -152,10 +153,10 @@ DAMAGE = {
 def test_damage_is_found_never_read_and_repaired(kind, built, demo_source, demo_dataset, made):
     DAMAGE[kind](built)
     assert fddb360("verify", "--dataset", built) == 1
-    if kind != "edited card":
+    if kind not in ("edited card", "edited splits"):
         with pytest.raises(Fddb360Error):
             list(open_store(built).rows([1]))
-    if kind not in ("edited card", "a changed image"):
+    if kind not in ("edited card", "edited splits", "a changed image"):
         with pytest.raises(Fddb360Error):
             open_store(built).annotations([1])
     build(demo_source, built, custom=True)

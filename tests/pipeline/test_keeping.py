@@ -98,6 +98,7 @@ def test_a_private_dataset_stays_private_and_its_lock_is_shared(add):
 def test_a_dataset_that_cannot_be_locked_is_only_read(add, demo_source, capsys):
     Path("out/.lock").unlink()
     Path("out/.lock").mkdir()  # which not even root can open for writing
+    Path("out/.huggingface.yaml").unlink()  # as in a dataset built by 1.0.0
     before = contents(Path("out"))
     assert list(add(1).manifest.folds) == [1]
     args = ["build", "--source", demo_source, "--custom", "--out", "out", "--folds", 2]
