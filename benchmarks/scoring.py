@@ -12,8 +12,9 @@ import numpy as np
 from benchmarks.measuring import folder_from, report, run, seconds
 from fddb360_datasets import evaluate
 from fddb360_datasets.formats.fddb import format_regions
-from fddb360_datasets.scoring.dataset import DatasetTruth, dataset_truth
+from fddb360_datasets.scoring.dataset import dataset_truth
 from fddb360_datasets.scoring.submission import describe, write_submission
+from fddb360_datasets.scoring.truth import Truth
 
 # The official evaluator's time, as a multiple of reading each photo once with cv2.imread.
 OFFICIAL_COST = {"mtcnn": 4.3, "s3fd": 6.0}
@@ -28,7 +29,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 Rows = dict[str, np.ndarray]
 
 
-def made_up_detections(truth: DatasetTruth, count: int, seed: int = 0, noise: float = 1) -> Rows:
+def made_up_detections(truth: Truth, count: int, seed: int = 0, noise: float = 1) -> Rows:
     """Like a real detector's: worse at the rim, with loose duplicates and much background."""
     random = np.random.default_rng(seed)
     faces = len(truth.faces)
@@ -64,7 +65,7 @@ def official_program(scratch: Path) -> None:
             report(f"fddb-evaluate, {case}{label}", figure)
 
 
-def coco_peer(truth: DatasetTruth, detections: Rows) -> float:
+def coco_peer(truth: Truth, detections: Rows) -> float:
     """From results in memory to the curve, at one threshold and one area range."""
     from faster_coco_eval import COCO, COCOeval_faster
 
@@ -91,7 +92,7 @@ def coco_peer(truth: DatasetTruth, detections: Rows) -> float:
     return seconds(score)
 
 
-def in_memory(truth: DatasetTruth) -> None:
+def in_memory(truth: Truth) -> None:
     def scoring_time(detections: dict, repeats: int = 5) -> float:
         return seconds(lambda: evaluate(detections).ap, repeats)
 
@@ -123,7 +124,7 @@ def in_memory(truth: DatasetTruth) -> None:
     report("evaluate(), 5,000 more on the most crowded image", f"{scoring_time(detections):.3f} s")
 
 
-def commands(truth: DatasetTruth, scratch: Path) -> None:
+def commands(truth: Truth, scratch: Path) -> None:
     board, description = scratch / "board", describe("made up")
     for seed in range(3):
         detections = made_up_detections(truth, 40_000, seed)
@@ -142,7 +143,7 @@ def commands(truth: DatasetTruth, scratch: Path) -> None:
     report("fddb360 leaderboard, 3 submissions, HTML", f"{time:.2f} s")
 
 
-def write_in_format(kind: str, path: Path, truth: DatasetTruth, detections: Rows) -> None:
+def write_in_format(kind: str, path: Path, truth: Truth, detections: Rows) -> None:
     if kind == "YOLO":
         path.mkdir()
         for (name, rows), size in zip(detections.items(), truth.sizes, strict=True):
@@ -166,7 +167,7 @@ def write_in_format(kind: str, path: Path, truth: DatasetTruth, detections: Rows
             file.write("]")
 
 
-def five_million(truth: DatasetTruth, scratch: Path) -> None:
+def five_million(truth: Truth, scratch: Path) -> None:
     """The whole command. Peak memory is read from /proc, so this part needs Linux."""
     detections = made_up_detections(truth, 5_000_000)
     for kind in ("FDDB text", "COCO", "CSV", "YOLO"):

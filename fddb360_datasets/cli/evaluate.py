@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fddb360_datasets.cli import options
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.scoring.box_formats import BOX_FORMATS
+from fddb360_datasets.formats.boxes import BOX_FORMATS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,36 +15,61 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "detections",
         metavar="DETECTIONS",
-        help="FDDB text, COCO results, CSV, or a folder of fold-NN-out.txt or YOLO files",
+        help="FDDB text, COCO results or CSV (- for a pipe), or a folder of FDDB or YOLO files",
     )
     options.add_dataset(parser)
-    options.add_split(parser)
+    add("--split", help="all, fold_K or cv_K (default: the description's, else all)")
     add(
-        "--box-format",
-        choices=BOX_FORMATS,
-        metavar="F",
-        help=f"{', '.join(BOX_FORMATS)} (default: xywh; for YOLO files, cxcywh_norm)",
+        "--images", metavar="LIST", help="score only the images in this file, one name or id a line"
     )
+    add_reading(parser)
     add("--json", action="store_true", help="print every metric as one JSON object")
     add("--roc", metavar="PREFIX", help="write PREFIXDiscROC.txt and PREFIXContROC.txt")
     add("--report", metavar="HTML", help="write a page with curves, errors and the worst images")
     add_bootstrap(parser, "resamples for the intervals, or 0 for none")
 
 
+def add_reading(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--box-format",
+        choices=BOX_FORMATS,
+        metavar="F",
+        help=f"{', '.join(BOX_FORMATS)} (default: xywh; for YOLO files, cxcywh_norm)",
+    )
+    parser.add_argument(
+        "--resized-to",
+        metavar="N",
+        help="the boxes are for images resized to N x N; also WxH, long:N, letterbox:N, short:N, "
+        "scale:N, pad:N, border:N, or none",
+    )
+
+
 def add_bootstrap(parser: ArgumentParser, resamples_help: str) -> None:
     parser.add_argument(
         "--resamples", type=int, default=1000, metavar="N", help=f"{resamples_help} (default: 1000)"
     )
-    parser.add_argument("--seed", type=int, default=0, help="of the resampling (default: 0)")
+    options.add_seed(parser, "of the resampling")
 
 
 def run(args: Namespace) -> None:
+    from fddb360_datasets.files import check_output
     from fddb360_datasets.scoring.evaluation import evaluate
-    from fddb360_datasets.scoring.summary import as_text
+    from fddb360_datasets.scoring.measure import roc_paths
+    from fddb360_datasets.scoring.result import as_text
 
     if args.report and Path(args.report).suffix.lower() not in (".html", ".htm"):
         raise Fddb360Error(f"--report takes the name of an .html file, not {args.report}")
-    result = evaluate(args.detections, args.dataset, args.split, box_format=args.box_format)
+    source = "/dev/stdin" if args.detections == "-" else args.detections
+    for path in filter(None, [args.report, *(() if args.roc is None else roc_paths(args.roc))]):
+        check_output(path, [source, args.images])
+    result = evaluate(
+        source,
+        args.dataset,
+        args.split,
+        box_format=args.box_format,
+        resized_to=args.resized_to,
+        images=args.images,
+    )
     metrics = result.to_dict(resamples=args.resamples, seed=args.seed)
     written = [] if args.roc is None else list(result.write_roc(args.roc))
     if args.report:

@@ -7,7 +7,7 @@ from pathlib import Path
 from fddb360_datasets.cli import options
 from fddb360_datasets.cli.evaluate import add_bootstrap
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import write_text
+from fddb360_datasets.files import check_output, write_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from fddb360_datasets.reports import tables
-    from fddb360_datasets.reports.leaderboard import PAGE_SUFFIXES, rank
+    from fddb360_datasets.reports.leaderboard import PAGE_SUFFIXES, find_submissions, rank
 
     for path in args.out:
         suffix, inside = path.suffix.lower(), path.resolve().is_relative_to(args.folder.resolve())
@@ -38,6 +38,7 @@ def run(args: Namespace) -> None:
             raise Fddb360Error(f"--out {path}: the name must end in {', '.join(tables.FORMATS)}")
         if inside and suffix not in PAGE_SUFFIXES:
             raise Fddb360Error(f"--out {path} would pass for a submission; write it elsewhere")
+        check_output(path, find_submissions(args.folder))
     board = rank(
         args.folder,
         args.dataset,

@@ -5,9 +5,10 @@ import gc
 import os
 from collections.abc import Sequence
 
+from fddb360_datasets.cli.evaluate import add_reading
 from fddb360_datasets.cli.exit_status import run_for_user
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.scoring.box_formats import BOX_FORMATS, ELLIPSE
+from fddb360_datasets.formats.boxes import ELLIPSE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,10 +21,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("-d", required=True, metavar="DETECTIONS", help="FDDB text, COCO, CSV or a YOLO folder")
     add("-f", type=int, choices=(0, 1), help="detections are rectangles (0, default) or ellipses")
     add("-i", metavar="IMAGES", help="the folder of images; not needed for FDDB's own photos")
-    add("-l", metavar="LIST", help="the images to score (default: all that are annotated)")
+    add(
+        "-l",
+        "--images",
+        dest="l",
+        metavar="LIST",
+        help="the images to score (default: all that are annotated)",
+    )
     add("-r", default="temp", metavar="PREFIX", help="of the two output files (default: temp)")
-    add("-z", default=".jpg", metavar="EXTENSION", help="of the images (default: .jpg)")
-    add("--box-format", choices=BOX_FORMATS, metavar="F", help=", ".join(BOX_FORMATS))
+    add("-s", action="store_true", help="accepted, as the official program does; shows nothing")
+    add("-z", metavar="EXTENSION", help="of the images (default: .ppm if they are, else .jpg)")
+    add_reading(parser)
     args = parser.parse_args(argv)
     if argv is None:
         # The process is ours and brief: spare it the collector, and thread pools it never uses.
@@ -36,20 +44,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from fddb360_datasets.scoring.curves import curve_of, write_roc
-    from fddb360_datasets.scoring.matching import match
-    from fddb360_datasets.scoring.official import official_truth
-    from fddb360_datasets.scoring.readers.choosing import read_detections
+    from fddb360_datasets.files import check_output
+    from fddb360_datasets.scoring.annotations import annotations_truth
+    from fddb360_datasets.scoring.evaluation import evaluate_on
+    from fddb360_datasets.scoring.measure import roc_paths
 
     if args.f is not None and args.box_format and bool(args.f) != (args.box_format == ELLIPSE):
         raise Fddb360Error(f"-f {args.f} contradicts --box-format {args.box_format}")
-    truth = official_truth(args.a, args.l, args.i, args.z)
-    found = read_detections(args.d, truth, ELLIPSE if args.f else args.box_format)
-    curve = curve_of(found.scores, match(truth, found), len(truth.faces))
-    paths = write_roc(args.r, curve, found.images_with_detections < len(truth.names))
+    for path in roc_paths(args.r):
+        check_output(path, [args.a, args.d, args.l])
+    truth = annotations_truth(args.a, args.l, args.i, args.z)
+    box_format = ELLIPSE if args.f else args.box_format
+    result = evaluate_on(truth, args.d, box_format=box_format, resized_to=args.resized_to)
+    paths, curve, found = result.write_roc(args.r), result.curve, result.detections
 
     print(f"{len(truth.names):,} images, {curve.faces:,} faces, {len(found.scores):,} detections")
-    for note in found.notes():
+    for note in result.notes():
         print(note)
     rates = curve.tpr_at(1000), curve.tpr_at(1000, continuous=True)
     print("TPR at 1000 false positives: {:.4f} discrete, {:.4f} continuous".format(*rates))

@@ -1,9 +1,8 @@
 """FDDB's text format: an image's name, a count, then that many rows of numbers."""
 
-import io
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +11,8 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
 
-NumberedLine = tuple[int, str]
-_CHUNK_CHARACTERS = 2**20
 _BATCH_ROWS = 50_000
 
 
@@ -38,9 +36,15 @@ def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
             f"but found {found.rows.shape[1]} numbers"
         )
     ellipses = found.rows.reshape(-1, 6)[:, :5].copy()
-    for row in np.flatnonzero((ellipses[:, :2] <= 0).any(axis=1))[:1]:
-        raise Fddb360Error(f"{where}:{found.row_lines[row]}: an ellipse's radii must be above 0")
+    if (flat := (ellipses[:, :2] <= 0).any(axis=1)).any():
+        line = found.row_lines[flat.argmax()]
+        raise Fddb360Error(f"{where}:{line}: an ellipse's radii must be above 0")
     return dict(zip(found.names, np.split(ellipses, np.cumsum(found.counts)[:-1]), strict=False))
+
+
+def ellipse_digest(ellipses: np.ndarray) -> str:
+    """A hash of a photo's N × 5 ellipses, however a list spelled the numbers."""
+    return hashlib.sha256((ellipses + 0.0).astype("<f8").tobytes()).hexdigest()[:16]
 
 
 def format_regions(regions: Mapping[str, np.ndarray]) -> str:
@@ -54,28 +58,22 @@ def _format_image(name: str, rows: np.ndarray) -> str:
     return f"{name}\n{len(numbers)}\n" + body.replace(".0 ", " ").replace(".0\n", "\n")
 
 
-def read_regions(source: Path | bytes, where: str) -> RegionList:
-    """Read a file whose rows all have the same number of finite numbers."""
+def read_regions(source: Path | bytes | Iterable[str], where: str) -> RegionList:
+    """Read a file, or its `text_chunks`, whose rows all have the same number of finite numbers."""
     lines = numbered_lines(source, where)
     line_of: dict[str, int] = {}
     counts: list[int] = []
-    table = NumberTable(where)
-    for number, line in lines:
-        name = line.lstrip("\ufeff")  # joined files carry a byte-order mark each
-        if " " in name or "\t" in name:
-            _refuse_row_as_name(name, f"{where}:{number}", line_of, counts, table)
+    table = _NumberTable(where)
+    for number, name in lines:
+        count_line, text = found = next(lines, (number, ""))
+        if not (text.isdecimal() and len(text) < 20 and int(text) <= limits.DETECTIONS_PER_IMAGE):
+            table.flush()  # an earlier count that was too high shows among the rows
+            earlier = dict(zip(line_of, counts, strict=True))
+            raise Fddb360Error(f"{where}:{_why_no_count(name, number, found, earlier)}")
         if line_of.setdefault(name, number) != number:
             table.flush()
             raise Fddb360Error(
                 f"{where}:{number}: {name!r} is listed twice; it was first on line {line_of[name]}"
-            )
-        count_line, text = next(lines, (number, ""))
-        if not (text.isdecimal() and len(text) < 20 and int(text) <= limits.DETECTIONS_PER_IMAGE):
-            table.flush()  # an earlier count that was too high shows among the rows
-            raise Fddb360Error(
-                f"{where}:{count_line}: expected the count of rows for {name[:80]!r}, a whole "
-                f"number up to the limit of {limits.DETECTIONS_PER_IMAGE:,}, but found "
-                + (repr(text[:80]) if text else "the end of the file")
             )
         counts.append(int(text))
         rows = list(islice(lines, counts[-1]))
@@ -91,52 +89,23 @@ def read_regions(source: Path | bytes, where: str) -> RegionList:
     )
 
 
-def _refuse_row_as_name(
-    text: str, place: str, line_of: dict[str, int], counts: list[int], table: "NumberTable"
-) -> None:
-    fields = text.split()
-    if not all(map(is_number, fields)):
-        return
-    table.flush()
-    if counts:
-        raise Fddb360Error(
-            f"{place}: the count for {next(reversed(line_of))!r} is {counts[-1]}, "
-            "but more rows follow"
+def _why_no_count(name: str, line: int, found: NumberedLine, counts: dict[str, int]) -> str:
+    """The line number and cause, where a name is not followed by its count."""
+    fields = name.split()
+    if len(fields) == 1 or not all(map(is_number, fields)):
+        return (
+            f"{found[0]}: expected the count of rows for {name[:80]!r}, a whole number up to the "
+            f"limit of {limits.DETECTIONS_PER_IMAGE:,}, but found "
+            + (repr(found[1][:80]) if found[1] else "the end of the file")
         )
+    if counts:
+        last = next(reversed(counts))
+        return f"{line}: the count for {last!r} is {counts[last]}, but more rows follow"
     kind = "this seems to be a curve file" if len(fields) < 4 else "found a row of numbers"
-    raise Fddb360Error(f"{place}: expected an image's name, but {kind}")
+    return f"{line}: expected an image's name, but {kind}"
 
 
-def numbered_lines(source: Path | bytes, where: str, strip: bool = True) -> Iterator[NumberedLine]:
-    """Each line that is not empty, with its number. The file is read a chunk at a time."""
-    return chain.from_iterable(
-        filter(itemgetter(1), enumerate(map(str.strip, lines) if strip else lines, first))
-        for first, lines in _chunks_of_lines(source, where)
-    )
-
-
-def _chunks_of_lines(source: Path | bytes, where: str) -> Iterator[tuple[int, list[str]]]:
-    first = 1
-    stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-    with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
-        while True:
-            try:
-                chunk = text.read(_CHUNK_CHARACTERS) + text.readline(limits.LINE_LENGTH + 1)
-            except UnicodeDecodeError:
-                raise Fddb360Error(f"{where}: not UTF-8 text; save it as UTF-8") from None
-            if not chunk:
-                return
-            lines = chunk.removesuffix("\n").split("\n")
-            if len(longest := max(lines, key=len)) > limits.LINE_LENGTH:
-                raise Fddb360Error(
-                    f"{where}:{first + lines.index(longest)}: the line is longer than the limit "
-                    f"of {limits.LINE_LENGTH:,} characters"
-                )
-            yield first, lines
-            first += len(lines)
-
-
-class NumberTable:
+class _NumberTable:
     """Gathers lines of numbers and converts them a batch at a time."""
 
     def __init__(self, where: str) -> None:
@@ -170,49 +139,3 @@ class NumberTable:
         if not self._rows:
             return np.empty((0, 0)), np.empty(0, np.int64)
         return np.concatenate(self._rows), np.concatenate(self._lines)
-
-
-def parse_numbers(lines: Sequence[NumberedLine], where: str, width: int | None) -> np.ndarray:
-    """Convert lines of `width` finite numbers; with no width, of as many as most lines have."""
-    try:
-        rows = np.loadtxt(map(itemgetter(1), lines), comments=None, ndmin=2)
-        if width in (None, rows.shape[1]) and rows.shape[1] > 1 and np.isfinite(rows).all():
-            return rows
-    except ValueError:
-        pass
-    width = width or _usual_width(lines)
-    for number, line in lines:
-        if fault := _fault_of_row(line.split(), width):
-            raise Fddb360Error(f"{where}:{number}: {fault}")
-    raise Fddb360Error(f"{where}:{lines[0][0]}: cannot read the numbers from this line on")
-
-
-def _usual_width(lines: Sequence[NumberedLine]) -> int:
-    widths = Counter(len(line.split()) for _, line in lines)
-    return max(widths, key=lambda width: (width > 1, widths[width], width))
-
-
-def _fault_of_row(fields: list[str], width: int) -> str | None:
-    if len(fields) == 1:
-        return (
-            f"expected a row of numbers, but found {fields[0][:80]!r}; "
-            "the count above may be higher than the rows that follow it"
-        )
-    for field in fields:
-        if not is_number(field):
-            return f"{field[:80]!r} is not a number"
-        if not np.isfinite(float(field)):
-            return f"{field[:80]!r} is not a finite number"
-    if len(fields) != width:
-        return f"expected {width} numbers, but found {len(fields)}" + (
-            "; is the score missing?" if len(fields) == width - 1 else ""
-        )
-    return None
-
-
-def is_number(field: str) -> bool:
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return field.isascii() and "_" not in field

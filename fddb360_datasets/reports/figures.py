@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.scoring.dataset import DatasetTruth
-from fddb360_datasets.scoring.folds import FALSE_POSITIVES_A_FOLD, CrossValidation
+from fddb360_datasets.scoring.measure import FALSE_POSITIVES_A_FOLD, CrossValidation
 from fddb360_datasets.scoring.plots import draw_precision_recall, draw_roc, finish
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.store.schema import RADIUS_BANDS
@@ -27,8 +26,8 @@ __all__ = [
 def missed_centres(result: Result, false_positives: int | None = None) -> np.ndarray:
     """The missed faces' centres on the unit disc, y down. One outside moves onto the circle."""
     truth = result.truth
-    if not isinstance(truth, DatasetTruth):
-        raise Fddb360Error("only a result on a built fisheye dataset has a disc to draw")
+    if truth.radius is None:
+        raise Fddb360Error("only a result on fisheye images has a disc to draw")
     missed = ~result.found(false_positives)
     boxes, sizes = truth.faces[missed], truth.sizes[truth.face_image[missed]]
     centres = (2 * boxes[:, :2] + boxes[:, 2:]) / sizes - 1

@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from tqdm import tqdm
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.reports.escaping import printable
+from fddb360_datasets.reports.tables import as_text
 from fddb360_datasets.scoring import bootstrap
-from fddb360_datasets.scoring.dataset import DatasetTruth, dataset_truth
+from fddb360_datasets.scoring.dataset import dataset_truth
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.result import Result
-from fddb360_datasets.scoring.submission import Description, description_path, read_description
-from fddb360_datasets.scoring.summary import provenance
+from fddb360_datasets.scoring.submission import (
+    Description,
+    description_path,
+    descriptions_of,
+    find_description,
+)
+from fddb360_datasets.scoring.truth import Truth
 
 FORMAT_VERSION = 1
 PAGE_SUFFIXES = (".md", ".html")  # never submissions, so they may stand in the folder
@@ -29,10 +35,21 @@ class Entry:
     samples: bootstrap.Samples
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Leaderboard:
-    data: dict[str, Any]  # what the JSON output holds; all of its text is printable
-    results: list[Result]  # in the order of `data["entries"]`
+    """What `rank` returns. It prints as the table of `fddb360 leaderboard`.
+
+    Attributes:
+        data: What the JSON output holds, with the ranked `entries` and the `refused` files.
+        results: Each entry's result, from the best down.
+    """
+
+    data: dict[str, Any]
+    results: list[Result]
+
+    def __repr__(self) -> str:
+        refused = ["Refused {file}: {reason}".format(**each) for each in self.data["refused"]]
+        return "\n".join([as_text(self).rstrip("\n"), *refused])
 
 
 def rank(
@@ -40,20 +57,31 @@ def rank(
     dataset: StrPath | None = None,
     split: str = "all",
     *,
-    by: str = "tpr",
+    by: Literal["tpr", "ap"] = "tpr",
     resamples: int = bootstrap.RESAMPLES,
     seed: int = 0,
 ) -> Leaderboard:
-    """Rank by `tpr` at the split's headline count of false positives, or by `ap`."""
+    """Score every submission in a folder, and rank those that are not refused.
+
+    Args:
+        folder: Holds a file or a folder for each submission, with its description beside it.
+        dataset: The dataset's folder, as for `evaluate`.
+        split: `all`, `fold_K` or `cv_K`.
+        by: `tpr`, at the split's headline count of false positives, or `ap`.
+        resamples: For the intervals and the paired tests.
+        seed: Of the resampling.
+
+    Example:
+        >>> print(rank("submissions", split="cv_1"))  # doctest: +SKIP
+    """
     if by not in ("tpr", "ap"):
-        raise Fddb360Error(f"a leaderboard is ranked by tpr or ap, not {by!r}")
-    paths, truth = find_submissions(Path(folder)), dataset_truth(dataset, split)
+        raise Fddb360Error(f"{argument('by')} takes tpr or ap, not {by!r}")
+    paths, truth = find_submissions(Path(folder).expanduser()), dataset_truth(dataset, split)
     entries, refused = [], []
     for path in tqdm(paths, "Scoring", unit="submission", leave=False, disable=None):
         try:
             description = _checked_description(path, paths, truth)
-            box_format = description.box_format if description else None
-            result = evaluate_on(truth, path, box_format=box_format)
+            result = evaluate_on(truth, path)
         except (Fddb360Error, OSError) as error:
             # The table may be published, so it does not say where the folder is.
             reason = str(error).replace(str(path.with_name("_"))[:-1], "")
@@ -73,7 +101,7 @@ def rank(
     ]
     data = {
         "format_version": FORMAT_VERSION,
-        **provenance(truth),
+        **truth.provenance(),
         "scored_on": truth.title,
         "false_positives": entries[0].result.headline,
         "ranked_by": by,
@@ -93,46 +121,29 @@ def find_submissions(folder: Path) -> list[Path]:
         for path in sorted(folder.iterdir())
         if not path.name.startswith(".") and path.suffix.lower() not in PAGE_SUFFIXES
     ]
-    descriptions = {_description_of(path) for path in paths}
+    descriptions = {find_description(path) for path in paths}
     if submissions := [path for path in paths if path not in descriptions]:
         return submissions
     raise Fddb360Error(f"{folder} holds no submissions")
 
 
-def _description_of(path: Path) -> Path | None:
+def _checked_description(path: Path, others: list[Path], truth: Truth) -> Description | None:
+    """A ranked entry needs more than `evaluate` does: one description, of this very split."""
+    description, files = descriptions_of(path)
     beside = description_path(path)
-    if not beside.is_file():
+    if description is None:
+        if files:
+            raise Fddb360Error(
+                f"{next(iter(files)).name} describes only a part of it; "
+                f"describe the whole folder in {beside.name}, beside it"
+            )
         return None
-    with beside.open(encoding="utf-8-sig", errors="replace") as file:
-        is_coco = file.read(100).lstrip().startswith("[")  # then it is a submission of its own
-    return None if is_coco else beside
-
-
-def _checked_description(path: Path, others: list[Path], truth: DatasetTruth) -> Description | None:
-    if (beside := _description_of(path)) is None:
-        for inner in path.glob("*.json"):
-            if inner.with_suffix(".txt").exists():
-                raise Fddb360Error(
-                    f"{inner.name} describes only a part of it; "
-                    f"describe the whole folder in {description_path(path).name}, beside it"
-                )
-        return None
-    if twins := [
-        other.name for other in others if other != path and description_path(other) == beside
-    ]:
-        raise Fddb360Error(f"{beside.name} may describe it or {twins[0]}; rename one of them")
-    description = read_description(beside)
+    if twins := [other for other in others if other != path and description_path(other) == beside]:
+        raise Fddb360Error(f"{beside.name} may describe it or {twins[0].name}; rename one of them")
     if description.split not in (None, truth.split):
         raise Fddb360Error(
             f"it is for split {description.split}, and this leaderboard is for {truth.split}"
         )
-    if description.dataset_digest not in (None, truth.digest):
-        raise Fddb360Error(
-            f"its dataset digest is {description.dataset_digest:.40}, "
-            f"but this dataset's split {truth.split} has {truth.digest}"
-        )
-    if seen := sorted(set(description.training_folds or ()) & set(truth.folds.tolist())):
-        raise Fddb360Error(f"it was trained on its test folds: {', '.join(map(str, seen))}")
     return description
 
 
@@ -148,7 +159,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "unstated": unstated,
         "training_folds": description.training_folds,
         "detections": len(entry.result.detections.scores),
-        "notes": entry.result.detections.notes(),
+        "notes": entry.result.notes(),
         **{name: intervals[name]._asdict() for name in ("tpr", "continuous_tpr", "ap")},
         "recall_by_radius": [band._asdict() for band in entry.result.recall_by_radius()],
     }

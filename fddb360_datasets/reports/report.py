@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath, write_text
+from fddb360_datasets.files import StrPath, check_output, write_text
 from fddb360_datasets.reports import figures
 from fddb360_datasets.reports.escaping import printable
 from fddb360_datasets.reports.pages import chart, data_uri, render
 from fddb360_datasets.scoring.bootstrap import RESAMPLES
-from fddb360_datasets.scoring.causes import CAUSES
-from fddb360_datasets.scoring.dataset import DatasetTruth
+from fddb360_datasets.scoring.measure import CAUSES
 from fddb360_datasets.scoring.result import Result
+from fddb360_datasets.store.reading import Store
 
 _WORST_IMAGES = 12
 _BOXES_AN_IMAGE = 60
@@ -25,9 +25,20 @@ def write_report(
     *,
     metrics: dict[str, Any] | None = None,
 ) -> None:
-    """Write the page for a result of `evaluate`. `metrics` is its `to_dict`, if that is at hand."""
-    if not isinstance(result.truth, DatasetTruth):
+    """Write one self-contained HTML page, with curves, errors and the worst images.
+
+    Args:
+        result: From `evaluate`.
+        path: The `.html` file.
+        title: The page's heading.
+        metrics: The result's `to_dict`, if that is at hand.
+
+    Example:
+        >>> write_report(evaluate("detections.txt"), "report.html")  # doctest: +SKIP
+    """
+    if result.truth.store is None:
         raise Fddb360Error("a report needs a result on a built dataset")
+    check_output(path, result.inputs)
     metrics = metrics or result.to_dict(resamples=RESAMPLES)
     alone, splits = {"": result}, result.cross_validation()
     charts = {
@@ -39,22 +50,23 @@ def write_report(
         "causes": chart(figures.draw_causes, metrics["false_positives_by_cause"]),
         "splits": splits and chart(figures.draw_cross_validation, splits),
     }
-    worst = _worst_images(result, result.truth)
+    worst = _worst_images(result, result.truth.store)
     page = render(
         "report.html", title=printable(title), m=metrics, charts=charts, worst=worst, causes=CAUSES
     )
     write_text(path, page)
 
 
-def _worst_images(result: Result, truth: DatasetTruth) -> list[dict[str, Any]]:
+def _worst_images(result: Result, store: Store) -> list[dict[str, Any]]:
     """The images with most misses and false positives, no two of them from one photo."""
-    detections, found, wrong = result.detections, result.found(), result.false_positive_rows()
+    truth, detections = result.truth, result.detections
+    found, wrong = result.found(), result.false_positive_rows()
     missed = np.bincount(truth.face_image[~found], minlength=len(truth.names))
     false = np.bincount(detections.image[wrong], minlength=len(truth.names))
     order = np.argsort(-(missed + false), kind="stable")[: np.count_nonzero(missed + false)]
-    chosen = order[np.sort(np.unique(truth.photos[order], return_index=True)[1])][:_WORST_IMAGES]
-    jpegs = truth.store.images(truth.names[image] for image in chosen)
-    kept = np.flatnonzero(detections.scores >= result.threshold_at())
+    chosen = order[np.sort(np.unique(truth.groups[order], return_index=True)[1])][:_WORST_IMAGES]
+    jpegs = store.images(truth.names[image] for image in chosen)
+    kept = np.flatnonzero(result.counted & (detections.scores >= result.threshold_at()))
 
     def describe(image: int) -> dict[str, Any]:
         rows, own = kept[detections.image[kept] == image], truth.face_image == image
@@ -67,7 +79,7 @@ def _worst_images(result: Result, truth: DatasetTruth) -> list[dict[str, Any]]:
             "missed": int(missed[image]),
             "false": int(false[image]),
             "shapes": {
-                "cut": truth.cut_faces[truth.cut_face_image == image].tolist(),
+                "cut": truth.cut.rows[truth.cut.image == image].tolist(),
                 "hit": detections.shapes[rows[~is_false]].tolist(),
                 "missed": truth.faces[own & ~found].tolist(),
                 "false": detections.shapes[rows[is_false]].tolist(),

@@ -5,22 +5,36 @@ import io
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from fddb360_datasets.reports.escaping import cell_text, markdown_text, web_address
-from fddb360_datasets.reports.leaderboard import Leaderboard
+from fddb360_datasets.scoring.result import Result
 
 _CURVES = 10  # of the best entries; more could not be told apart
 
 
-def as_text(board: Leaderboard) -> str:
+class Board(Protocol):
+    """The parts of a `Leaderboard`, which imports this module to print itself."""
+
+    @property
+    def data(self) -> dict[str, Any]: ...
+    @property
+    def results(self) -> list[Result]: ...
+
+
+def as_text(board: Board) -> str:
+    """A leaderboard as a table for a terminal.
+
+    Example:
+        >>> Path("board.txt").write_text(as_text(rank("submissions")))  # doctest: +SKIP
+    """
     table = [_headings(board.data), *map(_cells, board.data["entries"])]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     return "\n".join([board.data["scored_on"], "", *rows, "", *_notes(board.data), ""])
 
 
-def as_markdown(board: Leaderboard) -> str:
+def as_markdown(board: Board) -> str:
     headings = _headings(board.data)
     table = [headings, ["---"] * len(headings)]
     for entry in board.data["entries"]:
@@ -36,7 +50,7 @@ def as_markdown(board: Leaderboard) -> str:
     return "\n".join([*lines, ""])
 
 
-def as_csv(board: Leaderboard) -> str:
+def as_csv(board: Board) -> str:
     data = board.data
     common = {key: data[key] for key in ("false_positives", "dataset", "split", "digest")}
     rows = [{**_flat(entry), **common} for entry in data["entries"]]
@@ -51,11 +65,11 @@ def as_csv(board: Leaderboard) -> str:
     return output.getvalue()
 
 
-def as_json(board: Leaderboard) -> str:
+def as_json(board: Board) -> str:
     return json.dumps(board.data, indent=2) + "\n"
 
 
-def as_html(board: Leaderboard) -> str:
+def as_html(board: Board) -> str:
     from matplotlib.colors import to_hex
 
     from fddb360_datasets.reports import figures
@@ -82,7 +96,7 @@ def as_html(board: Leaderboard) -> str:
     )
 
 
-FORMATS: dict[str, Callable[[Leaderboard], str]] = {
+FORMATS: dict[str, Callable[[Board], str]] = {
     ".md": as_markdown,
     ".csv": as_csv,
     ".json": as_json,

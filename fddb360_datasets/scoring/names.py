@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
+from fddb360_datasets.errors import nearest_name
+
 OUTSIDE = -1  # a real image, but not one of those being scored
-_EXTENSIONS = (".jpg", ".jpeg", ".png")
+_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 _VIEW = "_fisheye_"
 
 
@@ -51,17 +53,12 @@ class NameIndex:
             )
         if not self.fisheye and _VIEW in name and self.find(photo_key(name)) is not None:
             return "it is a name from FDDB-360. To score detections on that, use `fddb360 evaluate`"
-        from difflib import get_close_matches
-
         key = name_key(name[-200:])
         name_of = {name_key(known): known for known in self.exact}
         if longer := [known for its_key, known in name_of.items() if its_key.endswith(f"_{key}")]:
             return f"FDDB repeats base names, so give the whole name, such as {longer[0]!r}"
-        # Comparing with every name would be slow: first keep those that share the most parts.
-        parts = set(key.split("_"))
-        likely = sorted(name_of, key=lambda known: -len(parts.intersection(known.split("_"))))
-        nearest = get_close_matches(key, likely[:200], n=1, cutoff=0)
-        return f"the nearest name is {name_of[nearest[0]]!r}" if nearest else "there are no images"
+        nearest = nearest_name(key, name_of)
+        return f"the nearest name is {name_of[nearest]!r}" if nearest else "there are no images"
 
     @cached_property
     def _by_key(self) -> dict[str, int | None]:

@@ -2,14 +2,13 @@
 
 import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-if TYPE_CHECKING:
-    from fddb360_datasets.scoring.result import Result
+from fddb360_datasets.scoring.measure import Scores
 
 _LABEL_LENGTH = 40
 _RECALLS = np.linspace(0, 1, 1001)
@@ -23,7 +22,7 @@ class _NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: "Result") -> Figure:
+def overview(result: Scores) -> Figure:
     figure = _NotebookFigure(figsize=(13, 4.2), layout="constrained")
     discrete, continuous, precision = figure.subplots(1, 3)
     draw_roc(discrete, {"": result})
@@ -35,7 +34,7 @@ def overview(result: "Result") -> Figure:
 
 def draw_roc(
     ax: Axes,
-    results: Mapping[str, "Result"],
+    results: Mapping[str, Scores],
     continuous: bool = False,
     max_false_positives: int | None = None,
 ) -> None:
@@ -50,7 +49,7 @@ def draw_roc(
     finish(ax, most, list(results), ax.lines[-len(results) :])
 
 
-def draw_precision_recall(ax: Axes, results: Mapping[str, "Result"]) -> None:
+def draw_precision_recall(ax: Axes, results: Mapping[str, Scores]) -> None:
     """The interpolated curves, whose areas are the APs."""
     for index, result in enumerate(results.values()):
         recall, precision = result.curve.interpolated()

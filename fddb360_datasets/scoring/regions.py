@@ -1,25 +1,100 @@
 """Rectangles and ellipses as FDDB's evaluator sees them: sets of pixels, clipped to the image."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+HIT = 0.5  # a match is a discrete true positive when its overlap is above this
+# OpenCV draws in 32-bit fixed point with 16 bits of fraction, and walks every row of an ellipse.
+ELLIPSE_REACH = 16_000
+_BATCH = 2**16  # small enough to stay in the processor's cache
 
-class Regions(NamedTuple):
+
+class Shapes(NamedTuple):
+    """Boxes or ellipses in many images."""
+
+    image: np.ndarray  # the index of each one's image, ascending
+    rows: np.ndarray  # N × 4 `x y w h`, or N × 5 `major minor angle x y`
+
+
+class Pairs(NamedTuple):
+    """Faces and detections that share pixels, ordered by face and then by detection."""
+
+    face: np.ndarray
+    detection: np.ndarray
+    overlap: np.ndarray
+
+
+def first_bad_shape(shapes: np.ndarray) -> tuple[int, str] | None:
+    """The first box or ellipse that cannot be drawn, and why."""
+    if shapes.shape[1] == 4:
+        faults = {
+            "the box's width or height is negative": shapes[:, 2:] < 0,
+            "the box has a number that is not finite": ~np.isfinite(shapes),
+        }
+    else:
+        faults = {
+            "the ellipse has a negative radius": shapes[:, :2] < 0,
+            f"the ellipse has a number past the limit of {ELLIPSE_REACH:,}": (
+                ~(np.abs(shapes) <= ELLIPSE_REACH)
+            ),
+        }
+    for fault, bad in faults.items():
+        if bad.any():
+            return int(bad.any(axis=1).argmax()), fault
+    return None
+
+
+def overlapping_pairs(
+    faces: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
+) -> Pairs:
+    """Overlap is intersection over union or, with `of_detection`, over the detection's area."""
+    regions = [_regions(shapes.rows, sizes[shapes.image]) for shapes in (faces, detections)]
+    first = np.searchsorted(detections.image, faces.image, "left")
+    counts = np.searchsorted(detections.image, faces.image, "right") - first
+    found = []
+    for batch in batches(counts):
+        face = np.repeat(np.arange(batch.start, batch.stop), counts[batch])
+        starts = np.cumsum(counts[batch]) - counts[batch]
+        detection = np.arange(len(face)) + np.repeat(first[batch] - starts, counts[batch])
+        places, both, face_area, area = _areas(regions[0], face, regions[1], detection)
+        overlap = both / (area if of_detection else face_area + area - both)
+        found.append((face[places], detection[places], overlap))
+    return Pairs(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def best_overlaps(
+    faces: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
+) -> np.ndarray:
+    """Each detection's greatest overlap with a face."""
+    pairs = overlapping_pairs(faces, detections, sizes, of_detection=of_detection)
+    best = np.zeros(len(detections.image))
+    np.maximum.at(best, pairs.detection, pairs.overlap)
+    return best
+
+
+def batches(costs: np.ndarray) -> Iterator[slice]:
+    """Cut a sequence into runs of about equal cost; an empty one gives one empty run."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(costs) // _BATCH)) + 1
+    return (slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(costs)]))
+
+
+class _Regions(NamedTuple):
     """N regions. A rectangle is its window; an ellipse is drawn inside its window."""
 
     windows: np.ndarray  # 4 × N: left, top, right, bottom; the last two are just outside
     ellipses: np.ndarray | None = None  # N × 5: centre in the window, radii, degrees
 
 
-def regions_of(shapes: np.ndarray, sizes: np.ndarray) -> Regions:
+def _regions(shapes: np.ndarray, sizes: np.ndarray) -> _Regions:
     """From N × 4 `x y w h` or N × 5 `major minor angle x y`, and each one's image size, N × 2."""
     if shapes.shape[1] == 4:
         x, y, width, height = shapes.T
         with np.errstate(over="ignore"):
             corners = _pixel(np.array([x, y, x + width, y + height]))
-        return Regions(_clipped(corners, sizes))
+        return _Regions(_clipped(corners, sizes))
 
     radii, centres = np.trunc(shapes[:, :2].T), _pixel(shapes[:, 3:].T)
     # The official arithmetic, step for step: OpenCV then rounds to a whole degree.
@@ -27,7 +102,7 @@ def regions_of(shapes: np.ndarray, sizes: np.ndarray) -> Regions:
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     reach = np.ceil(np.hypot(radii[0] * [cos, sin], radii[1] * [sin, cos])) + 1
     windows = _clipped(np.concatenate([centres - reach, centres + reach]), sizes)
-    return Regions(windows, np.vstack([centres - windows[:2], radii, degrees]).T.astype(np.int64))
+    return _Regions(windows, np.vstack([centres - windows[:2], radii, degrees]).T.astype(np.int64))
 
 
 def _pixel(coordinates: np.ndarray) -> np.ndarray:
@@ -39,10 +114,8 @@ def _clipped(corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.clip(corners, 0, np.tile(sizes.T, (2, 1))).astype(np.int64)
 
 
-def overlaps(
-    a: Regions, in_a: np.ndarray, b: Regions, in_b: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of the pairs `in_a[i], in_b[i]`, the places i that share pixels, and their overlap."""
+def _areas(a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Of the pairs `in_a[i], in_b[i]` that share pixels: i, the shared area, and their own two."""
     shared = np.array(
         [
             (np.maximum if side < 2 else np.minimum)(a.windows[side][in_a], b.windows[side][in_b])
@@ -62,14 +135,14 @@ def overlaps(
     else:
         both, area_a, area_b = _ellipses_with_ellipses(a, in_a, b, in_b, shared)
     kept = both > 0
-    return touching[kept], both[kept] / (area_a + area_b - both)[kept]
+    return touching[kept], both[kept], area_a[kept], area_b[kept]
 
 
 def _area(windows: np.ndarray) -> np.ndarray:
     return (windows[2] - windows[0]) * (windows[3] - windows[1])
 
 
-def _ellipses_with_rectangles(a: Regions, in_a: np.ndarray, shared: np.ndarray) -> np.ndarray:
+def _ellipses_with_rectangles(a: _Regions, in_a: np.ndarray, shared: np.ndarray) -> np.ndarray:
     from cv2 import countNonZero
 
     counts = [(countNonZero(part), area) for part, area in _drawn(a, in_a, shared)]
@@ -77,7 +150,7 @@ def _ellipses_with_rectangles(a: Regions, in_a: np.ndarray, shared: np.ndarray) 
 
 
 def _ellipses_with_ellipses(
-    a: Regions, in_a: np.ndarray, b: Regions, in_b: np.ndarray, shared: np.ndarray
+    a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray, shared: np.ndarray
 ) -> np.ndarray:
     pairs = zip(_drawn(a, in_a, shared), _drawn(b, in_b, shared), strict=True)
     counts = [(np.count_nonzero(one[0] & other[0]), one[1], other[1]) for one, other in pairs]
@@ -85,7 +158,7 @@ def _ellipses_with_ellipses(
 
 
 def _drawn(
-    regions: Regions, chosen: np.ndarray, shared: np.ndarray
+    regions: _Regions, chosen: np.ndarray, shared: np.ndarray
 ) -> Iterator[tuple[np.ndarray, int]]:
     """For each chosen ellipse, its mask inside the shared window, and its whole area."""
     import cv2  # scoring rectangles alone never pays for this import

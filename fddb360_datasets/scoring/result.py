@@ -1,124 +1,163 @@
-"""The result of scoring, and every metric that can be read from it."""
+"""The result of scoring: its metrics, and the same as tables, JSON, text and a figure."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath
-from fddb360_datasets.scoring import bootstrap, records, summary
-from fddb360_datasets.scoring.bands import Band, by_radius, by_size
-from fddb360_datasets.scoring.causes import CAUSES, causes_of
-from fddb360_datasets.scoring.curves import Curve, curve_of, write_roc
-from fddb360_datasets.scoring.dataset import DatasetTruth
-from fddb360_datasets.scoring.detections import Detections
-from fddb360_datasets.scoring.folds import FALSE_POSITIVES_A_FOLD, CrossValidation, curve_of_folds
-from fddb360_datasets.scoring.matching import Matches
-from fddb360_datasets.scoring.pairs import HIT
-from fddb360_datasets.scoring.truth import Truth
-from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
+from fddb360_datasets.scoring.bootstrap import RESAMPLES, Interval, intervals_of, resample
+from fddb360_datasets.scoring.measure import (
+    CAUSES,
+    FALSE_POSITIVES_A_FOLD,
+    Curve,
+    Scores,
+    face_sizes,
+)
+from fddb360_datasets.scoring.regions import HIT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+REPORTED_FALSE_POSITIVES = (100, 200, 500, 1000, 2000)
+_KINDS = {"discrete": False, "continuous": True}
+_SHAPE_COLUMNS = {4: ("x", "y", "w", "h"), 5: ("major", "minor", "angle", "x", "y")}
+_OUTCOMES = (*CAUSES, "true positive", "below threshold", "ignored")
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """Metrics are computed when asked for.
 
-    Where a method takes `false_positives`, it describes the operating point with the highest
-    rate and at most that many; by default, `headline` many.
+class Result(Scores):
+    """What `evaluate` returns. It prints as the table of `fddb360 evaluate`.
+
+    Metrics are computed when they are asked for. Where a method takes `false_positives`, it
+    describes the operating point with the highest rate and at most that many; by default,
+    `headline` many.
+
+    Example:
+        >>> result = evaluate("detections.txt", split="cv_1")  # doctest: +SKIP
+        >>> print(result.ap, result.tpr_at(200), result.intervals()["ap"])  # doctest: +SKIP
     """
-
-    truth: Truth
-    detections: Detections
-    matches: Matches
-
-    @cached_property
-    def curve(self) -> Curve:
-        return curve_of(self.detections.scores, self.matches, len(self.truth.faces))
-
-    @cached_property
-    def ap(self) -> float:
-        """The area under the discrete precision–recall curve."""
-        return self.curve.ap
-
-    @property
-    def headline(self) -> int:
-        """1000 false positives on all folds, 200 on a cross-validation split, 100 on a fold."""
-        folds = SPLITS[self.truth.split] if isinstance(self.truth, DatasetTruth) else self._folds
-        return FALSE_POSITIVES_A_FOLD * len(folds or FOLDS)
-
-    def tpr_at(self, false_positives: int | None = None, continuous: bool = False) -> float:
-        """The highest true positive rate with at most this many false positives."""
-        return self.curve.tpr_at(self._or_headline(false_positives), continuous)
-
-    def threshold_at(self, false_positives: int | None = None) -> float:
-        """The lowest score that is kept at the operating point; infinity if none is."""
-        return self.curve.threshold_at(self._or_headline(false_positives))
-
-    def found(self, false_positives: int | None = None) -> np.ndarray:
-        """Whether each face, in the truth's order, is a discrete true positive."""
-        matches = self.matches.at(self.threshold_at(false_positives))
-        return np.isin(np.arange(len(self.truth.faces)), matches.face[matches.overlap > HIT])
-
-    def recall_by_radius(self, false_positives: int | None = None) -> list[Band]:
-        if (grouping := by_radius(self.truth)) is None:
-            raise Fddb360Error("recall by radius needs a result on a built fisheye dataset")
-        return grouping.recall(self.found(false_positives))
-
-    def recall_by_size(self, false_positives: int | None = None) -> list[Band]:
-        return by_size(self.truth).recall(self.found(false_positives))
-
-    def false_positive_rows(self, false_positives: int | None = None) -> np.ndarray:
-        """Which of `detections` are the false positives."""
-        threshold = self.threshold_at(false_positives)
-        matches, wrong = self.matches.at(threshold), self.detections.scores >= threshold
-        wrong[matches.detection[matches.overlap > HIT]] = False
-        return np.flatnonzero(wrong)
-
-    def false_positives_by_cause(self, false_positives: int | None = None) -> dict[str, int]:
-        causes = causes_of(self.truth, self.detections, self.false_positive_rows(false_positives))
-        return dict(zip(CAUSES, np.bincount(causes, minlength=len(CAUSES)).tolist(), strict=True))
-
-    def per_fold(self) -> dict[int, Curve]:
-        """Each fold's own curve, with its `ap` and `tpr_at`."""
-        return {fold: self._curve_of_folds((fold,)) for fold in self._folds}
-
-    def cross_validation(self) -> CrossValidation | None:
-        """The paper's five test splits, or None unless all ten folds were scored."""
-        if self._folds != FOLDS:
-            return None
-        return CrossValidation({cv: self._curve_of_folds(SPLITS[cv]) for cv in CROSS_VALIDATION})
 
     def intervals(
         self,
         false_positives: int | None = None,
         *,
-        resamples: int = bootstrap.RESAMPLES,
+        resamples: int = RESAMPLES,
         seed: int = 0,
-    ) -> dict[str, bootstrap.Interval]:
+    ) -> dict[str, Interval]:
         """95% intervals of `ap`, `tpr`, `continuous_tpr`, and recall in each radius band."""
-        return bootstrap.intervals_of(bootstrap.resample(self, false_positives, resamples, seed))
+        return intervals_of(resample(self, false_positives, resamples, seed))
 
     def face_matches(self, false_positives: int | None = None) -> "DataFrame":
-        """A row for each face: where it is, whether it was found, and by which detection."""
-        return records.face_records(self, false_positives)
+        """A row for each face: where it is, whether it was found, and by which detection.
+
+        `face` and `detection` count from 0 within the image. With no match, `detection` is −1.
+        """
+        truth, detections = self.truth, self.detections
+        matches = self.matches.at(self.threshold_at(false_positives))
+
+        def per_face(values: np.ndarray, otherwise: float) -> np.ndarray:
+            return _scattered(values, matches.face, len(truth.faces), otherwise)
+
+        return _table(
+            {
+                **_located(truth.names, "face", truth.face_image, truth.faces),
+                "size": face_sizes(truth),
+                **({"radius": truth.radius} if truth.radius is not None else {}),
+                "found": per_face(matches.overlap > HIT, False),
+                "detection": per_face(_within_image(detections.image)[matches.detection], -1),
+                "score": per_face(detections.scores[matches.detection], np.nan),
+                "overlap": per_face(matches.overlap, 0.0),
+            }
+        )
 
     def detection_matches(self, false_positives: int | None = None) -> "DataFrame":
         """A row for each detection: its face, its overlap and its outcome."""
-        return records.detection_records(self, false_positives)
+        from pandas import Categorical, Index
+
+        truth, detections = self.truth, self.detections
+        matches = self.matches.at(self.threshold_at(false_positives))
+        count, wrong = len(detections.scores), self.false_positive_rows(false_positives)
+        outcome = np.full(count, _OUTCOMES.index("below threshold"))
+        outcome[matches.detection] = _OUTCOMES.index("true positive")
+        outcome[wrong] = self.causes_of(wrong)
+        outcome[self.ignored] = _OUTCOMES.index("ignored")
+        face = _within_image(truth.face_image)[matches.face]
+        return _table(
+            {
+                **_located(truth.names, "detection", detections.image, detections.shapes),
+                "score": detections.scores,
+                "outcome": Categorical.from_codes(outcome, Index(_OUTCOMES)),
+                "face": _scattered(face, matches.detection, count, -1),
+                "overlap": _scattered(matches.overlap, matches.detection, count, 0.0),
+            }
+        )
 
     def to_pandas(self) -> "DataFrame":
         """The main metrics: a row for the whole, and one for each fold and test split in it."""
-        return records.metric_records(self)
+        truth, folds, splits = self.truth, self.per_fold(), self.cross_validation()
+        parts = {"subset" if truth.subset_of else truth.split or "all": (self.curve, self.headline)}
+        parts |= {f"fold_{fold}": (curve, FALSE_POSITIVES_A_FOLD) for fold, curve in folds.items()}
+        if splits:
+            parts |= {
+                name: (curve, 2 * FALSE_POSITIVES_A_FOLD) for name, curve in splits.curves.items()
+            }
+        rows = [
+            {
+                "split": name,
+                "faces": curve.faces,
+                "ap": curve.ap,
+                "false_positives": k,
+                "tpr": curve.tpr_at(k),
+                "continuous_tpr": curve.tpr_at(k, continuous=True),
+                "scored_on": truth.title,
+            }
+            for name, (curve, k) in parts.items()
+        ]
+        return _table(rows).set_index("split")
 
     def to_dict(self, *, resamples: int = 0, seed: int = 0) -> dict[str, Any]:
         """Every metric, as `fddb360 evaluate --json` prints it; intervals only with resamples."""
-        return summary.as_dict(self, resamples, seed)
+        truth, detections, threshold = self.truth, self.detections, self.threshold_at()
+        radius = self.recall_by_radius() if truth.radius is not None else []
+        data = {
+            **truth.provenance(),
+            "scored_on": truth.title,
+            "subset": truth.subset_of is not None,
+            "images": len(truth.names),
+            "detections": len(detections.scores),
+            **_metrics(self.curve),
+            "images_left_out": detections.unlisted_images,
+            "images_outside_split": detections.outside_images,
+            "detections_outside_split": detections.outside_detections,
+            "notes": self.notes(),
+            "headline": {
+                "false_positives": self.headline,
+                "tpr": self.tpr_at(),
+                "continuous_tpr": self.tpr_at(continuous=True),
+                "threshold": threshold if math.isfinite(threshold) else None,
+            },
+            "recall_by_radius": [band._asdict() for band in radius],
+            "recall_by_size": [band._asdict() for band in self.recall_by_size()],
+            "false_positives_by_cause": self.false_positives_by_cause(),
+            "folds": {str(fold): _metrics(curve) for fold, curve in self.per_fold().items()},
+            "cross_validation": None,
+            "intervals": None,
+        }
+        if splits := self.cross_validation():
+            k = 2 * FALSE_POSITIVES_A_FOLD
+            data["cross_validation"] = {
+                "false_positives": k,
+                "ap": splits.ap._asdict(),
+                "tpr": splits.tpr_at(k)._asdict(),
+                "continuous_tpr": splits.tpr_at(k, continuous=True)._asdict(),
+                "splits": {name: _metrics(curve) for name, curve in splits.curves.items()},
+                "mean_roc": splits.mean_roc().round(6).tolist(),
+            }
+        if resamples:
+            intervals = self.intervals(resamples=resamples, seed=seed)
+            data["intervals"] = {name: [low, high] for name, (_, low, high) in intervals.items()}
+            data["bootstrap"] = {"resamples": resamples, "seed": seed}
+        return data
 
     def plot(self) -> "Figure":
         """Both ROC curves and precision–recall. Use the figure's `savefig` to keep it."""
@@ -126,13 +165,8 @@ class Result:
 
         return overview(self)
 
-    def write_roc(self, prefix: StrPath) -> tuple[str, str]:
-        """Write the official `<prefix>DiscROC.txt` and `<prefix>ContROC.txt`."""
-        some_empty = self.detections.images_with_detections < len(self.truth.names)
-        return write_roc(prefix, self.curve, some_empty)
-
     def __str__(self) -> str:
-        return summary.as_text(self.to_dict())
+        return as_text(self.to_dict())
 
     def __repr__(self) -> str:
         return (
@@ -140,12 +174,73 @@ class Result:
             f"TPR {self.tpr_at():.4f} at {self.headline} false positives>"
         )
 
-    @cached_property
-    def _folds(self) -> tuple[int, ...]:
-        return tuple(sorted(set(self.truth.folds.tolist()) - {0}))
 
-    def _curve_of_folds(self, folds: tuple[int, ...]) -> Curve:
-        return curve_of_folds(self.truth, self.detections, self.matches, folds)
+def as_text(data: dict[str, Any]) -> str:
+    """The table that `fddb360 evaluate` prints, from `Result.to_dict`."""
+    headline, intervals = data["headline"], data["intervals"] or {}
 
-    def _or_headline(self, false_positives: int | None) -> int:
-        return self.headline if false_positives is None else false_positives
+    def row(label: str, value: float | None, measure: str = "", more: str = "") -> str:
+        interval = "[{:.4f}, {:.4f}]".format(*intervals[measure]) if measure in intervals else ""
+        figure = "-" if value is None else f"{value:.4f}"
+        return f"{label:<30}{figure:<6}  {interval:{16 if intervals else 0}}  {more}".rstrip()
+
+    lines = [
+        data["scored_on"],
+        "{images:,} images, {faces:,} faces, {detections:,} detections".format(**data),
+        *data["notes"],
+        "",
+        f"{'False positives':<30}" + "".join(f"{k:<8}" for k in data["discrete"]).rstrip(),
+        *(
+            f"{'TPR, ' + kind:<30}" + "  ".join(f"{rate:.4f}" for rate in data[kind].values())
+            for kind in _KINDS
+        ),
+        "",
+        row("AP", data["ap"], "ap", "95% intervals over photos" if intervals else ""),
+        row(f"TPR at {headline['false_positives']} false positives", headline["tpr"], "tpr"),
+    ]
+    for kind in ("radius", "size"):
+        lines += [
+            row(
+                f"  {kind} {band['label']}",
+                band["recall"],
+                band["label"],
+                f"{band['faces']:,} faces",
+            )
+            for band in data[f"recall_by_{kind}"]
+        ]
+    if splits := data["cross_validation"]:
+        tpr, ap = ("{mean:.4f} (sd {std:.4f})".format(**splits[name]) for name in ("tpr", "ap"))
+        lines += [
+            "",
+            f"Mean of the five test splits: TPR {tpr} at {splits['false_positives']}, AP {ap}",
+        ]
+    return "\n".join(lines)
+
+
+def _metrics(curve: Curve) -> dict[str, Any]:
+    rates = {
+        kind: {str(k): curve.tpr_at(k, continuous) for k in REPORTED_FALSE_POSITIVES}
+        for kind, continuous in _KINDS.items()
+    }
+    return {"faces": curve.faces, "ap": curve.ap, **rates}
+
+
+def _table(data: Any) -> "DataFrame":
+    from pandas import DataFrame
+
+    return DataFrame(data)
+
+
+def _located(names: list[str], kind: str, image: np.ndarray, shapes: np.ndarray) -> dict[str, Any]:
+    columns = dict(zip(_SHAPE_COLUMNS[shapes.shape[1]], shapes.T, strict=True))
+    return {"name": np.array(names, object)[image], kind: _within_image(image), **columns}
+
+
+def _within_image(image: np.ndarray) -> np.ndarray:
+    return np.arange(len(image)) - np.searchsorted(image, image)
+
+
+def _scattered(values: np.ndarray, places: np.ndarray, count: int, otherwise: float) -> np.ndarray:
+    column = np.full(count, otherwise, values.dtype)
+    column[places] = values
+    return column

@@ -1,35 +1,60 @@
-"""A leaderboard submission: detections, and a small JSON file that says where they came from."""
+"""A submission: detections, and beside them a description of how they were made."""
 
 import json
-from collections.abc import Iterable, Mapping
+import os
+import re
+import shutil
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath, replacing
+from fddb360_datasets.checks import check_format_version
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import StrPath, check_output, replacing
+from fddb360_datasets.formats.boxes import BOX_FORMATS
 from fddb360_datasets.formats.fddb import format_regions
-from fddb360_datasets.scoring.box_formats import BOX_FORMATS
-from fddb360_datasets.scoring.detections import check_finite
-from fddb360_datasets.scoring.readers.arrays import read_arrays
-from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.store.splits import FOLDS, SPLITS
+from fddb360_datasets.formats.resizing import parse_resizing, to_xywh
+from fddb360_datasets.formats.results.sources import Source, read_listing
+from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.store.splits import SPLITS, checked_folds
 
 FORMAT_VERSION = 1
 _FILE_BYTES = 2**16
+# Other JSON, such as COCO's or a run's metrics, may have a description's file name too.
+_DESCRIPTION = re.compile(
+    r"\s*\{(\s*\}|.*?\b(format_version|method|split|link|\w{0,20}folds|dataset_digest|box_format"
+    r"|resized_to|notes)[\"']?\s*:)",
+    re.DOTALL,
+)
+_WRITTEN_TOGETHER_NS = 10**7
 
 
 @dataclass(frozen=True)
 class Description:
+    """How a submission was made. `describe` makes one with the digest filled in.
+
+    Attributes:
+        method: The name that a leaderboard shows.
+        split: The split that the detector was run on.
+        link: A paper or a repository.
+        training_folds: The folds used to train or tune. None states nothing, and () states none.
+        dataset_digest: That of the split's folds, as every result prints it.
+        box_format: As `evaluate` takes it.
+        resized_to: As `evaluate` takes it.
+        fitted_folds: The folds on which the boxes' shape was fitted, if any.
+    """
+
     method: str
     split: str | None = "all"
     link: str | None = None
-    training_folds: tuple[int, ...] | None = None  # None: not stated. Empty: trained on none.
-    dataset_digest: str | None = None  # of the split's folds, as every result prints it
+    training_folds: tuple[int, ...] | None = None
+    dataset_digest: str | None = None
     box_format: str | None = None
-    fitted_folds: tuple[int, ...] | None = None  # those that `--fit-boxes` used
+    resized_to: int | str | None = None
+    fitted_folds: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
         for field in ("method", "split", "link", "dataset_digest", "box_format"):
@@ -42,14 +67,44 @@ class Description:
             raise Fddb360Error(f"split must be all, fold_K or cv_K, not {self.split!r:.80}")
         if self.box_format not in (None, *BOX_FORMATS):
             raise Fddb360Error(f"box_format must be one of {', '.join(BOX_FORMATS)}")
-        if (folds := self.training_folds) is not None:
-            if not isinstance(folds, list | tuple) or any(
-                type(fold) is not int or fold not in FOLDS for fold in folds
-            ):
-                raise Fddb360Error(
-                    f"training_folds must be a list of numbers from 1 to 10, not {folds!r:.80}"
-                )
-            object.__setattr__(self, "training_folds", tuple(folds))
+        parse_resizing(self.resized_to, "resized_to")
+        for field in ("training_folds", "fitted_folds"):
+            if (folds := getattr(self, field)) is not None:
+                object.__setattr__(self, field, checked_folds(folds, field))
+
+    @property
+    def seen_folds(self) -> set[int]:
+        """The folds on which it may not be scored."""
+        return {*(self.training_folds or ()), *(self.fitted_folds or ())}
+
+    def check(self, truth: Truth, *, part: bool = False) -> None:
+        """Refuse a score on this truth if it would contradict what is stated.
+
+        Args:
+            truth: The described split, or some of its folds or images.
+            part: Whether other files hold the detections for the truth's other folds.
+        """
+        scored = set(truth.folds.tolist()) - {0}
+        described = set(SPLITS[self.split]) if self.split else scored
+        trained = self.seen_folds
+        if seen := sorted(trained & scored & described):
+            raise Fddb360Error(f"it was trained on its test folds: {', '.join(map(str, seen))}")
+        if not part and not scored <= described:
+            remedy = f"; use {argument('split', self.split)}" if truth.store else ""
+            raise Fddb360Error(
+                f"it is for split {self.split}, and fold {min(scored - described)} is being scored"
+                + remedy * trained.isdisjoint(described)
+            )
+        if truth.store and self.dataset_digest is not None:
+            manifest, split = truth.store.manifest, self.split or truth.split
+            built = described.intersection(manifest.folds)
+            if built == described or (split == "all" and manifest.custom):
+                digest = manifest.digest(built) if self.split else truth.digest
+                if self.dataset_digest != digest:
+                    raise Fddb360Error(
+                        f"its dataset digest is {self.dataset_digest:.40}, "
+                        f"but this dataset's split {split} has {digest}"
+                    )
 
 
 def describe(
@@ -59,61 +114,58 @@ def describe(
     *,
     link: str | None = None,
     training_folds: Iterable[int] | None = None,
+    box_format: str | None = None,
+    resized_to: int | str | None = None,
 ) -> Description:
-    """A description with the digest of the dataset's split filled in.
+    """A `Description` with the digest of the dataset's split filled in.
 
     `training_folds=[]` states that the method saw none of FDDB; leaving it out states nothing.
+
+    Example:
+        >>> describe("Mine", split="cv_1", training_folds=[3, 4]).training_folds
+        (3, 4)
     """
+    from fddb360_datasets.store.reading import open_store  # `fddb-evaluate` never loads Arrow
+
     store = open_store(dataset)
     digest = store.manifest.digest(store.folds_of(split))
-    folds = None if training_folds is None else tuple(map(int, training_folds))
-    return Description(method, split, link, folds, digest)
+    folds = None if training_folds is None else checked_folds(training_folds, "training_folds")
+    return Description(method, split, link, folds, digest, box_format, resized_to)
 
 
 def description_path(submission: Path) -> Path:
     """`x.json` describes `x.txt`, `x.csv` or the folder `x`; `x.meta.json` describes `x.json`."""
     if submission.is_dir():
-        return submission.with_name(f"{submission.name}.json")
+        folder = submission if submission.name not in ("", "..") else submission.resolve()
+        return folder.parent / f"{folder.name}.json"
     return submission.with_suffix(".meta.json" if submission.suffix.lower() == ".json" else ".json")
 
 
-def checked_target(path: StrPath) -> Path:
-    """Refuse a place where a submission cannot go. A long run can ask before it starts."""
-    path = Path(path).expanduser()
-    if path.is_dir() or path.suffix.lower() in (".json", ".csv", ".tsv"):
-        raise Fddb360Error(f"a submission is written as FDDB text: name a .txt file, not {path}")
-    if (beside := description_path(path)).exists():
-        try:
-            read_description(beside)
-        except Fddb360Error as error:
-            raise Fddb360Error(
-                f"the description of {path} would replace {beside}, which seems to be something "
-                "else. Move that file, or choose another name."
-            ) from error
-    return path
+def find_description(submission: Path) -> Path | None:
+    """The file that describes a submission, if there is one."""
+    beside = description_path(submission)
+    if not beside.is_file():
+        return None
+    with beside.open("rb") as file:
+        start = file.read(_FILE_BYTES)
+    return (
+        beside if _DESCRIPTION.match(start.decode(json.detect_encoding(start), "replace")) else None
+    )
 
 
-def write_submission(
-    path: StrPath, detections: Mapping[str, Any], description: Description
-) -> None:
-    """Write {name: N × 5 of x, y, w, h, score} as FDDB text, with its description beside it."""
-    path = checked_target(path)
-    listing = read_arrays(detections, description.box_format)
-    check_finite(listing)
-    if not all(isinstance(name, str) for name in listing.names):
-        raise Fddb360Error("FDDB text lists images by name, so key the detections by name, not id")
-    counts = np.bincount(listing.name_of_row, minlength=len(listing.names))
-    tables = np.split(listing.rows, counts.cumsum()[:-1])
-    fields = {"format_version": FORMAT_VERSION, **asdict(description)}
-    stated = {field: value for field, value in fields.items() if value is not None}
-    beside = description_path(path)
-    with replacing(beside) as description_draft, replacing(path) as draft:
-        with draft.open("w", encoding="utf-8", newline="\n") as file:
-            for name, rows in zip(listing.names, tables, strict=False):
-                file.write(format_regions({str(name): rows}))
-        description_draft.write_bytes(json.dumps(stated, indent=2).encode() + b"\n")
-        # If we stop between the two moves, no old description vouches for the new detections.
-        beside.unlink(missing_ok=True)
+def descriptions_of(source: Source) -> tuple[Description | None, dict[Path, Description]]:
+    """The description of the whole source, and every description file that it has.
+
+    A folder of runs, such as one for each test split, may have one beside each run.
+    """
+    if not isinstance(source, str | os.PathLike):
+        attached = getattr(source, "description", None)  # as the result of `detect` has
+        return attached if isinstance(attached, Description) else None, {}
+    path = Path(source).expanduser()
+    runs = [inner.with_suffix(".txt") for inner in sorted(path.glob("*.json"))]
+    files = map(find_description, [path, *(run for run in runs if run.is_file())])
+    found = {file: read_description(file) for file in files if file}
+    return found.get(description_path(path)), found
 
 
 def read_description(path: Path) -> Description:
@@ -128,14 +180,7 @@ def read_description(path: Path) -> Description:
         raise Fddb360Error(f"{path}: not valid JSON: {error}") from None
     if not isinstance(fields, dict):
         raise Fddb360Error(f"{path}: a description is one JSON object")
-    version = fields.pop("format_version", FORMAT_VERSION)
-    if type(version) is not int:
-        raise Fddb360Error(f"{path}: format_version must be a whole number, not {version!r:.20}")
-    if version > FORMAT_VERSION:
-        raise Fddb360Error(
-            f"{path}: has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade fddb360-datasets."
-        )
+    check_format_version(fields.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     fields.pop("notes", None)
     known = dict.fromkeys(Description.__dataclass_fields__)
     if unknown := [field for field in fields if field not in known]:
@@ -151,3 +196,76 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields) < len(pairs):
         raise ValueError("a key is given twice")
     return fields
+
+
+def write_submission(path: StrPath, detections: Source, description: Description) -> None:
+    """Write detections as FDDB text, with their description beside them.
+
+    Args:
+        path: The `.txt` file. The description gets the same name with `.json`. An earlier one
+            is replaced, unless a person wrote or changed it.
+        detections: Anything that `evaluate` takes, if it gives the images by name.
+        description: From `describe`.
+
+    Example:
+        >>> write_submission("mine.txt", detections, describe("Mine"))  # doctest: +SKIP
+    """
+    source = [detections] if isinstance(detections, str | os.PathLike) else []
+    path = checked_target(path, source, description)
+    listing = read_listing(detections, description.box_format)
+    listing.check_finite()
+    listing.check_one_class()
+    if not all(isinstance(name, str) for name in listing.names):
+        raise Fddb360Error("FDDB text lists images by name, so key the detections by name, not id")
+    rows = listing.rows[np.argsort(listing.name_of_row, kind="stable")]
+    if description.box_format is None and listing.box_format != "xywh":
+        if listing.box_format.endswith("_norm"):
+            raise Fddb360Error(f"the description must state box_format={listing.box_format!r}")
+        rows[:, :4] = to_xywh(rows[:, :4], listing.box_format, np.empty((0, 2)))
+    counts = np.bincount(listing.name_of_row, minlength=len(listing.names))
+    beside = description_path(path).resolve()
+    with replacing(beside) as description_draft, replacing(path) as draft:
+        # Written first, so that a description that is newer than its detections was edited.
+        description_draft.write_bytes(_as_json(description))
+        with draft.open("w", encoding="utf-8", newline="\n") as file:
+            for name, its in zip(listing.names, np.split(rows, counts.cumsum()[:-1]), strict=False):
+                file.write(format_regions({str(name): its}))
+        if beside.exists():
+            shutil.copymode(beside, description_draft)
+            if read_description(beside) == description:  # keep its notes, layout and time
+                shutil.copy2(beside, description_draft)
+            # If we stop between the two moves, no old description vouches for the new detections.
+            beside.unlink()
+
+
+def checked_target(
+    path: StrPath, inputs: Iterable[StrPath | None] = (), description: Description | None = None
+) -> Path:
+    """Refuse a place where a submission cannot go. A long run can ask before it starts."""
+    path, inputs = Path(path).expanduser(), list(inputs)
+    if path.is_dir() or path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
+        raise Fddb360Error(f"a submission is written as FDDB text: name a .txt file, not {path}")
+    beside = description_path(path)
+    check_output(path, inputs)
+    check_output(beside, inputs)
+    if beside.exists():
+        refusal = f"the description of {path} would replace {beside}, which "
+        remedy = ". Move that file, or choose another name."
+        try:
+            earlier = read_description(beside)
+        except Fddb360Error as error:
+            raise Fddb360Error(f"{refusal}seems to be something else{remedy}") from error
+        is_ours = (
+            beside.read_bytes() == _as_json(earlier)
+            and path.exists()
+            and beside.stat().st_mtime_ns <= path.stat().st_mtime_ns + _WRITTEN_TOGETHER_NS
+        )
+        if not is_ours and earlier != description:
+            raise Fddb360Error(f"{refusal}someone may have written or changed{remedy}")
+    return path
+
+
+def _as_json(description: Description) -> bytes:
+    fields = {"format_version": FORMAT_VERSION, **asdict(description)}
+    stated = {field: value for field, value in fields.items() if value is not None}
+    return json.dumps(stated, indent=2).encode() + b"\n"

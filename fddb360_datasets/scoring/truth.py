@@ -1,81 +1,294 @@
 """The ground truth that detections are scored against."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.scoring.names import NameIndex, photo_key
+from fddb360_datasets.formats.fddb import ellipse_digest
+from fddb360_datasets.formats.results.listing import image_key
+from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, name_key, photo_key
+from fddb360_datasets.scoring.regions import Shapes, first_bad_shape
 from fddb360_datasets.store.splits import PATCHES
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from fddb360_datasets.store.reading import Store
+
+
+class KnownImage(NamedTuple):
+    """A real image, which may lie outside those being scored."""
+
+    name: str
+    image_id: int | None = None
+    fold: int = 0
+
+
+def _no_shapes() -> Shapes:
+    return Shapes(np.empty(0, np.int64), np.empty((0, 4)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Truth:
-    """Any images and their faces. `DatasetTruth` adds what only FDDB-360 has."""
+    """Images and their faces. `plain_truth` makes one, and a result keeps its own as `truth`.
+
+    Attributes:
+        label: What the images are, such as `FDDB-360 1.0.0`.
+        names: The M images' names.
+        sizes: M × 2 widths and heights, in pixels.
+        face_image: For each of N faces, the index of its image, ascending.
+        faces: N × 4 `x y w h`, or N × 5 `major minor angle x y`.
+        radius: Each face's distance from a fisheye's centre, 1 being the rim; or None.
+        ignored: Regions in which a detection counts neither as true nor as false.
+        cut: Faces that are mostly out of view. They only explain false positives.
+        image_ids: The M images' COCO ids, if they have any.
+        store: The built dataset that it was read from, if any; then `split` and `digest` are set.
+        subset_of: If only some images were chosen, how many there were to choose from.
+    """
 
     label: str
     names: list[str]
-    sizes: np.ndarray  # for each image: width, height
-    face_image: np.ndarray  # for each face: the index of its image, ascending
-    faces: np.ndarray  # N × 4 `x y w h`, or N × 5 `major minor angle x y`
-    unlisted: Sequence[str]  # images that are annotated but not to be scored
+    sizes: np.ndarray
+    face_image: np.ndarray
+    faces: np.ndarray
+    radius: np.ndarray | None = None
+    ignored: Shapes = field(default_factory=_no_shapes)
+    cut: Shapes = field(default_factory=_no_shapes)
+    image_ids: np.ndarray | None = None
+    store: "Store | None" = None
+    split: str | None = None
+    digest: str | None = None
+    subset_of: int | None = None
+    stated_folds: np.ndarray | None = None  # see `folds`
+    stated_groups: Sequence[Hashable] | None = None  # see `groups`
+    # Lists more real images, whose detections are left out rather than refused.
+    other_images: Callable[[], Iterable[KnownImage]] = tuple
 
     @property
     def title(self) -> str:
         """What a score on this truth was measured on."""
-        return self.label
+        title = self.label
+        if self.store:
+            title += f", split {self.split}, digest {self.digest}"
+        if self.subset_of:
+            title += f", a subset: {len(self.names):,} of {self.subset_of:,} images"
+        return title
 
-    @cached_property
-    def index(self) -> NameIndex:
-        return NameIndex(self.names, self.other_names)
+    def provenance(self) -> dict[str, Any]:
+        """The title's parts, for JSON."""
+        if not self.store:
+            return {"dataset": self.label}
+        return {
+            "dataset": self.label,
+            "dataset_version": self.store.manifest.dataset_version,
+            "official": not self.store.manifest.marks and not self.subset_of,
+            "split": self.split,
+            "digest": self.digest,
+        }
 
     @cached_property
     def folds(self) -> np.ndarray:
-        """Each image's fold if FDDB's whole fold is here, and otherwise 0."""
-        fold_of = {photo_key(name): pin.fold for name, pin in photo_pins().items()}
-        folds = np.array([fold_of.get(photo_key(name), 0) for name in self.names], np.int64)
-        whole = np.bincount(list(fold_of.values()))
-        return folds * (np.bincount(folds, minlength=len(whole)) >= whole)[folds]
+        """Each image's fold: as stated, else that of its photo in FDDB, else 0."""
+        return self.fddb_folds if self.stated_folds is None else self.stated_folds
 
     @cached_property
-    def photos(self) -> np.ndarray:
-        """Each image's source photo, numbered from 0."""
-        return np.unique([photo_key(name) for name in self.names], return_inverse=True)[1]
+    def fddb_folds(self) -> np.ndarray:
+        """Each image's fold in FDDB, going by its name; 0 if FDDB has no such photo."""
+        fold_of = {name_key(name): pin.fold for name, pin in photo_pins().items()}
+        return np.array([fold_of.get(photo, 0) for photo in self._photos], np.int64)
 
-    def other_names(self) -> list[str]:
-        """Real images outside this truth, whose detections are left out rather than refused."""
-        if not self.index.fisheye:
-            return [*self.unlisted, *photo_pins()]
-        from fddb360_datasets.store.schema import image_name
+    @cached_property
+    def whole_folds(self) -> tuple[int, ...]:
+        """The folds that are scored in full."""
+        if self.subset_of:
+            return ()
+        if self.store:
+            return tuple(sorted(set(self.folds.tolist())))
+        whole = np.bincount([pin.fold for pin in photo_pins().values()])
+        here = np.bincount(self.folds, minlength=len(whole))
+        return tuple(fold for fold in range(1, len(whole)) if here[fold] >= whole[fold])
 
-        views = [image_name(name, k + 1) for name in photo_pins() for k in range(PATCHES)]
-        return [*self.unlisted, *views]
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each image's group, from 0. Images are independent only across groups.
 
-    def name_of_id(self, image_id: int) -> str | None:
-        """The name that a COCO `image_id` stands for. FDDB's text format has no such ids."""
-        return None
+        Unless they are stated, a group is the views of one photo.
+        """
+        keys = self._photos if self.stated_groups is None else list(map(str, self.stated_groups))
+        number_of = {key: number for number, key in enumerate(sorted(set(keys)))}
+        return np.array([number_of[key] for key in keys], np.int64)
 
-    def how_to_score(self, folds: Sequence[int], outside: Sequence[str | int]) -> str:
-        """The remedy for detections that cover only these folds and these other images."""
-        return "To score only some images, list them in a file and pass it with -l."
+    @cached_property
+    def by_name(self) -> np.ndarray:
+        """The images' indices, in the order of a sorted list of their files."""
+        return np.array(sorted(range(len(self.names)), key=self.names.__getitem__), np.int64)
+
+    @cached_property
+    def index(self) -> NameIndex:
+        return NameIndex(self.names, self._other_names)
+
+    @cached_property
+    def known_images(self) -> list[KnownImage]:
+        """Every real image, inside this truth or not."""
+        known = {image.name: image for image in self.other_images()}
+        if self.image_ids is not None:
+            own = map(KnownImage, self.names, self.image_ids.tolist(), self.folds.tolist())
+            known |= {image.name: image for image in own}
+        return list(known.values())
+
+    def find(self, given: str | int) -> int | None:
+        """The index of the image with this name or id; OUTSIDE if it is not scored; else None."""
+        if isinstance(given, int):
+            if (image := self._image_of_id.get(given)) is not None:
+                return image
+            return OUTSIDE if given in self._known_ids else self.index.find(str(given))
+        return self.index.find(given)
+
+    def subset(self, images: Iterable[Any]) -> "Truth":
+        """The same truth for only these images, given by name or id."""
+        keep = np.zeros(len(self.names), bool)
+        for given in map(image_key, images):
+            image = self.find(given)
+            if image is None and str(given).isdecimal():
+                image = self.find(int(given))
+            if image is None or image == OUTSIDE:
+                why = self.index.why_unknown(str(given)) if image is None else "it is outside them"
+                raise Fddb360Error(
+                    f"{argument('images')} names {given!r:.200}, which is not among the images "
+                    f"of {self.title}: {why}"
+                )
+            keep[image] = True
+        if not keep.any():
+            raise Fddb360Error(f"{argument('images')} names no image")
+        if keep.all():
+            return self
+        new_index, kept_faces = keep.cumsum() - 1, keep[self.face_image]
+
+        def kept(shapes: Shapes) -> Shapes:
+            inside = keep[shapes.image]
+            return Shapes(new_index[shapes.image[inside]], shapes.rows[inside])
+
+        return replace(
+            self,
+            names=[self.names[image] for image in np.flatnonzero(keep)],
+            sizes=self.sizes[keep],
+            face_image=new_index[self.face_image[kept_faces]],
+            faces=self.faces[kept_faces],
+            radius=None if self.radius is None else self.radius[kept_faces],
+            ignored=kept(self.ignored),
+            cut=kept(self.cut),
+            image_ids=None if self.image_ids is None else self.image_ids[keep],
+            subset_of=self.subset_of or len(self.names),
+            stated_folds=self.folds[keep],
+            stated_groups=self.groups[keep].tolist(),
+            other_images=self._all_images,
+        )
+
+    def _all_images(self) -> list[KnownImage]:
+        return [*map(KnownImage, self.names), *self.known_images]  # the later has id and fold
+
+    def _other_names(self) -> list[str]:
+        return [image.name for image in self.known_images]
+
+    @cached_property
+    def _photos(self) -> list[str]:
+        return list(map(photo_key, self.names))
+
+    @cached_property
+    def _image_of_id(self) -> dict[int, int]:
+        ids = [] if self.image_ids is None else self.image_ids.tolist()
+        return {image_id: image for image, image_id in enumerate(ids)}
+
+    @cached_property
+    def _known_ids(self) -> set[int | None]:
+        return {image.image_id for image in self.known_images}
+
+
+def fddb_images(fisheye: bool, more: Iterable[str] = ()) -> list[KnownImage]:
+    """The images of FDDB-360 or of FDDB, whether or not they are at hand, and these others."""
+    pins, others = photo_pins(), list(map(KnownImage, more))
+    if not fisheye:
+        return others + [KnownImage(name, None, pin.fold) for name, pin in pins.items()]
+    from fddb360_datasets.store.schema import image_id, image_name
+
+    return others + [
+        KnownImage(image_name(photo, patch), image_id(position, patch), pin.fold)
+        for position, (photo, pin) in enumerate(pins.items())
+        for patch in range(1, PATCHES + 1)
+    ]
 
 
 def plain_truth(
-    regions: Mapping[str, np.ndarray], sizes: Mapping[str, tuple[int, int]], label: str = "FDDB"
+    regions: "Mapping[str, ArrayLike]",
+    sizes: Mapping[str, Sequence[int]],
+    label: str | None = None,
+    *,
+    radius: "Mapping[str, ArrayLike] | None" = None,
+    ignored: "Mapping[str, ArrayLike] | None" = None,
+    groups: Mapping[str, Hashable] | None = None,
 ) -> Truth:
-    """From each image's N × 5 ellipses or N × 4 `x y w h` boxes, and its (width, height)."""
-    tables = [np.asarray(rows, np.float64) for rows in regions.values() if len(rows)]
-    if {rows.shape[1:] for rows in tables} not in ({(4,)}, {(5,)}, set()):
-        raise Fddb360Error("the faces must all be N × 4 boxes, or all N × 5 ellipses")
-    counts = [len(rows) for rows in regions.values()]
+    """Ground truth from arrays, for `evaluate_on`. Each argument is keyed by the image's name.
+
+    Args:
+        regions: N × 4 boxes (x, y, w, h) or N × 5 ellipses (major, minor, angle, x, y), in
+            pixels and radians.
+        sizes: Width and height in pixels.
+        label: What results call these images. By default `FDDB` if they have its names, sizes
+            and ellipses, and otherwise `custom ground truth`.
+        radius: Each face's distance from a fisheye's centre, 1 being the rim.
+        ignored: Boxes or ellipses in which a detection counts neither as true nor as false.
+        groups: Images with the same value, such as the frames of one video, are resampled together.
+
+    Example:
+        >>> plain_truth({"a": [[10, 10, 40, 50]]}, {"a": (640, 480)}).title
+        'custom ground truth'
+    """
+    names = list(regions)
+    for name, values in {"sizes": sizes, "groups": regions if groups is None else groups}.items():
+        if missing := [image for image in names if image not in values]:
+            raise Fddb360Error(f"{name}= has nothing for {missing[0]!r}")
+    if strays := [image for image in ignored or () if image not in regions]:
+        raise Fddb360Error(f"ignored= names {strays[0]!r}, which regions= does not")
+    faces = _shapes(names, regions, "regions")
+    radii = None
+    if radius is not None:
+        each = [np.ravel(radius.get(name, ())) for name in names]
+        if list(map(len, each)) != np.bincount(faces.image, minlength=len(names)).tolist():
+            raise Fddb360Error("radius= needs one number for each face")
+        radii = np.concatenate([np.empty(0), *each])
+    if label is None:
+        is_fddb = names and all(_is_fddbs(name, regions[name], sizes[name]) for name in names)
+        label = "FDDB" if is_fddb else "custom ground truth"
     return Truth(
         label,
-        list(regions),
-        np.array([sizes[name] for name in regions], np.int64).reshape(-1, 2),
-        np.repeat(np.arange(len(counts)), counts),
-        np.concatenate(tables) if tables else np.empty((0, 4)),
-        unlisted=(),
+        names,
+        np.array([sizes[name] for name in names], np.int64).reshape(-1, 2),
+        *faces,
+        radius=radii,
+        ignored=_shapes(names, ignored or {}, "ignored"),
+        stated_groups=None if groups is None else [groups[name] for name in names],
+        other_images=partial(fddb_images, NameIndex(names[:1], list).fisheye),
     )
+
+
+def _shapes(names: list[str], given: "Mapping[str, ArrayLike]", what: str) -> Shapes:
+    tables = [np.asarray(given.get(name, ()), np.float64) for name in names]
+    filled = [rows for rows in tables if rows.size] or [np.empty((0, 4))]
+    if {rows.shape[1:] for rows in filled} not in ({(4,)}, {(5,)}):
+        raise Fddb360Error(f"{what}= must all be N × 4 boxes, or all N × 5 ellipses")
+    counts = np.array([len(rows) if rows.size else 0 for rows in tables], np.int64)
+    shapes = Shapes(np.repeat(np.arange(len(names)), counts), np.concatenate(filled))
+    if fault := first_bad_shape(shapes.rows):
+        raise Fddb360Error(f"{what}[{names[shapes.image[fault[0]]]!r}]: {fault[1]}")
+    return shapes
+
+
+def _is_fddbs(name: str, faces: "ArrayLike", size: Sequence[int]) -> bool:
+    pin = photo_pins().get(name.removesuffix(".jpg"))
+    found = *size, ellipse_digest(np.asarray(faces, np.float64))
+    return pin is not None and found == (pin.width, pin.height, pin.ellipses)

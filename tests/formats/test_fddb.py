@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, limits
-from fddb360_datasets.formats import fddb as text
+from fddb360_datasets.formats import fddb, text
 from fddb360_datasets.formats.fddb import format_regions, parse_ellipse_list, read_regions
 
 ROW = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=5, max_size=5)
@@ -54,7 +54,7 @@ def test_ellipse_lists_as_people_save_them():
 )
 def test_faults_name_their_line(lines, line, words, chunk, batch, monkeypatch):
     monkeypatch.setattr(text, "_CHUNK_CHARACTERS", chunk)
-    monkeypatch.setattr(text, "_BATCH_ROWS", batch)
+    monkeypatch.setattr(fddb, "_BATCH_ROWS", batch)
     data = lines.replace("R", "9 8 0 3 4 1").replace("|", "\n").encode()
     with pytest.raises(Fddb360Error, match=f"^list:{line}: .*{words}"):
         parse_ellipse_list(data, "list")

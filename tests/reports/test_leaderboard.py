@@ -38,7 +38,7 @@ def command(demo_dataset):
 def test_a_submission_reads_back_exactly(submit, demo_dataset, truth):
     submit("a.v2", link="https://example.org", split="cv_1", training_folds=range(3, 11))
     assert points(evaluate("in/a.v2.txt", demo_dataset)) == points(
-        evaluate(detect(truth), demo_dataset)
+        evaluate(detect(truth), demo_dataset, "cv_1")
     )
     assert read_description(Path("in/a.v2.json")) == describe(
         "a.v2", demo_dataset, "cv_1", link="https://example.org", training_folds=range(3, 11)
@@ -70,10 +70,11 @@ def test_the_first_format_stays_readable():
 )
 def test_bad_descriptions(text, words):
     Path("a.json").write_text(text)
-    with pytest.raises(Fddb360Error, match=f"a.json: .*{words}"):
+    with pytest.raises(Fddb360Error, match=f"a.json.*{words}"):
         read_description(Path("a.json"))
 
 
+@pytest.mark.slow
 def test_ranks_intervals_and_paired_tests(submit, command, demo_dataset, truth, capsys, read_page):
     for name, noise in (("a-poor", 0.4), ("good", 0.05), ("twin", 0.05)):
         submit(name, noise)
@@ -112,6 +113,7 @@ def test_every_format_with_and_without_a_description(demo_dataset, truth):
     assert len(entries) == len(paths)
 
 
+@pytest.mark.slow
 def test_unfit_submissions_are_refused(submit, command, truth, capsys):
     submit("fair", split="cv_1", training_folds=[3, 10])
     submit("leak", split="cv_1", training_folds=[2, 3])
@@ -139,6 +141,7 @@ def test_unfit_submissions_are_refused(submit, command, truth, capsys):
         "-2\x1b[31m\n# two",
     ],
 )
+@pytest.mark.slow
 def test_names_stay_text(name, submit, command, capsys, read_page):
     submit("=[a]", method=name, link="javascript:alert(1)")
     submit("b", method=name, link='https://example.org/")<script>|')

@@ -11,6 +11,7 @@ from tests.scoring.samples import detect, faces_of, write
 from tests.support import fddb360
 
 
+@pytest.mark.slow
 def test_the_page_is_whole_and_self_contained(demo_dataset, truth, read_page):
     detections = detect(truth, noise=0.2)
     path = write("text", detections, truth)
@@ -32,6 +33,7 @@ def test_the_page_is_whole_and_self_contained(demo_dataset, truth, read_page):
     assert len(wrong) == sum(errors[name] for name in shown)
 
 
+@pytest.mark.slow
 def test_the_title_stays_text(demo_dataset, truth, read_page):
     title = "</title><script>alert(1)</script>"
     write_report(evaluate(detect(truth), demo_dataset, "fold_1"), "r.html", title + "\udc80")
@@ -48,6 +50,7 @@ def test_the_title_stays_text(demo_dataset, truth, read_page):
         (lambda faces: [[30, 20, 1.5, 60, 60, 1]], "ellipse", "1 false"),
     ],
 )
+@pytest.mark.slow
 def test_unusual_results(rows, box_format, words, demo_dataset, truth, read_page):
     found = {name: rows(faces) for name, faces in faces_of(truth).items()}
     write_report(evaluate(found, demo_dataset, "cv_1", box_format=box_format), "r.html")

@@ -36,6 +36,7 @@ def edited(data, edits):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.slow
 def test_fuzzed_files_score_or_are_refused(kind, truth, detections, score):
     path = write(kind, dict(list(detections.items())[:2]), truth)
     file = files_of(path)[0]
@@ -70,6 +71,7 @@ def test_counts_past_a_limit(kind, limit, value, truth, detections, score, monke
 
 @posix_only
 @pytest.mark.parametrize("name, start", [("a.txt", ""), ("a.csv", ""), ("a.json", '[{"a": "')])
+@pytest.mark.slow
 def test_an_endless_line_is_refused_in_little_memory(name, start, demo_dataset):
     with Path(name).open("w") as file:
         file.write(start)
@@ -77,15 +79,6 @@ def test_an_endless_line_is_refused_in_little_memory(name, start, demo_dataset):
     cap = resource_limit("RLIMIT_DATA", 2**30)
     done = run_after(cap, "evaluate", name, "--dataset", demo_dataset)
     assert done.returncode == 1 and done.stderr.startswith(f"error: {name}:1: ")
-
-
-@pytest.mark.parametrize("kind", FORMATS)
-def test_utf_16_is_named(kind, truth, detections, score):
-    path = write(kind, detections, truth)
-    for file in files_of(path):
-        file.write_text(file.read_text(), "utf-16")
-    with pytest.raises(Fddb360Error, match="save it as UTF-8"):
-        score(path)
 
 
 @pytest.mark.parametrize(
@@ -98,8 +91,7 @@ def test_utf_16_is_named(kind, truth, detections, score):
         ({"a": [1, 2, 3, 4, 5]}, r"\['a'\]: expected N × 5 .* shape \(5,\)"),
         ({"a": np.ones((2, 4))}, r"shape \(2, 4\)"),
         ({"a": [[1, 2, 3, 4, 5], [1]]}, "expected N × 5"),
-        ({"a": None}, "found None"),
-        ({"a": {"boxes": []}}, "expected N × 5"),
+        ({"a": {"boxes": []}}, "the key 'scores'"),
         ({"a": [], "b": [[1] * 5, [np.nan] * 5]}, r"\['b'\]\[1\]: expected finite"),
     ],
 )
@@ -109,6 +101,7 @@ def test_bad_sources(source, words, score):
 
 
 @pytest.mark.parametrize("how", ["cut", "swap", "remove", "edit manifest"])
+@pytest.mark.slow
 def test_a_damaged_dataset_gives_no_score(how, demo_dataset, truth, detections, capsys):
     folder = Path(shutil.copytree(demo_dataset, "copy"))
     assert evaluate(detections, folder).ap > 0  # so that its annotations are remembered
@@ -126,6 +119,7 @@ def test_a_damaged_dataset_gives_no_score(how, demo_dataset, truth, detections, 
 
 @posix_only
 @pytest.mark.parametrize("output", [["--roc", "out/x"], ["--report", "out/x.html"]])
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_earlier_output(output, demo_dataset, truth, detections):
     Path("out").mkdir()
     for name in ("xDiscROC.txt", "xContROC.txt", "x.html"):

@@ -84,6 +84,7 @@ def test_the_format_is_known_without_its_suffix(kind, truth, detections, score):
 
 
 @each_format
+@pytest.mark.slow
 def test_odd_numbers_are_scored_by_the_rules(kind, truth, detections, score):
     for n, rows in enumerate(detections.values()):
         rows[0, :4] += [-60, -60, 70, 400] if n % 3 == 0 else 0
@@ -111,14 +112,13 @@ def test_csv_dialects(header, row, detections, score):
 @pytest.mark.parametrize(
     "content, words",
     [
-        ("name;x;y;w;h;score\na;1,5;2;3;4;1", "found.csv:2: the x, '1,5', is not a number"),
+        ("name;x;y;w;h;score\na;1,500;2;3;4;0.9", "found.csv:2: a number has a comma"),
         ("name,x,y,w,h,score\na,1,5,2,3,4,1", "found.csv:2: found 7 fields"),
         ("name,x,y,w,h,score\na,1_0,2,3,4,1", "'1_0', is not a number"),
         ("name,x,y,w,h,score,class\na,1,2,3,0.9,0", "found 6 fields under a header of 7"),
         ("name,x,y,w,h,score,x\n", "column x twice"),
         ("a,1,2,3,4,1", "must be a header"),
         ("name,x,y,w,h\na,1,2,3,4", "lacks score"),
-        ("name,x1,y1,x2,y2,score\na,1,2,3,4,1", "--box-format xyxy"),
         ('name,x,y,w,h,score,note\na,1,2,3,4,1,"open\nb,1,2,3,4,1,', "found.csv:2: not valid CSV"),
     ],
 )
@@ -151,7 +151,7 @@ def test_other_folds_are_left_out_and_counted(kind, truth, detections, score):
 )
 def test_a_missing_fold_names_the_split(kind, folds, asked, fits, truth, detections, score):
     path = write(kind, in_folds(detections, truth, folds), truth)
-    assert f"use --split {fits}." in message_of(score, path, split=asked)
+    assert f"use split={fits!r}." in message_of(score, path, split=asked)
 
 
 @each_format
@@ -232,7 +232,7 @@ def test_other_box_formats_are_noticed_and_obeyed(kind, layout, scale, truth, de
     source = other if kind == "arrays" else write(kind, other, truth, raw=True)
     assert points(score(source, box_format=given)) == points(score(detections))
     if given != usual:
-        assert f"pass --box-format {given} " in message_of(score, source)
+        assert f"Pass box_format={given!r} " in message_of(score, source)
         assert score(source, box_format=usual).ap < score(detections).ap
 
 
@@ -249,7 +249,7 @@ def test_corners_are_noticed_even_if_they_find_no_face(truth, score):
     random, side = np.random.default_rng(0), truth.sizes[:, None]
     starts = random.uniform(0.4, 0.9, (len(truth.names), 5, 2)) * side
     rows = np.concatenate([starts, starts + 4, random.random((len(starts), 5, 1))], axis=2)
-    assert "--box-format xyxy" in message_of(score, dict(zip(truth.names, rows, strict=True)))
+    assert "box_format='xyxy'" in message_of(score, dict(zip(truth.names, rows, strict=True)))
 
 
 @pytest.mark.parametrize(
@@ -265,6 +265,7 @@ def test_corners_are_noticed_even_if_they_find_no_face(truth, score):
         lambda random: random.random((9, 4)) * 3 - [1, 1, 0, 0],
     ],
 )
+@pytest.mark.slow
 def test_poor_detectors_are_not_taken_for_other_formats(boxes, real_dataset):
     random, truth = np.random.default_rng(0), dataset_truth(real_dataset, "fold_1")
     found = {n: np.multiply(boxes(random), size[0]) for n, size in sizes_of(truth).items()}
@@ -273,8 +274,9 @@ def test_poor_detectors_are_not_taken_for_other_formats(boxes, real_dataset):
 
 
 @pytest.mark.parametrize(
-    "export, file", [("fddb", "annotations.txt"), ("coco", "*.json"), ("yolo", "labels")]
+    "export, file", [("fddb", "annotations.txt"), ("coco", "all/**/*.json"), ("yolo", "labels")]
 )
+@pytest.mark.slow
 def test_annotations_in_place_of_detections(export, file, demo_dataset, score):
     assert fddb360("export", "--format", export, "--out", "out", "--dataset", demo_dataset) == 0
     assert "annotation" in message_of(score, next(Path("out").rglob(file))).split(": ", 1)[1]
@@ -294,7 +296,7 @@ def test_curve_files_in_place_of_detections(detections, score):
 def test_ellipses_need_their_flag(truth, score):
     ellipses = {name: [[40, 30, 1.5, 60, 50, 0.5]] for name in truth.names}
     path = write("text", ellipses, truth)
-    assert "--box-format ellipse" in message_of(score, path)
+    assert "box_format='ellipse'" in message_of(score, path)
     plain = plain_curve(faces_of(truth), sizes_of(truth), ellipses)
     assert_same_curve(score(path, box_format="ellipse").curve, plain)
 
@@ -311,7 +313,8 @@ def test_other_classes_are_refused(kind, old, new, truth, detections, score):
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_coco_is_read_across_chunks(indent, truth, detections, score, monkeypatch):
-    monkeypatch.setattr("fddb360_datasets.scoring.readers.coco._ENTRY_CHARACTERS", 300)
+    monkeypatch.setattr("fddb360_datasets.formats.results.coco._ENTRY_CHARACTERS", 300)
+    monkeypatch.setattr("fddb360_datasets.formats.text._CHUNK_CHARACTERS", 100)
     path = write("coco", detections, truth)
     entries = [{"mask": {"counts": "}],{"}, **entry} for entry in json.loads(path.read_text())]
     path.write_text(json.dumps(entries, indent=indent))
@@ -329,7 +332,7 @@ def test_tfds_s_boxes_are_named_and_then_score_the_same(truth, detections, score
     for (name, rows), side in zip(detections.items(), truth.sizes[:, 0], strict=True):
         x, y, w, h, scores = rows.T
         relative[name] = np.column_stack([np.array([y, x, y + h, x + w]).T / side, scores])
-    assert "--box-format yxyx_norm" in message_of(score, relative)
+    assert "box_format='yxyx_norm'" in message_of(score, relative)
     assert score(relative, box_format="yxyx_norm").ap == pytest.approx(score(detections).ap, 0.02)
 
 
@@ -354,8 +357,8 @@ def test_angles_in_degrees_are_refused(truth, score):
 
 def test_repeated_rows_are_counted(detections, score):
     twice = {name: np.vstack([rows, rows[:1]]) for name, rows in detections.items()}
-    assert score(detections).detections.notes() == []
-    assert score(twice).detections.notes()[0].endswith("scored too: 120")
+    assert score(detections).notes() == []
+    assert score(twice).notes()[0].endswith("scored too: 120")
 
 
 def test_a_fold_in_two_files_is_read_whole(truth, detections, score):

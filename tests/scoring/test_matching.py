@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from fddb360_datasets.scoring import pairs
-from fddb360_datasets.scoring.assignment import reassignments
+from fddb360_datasets.scoring import regions
 from fddb360_datasets.scoring.evaluation import evaluate_on
+from fddb360_datasets.scoring.match import reassignments
 from fddb360_datasets.scoring.truth import plain_truth
 from tests.scoring.oracle import assert_same_curve, best_matching, overlap_table, plain_curve
 
@@ -35,7 +35,7 @@ def check(faces, sizes, detections, box_format="xywh"):
 @pytest.mark.parametrize("face_ellipses", [False, True])
 @pytest.mark.parametrize("box_format", ["xywh", "ellipse"])
 def test_random_scenes(seed, face_ellipses, box_format, monkeypatch):
-    monkeypatch.setattr(pairs, "_BATCH", [7, 100, 2**16][seed % 3])
+    monkeypatch.setattr(regions, "_BATCH", [7, 100, 2**16][seed % 3])
     random = np.random.default_rng(seed)
     sizes = {f"image{n}": tuple(random.integers(20, 70, 2).tolist()) for n in range(14)}
     faces, detections = {}, {}
@@ -56,7 +56,7 @@ def test_random_scenes(seed, face_ellipses, box_format, monkeypatch):
 def solve(table):
     """The matching after each detection, as its discrete and continuous true positives."""
     face, detection = np.nonzero(table)
-    pair, cause = reassignments(pairs.Pairs(face, detection, table[face, detection]))
+    pair, cause = reassignments(regions.Pairs(face, detection, table[face, detection]))
     for last in range(table.shape[1]):
         state = {face[p]: detection[p] for p in pair[cause <= last]}
         assert len(set(state.values())) == len(state)
@@ -65,12 +65,14 @@ def solve(table):
 
 
 @given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=9), elements=st.integers(0, 8)))
+@pytest.mark.slow
 def test_solver_equals_scipy_on_tables_full_of_ties(eighths):
     for last, found in enumerate(solve(eighths / 8)):
         assert found == best_matching(eighths[:, : last + 1] / 8)
 
 
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.slow
 def test_solver_equals_scipy_on_dense_tables(seed):
     random = np.random.default_rng(seed)
     table = random.random((15, 40)) * (random.random((15, 40)) < (seed + 1) / 20)
@@ -117,6 +119,7 @@ def test_a_box_far_larger_than_the_image_is_the_image():
     assert result.curve.overlap_sum.tolist() == [0.5]
 
 
+@pytest.mark.slow
 def test_thousands_of_detections_on_one_crowd():
     random, size = np.random.default_rng(0), (40, 40)
     faces = random_shapes(random, 25, False, size)

@@ -8,9 +8,9 @@ import pytest
 
 from fddb360_datasets import Fddb360Error, evaluate
 from fddb360_datasets.scoring import bootstrap
-from fddb360_datasets.scoring.curves import Curve
 from fddb360_datasets.scoring.dataset import dataset_truth
 from fddb360_datasets.scoring.evaluation import evaluate_on
+from fddb360_datasets.scoring.measure import Curve
 from fddb360_datasets.scoring.truth import plain_truth
 from fddb360_datasets.store.reading import Store, open_store
 from tests.scoring.oracle import overlap_table
@@ -76,12 +76,13 @@ def test_recall_by_band(truth, score):
         assert (first.found, last.found) == (first.faces, 0)
 
 
+@pytest.mark.slow
 def test_false_positives_by_cause(real_dataset):
     truth = dataset_truth(real_dataset, "fold_1")
     lone = np.bincount(truth.face_image, minlength=len(truth.names)) == 1
-    image = next(i for i in truth.cut_face_image if lone[i])
+    image = next(i for i in truth.cut.image if lone[i])
     face = truth.faces[truth.face_image == image][0]
-    cut = truth.cut_faces[truth.cut_face_image == image][0]
+    cut = truth.cut.rows[truth.cut.image == image][0]
     boxes = [face, face, face * [1, 1, 1, 0.3], cut, [0, 0, 3, 3], [0, 0, 3, 3]]
     found = {truth.names[image]: np.column_stack([boxes, [6, 5, 4, 3, 2, 1]])}
     result = evaluate(found, real_dataset, "fold_1")
@@ -106,10 +107,10 @@ def test_match_records_point_at_each_other(truth, detections, score):
 
 def test_a_resample_equals_scoring_repeated_photos(truth, detections, score):
     samples = bootstrap.resample(score(detections), 15, resamples=4, seed=3)
-    draws = np.vstack(list(bootstrap._draws(truth.photos.max() + 1, 4, 3))).astype(int)
-    assert np.bincount(truth.photos).tolist() == [6] * draws.shape[1]
+    draws = np.vstack(list(bootstrap._draws(truth.groups.max() + 1, 4, 3))).astype(int)
+    assert np.bincount(truth.groups).tolist() == [6] * draws.shape[1]
     for draw, weights in enumerate(draws):
-        copies = [i for i, photo in enumerate(truth.photos) for _ in range(weights[photo])]
+        copies = [i for i, photo in enumerate(truth.groups) for _ in range(weights[photo])]
         faces, sizes, found = (
             {str(n): values[truth.names[i]] for n, i in enumerate(copies)}
             for values in (faces_of(truth), sizes_of(truth), detections)
@@ -146,6 +147,7 @@ def test_lists_ids_and_bytes_score_as_arrays_do(truth, detections, score):
     assert all(np.array_equal(before[name], detections[name]) for name in before)
 
 
+@pytest.mark.slow
 def test_tensors_that_need_gradients(detections, score):
     torch = pytest.importorskip("torch")
     tensors = {name: torch.tensor(rows, requires_grad=True) for name, rows in detections.items()}
@@ -162,6 +164,7 @@ def test_annotations_are_read_once_and_images_never(detections, score, monkeypat
     assert score(detections).ap == first.ap
 
 
+@pytest.mark.slow
 def test_the_plot_shows_the_curves(detections, score):
     result = score(detections)
     discrete, continuous, precision = (ax.lines[0] for ax in result.plot().axes)

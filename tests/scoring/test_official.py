@@ -46,6 +46,7 @@ def small():
 
 
 @pytest.mark.parametrize("case", ["mtcnn", "pyramidbox", "ellipses", "boxes"])
+@pytest.mark.slow
 def test_byte_identical_to_the_official_evaluator(case, ellipse_lists, real_scoring):
     annotations = real_scoring / "boxes/annotations.txt" if case == "boxes" else ellipse_lists
     detections = real_scoring / ("mtcnn" if case == "boxes" else case) / "detections.txt"
@@ -53,6 +54,7 @@ def test_byte_identical_to_the_official_evaluator(case, ellipse_lists, real_scor
     assert curves() == curves(f"{real_scoring / case}/")
 
 
+@pytest.mark.slow
 def test_s3fd_is_never_lower_and_barely_higher(ellipse_lists, real_scoring):
     assert official("-a", ellipse_lists, "-d", real_scoring / "s3fd/detections.txt") == 0
     ours, theirs = (
@@ -67,6 +69,7 @@ def test_s3fd_is_never_lower_and_barely_higher(ellipse_lists, real_scoring):
 
 
 @pytest.mark.parametrize("case, box_format", [("s3fd", None), ("ellipses", "ellipse")])
+@pytest.mark.slow
 def test_real_detections_equal_the_oracle(case, box_format, ellipse_lists, real_scoring):
     faces = dict(list(parse_ellipse_list(ellipse_lists.read_bytes(), "lists").items())[::5])
     sizes = {name: (pin.width, pin.height) for name, pin in photo_pins().items()}
@@ -78,6 +81,7 @@ def test_real_detections_equal_the_oracle(case, box_format, ellipse_lists, real_
 
 
 @pytest.mark.parametrize("case", ["mtcnn", "pyramidbox", "s3fd"])
+@pytest.mark.slow
 def test_real_detections_as_corners(case, ellipse_lists, real_scoring, capsys):
     path = real_scoring / case / "detections.txt"
     file = read_regions(path, case)
@@ -91,6 +95,7 @@ def test_real_detections_as_corners(case, ellipse_lists, real_scoring, capsys):
     assert curves() == curves("plain")
 
 
+@pytest.mark.slow
 def test_every_official_flag(ellipse_lists, real_fddb, real_scoring):
     Path("list.txt").write_text("\n".join(photo_pins()))
     images = next(real_fddb.rglob("2002")).parent
@@ -99,6 +104,7 @@ def test_every_official_flag(ellipse_lists, real_fddb, real_scoring):
     assert curves("out/my") == curves(f"{real_scoring}/mtcnn/")
 
 
+@pytest.mark.slow
 def test_a_missing_fold_is_an_error(capsys):
     Path("faces.txt").write_text(as_text({name: [[9, 9, 9, 9, 1]] for name in photo_pins()}))
     names = [name for name, pin in photo_pins().items() if pin.fold != 7]
@@ -166,6 +172,7 @@ def test_mistakes_are_named_and_nothing_is_written(small, capsys, file, content,
     assert not list(Path().glob("*ROC*"))
 
 
+@pytest.mark.slow
 def test_the_fddb_export_scores_as_the_dataset_does(demo_dataset, truth, detections):
     found = write("text", detections, truth)
     assert fddb360("export", "--format", "fddb", "--out", "out", "--dataset", demo_dataset) == 0
@@ -175,6 +182,7 @@ def test_the_fddb_export_scores_as_the_dataset_does(demo_dataset, truth, detecti
     assert curves() == curves("ours")
 
 
+@pytest.mark.slow
 def test_imports_only_what_it_needs(small):
     script = "import sys, fddb360_datasets.cli.official as o; o.main(); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script, *FILES], capture_output=True, text=True)

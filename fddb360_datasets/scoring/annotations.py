@@ -1,19 +1,21 @@
 """The ground truth as FDDB's own evaluator takes it: annotations, an image list and the images."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.fddb import RegionList, numbered_lines, read_regions
-from fddb360_datasets.scoring.detections import first_bad_shape
+from fddb360_datasets.formats.fddb import RegionList, read_regions
+from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.scoring.names import NameIndex
-from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.scoring.regions import first_bad_shape
+from fddb360_datasets.scoring.truth import Truth, fddb_images
 
 
-def official_truth(
-    annotations: str, image_list: str | None, images: str | None, extension: str
+def annotations_truth(
+    annotations: str, image_list: str | None, images: str | None, extension: str | None
 ) -> Truth:
     """With no list, every annotated image is scored. With no images, they must be FDDB's."""
     found = read_regions(Path(annotations), annotations)
@@ -26,13 +28,14 @@ def official_truth(
     if not counts[chosen].any():
         raise Fddb360Error(f"{image_list}: none of the images listed has a face in {annotations}")
     sizes = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
+    unlisted = [found.names[image] for image in np.flatnonzero(~chosen)]
     return Truth(
         annotations,
         names,
         np.array(sizes),
         np.repeat(np.arange(len(names)), counts[chosen]),
         faces[np.repeat(chosen, counts)],
-        unlisted=[found.names[image] for image in np.flatnonzero(~chosen)],
+        other_images=partial(fddb_images, NameIndex(names[:1], list).fisheye, unlisted),
     )
 
 
@@ -46,7 +49,8 @@ def _faces(found: RegionList, where: str) -> np.ndarray:
             f"but found {rows.shape[1]} numbers"
         )
     if rows.shape[1] > 4:
-        for row in np.flatnonzero(rows[:, -1] != 1)[:1]:
+        if (scored := rows[:, -1] != 1).any():
+            row = scored.argmax()
             raise Fddb360Error(
                 f"{where}:{found.row_lines[row]}: an annotation ends in 1, but this row ends in "
                 f"{rows[row, -1]:g}; the file seems to hold detections, which go after -d"
@@ -60,7 +64,7 @@ def _faces(found: RegionList, where: str) -> np.ndarray:
 def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:
     index, listed = NameIndex(names, list), np.zeros(len(names), bool)
     for line, name in numbered_lines(Path(image_list), image_list):
-        image = index.find(name.lstrip("\ufeff"))
+        image = index.find(name)
         if image is None:
             raise Fddb360Error(
                 f"{image_list}:{line}: {name!r:.200} is not in {annotations}: "
@@ -87,12 +91,17 @@ def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
     return sizes
 
 
-def _read_sizes(names: list[str], images: str, extension: str) -> list[tuple[int, int]]:
+def _read_sizes(names: list[str], images: str, extension: str | None) -> list[tuple[int, int]]:
     from PIL import ExifTags, Image
 
+    def path_of(name: str, extension: str) -> str:
+        return f"{images or '.'}/{name.removesuffix(extension)}{extension}".replace("\\", "/")
+
+    if extension is None:  # FDDB's photos are JPEG files, and its evaluator's default is PPM
+        extension = ".ppm" if Path(path_of(names[0], ".ppm")).exists() else ".jpg"
     sizes = []
     for name in names:
-        path = f"{images or '.'}/{name.removesuffix(extension)}{extension}".replace("\\", "/")
+        path = path_of(name, extension)
         try:
             with Image.open(path) as image:  # reads the header alone
                 exif = image.getexif() if "exif" in image.info else {}

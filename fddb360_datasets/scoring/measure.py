@@ -1,0 +1,335 @@
+"""Stage 4: the curves, and every number that is read from the matches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import StrPath, check_output, replacing
+from fddb360_datasets.scoring.match import Matches
+from fddb360_datasets.scoring.read import Detections
+from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps
+from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
+
+FALSE_POSITIVES_A_FOLD = 100  # so 1000 on all ten, and the paper's 200 on a test split
+SIZE_BANDS = (32, 96)  # pixels, of the square root of the box's area: COCO's bands
+CAUSES = {
+    "duplicate": "overlaps a face by more than 0.5, but is not its match",
+    "poor overlap": "overlaps a face by more than 0.1, and at most 0.5",
+    "cut face": "lies on a face that is mostly outside the view, and so not ground truth",
+    "background": "overlaps no face by more than 0.1",
+}
+_NEAR = 0.1
+_ROWS_A_WRITE = 2**16
+
+
+class Curve(NamedTuple):
+    """One point for each distinct score, from the highest down. Each array has a value a point."""
+
+    thresholds: np.ndarray
+    detections: np.ndarray  # how many score at or above the threshold
+    true_positives: np.ndarray  # matches with overlap above 0.5
+    overlap_sum: np.ndarray  # of all matches: the continuous true positives
+    faces: int
+
+    @property
+    def false_positives(self) -> np.ndarray:
+        """The detections that are no discrete true positive."""
+        return self.detections - self.true_positives
+
+    @property
+    def tpr(self) -> np.ndarray:
+        """The discrete true positive rate, which is the recall."""
+        return self.true_positives / max(self.faces, 1)
+
+    @property
+    def continuous_tpr(self) -> np.ndarray:
+        """The sum of matched overlaps, over the number of faces."""
+        return self.overlap_sum / max(self.faces, 1)
+
+    @property
+    def precision(self) -> np.ndarray:
+        """The share of the detections that are true positives."""
+        return self.true_positives / np.maximum(self.detections, 1)
+
+    @property
+    def ap(self) -> float:
+        """The area under the precision–recall curve, precision interpolated at all points."""
+        recall, precision = self.interpolated()
+        return float((np.diff(recall, prepend=0) * precision).sum())
+
+    def interpolated(self) -> tuple[np.ndarray, np.ndarray]:
+        """The recall reached by each point, and the best precision from there on."""
+        return np.maximum.accumulate(self.tpr), np.maximum.accumulate(self.precision[::-1])[::-1]
+
+    def tpr_at(self, false_positives: float, continuous: bool = False) -> float:
+        """The highest rate with at most this many false positives."""
+        found = self.overlap_sum if continuous else self.true_positives
+        return float(found[self._allowed(false_positives)].max(initial=0) / max(self.faces, 1))
+
+    def threshold_at(self, false_positives: float) -> float:
+        """The lowest score that gives the discrete `tpr_at`; infinity if no score does."""
+        allowed = np.flatnonzero(self._allowed(false_positives))[::-1]
+        if not len(allowed):
+            return np.inf
+        return float(self.thresholds[allowed[self.true_positives[allowed].argmax()]])
+
+    def roc(self, most_false_positives: int, continuous: bool = False) -> np.ndarray:
+        """`tpr_at(k)` for each k from 0 to `most_false_positives`."""
+        allowed = self._allowed(most_false_positives)
+        rates = self.continuous_tpr if continuous else self.tpr
+        best = np.zeros(most_false_positives + 1)
+        np.maximum.at(best, self.false_positives[allowed], rates[allowed])
+        return np.maximum.accumulate(best)
+
+    def _allowed(self, false_positives: float) -> np.ndarray:
+        k = false_positives
+        if k is None or isinstance(k, str) or not (k == np.inf or (k >= 0 and k % 1 == 0)):
+            raise Fddb360Error(
+                f"false positives are a count, such as 1000, and not a rate; got {k!r}"
+            )
+        return self.false_positives <= false_positives
+
+
+def curve_of(scores: np.ndarray, matches: Matches, faces: int) -> Curve:
+    """The curve of some images, from their detections' scores and their faces' matches."""
+    ordered = np.sort(-scores)
+    ends = np.flatnonzero(ordered != np.append(ordered[1:], np.inf))
+    levels = ordered[ends]
+    level = np.searchsorted(levels, -matches.threshold)
+    hits, overlap = (np.bincount(level, gain, len(levels)).cumsum() for gain in matches.gains())
+    return Curve(0.0 - levels, ends + 1, hits.astype(np.int64), overlap, faces)
+
+
+class Spread(NamedTuple):
+    """A metric over the five test splits."""
+
+    mean: float
+    std: float  # the sample standard deviation
+
+
+class CrossValidation(NamedTuple):
+    """The five test splits, scored apart."""
+
+    curves: dict[str, Curve]
+
+    @property
+    def ap(self) -> Spread:
+        """The mean AP, and its spread."""
+        return _spread([curve.ap for curve in self.curves.values()])
+
+    def tpr_at(self, false_positives: int = 200, continuous: bool = False) -> Spread:
+        """The mean rate with at most this many false positives in each split."""
+        return _spread([c.tpr_at(false_positives, continuous) for c in self.curves.values()])
+
+    def mean_roc(self, most_false_positives: int = 400, continuous: bool = False) -> np.ndarray:
+        """The mean rate at each count of false positives from 0."""
+        rocs = [curve.roc(most_false_positives, continuous) for curve in self.curves.values()]
+        return np.mean(rocs, axis=0)
+
+
+def _spread(values: list[float]) -> Spread:
+    return Spread(float(np.mean(values)), float(np.std(values, ddof=1)))
+
+
+class Band(NamedTuple):
+    """The faces within a range of radius or size, and how many were found."""
+
+    label: str
+    faces: int
+    found: int
+    recall: float | None  # None if the band has no face
+
+
+class Grouping(NamedTuple):
+    labels: list[str]
+    band_of_face: np.ndarray
+
+    def recall(self, found: np.ndarray) -> list[Band]:
+        """From whether each face was found."""
+        faces = np.bincount(self.band_of_face, minlength=len(self.labels)).tolist()
+        hits = np.bincount(self.band_of_face[found], minlength=len(self.labels)).tolist()
+        return [
+            Band(label, count, hit, hit / count if count else None)
+            for label, count, hit in zip(self.labels, faces, hits, strict=True)
+        ]
+
+
+def by_radius(truth: Truth) -> Grouping | None:
+    """None unless the truth's faces have a radius."""
+    if truth.radius is None:
+        return None
+    from fddb360_datasets.store.schema import RADIUS_BANDS  # `fddb-evaluate` never loads Arrow
+
+    return _grouping(truth.radius, RADIUS_BANDS, "")
+
+
+def by_size(truth: Truth) -> Grouping:
+    return _grouping(face_sizes(truth), SIZE_BANDS, " px")
+
+
+def face_sizes(truth: Truth) -> np.ndarray:
+    """The side of a square as large as each face's box; an ellipse's box lies along its axes."""
+    sides = truth.faces[:, 2:] if truth.faces.shape[1] == 4 else 2 * truth.faces[:, :2]
+    return np.sqrt(sides.prod(axis=1))
+
+
+def _grouping(values: np.ndarray, edges: Sequence[float], unit: str) -> Grouping:
+    middle = [f"{low} to {high}" for low, high in pairwise(edges)]
+    labels = [f"under {edges[0]}", *middle, f"from {edges[-1]}"]
+    return Grouping([label + unit for label in labels], np.digitize(values, edges))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """The metrics of one matching, each computed when it is asked for.
+
+    Where a method takes `false_positives`, it describes the operating point with the highest
+    rate and at most that many; by default, `headline` many. Rates are from 0 to 1.
+    """
+
+    truth: Truth
+    detections: Detections
+    matches: Matches
+    ignored: np.ndarray  # the rows of `detections` that count neither way
+    remarks: Sequence[str] = ()  # from the diagnosis
+    inputs: Sequence[StrPath] = ()  # the files that were read, which no output may replace
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """Whether each detection counts, as all do that lie on no ignored region."""
+        counted = np.ones(len(self.detections.scores), bool)
+        counted[self.ignored] = False
+        return counted
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The ROC and precision–recall curves, with a point for each distinct score."""
+        return curve_of(self.detections.scores[self.counted], self.matches, len(self.truth.faces))
+
+    @cached_property
+    def ap(self) -> float:
+        """The area under the discrete precision–recall curve."""
+        return self.curve.ap
+
+    @property
+    def headline(self) -> int:
+        """1000 false positives on all folds, 200 on a cross-validation split, 100 on a fold."""
+        folds = SPLITS[self.truth.split] if self.truth.split else self.truth.whole_folds
+        return FALSE_POSITIVES_A_FOLD * len(folds or FOLDS)
+
+    def tpr_at(self, false_positives: int | None = None, continuous: bool = False) -> float:
+        """The highest true positive rate with at most this many false positives."""
+        return self.curve.tpr_at(self._or_headline(false_positives), continuous)
+
+    def threshold_at(self, false_positives: int | None = None) -> float:
+        """The lowest score that is kept at the operating point; infinity if none is."""
+        return self.curve.threshold_at(self._or_headline(false_positives))
+
+    def found(self, false_positives: int | None = None) -> np.ndarray:
+        """Whether each face, in the truth's order, is a discrete true positive."""
+        matches = self.matches.at(self.threshold_at(false_positives))
+        return np.isin(np.arange(len(self.truth.faces)), matches.face[matches.overlap > HIT])
+
+    def recall_by_radius(self, false_positives: int | None = None) -> list[Band]:
+        """Recall near the centre, in the middle and at the rim."""
+        if (grouping := by_radius(self.truth)) is None:
+            raise Fddb360Error("recall by radius needs ground truth whose faces have a radius")
+        return grouping.recall(self.found(false_positives))
+
+    def recall_by_size(self, false_positives: int | None = None) -> list[Band]:
+        """Recall of small, medium and large faces."""
+        return by_size(self.truth).recall(self.found(false_positives))
+
+    def false_positive_rows(self, false_positives: int | None = None) -> np.ndarray:
+        """Which of `detections` are the false positives."""
+        threshold = self.threshold_at(false_positives)
+        matches, wrong = self.matches.at(threshold), self.detections.scores >= threshold
+        wrong &= self.counted
+        wrong[matches.detection[matches.overlap > HIT]] = False
+        return np.flatnonzero(wrong)
+
+    def false_positives_by_cause(self, false_positives: int | None = None) -> dict[str, int]:
+        """How many are duplicates, poor overlaps, cut faces and background."""
+        causes = self.causes_of(self.false_positive_rows(false_positives))
+        return dict(zip(CAUSES, np.bincount(causes, minlength=len(CAUSES)).tolist(), strict=True))
+
+    def per_fold(self) -> dict[int, Curve]:
+        """Each fold's own curve, with its `ap` and `tpr_at`."""
+        return {fold: self._curve_of_folds((fold,)) for fold in self.truth.whole_folds}
+
+    def cross_validation(self) -> CrossValidation | None:
+        """The paper's five test splits, or None unless all ten folds were scored."""
+        if self.truth.whole_folds != FOLDS:
+            return None
+        return CrossValidation({cv: self._curve_of_folds(SPLITS[cv]) for cv in CROSS_VALIDATION})
+
+    def notes(self) -> list[str]:
+        """What a reader of the scores should know, a sentence each."""
+        found, curve = self.detections, self.curve
+        counts = {
+            "Images left out, and scored as having no detection: {:,}": found.unlisted_images,
+            "Images outside the split, left out: {:,} "
+            f"(with {found.outside_detections:,} detections)": found.outside_images,
+            "Detections that exactly repeat another, and are scored too: {:,}": found.repeats(),
+            "Detections on ignored regions, which count neither way: {:,}": len(self.ignored),
+        }
+        notes = [note.format(count) for note, count in counts.items() if count]
+        if len(curve.thresholds) and (tied := int(curve.detections[0])) > 1:
+            alone, wrong = len(curve.thresholds) == 1, int(curve.false_positives[0])
+            if wrong > (0 if alone else self.headline):
+                notes.append(
+                    f"{'All' if alone else 'The best'} {tied:,} detections have the same score, "
+                    f"so the curve starts at {wrong:,} false positives, and the TPR at any lower "
+                    "count is 0"
+                )
+        return [*self.remarks, *notes]
+
+    def write_roc(self, prefix: StrPath) -> tuple[str, str]:
+        """Write the official `<prefix>DiscROC.txt` and `<prefix>ContROC.txt`; return the paths."""
+        paths, curve = roc_paths(prefix), self.curve
+        for path in paths:
+            check_output(path, self.inputs)
+        some_image_is_empty = self.detections.images_with_detections < len(self.truth.names)
+        discrete = [curve.tpr, curve.false_positives, curve.thresholds]
+        continuous = [curve.continuous_tpr, curve.false_positives]
+        last_rows = (b"0 0 1.79769e+308\n", b"0 0\n") if some_image_is_empty else (b"", b"")
+        # Both are written in full before either replaces its earlier version.
+        with replacing(paths[0]) as discrete_draft, replacing(paths[1]) as continuous_draft:
+            for draft, row, columns, last_row in (
+                (discrete_draft, b"%g %g %g\n", discrete, last_rows[0]),
+                (continuous_draft, b"%g %g\n", continuous, last_rows[1]),
+            ):
+                table = np.column_stack(columns)[::-1]
+                with draft.open("wb") as file:
+                    for part in np.split(table, range(_ROWS_A_WRITE, len(table), _ROWS_A_WRITE)):
+                        file.write(row * len(part) % tuple(part.ravel().tolist()))
+                    file.write(last_row)
+        return paths
+
+    def causes_of(self, rows: np.ndarray) -> np.ndarray:
+        """For false positives, given by ascending row, each one's index in CAUSES."""
+        truth, wrong = self.truth, Shapes(self.detections.image[rows], self.detections.shapes[rows])
+        face = best_overlaps(Shapes(truth.face_image, truth.faces), wrong, truth.sizes)
+        cut = best_overlaps(truth.cut, wrong, truth.sizes)
+        return np.select([face > HIT, (face > _NEAR) & (face >= cut), cut > _NEAR], [0, 1, 2], 3)
+
+    def _curve_of_folds(self, folds: Sequence[int]) -> Curve:
+        """Images are matched apart from one another, so a part needs no new matching."""
+        images = np.isin(self.truth.folds, folds)
+        faces = images[self.truth.face_image]
+        inside = Matches(*(column[faces[self.matches.face]] for column in self.matches))
+        scores = self.detections.scores[images[self.detections.image] & self.counted]
+        return curve_of(scores, inside, int(faces.sum()))
+
+    def _or_headline(self, false_positives: int | None) -> int:
+        return self.headline if false_positives is None else false_positives
+
+
+def roc_paths(prefix: StrPath) -> tuple[str, str]:
+    return f"{prefix}DiscROC.txt", f"{prefix}ContROC.txt"

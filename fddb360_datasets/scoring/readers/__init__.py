@@ -1,1 +1,0 @@
-"""One reader for each form that detections come in."""
