@@ -22,7 +22,7 @@ _SAMPLE = 1000
 _PAIRS = 50_000  # of a sampled box and a face in its image; crowds make the sample smaller
 _LEAST_GAIN = 0.1  # of the sample, for another reading to count
 _NORMALISED_REACH = 2  # 0–1 coordinates stay below this, even for boxes past the edge
-_USUAL_SIDES = np.array([*range(96, 673, 32), 300, 500, 600, 720, 768, 800, 896, 960, 1000, 1024])
+_USUAL_SIDES = np.array([*range(96, 673, 32), 300, 500, 600, 720, 768, 800, 896, 960, 1024])
 _USUAL_SIDES = np.append(_USUAL_SIDES, [1080, 1280, 1333, 1536, 1920, 2048])
 # What the numbers seem to be: the columns that then hold the box, and their layout.
 _COLUMN_ORDERS = {
