@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from benchmarks.measuring import folder_from, report
-from fddb360_datasets.fddb.photo import Photo
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.synthesis.ellipses import ellipse_boxes, ellipse_outlines
 from fddb360_datasets.synthesis.inpainting.cells import FULL, WINDOW, window_sums
 from fddb360_datasets.synthesis.inpainting.filling import fill_gap, survey
@@ -55,17 +55,19 @@ def ellipse_mask(photo: np.ndarray, ellipses: np.ndarray) -> np.ndarray:
     return mask > 0
 
 
-def margin_quality(photos: list[Photo], fill: GapFiller) -> tuple[float, float, float]:
+def margin_quality(photos: list[Sample], fill: GapFiller) -> tuple[float, float, float]:
     """Hide each photo's outer sevenths and fill them in again.
 
     Returns the mean colour error, the mean texture ratio, and the ratio of the mean textures.
     """
     rows = []
     for photo in photos:
-        whole = photo.pixels()
+        whole = photo.image.pixels()
         margin = whole.shape[1] // 7
         middle = whole[:, margin : 6 * margin].copy()
-        gap = fill(middle, photo.ellipses - np.array([0, 0, 0, margin, 0]), 2 * margin)
+        gap = fill(
+            middle, photo.objects.attributes["ellipse"] - np.array([0, 0, 0, margin, 0]), 2 * margin
+        )
         new = np.array([gap[:, margin:], gap[:, :margin]], np.float32)
         hidden = np.array([whole[:, :margin], whole[:, 6 * margin : 7 * margin]], np.float32)
         error = np.abs([cv2.blur(difference, (9, 9)) for difference in new - hidden]).mean()
@@ -91,16 +93,18 @@ def copied_skin(photo: np.ndarray, ellipses: np.ndarray) -> list[float]:
     return [shares[sources[..., 0], sources[..., 1]].mean() for sources in chosen]
 
 
-def report_skin(photos: list[Photo]) -> None:
+def report_skin(photos: list[Sample]) -> None:
     faces, outside, copied = [], [], []
     for photo in photos:
-        pixels = photo.pixels()
+        pixels = photo.image.pixels()
         skin, lightness = skin_mask(pixels), cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-        masks = [ellipse_mask(pixels, ellipse[None]) for ellipse in photo.ellipses]
+        masks = [
+            ellipse_mask(pixels, ellipse[None]) for ellipse in photo.objects.attributes["ellipse"]
+        ]
         faces += [(lightness[mask].mean(), skin[mask].mean()) for mask in masks]
         elsewhere = ~np.any(masks, axis=0)
         outside.append([skin[elsewhere].sum(), elsewhere.sum()])
-        copied.append(copied_skin(pixels, photo.ellipses))
+        copied.append(copied_skin(pixels, photo.objects.attributes["ellipse"]))
     terciles = np.array_split(np.array(sorted(faces)), 3)
     for name, tercile in zip(("darkest", "middle", "lightest"), terciles, strict=True):
         report(
@@ -114,8 +118,8 @@ def report_skin(photos: list[Photo]) -> None:
 
 def main() -> None:
     with open_source(folder_from("FDDB360_TEST_FDDB"), folds=HELD_OUT_FOLDS) as source:
-        report_skin(source.photos)
-        sample = source.photos[::14]
+        report_skin(source.samples)
+        sample = source.samples[::14]
         for name, fill in {"ours": ours, "PyPatchMatch": patchmatch, "Telea": telea}.items():
             error, ratio, pooled = margin_quality(sample, fill)
             figures = f"colour error {error:.1f}, texture {ratio:.2f} (pooled {pooled:.2f})"

@@ -13,11 +13,11 @@ import numpy as np
 
 from benchmarks.margins import HELD_OUT_FOLDS, patchmatch, telea
 from benchmarks.measuring import folder_from, report, seconds
-from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.fddb.folds import fold_job
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.lenses.paper import to_square, view_side
 from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.pipeline.rows import photo_rows
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.synthesis.annotations import to_frame
 from fddb360_datasets.synthesis.fisheye import fisheye
 from fddb360_datasets.synthesis.widening import widen
@@ -73,12 +73,12 @@ def mark_errors(patch_side: int, count: int) -> np.ndarray:
     return np.array(errors)
 
 
-def report_accuracy(photos: list[Photo]) -> None:
+def report_accuracy(photos: list[Sample]) -> None:
     errors = np.concatenate([mark_errors(side, 500) for side in (171, 300, 431, 450)])
     report(f"{len(errors)} marks, miss", f"mean {errors.mean():.2f}, worst {errors.max():.2f} px")
     psnrs = []
     for photo in photos:
-        pixels = photo.pixels()
+        pixels = photo.image.pixels()
         side = min(pixels.shape[:2])
         psnrs.append(rim_psnrs(pixels[:side, :side]))
         sample_map.cache_clear()
@@ -87,7 +87,7 @@ def report_accuracy(photos: list[Photo]) -> None:
         report(f"rim PSNR of {len(photos)} photos, {name}", figures)
 
 
-def cpu_milliseconds(job: Callable[[Photo], object], photos: Sequence[Photo]) -> float:
+def cpu_milliseconds(job: Callable[[Sample], object], photos: Sequence[Sample]) -> float:
     job(photos[0])
     start = time.process_time()
     for photo in photos:
@@ -95,18 +95,18 @@ def cpu_milliseconds(job: Callable[[Photo], object], photos: Sequence[Photo]) ->
     return 1000 * (time.process_time() - start) / len(photos)
 
 
-def report_photo_speed(photos: list[Photo]) -> None:
-    pixels = {photo.name: photo.pixels() for photo in photos}
+def report_photo_speed(photos: list[Sample]) -> None:
+    pixels = {photo.key: photo.image.pixels() for photo in photos}
 
-    def gap_of(fill: Callable[..., np.ndarray], photo: Photo) -> np.ndarray:
-        image = pixels[photo.name]
-        return fill(image, photo.ellipses, 2 * round(image.shape[1] / 5))
+    def gap_of(fill: Callable[..., np.ndarray], photo: Sample) -> np.ndarray:
+        image = pixels[photo.key]
+        return fill(image, photo.objects.attributes["ellipse"], 2 * round(image.shape[1] / 5))
 
-    jobs: dict[str, Callable[[Photo], object]] = {
+    jobs: dict[str, Callable[[Sample], object]] = {
         "PyPatchMatch, the gap alone": partial(gap_of, patchmatch),
         "Telea, the gap alone": partial(gap_of, telea),
-        "widen": lambda photo: widen(pixels[photo.name], photo.ellipses),
-        "from its file to six rows with JPEGs": lambda photo: photo_rows(photo, 0),
+        "widen": lambda photo: widen(pixels[photo.key], photo.objects.attributes["ellipse"]),
+        "from its file to six rows with JPEGs": lambda photo: fold_job(0).rows([photo]),
     }
     for name, job in jobs.items():
         report(f"CPU time a photo: {name}", f"{cpu_milliseconds(job, photos):.1f} ms")
@@ -137,9 +137,9 @@ def report_first_call() -> None:
 def main() -> None:
     cv2.setNumThreads(1)
     with open_source(folder_from("FDDB360_TEST_FDDB"), folds=HELD_OUT_FOLDS) as source:
-        report_accuracy(source.photos[::35])
-        report_photo_speed(source.photos[::70])
-        report_size_speed(source.photos[0].pixels())
+        report_accuracy(source.samples[::35])
+        report_photo_speed(source.samples[::70])
+        report_size_speed(source.samples[0].image.pixels())
     report_first_call()
 
 

@@ -44,7 +44,7 @@ def ellipse_slip(rows: np.ndarray) -> tuple[int, str] | None:
     no_angle = np.abs(rows[:, 2]) > _LARGEST_ANGLE
     slips = {
         "its numbers seem to run from 0 to 1; give the radii and the centre in pixels": (
-            (rows[:, :2] <= 1).all(axis=1) & (np.abs(rows[:, 3:5]) <= 1).all(axis=1)
+            (rows[:, :2] < 1).all(axis=1) & (np.abs(rows[:, 3:5]) <= 1).all(axis=1)
         ),
         "it seems to be a box (x y w h), and not an ellipse (major minor angle x y)": (
             no_angle & (rows[:, 4] >= 0) & (rows[:, 4] <= 1)

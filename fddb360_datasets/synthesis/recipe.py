@@ -38,30 +38,3 @@ def encode_jpeg(rgb: np.ndarray) -> bytes:
     """The stored form of a frame."""
     bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tobytes()
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """One image of the dataset, with N faces and M cut faces. Numbers are exact in float32."""
-
-    image: np.ndarray  # S × S × 3, RGB
-    boxes: np.ndarray  # N × 4: x, y, w, h
-    polygons: np.ndarray  # N × 8 × 2
-    outlines: np.ndarray  # N × 32 × 2
-    radius: np.ndarray  # N
-    visible: np.ndarray  # N, above 0.5
-    cut_boxes: np.ndarray  # M × 4
-    cut_visible: np.ndarray  # M, above 0 and at most 0.5
-
-
-def make_views(photo: np.ndarray, ellipses: np.ndarray, seed: int) -> list[View]:
-    from fddb360_datasets.synthesis.ellipses import ellipse_objects
-    from fddb360_datasets.synthesis.paper import paper_frames
-
-    views = []
-    for frame in paper_frames(photo, ellipse_objects(ellipses, *photo.shape[1::-1]), seed):
-        faces, cut = frame.objects[~frame.objects.ignored], frame.objects[frame.objects.ignored]
-        assert faces.polygons is not None and faces.outlines is not None
-        shapes = faces.boxes, faces.polygons, faces.outlines, faces.attributes["radius"]
-        views.append(View(frame.image, *shapes, faces.visible, cut.boxes, cut.visible))
-    return views

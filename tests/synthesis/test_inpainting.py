@@ -90,7 +90,7 @@ def test_sky_grass_red_cloth_and_black_are_not_skin(colour):
 
 def test_margins_of_real_photos_beat_patchmatch(real_fddb):
     with open_source(real_fddb, folds=HELD_OUT_FOLDS) as source:
-        error, ratio, pooled = margin_quality(source.photos[::14], ours)
+        error, ratio, pooled = margin_quality(source.samples[::14], ours)
     assert error < 35  # benchmarks.margins gives PyPatchMatch 37 on these photos
     assert 0.8 < pooled < 1.25
     assert 0.8 < ratio < 1.25

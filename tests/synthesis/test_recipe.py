@@ -20,18 +20,10 @@ from fddb360_datasets.synthesis.ellipses import ellipse_objects
 from fddb360_datasets.synthesis.paper import PaperRecipe, paper_frames
 from fddb360_datasets.synthesis.patches import patch_lefts
 from fddb360_datasets.synthesis.recipe import encode_jpeg, photo_seed
+from tests.plain_cpu import PLAIN_CPU
 from tests.synthesis.scenes import scene
 
 SCENES_DIGEST = "41ad47305efc7b98"
-PLAIN_CPU = {
-    "NUMBA_CPU_NAME": "generic",
-    "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX2,FMA3,FP16,AVX,SSE4.2,SSE4.1",
-    "JSIMD_FORCENONE": "1",
-    "NPY_DISABLE_CPU_FEATURES": " ".join(
-        np.show_config("dicts")["SIMD Extensions"].get("found", [])
-    ),
-    "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-AVX2",
-}
 
 
 def frames_of(photo, ellipses, seed=0):
@@ -49,9 +41,7 @@ def scenes_digest(workers=1):
     def stored(size):
         ellipses = np.array([[40, 28, 1.5, 130.3, 80.6], [30, 20, -1.1, 8.2, 140.4]])
         views = frames_of(scene(*size), ellipses, photo_seed(0, str(size)))
-        numbers = [
-            part.astype("<f4").tobytes() for view in views for part in stored_numbers(view)
-        ]
+        numbers = [part.astype("<f4").tobytes() for view in views for part in stored_numbers(view)]
         return b"".join(numbers + [encode_jpeg(view.image) for view in views])
 
     sizes = [(450, 301), (299, 450), (410, 410), (700, 613), (170, 130), (31, 17), (3, 2)]
@@ -181,3 +171,7 @@ def test_rows_that_are_no_ellipses_are_refused(row, slip, photo):
 def test_boxes_from_zero_to_one_are_refused(photo):
     with pytest.raises(Fddb360Error, match="pixels"):
         fisheye(photo[:, :200], [[0.2, 0.3, 0.1, 0.1]])
+
+
+def test_the_one_pixel_ellipse_that_fddb_holds_is_no_slip(photo):
+    assert widen(photo, [[1, 1, 0, 0, 0, 1]]).boxes.tolist() == [[48, 0, 1, 1]]
