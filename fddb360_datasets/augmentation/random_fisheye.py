@@ -11,7 +11,7 @@ from fddb360_datasets.lenses.camera import Camera, checked_size, finite_numbers
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.objects import Objects
 
-_TRIES = 8  # places drawn for a photo, until one shows its chosen object
+_TRIES = 12  # places drawn for a photo, until one shows its chosen object
 _MIDDLES = np.array([[0, 0.5], [0.5, 0], [1, 0.5], [0.5, 1]])  # of a box's sides
 
 
@@ -84,9 +84,10 @@ class RandomFisheye(RandomTransform):
     ) -> "ThroughLens":
         camera, photo_size = self.camera, pixels.shape[1::-1]
         fov, roll = random.uniform(*self.fov), random.uniform(-self.roll, self.roll)
-        box = random.choice(objects.boxes) if len(objects) else np.tile(photo_size, 2) / 3
-        for _ in range(_TRIES):
-            window = camera.window(self._direction(random), fov, photo_size, roll)
+        boxes = objects.boxes if len(objects) else np.array([photo_size * 2]) / 3  # or its middle
+        box = boxes[int(random.random() * len(boxes))]
+        for direction in self._directions(random):
+            window = camera.window(direction, fov, photo_size, roll)
             if camera.sees(window.rays(box[:2] + box[2:] * _MIDDLES)).all():
                 break
         size = self._size or window.size
@@ -96,8 +97,8 @@ class RandomFisheye(RandomTransform):
         start = np.clip((low + high - sides) / 2, np.minimum(spare, 0), np.maximum(spare, 0))
         return ThroughLens(replace(window, camera=camera.cropped([*start, *sides], size)))
 
-    def _direction(self, random: np.random.Generator) -> np.ndarray:
-        """The ray of a random pixel that is in both the field and the frame."""
+    def _directions(self, random: np.random.Generator) -> list[list[float]]:
+        """The rays of random pixels that are in both the field and the frame; then the axis."""
         camera = self.camera
         matrix = np.array(camera.matrix)
         reach = camera.curve.radii[-1] * np.hypot(matrix[:, 0], matrix[:, 1])
@@ -105,8 +106,8 @@ class RandomFisheye(RandomTransform):
             np.maximum(matrix[:, 2] - reach, 0),
             np.minimum(matrix[:, 2] + reach, camera.size),
         )
-        rays = camera.unproject(low + (high - low) * random.random((16, 2)))
-        return next((ray for ray in rays if not np.isnan(ray[0])), np.array([0, 0, 1]))
+        rays = camera.unproject(low + (high - low) * random.random((_TRIES, 2)))
+        return [*rays[~np.isnan(rays[:, 0])].tolist(), [0, 0, 1]]
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.lenses.camera import Camera, checked_size, finite_numbers
 
-if TYPE_CHECKING:
-    from fddb360_datasets.lenses.footprints import Footprints
+if TYPE_CHECKING:  # the kernels load Numba, which points do not need
+    from fddb360_datasets.lenses.footprints import Footprints, Lens
 
 Bounds = tuple[int, int, int, int]  # left, top, right and bottom, in whole pixels
-_BAND = 2**14  # pixels mapped at a time, so that their maps stay in the processor's cache
-_ALONG = np.linspace(0, 4, 128, endpoint=False)
+_BAND = 2**14  # pixels mapped at a time, so that NumPy's arrays stay small
+_ALONG = np.linspace(0, 4, 129)
 _BORDER = np.stack([np.interp(_ALONG, range(5), x) for x in ([0, 1, 1, 0, 0], [0, 0, 1, 1, 0])], 1)
 
 
@@ -81,14 +81,18 @@ class CameraWindow:
         flat = self.camera.unproject(points) @ self._to_picture().T
         return flat[..., :2] / np.where(flat[..., 2:] > 1e-9, flat[..., 2:], np.nan)
 
+    def border(self, part: Bounds | None = None) -> np.ndarray:
+        """129 × 2 points once around the picture, or around a part of it."""
+        left, top, right, bottom = part or (0, 0, *self.size)
+        return _BORDER * (right - left, bottom - top) + (left, top)
+
     def extent(self, part: Bounds | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest x, y in the frame of the picture, or of a part of it."""
-        left, top, right, bottom = part or (0, 0, *self.size)
         corner = math.atan(math.hypot(*self.size) / 2 / self.focal)
         if -self.axes[2, 2] > math.cos(corner + 0.2):
             # Around the ray straight back, the border's image no longer encloses the picture's.
             return np.zeros(2), np.array(self.frame_size, np.float64)
-        rays = self.rays(_BORDER * (right - left, bottom - top) + (left, top))
+        rays = self.rays(self.border(part))
         border = np.ascontiguousarray(self.camera.project(rays, clamp=True).T)
         low, high = np.clip([border.min(axis=1), border.max(axis=1)], 0, self.frame_size)
         return low, high
@@ -110,25 +114,17 @@ class CameraWindow:
         Returns:
             H × W flags, as large as the frame: the pixels whose centres the picture covers.
         """
-        from fddb360_datasets.lenses.footprints import Footprints
+        from fddb360_datasets.lenses.footprints import draw_pinhole
 
         picture = _checked(picture, self.size, "picture")
         if _checked(frame, self.frame_size, "frame") is not frame or not frame.flags.writeable:
             raise Fddb360Error("the frame must be a contiguous, writable array.")
-        covered = np.zeros(frame.shape[:2], bool)
-        left, top, right, bottom = self.bounds
-        rows = max(_BAND // (right - left + 1), 16)
-        for start in range(top, bottom, rows):
-            end = min(start + rows, bottom)
-            band = Footprints(
-                self._flat_map(left, start, right - left + 1, end - start + 1), self.size
-            )
-            band.draw(picture, frame, left, start)
-            covered[start:end, left:right] = band.covered
-        return covered
+        return draw_pinhole(picture, self._lens, frame, self.bounds)
 
     def paste_mask(self, mask: np.ndarray) -> np.ndarray:
         """A frame of zeros with this H × W or H × W × C array of labels in its place, unblended."""
+        from fddb360_datasets.lenses.footprints import pinhole_map
+
         if mask.shape[1::-1] != self.size:
             raise Fddb360Error(
                 f"a mask of shape {mask.shape} does not fit a window of {self.size}."
@@ -142,7 +138,7 @@ class CameraWindow:
         left, top, right, bottom = self._bounds_of(
             (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
         )
-        x, y, room = self._flat_map(left + 0.5, top + 0.5, right - left, bottom - top)
+        x, y, room = pinhole_map(self._lens, left + 0.5, top + 0.5, right - left, bottom - top)
         inside = (x >= 0) & (x < self.size[0]) & (y >= 0) & (y < self.size[1]) & (room > 0)
         places = y[inside].astype(np.int32) * self.size[0] + x[inside].astype(np.int32)
         frame[top:bottom, left:right][inside] = mask.reshape(-1, *mask.shape[2:]).take(places, 0)
@@ -151,11 +147,10 @@ class CameraWindow:
     def cut(self, frame: np.ndarray) -> np.ndarray:
         """The picture that an H × W × 3 uint8 frame shows, antialiased; black where it has none.
 
-        The first call makes maps of 21 bytes a pixel, which the window keeps for later frames.
+        The first call makes maps of 20 bytes a pixel, which the window keeps for later frames.
         """
-        picture = np.zeros((*self.size[::-1], 3), np.uint8)
-        self._footprints_in_frame.draw(_checked(frame, self.frame_size, "frame"), picture)
-        return picture
+        frame = _checked(frame, self.frame_size, "frame")
+        return self._footprints_in_frame.drawn(frame)
 
     @cached_property
     def _footprints_in_frame(self) -> "Footprints":
@@ -176,19 +171,12 @@ class CameraWindow:
         (width, height), focal = self.size, self.focal
         return np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]) @ self.axes
 
-    def _flat_map(self, left: float, top: float, columns: int, rows: int) -> np.ndarray:
-        """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
-        from fddb360_datasets.lenses.footprints import pinhole_corners
-
-        grid = np.empty((3, rows, columns), np.float32)
-        pinhole_corners(*self._from_frame, float(left), float(top), grid)
-        return grid
-
     @cached_property
-    def _from_frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _lens(self) -> "Lens":
         curve = self.camera.curve
-        edge = curve.radii[-1]
-        to_plane = np.linalg.inv([*self.camera.matrix, (0, 0, 1)])[:2] / edge
+        edge, ((a, b, x), (c, d, y)) = curve.radii[-1], self.camera.matrix
+        to_plane = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]])
+        to_plane /= (a * d - b * c) * edge
         return to_plane, curve.depths, (self._to_picture() * (1, 1, 1 / edge)).astype(np.float32)
 
     def _bounds_of(self, part: Bounds | None) -> Bounds:

@@ -15,18 +15,29 @@ from numba.extending import intrinsic
 
 from fddb360_datasets.kernels import inlined, kernel
 
-F = np.float32
+F, I32 = np.float32, np.int32  # Numba widens to 64 bits unless told, which halves a vector
 PHASE_BITS = 6
 PHASES = 2**PHASE_BITS  # positions in the source are multiples of 1 / 64 pixel
 SPREADS = 8  # squared widths are multiples of 1 / 8
 WIDEST = 4 * SPREADS
 LONGEST = 2.2  # source pixels, past which a footprint is split
 MOST_PARTS = 64  # along each side of a footprint
-ONE = 128  # a level of brightness, in the sums that `_weighed` gives
+ONE_BITS = 7
+ONE = 2**ONE_BITS  # a level of brightness, in the sums that `_weighed` gives
+ROUNDING = (ONE // 2 + 1) * 0x1_0001_0001  # for each lane; its four terms were rounded down
+FINE_BITS = 10  # of a phase, while stepping from part to part
+FIRST_TAP = 1.5 - 0.5 / PHASES  # pixels before a point; rounding down then finds the nearest phase
+MARGIN = 3.6  # pixels from the source's edge, within which 16 bytes a row would pass it
 OUTSIDE, IN_PARTS = -1, -2  # in place of a footprint's offset
+BAND = 12  # rows mapped at a time, so that their maps stay in the processor's cache
+
+# From a frame to a pinhole picture: 2 × 3 from pixels to the lens's plane, where the field is the
+# unit disc; the `Curve`'s depths; and 3 × 3 from x, y and depth to homogeneous pixels.
+Lens = tuple[np.ndarray, np.ndarray, np.ndarray]
+Tables = tuple[np.ndarray, np.ndarray]
 
 
-def _weight_tables() -> tuple[np.ndarray, np.ndarray]:
+def _weight_tables() -> Tables:
     """For each width and phase: the weights of 16 bytes across, and of 4 rows down."""
     widths = np.sqrt(np.arange(WIDEST + 1) / SPREADS).clip(1e-3)[:, None, None]
     gaps = np.arange(-1, 3) - np.arange(PHASES)[:, None] / PHASES
@@ -52,32 +63,36 @@ class Footprints:
         corners: 3 × (H + 1) × (W + 1) float32. For each pixel corner: its x and y in the source,
             and any smooth measure that is positive only inside the lens's field.
         source_size: The source's width and height.
-
-    Attributes:
-        covered: H × W, whether each pixel's centre is in the source and the field.
     """
 
     def __init__(self, corners: np.ndarray, source_size: tuple[int, int]) -> None:
         shape = corners.shape[1] - 1, corners.shape[2] - 1
         self._corners, self._source_size = corners, source_size
-        self._offsets, self._weights = np.empty(shape, np.int32), np.empty(shape, np.int32)
-        self.covered = np.empty(shape, bool)
-        _plan(corners, *source_size, self._offsets, self._weights, self.covered)
+        self._plan = np.empty((*shape, 2), np.int32)
+        _plan(corners, *source_size, self._plan, np.empty(shape, bool), 0)
 
-    def draw(self, source: np.ndarray, image: np.ndarray, left: int = 0, top: int = 0) -> None:
-        """Draw on `image`, from this pixel on. Both are contiguous H × W × 3 uint8."""
-        rows, columns = self.covered.shape
-        fits = min(left, top) >= 0 and image[top:, left:][:rows, :columns].shape == (
-            rows,
-            columns,
-            3,
-        )
-        if not fits or source.shape != (*self._source_size[::-1], 3):
-            raise ValueError("the images do not fit these footprints")  # no kernel checks bounds
-        channels = source.reshape(-1)
-        channels.flags.writeable = False  # one compiled signature serves all sources
-        plan = self._corners, self._offsets, self._weights, _ACROSS, _DOWN
-        _draw(channels, *self._source_size, *plan, image.reshape(len(image), -1), left, top)
+    def drawn(self, source: np.ndarray) -> np.ndarray:
+        """The new image. No kernel checks bounds: `source` is H × W × 3 uint8 of the stated size."""
+        image = np.zeros((*self._plan.shape[:2], 3), np.uint8)
+        tables = _ACROSS, _DOWN
+        _draw(_bytes(source), *self._source_size, self._corners, self._plan, tables, image, 0)
+        return image
+
+
+def draw_pinhole(
+    picture: np.ndarray, lens: Lens, frame: np.ndarray, bounds: tuple[int, int, int, int]
+) -> np.ndarray:
+    """Draw a picture over this part of a fisheye frame. Flag the pixels whose centres it covers."""
+    covered = np.zeros(frame.shape[:2], bool)
+    width, height = picture.shape[1::-1]
+    _draw_pinhole(_bytes(picture), width, height, lens, (_ACROSS, _DOWN), frame, covered, bounds)
+    return covered
+
+
+def _bytes(image: np.ndarray) -> np.ndarray:
+    channels = image.reshape(-1)
+    channels.flags.writeable = False  # one compiled signature serves all sources
+    return channels
 
 
 @intrinsic
@@ -111,7 +126,11 @@ def _weighed(
         weight = load(3, builder.mul(builder.and_(args[5], i64(0xFFFF)), i64(16)), words)
         product = builder.mul(builder.zext(columns, longs), builder.zext(weight, longs))
         terms = builder.trunc(builder.lshr(product, longs([16] * 16)), words)
-        pairs = builder.add(lanes(terms, [*range(8)]), lanes(terms, [*range(6, 14)]))
+        # Each two pixels are three 32-bit lanes, which move in one instruction.
+        moved = lanes(builder.bitcast(terms, ir.VectorType(i32, 8)), [3, 4, 5, 6])
+        pairs = builder.add(
+            lanes(terms, [*range(8)]), builder.bitcast(moved, ir.VectorType(i16, 8))
+        )
         total = builder.add(pairs, lanes(pairs, [3, 4, 5, 6, 7, 7, 7, 7]))
         return builder.bitcast(lanes(total, [0, 1, 2, 3]), i64)
 
@@ -129,42 +148,146 @@ def _footprint(corners: np.ndarray, part: int, row: int, column: int) -> tuple[A
 @inlined
 def _spread(across: Any, down: Any) -> Any:
     """The first row of the weight tables for a footprint with these sides along one axis."""
-    return np.int32(min(F(WIDEST), (across * across + down * down) * F(SPREADS) + F(0.5))) * PHASES
+    return I32(min(F(WIDEST), (across * across + down * down) * F(SPREADS) + F(0.5))) * PHASES
 
 
 @inlined
 def _position(x: Any) -> Any:
-    """In phases from the centre of the second pixel, so that it gives the first of four taps."""
-    return np.int32(min(F(1e8), max(F(0), x * F(PHASES) + F(2.5 * PHASES + 0.5)))) - 4 * PHASES
+    """In phases, such that its whole pixels give the first of four taps."""
+    return I32(min(F(1e8), max(F(0), (x - F(FIRST_TAP)) * F(PHASES))))
+
+
+@inlined
+def _phases(at_x: Any, at_y: Any) -> Any:
+    return I32(at_x & PHASES - 1 | (at_y & PHASES - 1) << 16)
 
 
 @kernel
 def _plan(
-    corners: np.ndarray,
-    width: int,
-    height: int,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    covered: np.ndarray,
+    corners: np.ndarray, width: int, height: int, plan: np.ndarray, covered: np.ndarray, left: int
 ) -> None:
     """Give each pixel the offset of its first tap and its two rows of the weight tables."""
-    for row in range(offsets.shape[0]):
-        for column in range(offsets.shape[1]):
+    for row in range(len(plan)):
+        steps, flags = plan[row].reshape(-1), covered[row, left:]
+        for column in range(plan.shape[1]):
             x, x_across, x_down = _footprint(corners, 0, row, column)
             y, y_across, y_down = _footprint(corners, 1, row, column)
             room, room_across, room_down = _footprint(corners, 2, row, column)
             inset = min(min(x, F(width) - x), min(y, F(height) - y))
-            reach = max(abs(x_across) + abs(x_down), abs(y_across) + abs(y_down)) * F(0.5)
             rim = (abs(room_across) + abs(room_down)) * F(0.5)
             length = max(x_across**2 + y_across**2, x_down**2 + y_down**2)
-            whole = (inset > F(3.6)) & (room > rim) & (length <= F(LONGEST**2))
-            touches = (inset > -reach) & (room > -rim)
+            whole = (inset > F(MARGIN)) & (room > rim) & (length <= F(LONGEST**2))
+            # Near a pinhole picture's horizon, footprints are endless but far away.
+            near = (inset * inset < length) & (inset > F(-max(width, height) / 2))
+            touches = ((inset > 0) | near) & (room > -rim)
             at_x, at_y = _position(x), _position(y)
-            offset = np.int32(3 * ((at_y >> PHASE_BITS) * width + (at_x >> PHASE_BITS)))
-            offsets[row, column] = offset if whole else IN_PARTS if touches else OUTSIDE
-            across = _spread(x_across, x_down) + (at_x & PHASES - 1)
-            weights[row, column] = across | _spread(y_across, y_down) + (at_y & PHASES - 1) << 16
-            covered[row, column] = (inset > 0) & (room > 0)
+            offset = I32(
+                3 * I32(I32(at_y >> PHASE_BITS) * I32(width)) + 3 * I32(at_x >> PHASE_BITS)
+            )
+            steps[2 * column] = offset if whole else I32(IN_PARTS if touches else OUTSIDE)
+            spreads = _spread(x_across, x_down) | _spread(y_across, y_down) << 16
+            steps[2 * column + 1] = spreads + _phases(at_x, at_y)
+            flags[column] = (inset > 0) & (room > 0)
+
+
+@kernel
+def _draw(
+    source: np.ndarray,
+    width: int,
+    height: int,
+    corners: np.ndarray,
+    plan: np.ndarray,
+    tables: Tables,
+    image: np.ndarray,
+    left: int,
+) -> None:
+    rest, border = np.empty(plan.shape[1], np.uint32), np.zeros(64, np.uint8)
+    for row in range(len(plan)):
+        line = image[row, left:].reshape(-1)
+        count = _draw_whole(source, 3 * width, plan[row].reshape(-1), tables, line, rest)
+        _draw_parts(source, width, height, corners, row, rest[:count], tables, line, border)
+
+
+@kernel
+def _draw_whole(
+    source: np.ndarray,
+    stride: int,
+    steps: np.ndarray,
+    tables: Tables,
+    line: np.ndarray,
+    rest: np.ndarray,
+) -> int:
+    """Draw the pixels of a row that one set of taps covers. List the others in `rest`."""
+    (across, down), count = tables, 0
+    for column in range(len(steps) // 2):
+        offset = steps[np.uint64(2 * column)]
+        if offset >= 0:
+            weights = np.uint32(steps[np.uint64(2 * column + 1)])
+            sums = _weighed(source, offset, stride, across, down, weights) + ROUNDING
+            for channel in range(3):
+                line[np.uint64(3 * column + channel)] = sums >> 16 * channel + ONE_BITS
+        elif offset == IN_PARTS:
+            rest[count] = column
+            count += 1
+    return count
+
+
+@kernel
+def _draw_parts(
+    source: np.ndarray,
+    width: int,
+    height: int,
+    corners: np.ndarray,
+    row: int,
+    columns: np.ndarray,
+    tables: Tables,
+    line: np.ndarray,
+    border: np.ndarray,
+) -> None:
+    """Draw pixels whose footprints are long or near an edge. An edge blends with what is there."""
+    across, down = tables
+    for column in columns:
+        x, x_across, x_down = _footprint(corners, 0, row, column)
+        y, y_across, y_down = _footprint(corners, 1, row, column)
+        room, room_across, room_down = _footprint(corners, 2, row, column)
+        inset_x, inset_y = min(x, F(width) - x), min(y, F(height) - y)
+        inner = (inset_x > abs(x_across) + abs(x_down) + F(MARGIN)) & (
+            inset_y > abs(y_across) + abs(y_down) + F(MARGIN)
+        )
+        share = F(1)
+        if not (inner and room > abs(room_across) + abs(room_down)):
+            share = _share(inset_x, x_across, x_down) * _share(inset_y, y_across, y_down)
+            share *= _share(room, room_across, room_down)
+            if not share > 0:
+                continue
+        wide, high = _parts(x_across, y_across), _parts(x_down, y_down)
+        x_across, y_across = x_across / wide, y_across / wide
+        x_down, y_down = x_down / high, y_down / high
+        spreads = _spread(x_across, x_down) | _spread(y_across, y_down) << 16
+        x -= (x_across * (wide - F(1)) + x_down * (high - F(1))) * F(0.5)
+        y -= (y_across * (wide - F(1)) + y_down * (high - F(1))) * F(0.5)
+        step_x, step_y = _fine(x_across), _fine(y_across)
+        red_blue = green = 0
+        for _ in range(int(high)):
+            fine_x, fine_y = _fine(x - F(FIRST_TAP)), _fine(y - F(FIRST_TAP))
+            for _ in range(int(wide)):
+                at_x, at_y = fine_x >> FINE_BITS, fine_y >> FINE_BITS
+                weights = spreads + _phases(at_x, at_y)
+                at_x, at_y = at_x >> PHASE_BITS, at_y >> PHASE_BITS
+                if inner or (0 <= at_x <= width - 6 and 0 <= at_y <= height - 4):
+                    offset = 3 * (at_y * width + at_x)
+                    sums = _weighed(source, offset, 3 * width, across, down, weights)
+                else:
+                    _copy_taps(source, width, height, at_x, at_y, border)
+                    sums = _weighed(border, 0, 16, across, down, weights)
+                red_blue += sums & 0xFFFF_0000_FFFF
+                green += sums >> 16 & 0xFFFF
+                fine_x, fine_y = fine_x + step_x, fine_y + step_y
+            x, y = x + x_down, y + y_down
+        scale = share / (F(ONE) * wide * high)
+        for channel, total in enumerate((red_blue & 0xFFFF_FFFF, green, red_blue >> 32)):
+            at = np.uint64(3 * column + channel)
+            line[at] = I32(F(total) * scale + F(line[at]) * (F(1) - share) + F(0.51))
 
 
 @inlined
@@ -174,70 +297,14 @@ def _share(inset: Any, across: Any, down: Any) -> Any:
 
 
 @inlined
-def _parts(x: Any, y: Any) -> int:
-    return int(min(F(MOST_PARTS - 1), math.sqrt(x * x + y * y) * F(1 / LONGEST))) + 1
+def _parts(x: Any, y: Any) -> Any:
+    """Into how many parts a footprint's side is split."""
+    return np.floor(min(F(MOST_PARTS - 1), math.sqrt(x * x + y * y) * F(1 / LONGEST))) + F(1)
 
 
-@kernel
-def _draw(
-    source: np.ndarray,
-    width: int,
-    height: int,
-    corners: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    across: np.ndarray,
-    down: np.ndarray,
-    image: np.ndarray,
-    left: int,
-    top: int,
-) -> None:
-    border = np.zeros(64, np.uint8)
-    for row in range(offsets.shape[0]):
-        line = image[top + row, 3 * left :]
-        for column in range(offsets.shape[1]):
-            offset = offsets[row, column]
-            if offset >= 0:
-                sums = _weighed(source, offset, 3 * width, across, down, weights[row, column])
-                sums = sums + (ONE // 2 + 1) * 0x1_0001_0001 >> 7
-                for channel in range(3):
-                    line[np.uint64(3 * column + channel)] = sums >> 16 * channel
-        for column in range(offsets.shape[1]):
-            if offsets[row, column] != IN_PARTS:
-                continue
-            x, x_across, x_down = _footprint(corners, 0, row, column)
-            y, y_across, y_down = _footprint(corners, 1, row, column)
-            room, room_across, room_down = _footprint(corners, 2, row, column)
-            share = _share(room, room_across, room_down)
-            share *= _share(min(x, F(width) - x), x_across, x_down)
-            share *= _share(min(y, F(height) - y), y_across, y_down)
-            if not share > 0:
-                continue
-            columns, rows = _parts(x_across, y_across), _parts(x_down, y_down)
-            x_across, y_across = x_across / F(columns), y_across / F(columns)
-            x_down, y_down = x_down / F(rows), y_down / F(rows)
-            spreads = _spread(x_across, x_down) | _spread(y_across, y_down) << 16
-            red = green = blue = 0
-            for i in range(rows):
-                for j in range(columns):
-                    a, b = F(2 * j + 1 - columns) * F(0.5), F(2 * i + 1 - rows) * F(0.5)
-                    at_x = _position(x + a * x_across + b * x_down)
-                    at_y = _position(y + a * y_across + b * y_down)
-                    chosen = spreads + (at_x & PHASES - 1) + ((at_y & PHASES - 1) << 16)
-                    at_x, at_y = at_x >> PHASE_BITS, at_y >> PHASE_BITS
-                    if 0 <= at_x <= width - 6 and 0 <= at_y <= height - 4:
-                        first = 3 * (at_y * width + at_x)
-                        sums = _weighed(source, first, 3 * width, across, down, chosen)
-                    else:
-                        _copy_taps(source, width, height, at_x, at_y, border)
-                        sums = _weighed(border, 0, 16, across, down, chosen)
-                    red += sums & 0xFFFF
-                    green += sums >> 16 & 0xFFFF
-                    blue += sums >> 32 & 0xFFFF
-            scale = share / F(ONE * rows * columns)
-            for channel, total in enumerate((red, green, blue)):
-                at = np.uint64(3 * column + channel)
-                line[at] = np.int32(F(total) * scale + F(line[at]) * (F(1) - share) + F(0.51))
+@inlined
+def _fine(x: Any) -> Any:
+    return np.int64(x * F(PHASES << FINE_BITS))
 
 
 @inlined
@@ -254,39 +321,50 @@ def _copy_taps(
 
 
 @kernel
-def pinhole_corners(
-    to_plane: np.ndarray,
-    depths: np.ndarray,
-    to_picture: np.ndarray,
-    left: float,
-    top: float,
-    corners: np.ndarray,
+def _draw_pinhole(
+    source: np.ndarray,
+    width: int,
+    height: int,
+    lens: Lens,
+    tables: Tables,
+    frame: np.ndarray,
+    covered: np.ndarray,
+    bounds: tuple[int, int, int, int],
 ) -> None:
-    """Fill `corners` for a fisheye frame whose source is a pinhole picture.
+    left, top, right, bottom = bounds
+    for start in range(top, bottom, BAND):
+        rows = min(BAND, bottom - start)
+        corners = pinhole_map(lens, float(left), float(start), right - left + 1, rows + 1)
+        plan = np.empty((rows, right - left, 2), np.int32)
+        _plan(corners, width, height, plan, covered[start:], left)
+        _draw(source, width, height, corners, plan, tables, frame[start:], left)
 
-    `to_plane` (2 × 3) takes pixels to the lens's plane, with the field as the unit disc. `depths`
-    is the `Curve`'s. `to_picture` (3 × 3) takes x, y and depth to homogeneous pixels.
-    """
-    count, last = corners.shape[2], F(len(depths) - 1)
+
+@kernel
+def pinhole_map(lens: Lens, left: float, top: float, count: int, rows: int) -> np.ndarray:
+    """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
+    to_plane, depths, to_picture = lens
+    corners, last = np.empty((3, rows, count), F), F(len(depths) - 1)
     steps, z = np.empty(count, np.int32), np.empty(count, F)
     (a, b, c), (d, e, f), (g, h, i) = to_picture[0], to_picture[1], to_picture[2]
     x_step, y_step = F(to_plane[0, 0]), F(to_plane[1, 0])
-    for row in range(corners.shape[1]):
+    for row in range(rows):
         x0 = F(to_plane[0, 0] * left + to_plane[0, 1] * (top + row) + to_plane[0, 2])
         y0 = F(to_plane[1, 0] * left + to_plane[1, 1] * (top + row) + to_plane[1, 2])
         xs, ys, rooms = corners[0, row], corners[1, row], corners[2, row]
         for column in range(count):
-            x, y = x0 + x_step * F(np.int32(column)), y0 + y_step * F(np.int32(column))
+            x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
             rooms[column] = F(1) - x * x - y * y
             place = min(last - F(0.001), (x * x + y * y) * last)
-            steps[column] = np.int32(place)
-            z[column] = place - F(np.int32(place))
+            steps[column] = I32(place)
+            z[column] = place - F(I32(place))
         for column in range(count):
             step = np.uint32(steps[column])
             z[column] = depths[step] + z[column] * (depths[step + np.uint32(1)] - depths[step])
         for column in range(count):
-            x, y = x0 + x_step * F(np.int32(column)), y0 + y_step * F(np.int32(column))
+            x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
             forward = g * x + h * y + i * z[column]
             scale = F(1) / forward if forward > F(1e-6) else F(np.nan)
             xs[column] = (a * x + b * y + c * z[column]) * scale
             ys[column] = (d * x + e * y + f * z[column]) * scale
+    return corners

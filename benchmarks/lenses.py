@@ -1,0 +1,202 @@
+"""Cameras, windows and RandomFisheye: their accuracy, and their speed beside other libraries.
+
+FDDB360_TEST_DATA holds real cameras, frames and COCO photos. The peers are albumentations 2.0.8 and
+deltacamera 0.9; each is left out if it is not installed. Name parts to run only those:
+`python -m benchmarks.lenses speed scale`.
+"""
+
+import os
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from importlib.util import find_spec
+from itertools import cycle
+
+import cv2
+import numpy as np
+from tests.lenses import measures
+
+from benchmarks.measuring import folder_from, report
+from fddb360_datasets.augmentation.random_fisheye import RandomFisheye
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.objects import Objects
+
+DATA = folder_from("FDDB360_TEST_DATA")
+LENS = "ros/camera_info.yaml"  # Kannala–Brandt, which deltacamera has too
+
+
+def milliseconds(jobs: dict[str, Callable[[], object]], rounds: int = 40) -> dict[str, float]:
+    """Each job's mean CPU time. They take turns, after one call each to warm up."""
+    times = np.zeros((rounds + 1, len(jobs)))
+    for row, column in np.ndindex(times.shape):
+        start = time.process_time()
+        [*jobs.values()][column]()
+        times[row, column] = time.process_time() - start
+    return dict(zip(jobs, 1000 * times[1:].mean(axis=0), strict=True))
+
+
+def photos(count: int) -> list[np.ndarray]:
+    entries = [image for image, _ in measures.coco_photos(DATA)]
+    paths = [image["path"] for image in entries if (image["width"], image["height"]) == (640, 480)]
+    return [cv2.imread(str(path)) for path in paths[:count]]
+
+
+def some_boxes(count: int) -> np.ndarray:
+    return np.random.default_rng(0).uniform((0, 0, 20, 20), (520, 360, 120, 120), (count, 4))
+
+
+def drawn_windows(count: int, **options: object) -> list[CameraWindow]:
+    turn = RandomFisheye(measures.real_camera(DATA, LENS, fov=180), **options)
+    blank, nothing = np.zeros((480, 640, 3), np.uint8), Objects(np.empty((0, 4)))
+    return [turn.draw(blank, nothing).window for _ in range(count)]
+
+
+def with_deltacamera(window: CameraWindow, photo: np.ndarray) -> np.ndarray:
+    """The same paste, at 2 × 2 samples a pixel."""
+    import deltacamera
+
+    def intrinsics(matrix: object) -> np.ndarray:
+        return np.vstack([np.subtract(matrix, [0, 0, 0.5]), [0, 0, 1]])
+
+    pinhole = deltacamera.Camera(
+        rot_world_to_cam=window.axes,
+        intrinsic_matrix=intrinsics([[window.focal, 0, 320], [0, window.focal, 240]]),
+        image_shape=(480, 640),
+    )
+    fisheye = deltacamera.Camera(
+        intrinsic_matrix=intrinsics(window.camera.matrix),
+        distortion_model=deltacamera.FisheyeKannalaBrandt(np.array(window.camera.coefficients)),
+        image_shape=window.frame_size[::-1],
+    )
+    return deltacamera.reproject_image(photo, pinhole, fisheye, antialias_factor=2)
+
+
+def points() -> None:
+    for name in measures.CALIBRATIONS:
+        camera = measures.real_camera(DATA, name)
+        if camera.model == "ocamcalib":
+            error = measures.ocamcalib_error(DATA / "cameras" / name, camera)
+        else:
+            K = np.vstack([np.subtract(camera.matrix, [0, 0, 0.5]), [0, 0, 1]])
+            error = measures.opencv_error(K, camera.coefficients, camera)
+        trip = measures.round_trip_error(camera)
+        report(
+            f"{name}, {camera.fov:.0f}°: from its library; round trip",
+            f"{error:.1e}; {trip:.1e} px",
+        )
+
+
+def scenes() -> None:
+    camera = measures.real_camera(DATA, "opencv-json/calibration.json")
+    for path in sorted(DATA.glob("cameras/opencv-json/board-*.png")):
+        report(
+            f"{path.name}: from a flat grid",
+            f"{measures.board_error(camera, cv2.imread(str(path))):.2f} px RMS",
+        )
+    aims = (0, 55, 10), (-90, 140, -30), (90, -70, 25)
+    for path, aim in zip(sorted(DATA.glob("frames/panoramas/*.jpg")), aims, strict=True):
+        figure = measures.panorama_decibels(cv2.imread(str(path)), *aim)
+        report(f"{path.name}: pasted against projected", f"{figure:.1f} dB")
+
+
+def labels() -> None:
+    for mount in ("wall", "ceiling"):
+        camera = Camera.ideal("equidistant", mount=mount)
+        errors = measures.keypoint_errors(camera, 200)
+        report(
+            f"{mount}: keypoints from marks, median; worst",
+            f"{np.median(errors):.3f}; {errors.max():.3f} px",
+        )
+        for kind, overlaps in measures.box_overlaps(DATA, camera).items():
+            figures = "{:.3f}; {:.3f}".format(*np.percentile(overlaps, [50, 5]))
+            report(f"{mount}: overlap of {len(overlaps)} {kind}, median; 5th centile", figures)
+
+
+def aliasing() -> None:
+    """Away from the photo's edge, which deltacamera does not blend; then over the whole result."""
+    for width in (640, 320, 160):
+        figures = []
+        size = width, width * 3 // 4
+        for photo, window in zip(photos(6), drawn_windows(6, size=size), strict=True):
+            reference = measures.supersampled(photo, window.to_flat, size)
+            ours = np.zeros_like(photo, shape=reference.shape)
+            covered = window.paste_into(ours, photo) & (
+                window.camera.unproject(measures.centres(size))[..., 2] > 0.1
+            )
+            inner = cv2.erode(covered.view(np.uint8), np.ones((7, 7))) > 0
+            images = [ours, with_deltacamera(window, photo)] if find_spec("deltacamera") else [ours]
+            inside = [measures.decibels(image[inner], reference[inner]) for image in images]
+            figures.append([measures.decibels(ours, reference), *inside])
+        for name, column in zip(
+            ("whole", "inside", "inside, deltacamera"), np.transpose(figures), strict=False
+        ):
+            report(
+                f"640 px to {width} against 8 × 8, {name}: mean; worst",
+                f"{column.mean():.1f}; {column.min():.1f} dB",
+            )
+
+
+def speed() -> None:
+    (photo,), turn = photos(1), RandomFisheye(measures.real_camera(DATA, LENS, fov=180))
+    for count in (0, 10, 100):
+        boxes = some_boxes(count)
+        jobs = {"ours": lambda boxes=boxes: turn.apply(photo, boxes)}
+        if count and find_spec("albumentations"):
+            import albumentations as A
+
+            theirs = A.Compose(
+                [A.OpticalDistortion(mode="fisheye", p=1)], A.BboxParams("coco", ["labels"])
+            )
+            jobs["Albumentations"] = lambda boxes=boxes, theirs=theirs: theirs(
+                image=photo, bboxes=boxes, labels=[0] * len(boxes)
+            )
+        if not count and find_spec("deltacamera"):
+            windows = cycle(drawn_windows(41))  # the poses that `turn` draws
+            jobs["deltacamera"] = lambda windows=windows: with_deltacamera(next(windows), photo)
+        times = milliseconds(jobs)
+        for name, cost in times.items():
+            report(
+                f"640 × 480, {count} boxes: {name}", f"{cost:.2f} ms ({cost / times['ours']:.1f}×)"
+            )
+
+
+def scale() -> None:
+    camera = Camera.ideal("equidistant")
+    for size in ((256, 256), (640, 480), (1920, 1080), (3840, 2160)):
+        photo, turn = cv2.resize(photos(1)[0], size), RandomFisheye(camera)
+        cost = milliseconds({"": lambda turn=turn, photo=photo: turn.apply(photo, [])}, 20)[""]
+        tracemalloc.start()
+        turn.apply(photo, [])
+        extra = (tracemalloc.get_traced_memory()[1] - photo.nbytes) / 1e6
+        tracemalloc.stop()
+        figures = f"{cost:.2f} ms; {1e6 * cost / np.prod(size):.1f} ns a pixel; {extra:.1f} MB"
+        report("{} × {}: time; memory beside the result".format(*size), figures)
+
+
+def cutting() -> None:
+    frame = cv2.imread(str(DATA / "frames/ceiling/images/Lunch3_000001.jpg"))
+    for side in (960, 640, 480, 320):
+        window = Camera.ideal("equidistant", size=(2048, 2048)).window((1, 1, 1), 90, (side, side))
+        ready = (window.to_frame(measures.centres(window.size)) - 0.5).astype(np.float32)
+        times = milliseconds(
+            {
+                "ours": lambda window=window: window.cut(frame),
+                "remap": lambda ready=ready: cv2.remap(frame, ready, None, cv2.INTER_LINEAR),
+            }
+        )
+        report(
+            f"a 90° window of {side} px from 2048: cut; cv2.remap",
+            "{:.2f}; {:.2f} ms".format(*times.values()),
+        )
+
+
+if __name__ == "__main__":
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+    cv2.setNumThreads(1)
+    parts = {
+        part.__name__: part for part in (points, scenes, labels, aliasing, speed, scale, cutting)
+    }
+    for name in sys.argv[1:] or parts:
+        parts[name]()
