@@ -16,6 +16,7 @@ EVERYTHING = [
     "exports",
     "training",
     "cascade",
+    "detecting",
 ]
 
 build(folder_from("FDDB360_TEST_FDDB"))  # the dataset that the benchmarks read, if it is missing

@@ -9,7 +9,7 @@ from fddb360_datasets.baselines.weights import download
 from fddb360_datasets.errors import Fddb360Error, argument
 
 REPOSITORY, FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
-LEAST_SCORE = 0.2  # low, so that the curve reaches the hard faces
+LEAST_SCORE = 0.05  # low, so that the curve reaches the hard faces
 SAME_FACE = 0.3  # of two boxes that overlap more than this, the weaker is dropped
 _STRIDE = 32  # the network needs sides that are multiples of this
 

@@ -55,12 +55,15 @@ class PaperWindow:
         return warp(strip, lefts)
 
     def cut(self, frame: np.ndarray) -> np.ndarray:
-        return cv2.remap(frame, *_cutting_maps(self), cv2.INTER_LINEAR)
+        # OpenCV 5 remaps four channels in less than half the time of three.
+        padded = cv2.cvtColor(frame, cv2.COLOR_RGB2RGBA)
+        flat = cv2.remap(padded, *_cutting_maps(self), cv2.INTER_LINEAR)
+        return cv2.cvtColor(flat, cv2.COLOR_RGBA2RGB)
 
 
 @lru_cache(maxsize=16)
 def _cutting_maps(window: PaperWindow) -> tuple[np.ndarray, np.ndarray]:
-    """Fixed-point maps for `cv2.remap`. The lens is worked out on a grid, and interpolated."""
+    """The x and y maps for `cv2.remap`. The lens is worked out on a grid, and interpolated."""
     side, middle = window.side, window.frame_side / 2
     nodes = np.linspace(0.5, side - 0.5, side // _GRID_STEP + 2)
     # With x and y in planes of their own, NumPy's loops run along whole rows.
@@ -70,4 +73,4 @@ def _cutting_maps(window: PaperWindow) -> tuple[np.ndarray, np.ndarray]:
     x += middle - 0.5  # OpenCV counts from a pixel's centre
     zoom = np.eye(2, 3) * max(side - 1, 1) / (len(nodes) - 1)
     xs = cv2.warpAffine(x.astype(np.float32), zoom, window.size, borderMode=cv2.BORDER_REPLICATE)
-    return cv2.convertMaps(xs, cv2.transpose(xs), cv2.CV_16SC2)
+    return xs, cv2.transpose(xs)

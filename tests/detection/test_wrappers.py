@@ -38,11 +38,13 @@ def test_a_box_found_in_the_flat_picture_lands_where_the_recipe_puts_it(x, y, si
 def test_a_window_cuts_each_pixel_from_where_its_point_lies(side):
     window = PaperWindow.of_frame(side)
     centres = np.arange(side, dtype=np.float32) + 0.5
-    sampled = window.cut(np.dstack(np.meshgrid(centres, centres)))
+    sampled = window.cut(
+        np.dstack([*np.meshgrid(centres, centres), np.eye(side, dtype=np.float32)])
+    )
     flat = np.arange(window.side) + 0.5
     exact = window.to_frame(np.dstack(np.meshgrid(flat[::7], flat[::7])))
     inside = np.hypot(*(exact - side / 2).transpose(2, 0, 1)) < side / 2 - 4
-    assert np.abs(sampled[::7, ::7] - exact)[inside].max() < 0.1
+    assert np.abs(sampled[::7, ::7, :2] - exact)[inside].max() < 0.1
 
 
 def test_scores_and_classes_pass_through_and_boxes_outside_the_picture_do_not():
