@@ -96,7 +96,7 @@ class Reshaped:
 
     def __call__(self, image: np.ndarray) -> Detections:
         found = self.detector(image)
-        return found.with_boxes(reshaped(found.boxes, np.array(self.shape)).round(2))
+        return found.with_boxes(reshaped(found.boxes, np.array(self.shape)).round(1))
 
 
 @dataclass(frozen=True)

@@ -52,4 +52,4 @@ def carried_back(found: Detections, window: Window) -> Detections:
     """Detections in a window's flat picture, as boxes in its frame. Those outside it go."""
     inside = trim(found.boxes, window.size[0])
     boxes = bounding_boxes(window.to_frame(box_points(inside)))
-    return found.with_boxes(boxes.round(2)).only((inside[:, 2:] > 0).all(axis=1))
+    return found.with_boxes(boxes.round(1)).only((inside[:, 2:] > 0).all(axis=1))

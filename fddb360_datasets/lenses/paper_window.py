@@ -9,7 +9,7 @@ import numpy as np
 from fddb360_datasets.lenses.paper import DISC_RADIUS, to_disc, to_square, view_side
 
 _DARK_RIM = 1.5  # pixels at the disc's edge that are mixed with the black corners
-_GRID_STEP = 4  # pixels between the points of a cutting map that are worked out exactly
+_GRID_STEP = 6  # pixels between the points of a cutting map that are worked out exactly
 
 
 @dataclass(frozen=True)
