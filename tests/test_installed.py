@@ -83,7 +83,7 @@ def test_tfds_serves_a_data_source(demo_dataset):
 
 
 def test_tfds_build_prepares_a_config(demo_dataset):
-    for library in ("tensorflow_datasets", "apache_beam", "mlcroissant"):
+    for library in ("tensorflow_datasets", "tensorflow", "apache_beam", "mlcroissant"):
         if not find_spec(library):
             pytest.skip(f"the tfds command needs {library}")
     shutil.copytree(demo_dataset, "fddb360")

@@ -3,11 +3,9 @@
 import hashlib
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.objects import Objects, Sample
@@ -66,7 +64,7 @@ def samples_of(store: Store, parts: dict[str, tuple[int, ...]], val: float | Non
     outlines = _values(table["objects.outline"]).reshape(-1, 32, 2)
     ids, classes, visible = (_values(table[f"objects.{c}"]) for c in ("id", "category", "visible"))
     ignored, index = np.zeros(len(boxes), bool), np.arange(len(boxes))
-    ends = np.cumsum(pc.list_value_length(table["objects.id"]).to_numpy()).tolist()
+    ends = table["objects.id"].combine_chunks().offsets.to_pylist()[1:]
     columns = (table[column].to_pylist() for column in ("name", "width", "height", "image_id"))
     samples = []
     for start, end, split, name, width, height, number in zip(
@@ -96,8 +94,9 @@ def _divided(sources: list[str], val: float) -> list[str]:
     return ["val" if source in held_out else "train" for source in sources]
 
 
-def _values(column: Any) -> np.ndarray:
-    """All the numbers in a column of nested lists."""
-    while pa.types.is_nested(column.type):
-        column = pc.list_flatten(column)
-    return column.to_numpy()
+def _values(column: pa.ChunkedArray) -> np.ndarray:
+    """All the numbers in a whole column of nested lists."""
+    values = column.combine_chunks()
+    while pa.types.is_nested(values.type):
+        values = values.values
+    return np.from_dlpack(values)  # `to_numpy` imports pandas, which takes a fifth of an export

@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fddb360_datasets.objects import Sample
 
@@ -53,8 +51,8 @@ def _polygon_texts(outlines: list[np.ndarray]) -> list[str]:
     """
     if not outlines:
         return []
-    numbers = pa.array(np.concatenate(outlines, axis=None)).dictionary_encode()
-    texts = numbers.dictionary.cast(pa.float64()).cast(pa.string()).take(numbers.indices)
-    lengths = np.repeat([2 * each.shape[1] for each in outlines], [*map(len, outlines)])
-    polygons = pa.ListArray.from_arrays(np.r_[0, lengths.cumsum()], texts)
-    return pc.binary_join(polygons, ",").to_pylist()
+    numbers = np.concatenate(outlines, axis=None)
+    distinct = np.unique(numbers)
+    texts = np.array([*map(repr, distinct.tolist())], object)[distinct.searchsorted(numbers)]
+    ends = np.repeat([2 * each.shape[1] for each in outlines], [*map(len, outlines)]).cumsum()
+    return [",".join(texts[start:end].tolist()) for start, end in pairwise([0, *ends.tolist()])]
