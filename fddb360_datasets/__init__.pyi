@@ -1,6 +1,7 @@
 # The public names. `__init__.py` reads this list to import each on first use, and the API
 # reference is made from it. Type checkers take a name as public only in the form `x as x`.
 from .augmentation.augment import Augment as Augment
+from .augmentation.random_fisheye import RandomFisheye as RandomFisheye
 from .augmentation.rotation import rotate as rotate
 from .baselines.detectors import load_detector as load_detector
 from .detection.datasets import Run as Run
@@ -23,11 +24,16 @@ from .publishing import Published as Published
 from .publishing import push as push
 from .reports.leaderboard import Leaderboard as Leaderboard
 from .reports.leaderboard import rank as rank
+from .reports.report import write_report as write_report
 from .reports.tables import as_text as as_text
 from .scoring.bootstrap import Interval as Interval
 from .scoring.bootstrap import difference as difference
 from .scoring.evaluation import evaluate as evaluate
 from .scoring.evaluation import evaluate_on as evaluate_on
+from .scoring.measure import Band as Band
+from .scoring.measure import CrossValidation as CrossValidation
+from .scoring.measure import Curve as Curve
+from .scoring.measure import Spread as Spread
 from .scoring.result import Result as Result
 from .scoring.submission import Description as Description
 from .scoring.submission import describe as describe

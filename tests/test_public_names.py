@@ -34,9 +34,11 @@ def test_the_command_gives_the_version(capsys):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_no_subpackage_hides_a_name(name):
+def test_a_name_has_a_docstring_and_no_subpackage_hides_it(name):
     value = getattr(fddb360_datasets, name)
     assert not inspect.ismodule(value)
+    assert value.__doc__
+    assert not value.__doc__.startswith(f"{name}(")  # what a dataclass makes up
 
 
 @pytest.mark.slow
