@@ -11,7 +11,6 @@ theme:
   features: [content.code.copy]
 
 markdown_extensions:
-  - pycon # `>>>` examples in docstrings
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: { permalink: true }
@@ -24,6 +23,7 @@ plugins:
           paths: [.]
           options:
             docstring_section_style: list
+            extensions: [docs/site_hooks.py]
             filters: ["!^_", "^__call__$"]
             inherited_members: true
             members_order: source

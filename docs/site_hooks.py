@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import griffe
 from mkdocs.structure.files import File, Files
 
 import fddb360_datasets
@@ -31,3 +32,11 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
             markdown += f"\n::: {getattr(fddb360_datasets, name).__module__}.{name}\n"
     # The site has the root's pages and docs/ in one folder.
     return re.sub(r"\]\((?:docs/|\.\./)", "](", markdown)
+
+
+class DoctestExamples(griffe.Extension):
+    """Griffe shows `>>>` lines as code only under the heading "Examples"."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring:
+            obj.docstring.value = re.sub(r"Example:(?=\s+>>>)", "Examples:", obj.docstring.value)
