@@ -69,7 +69,9 @@ def _missing_folds(reading: Reading, covered: np.ndarray, by_listing: bool) -> s
 def _check_no_gap(reading: Reading, covered: np.ndarray, order: np.ndarray, how: str) -> None:
     """Refuse a stretch of groups, in this order of the images, in which none is covered."""
     truth = reading.truth
-    if covered.all() or not covered.any():
+    # No gap of under three images is told from chance, so most runs need not be grouped.
+    uncovered = ~covered[order]
+    if not covered.any() or not (uncovered[2:] & uncovered[1:-1] & uncovered[:-2]).any():
         return
     group_is_covered = np.bincount(truth.groups, covered) > 0
     groups = truth.groups[order]

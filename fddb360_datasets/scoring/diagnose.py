@@ -46,7 +46,7 @@ def diagnose(reading: Reading, training_folds: Collection[int] = ()) -> list[str
     """Refuse a misread or incomplete source. Returns what the result should say about the rest."""
     source = reading.listing.source
     sample = _Sample(reading, reading.image_of_row, reading.listing.rows[:, -1])
-    hits = np.count_nonzero(sample.as_given > HIT)
+    hits = int(np.count_nonzero(sample.as_given > HIT))
     if hits <= (1 - _LEAST_GAIN) * len(sample.rows):
         table = [_other_ids, _other_formats_and_frames, _other_columns]
         better = [other for rows in table for other in rows(sample) if _finds_far_more(other)]
@@ -77,7 +77,7 @@ def _finds_far_more(other: _Other) -> bool:
     return bool(
         gained - lost >= max(_LEAST_GAIN * len(hits), least)
         and gained > 4 * lost
-        and other.sample.beats_chance(other.boxes, np.count_nonzero(hits))
+        and other.sample.beats_chance(other.boxes, int(hits.sum()))
     )
 
 
@@ -194,8 +194,9 @@ def _rounded(kind: str, amount: float) -> float:
         usual = np.array([0.25, 0.5, 0.75, 1.5, 2, 2.5, 3, 4])
     else:
         usual = np.array([16, 20, 32, 40, 50, 64, 100, 128]) if kind == "border" else _USUAL_SIDES
-    # Most networks take a multiple of 32, so 1024 is likelier than 1000.
-    nearest = float(usual[(np.abs(usual - amount) * np.where(usual % 32, 3, 1)).argmin()])
+    # Large inputs are mostly multiples of 32, so 512 is likelier than 500.
+    weight = np.where((usual > 300) & (usual % 32 > 0), 3, 1)
+    nearest = float(usual[(np.abs(usual - amount) * weight).argmin()])
     if abs(nearest - amount) < 0.04 * nearest:
         return nearest
     return round(amount, 2 if kind == "scale" else 0)
@@ -306,7 +307,7 @@ class _Sample:
     @cached_property
     def could_be_corners(self) -> bool:
         ordered = (self.numbers[:, 2:] >= self.numbers[:, :2]).all(axis=1)
-        return bool(np.count_nonzero(ordered) >= 0.95 * len(ordered))
+        return bool(np.count_nonzero(ordered) >= 0.95 * len(self.rows))
 
     @property
     def likely_formats(self) -> list[str]:
@@ -331,7 +332,7 @@ class _Sample:
         boxes = to_xywh(numbers, box_format, self.sizes, frame)
         return _Other(advice, self, boxes, self.overlaps(boxes), self.as_given)
 
-    def beats_chance(self, boxes: np.ndarray, hits: float) -> bool:
+    def beats_chance(self, boxes: np.ndarray, hits: int) -> bool:
         """Whether the boxes find clearly more faces in their own images than in others'."""
         if len(set(self.image.tolist())) < 20:
             return True  # too few images to tell

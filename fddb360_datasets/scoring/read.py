@@ -90,8 +90,8 @@ class Reading:
                 shapes[step] = to_xywh(boxes, self.box_format, sizes, self.resizing)
         if fault := first_bad_shape(shapes):
             raise Fddb360Error(f"{listing.place_of_row(int(rows[fault[0]]))}: {fault[1]}")
-        counts = np.count_nonzero(~self.listed), np.count_nonzero(self.image_of_name < 0), outside
-        return Detections(image, shapes, listing.rows[:, -1][rows], *map(int, counts))
+        unlisted, others = int((~self.listed).sum()), int((self.image_of_name < 0).sum())
+        return Detections(image, shapes, listing.rows[:, -1][rows], unlisted, others, outside)
 
 
 def read(

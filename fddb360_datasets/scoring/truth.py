@@ -99,7 +99,10 @@ class Truth:
     @cached_property
     def fddb_folds(self) -> np.ndarray:
         """Each image's fold in FDDB, going by its name; 0 if FDDB has no such photo."""
-        fold_of = {name_key(name): pin.fold for name, pin in photo_pins().items()}
+        pins = photo_pins()
+        if all(name in pins for name in self.names):  # as `fddb-evaluate` usually has them
+            return np.array([pins[name].fold for name in self.names], np.int64)
+        fold_of = {name_key(name): pin.fold for name, pin in pins.items()}
         return np.array([fold_of.get(photo, 0) for photo in self._photos], np.int64)
 
     @cached_property
