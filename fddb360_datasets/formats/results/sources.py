@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -57,7 +57,9 @@ def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> List
     def place_of_row(row: int) -> str:
         return f"{place_of_name(name_of_row[row])}[{row - counts[: name_of_row[row]].sum()}]"
 
-    outputs = map(_as_array, detections.values())
+    outputs: Iterable[Any] = detections.values()
+    if list in set(map(type, outputs)):
+        outputs = map(_as_array, outputs)
     rows, counts, classes = read_outputs(outputs, place_of_name, box_format)
     check_count("detections", len(rows))
     name_of_row = np.repeat(np.arange(len(names)), counts)
