@@ -52,7 +52,8 @@ def difference(
     """Paired intervals of a − b, with the keys of `Result.intervals`.
 
     Args:
-        a, b: Two results on the same images and faces.
+        a: A result.
+        b: Another, on the same images and faces.
         false_positives: The count at which rates are read; by default the headline count.
         resamples: How often the photos are drawn again.
         seed: Of the draws.
