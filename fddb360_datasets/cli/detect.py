@@ -61,18 +61,12 @@ def run(args: Namespace) -> None:
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
     from fddb360_datasets.files import check_output
-    from fddb360_datasets.scoring.submission import (
-        checked_target,
-        description_path,
-        write_submission,
-    )
+    from fddb360_datasets.scoring.submission import checked_target, write_submission
     from fddb360_datasets.store.reading import open_store
 
     store, out = open_store(args.dataset), Path(args.out).expanduser()
     detector = load_detector(args.detector, args.model)
     check_output(out, detector.files)
-    check_output(description_path(out), detector.files)
-    checked_target(out)
     if args.unwarp:
         detector = through_lens(detector)
     about = describe_run(
@@ -82,9 +76,10 @@ def run(args: Namespace) -> None:
         detector = fit_boxes(detector, store.folder, str(about.split), workers=args.workers)
         about = describe_run(detector, store, about.split, args.training_folds)
     about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
+    checked_target(out, detector.files, about)
 
     found = run_described(detector, store, about, args.workers)
     write_submission(out, found, about)
     print(f"{args.out}: {found}")
     dataset = f' --dataset "{args.dataset}"' if args.dataset else ""
-    print(f'Score them with: fddb360 evaluate "{args.out}" --split {about.split}{dataset}')
+    print(f'Score them with: fddb360 evaluate "{args.out}"{dataset}')

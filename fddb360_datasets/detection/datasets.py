@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
+from fddb360_datasets.detection.probing import probe
+from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.detection.workers import find_faces
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
@@ -67,8 +70,9 @@ def detect(
         The detections, which `evaluate` takes as they are.
 
     Example:
-        >>> run = detect(load_detector("cascade-lens"), split="cv_1")  # doctest: +SKIP
-        >>> evaluate(run, split="cv_1").ap  # doctest: +SKIP
+        >>> run = detect(lambda image: [[40, 30, 50, 60, 1]], training_folds=range(3, 11))
+        >>> evaluate(run).truth.split
+        'cv_1'
     """
     detector, store = as_detector(detector), open_store(dataset)
     description = describe_run(detector, store, split, training_folds)
@@ -79,6 +83,8 @@ def run_described(
     detector: Detector, store: Store, description: Description, workers: int | None
 ) -> Run:
     folds = store.folds_of(description.split or "all")
+    if lens_of(detector) and not detector.fitted_folds:  # a fit has looked at its boxes already
+        probe(detector, list(islice(store.rows(folds), 0, 420, 7)), workers)
     images = sum(store.manifest.folds[fold].images for fold in folds)
     return Run(find_faces(detector, store.rows(folds), images, workers), description)
 

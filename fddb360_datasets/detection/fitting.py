@@ -6,17 +6,16 @@ from math import gcd
 
 import numpy as np
 
-from fddb360_datasets.detection.boxes import matched_shapes, reshaped
+from fddb360_datasets.detection.boxes import reshaped
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
 from fddb360_datasets.detection.photos import photos_of
-from fddb360_datasets.detection.unwarping import ThroughLens
-from fddb360_datasets.detection.workers import find_faces
+from fddb360_datasets.detection.probing import probe
+from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import PATCHES
-from fddb360_datasets.synthesis.annotations import bounding_boxes
 
 IMAGES = 500  # about; they are spread over the folds, the photos and the patches
 LEAST_MATCHES = 20
@@ -64,10 +63,7 @@ def fit_boxes(
         step -= 1
     rows = list(islice(store.rows(folds), 0, None, step))
 
-    lens = detector.function if isinstance(detector.function, ThroughLens) else None
-    probe = replace(detector, function=_InWindow(lens)) if lens else detector
-    found = find_faces(probe, rows, len(rows), workers)
-    shapes = matched_shapes([*found.values()], [_whole_faces(row, lens) for row in rows])
+    shapes = probe(detector, rows, workers)
     if len(shapes) < LEAST_MATCHES:
         raise Fddb360Error(
             f"cannot fit the boxes of {detector.name}: they lie on {len(shapes)} faces in "
@@ -76,7 +72,7 @@ def fit_boxes(
         )
     shape = tuple(np.median(shapes, axis=0).round(3).tolist())
     function: DetectorFunction = Reshaped(detector, shape)
-    if lens:
+    if lens := lens_of(detector):
         function = replace(lens, flat=replace(lens.flat, function=Reshaped(lens.flat, shape)))
     return replace(
         detector,
@@ -97,22 +93,3 @@ class Reshaped:
     def __call__(self, image: np.ndarray) -> Detections:
         found = self.detector(image)
         return found.with_boxes(reshaped(found.boxes, np.array(self.shape)).round(1))
-
-
-@dataclass(frozen=True)
-class _InWindow:
-    """As `lens`, but the boxes stay in the flat picture."""
-
-    lens: ThroughLens
-
-    def __call__(self, frame: np.ndarray) -> Detections:
-        return self.lens.flat(self.lens.window(len(frame), len(frame)).cut(frame))
-
-
-def _whole_faces(row: dict, lens: ThroughLens | None) -> np.ndarray:
-    """The boxes of an image's uncut faces, in the picture that the detector sees."""
-    faces = row["objects"]
-    points = np.reshape(faces["polygon"], (-1, 8, 2))[np.equal(faces["visible"], 1)]
-    if lens:
-        points = lens.window(row["width"], row["height"]).to_flat(points)
-    return bounding_boxes(points)

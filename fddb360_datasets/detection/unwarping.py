@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
+from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, as_detector
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.lenses.paper_window import PaperWindow
@@ -27,7 +27,7 @@ def through_lens(detector: Detector | DetectorFunction) -> Detector:
         [[140.0, 140.0, 20.0, 20.0]]
     """
     flat = as_detector(detector)
-    if isinstance(flat.function, ThroughLens):
+    if lens_of(flat):
         raise Fddb360Error(f"{flat.name} already looks through the lens.")
     return replace(flat, function=ThroughLens(flat), name=f"{flat.name}, unwarped")
 
@@ -46,6 +46,15 @@ class ThroughLens:
         if width != height:
             raise Fddb360Error(f"a fisheye view is square, and this image is {width} × {height}.")
         return PaperWindow.of_frame(width)
+
+
+def lens_of(function: DetectorFunction) -> ThroughLens | None:
+    """The `ThroughLens` that a detector consists of, if it does."""
+    if isinstance(function, Detector):
+        return lens_of(function.function)
+    if isinstance(function, Reloading):
+        return lens_of(function.loaded)
+    return function if isinstance(function, ThroughLens) else None
 
 
 def carried_back(found: Detections, window: Window) -> Detections:

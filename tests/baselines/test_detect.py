@@ -55,7 +55,8 @@ number = 3
 @pytest.fixture
 def detect(demo_dataset, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    sys.modules.pop("mine", None)
+    for module in ("mine", "outer", "wrapped"):
+        sys.modules.pop(module, None)
     Path("mine.py").write_text(MINE)
     return ["detect", "--dataset", demo_dataset, "--out", "found.txt", "--workers", 1, "--detector"]
 
@@ -122,6 +123,22 @@ def test_no_input_is_replaced(detect, capsys, arguments, kept):
     before = Path(kept).read_bytes()
     assert "would change the input" in refusal(capsys, *detect, *arguments)
     assert Path(kept).read_bytes() == before
+
+
+def test_a_description_that_the_user_wrote_is_kept(detect, capsys):
+    Path("found.json").write_text('{"method": "Mine", "link": "https://example.org"}')
+    assert "found.json" in refusal(capsys, *detect, "mine:stalling")
+    assert description() == {"method": "Mine", "link": "https://example.org"}
+
+
+def test_a_detector_in_a_users_module_keeps_its_lens_and_its_folds(detect, capsys):
+    Path("wrapped.py").write_text(
+        "from fddb360_datasets import Detector, through_lens\n"
+        "find = through_lens(Detector(lambda image: None, 'blind', training_folds=()))"
+    )
+    assert fddb360(*detect, "wrapped:find", "--split", "fold_1") == 0
+    assert (description()["method"], description()["training_folds"]) == ("blind, unwarped", [])
+    assert "already looks through" in refusal(capsys, *detect, "wrapped:find", "--unwarp")
 
 
 def test_no_part_of_the_dataset_is_replaced(detect, demo_dataset, capsys):

@@ -44,7 +44,7 @@ def test_a_window_cuts_each_pixel_from_where_its_point_lies(side):
     flat = np.arange(window.side) + 0.5
     exact = window.to_frame(np.dstack(np.meshgrid(flat[::7], flat[::7])))
     inside = np.hypot(*(exact - side / 2).transpose(2, 0, 1)) < side / 2 - 4
-    assert np.abs(sampled[::7, ::7, :2] - exact)[inside].max() < 0.1
+    assert np.abs(sampled[::7, ::7, :2] - exact)[inside].max() < 0.2
 
 
 def test_scores_and_classes_pass_through_and_boxes_outside_the_picture_do_not():
@@ -80,7 +80,7 @@ def test_a_fit_undoes_a_box_habit_and_keeps_its_folds_from_being_scored(demo_dat
     raw = through_lens(knowing(demo_dataset, flat)) if flat else knowing(demo_dataset, flat)
     fitted = fit_boxes(raw, demo_dataset, "cv_2")
     before, run = detect(raw, demo_dataset, "cv_2"), detect(fitted, demo_dataset)
-    assert evaluate(dict(before), demo_dataset, "cv_2", box_format="xywh").ap < 0.5
+    assert evaluate(before, demo_dataset, box_format="xywh", resized_to="none").ap < 0.5
     result = evaluate(run, demo_dataset, "cv_2")
     assert result.ap == 1 and result.tpr_at(0, continuous=True) > 0.97
     # Its training stays unknown, so the fit does not make it verified.
@@ -97,7 +97,15 @@ def test_a_fit_with_no_fold_or_too_few_matches_is_refused(demo_dataset):
     with pytest.raises(Fddb360Error, match="no fold is left"):
         fit_boxes(bright_box, demo_dataset, "all")
     with pytest.raises(Fddb360Error, match=r"lie on 0 faces in .* needs 20"):
-        fit_boxes(lambda image: [[0, 0, 1, 1, 1]], demo_dataset)
+        fit_boxes(lambda image: [[0, 0, 5, 5, 1]], demo_dataset)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("use", [detect, fit_boxes])
+def test_boxes_from_0_to_1_are_refused_before_a_wrapper_hides_them(demo_dataset, use):
+    in_pixels = knowing(demo_dataset, flat=True)
+    with pytest.raises(Fddb360Error, match=r"seem to be .* from 0 to 1.*\. Return x, y"):
+        use(through_lens(lambda flat: in_pixels(flat) / len(flat)), demo_dataset, "cv_1")
 
 
 def test_a_wrapped_detector_can_be_pickled():

@@ -1,0 +1,76 @@
+"""A detector's boxes beside the faces', on a few images, in the picture that the detector sees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fddb360_datasets.detection.boxes import matched_shapes, overlaps, reshaped
+from fddb360_datasets.detection.detector import Detector
+from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
+from fddb360_datasets.detection.workers import find_faces
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.scoring.evaluation import evaluate_on
+from fddb360_datasets.scoring.regions import HIT
+from fddb360_datasets.scoring.truth import Truth, plain_truth
+from fddb360_datasets.synthesis.annotations import bounding_boxes
+
+Boxes = dict[str, np.ndarray]  # an image's name -> its rows
+
+
+def probe(detector: Detector, rows: Sequence[dict], workers: int | None) -> np.ndarray:
+    """The `matched_shapes` of the uncut faces in these rows of a dataset.
+
+    Boxes in another format or frame are refused, as `evaluate` would refuse them. Once a wrapper
+    has moved them, it no longer could.
+    """
+    lens = lens_of(detector)
+    bare = replace(detector, function=_InWindow(lens)) if lens else detector
+    found, faces, sizes = find_faces(bare, rows, len(rows), workers), {}, {}
+    for row in rows:
+        name, objects = row["name"], row["objects"]
+        points = np.reshape(objects["polygon"], (-1, 8, 2))[np.equal(objects["visible"], 1)]
+        sizes[name] = row["width"], row["height"]
+        if lens:
+            window = lens.window(*sizes[name])
+            points, sizes[name] = window.to_flat(points), window.size
+        faces[name] = bounding_boxes(points)
+    shapes = matched_shapes([*found.values()], [*faces.values()])
+    if not _one_shape_explains(shapes, found, faces):
+        _diagnose(detector.name, found, plain_truth(faces, sizes))
+    return shapes
+
+
+def _one_shape_explains(shapes: np.ndarray, found: Boxes, faces: Boxes) -> bool:
+    """Whether the median shape puts most boxes on faces. Then theirs is a habit, and no slip."""
+    if not len(shapes):
+        return False
+    shape, hits, most = np.median(shapes, axis=0), 0, 0
+    for name, rows in found.items():
+        hits += np.count_nonzero((overlaps(faces[name], reshaped(rows, shape)) > HIT).any(axis=1))
+        most += min(len(faces[name]), len(rows))
+    return hits > most / 2
+
+
+def _diagnose(name: str, found: Boxes, truth: Truth) -> None:
+    try:
+        evaluate_on(truth, found)
+    except Fddb360Error as error:
+        # The diagnosis is the first sentence. Its remedy is an argument that only `evaluate` has.
+        diagnosis = str(error).removeprefix("detections: ").partition(". ")[0]
+        if " seem" in diagnosis:
+            raise Fddb360Error(
+                f"{name}: {diagnosis}. Return x, y, width and height in the pixels of the "
+                "image that the function is given."
+            ) from None
+
+
+@dataclass(frozen=True)
+class _InWindow:
+    """As `lens`, but the boxes stay in the flat picture."""
+
+    lens: ThroughLens
+
+    def __call__(self, frame: np.ndarray) -> Detections:
+        return self.lens.flat(self.lens.window(len(frame), len(frame)).cut(frame))
