@@ -38,8 +38,9 @@ def compare(format: str, split: str, data: sv.DetectionDataset, scratch: Path) -
 def main() -> None:
     for split in ("fold_1", "all"):
         with tempfile.TemporaryDirectory() as scratch:
-            coco = export("coco", Path(scratch, "source"), split=split) / split
-            data = sv.DetectionDataset.from_coco(f"{coco}/images", f"{coco}/annotations.json")
+            # Boxes only: from COCO's outlines, supervision would draw masks and trace them again.
+            voc = export("voc", Path(scratch, "source"), split=split) / split
+            data = sv.DetectionDataset.from_pascal_voc(f"{voc}/JPEGImages", f"{voc}/Annotations")
             for format in ("coco", "yolo", "voc", "fddb"):
                 compare(format, split, data, Path(scratch))
 
