@@ -4,7 +4,6 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
@@ -14,17 +13,23 @@ import numpy as np
 from benchmarks import cascade_peers
 from benchmarks.measuring import folder_from, report, run, seconds
 from fddb360_datasets.baselines.detectors import CASCADES, load_detector
+from fddb360_datasets.detection.detector import DetectorFunction
 from fddb360_datasets.detection.workers import decoded
 from fddb360_datasets.store.reading import open_store
 
 
-def per_image(function: Callable[[np.ndarray], object], images: list[np.ndarray]) -> str:
-    for image in images[:6]:
-        function(image)
-    start = time.process_time()
+def compare(detectors: dict[str, DetectorFunction], images: list[np.ndarray], what: str) -> None:
+    """The detectors take turns on each image, so that a busy machine slows them all alike."""
+    taken = dict.fromkeys(detectors, 0.0)
+    for function in detectors.values():
+        function(images[0])
     for image in images:
-        function(image)
-    return f"{(time.process_time() - start) / len(images) * 1000:.0f} ms of CPU an image"
+        for name, function in detectors.items():
+            start = time.process_time()
+            function(image)
+            taken[name] += time.process_time() - start
+    for name, total in taken.items():
+        report(f"{name}, {what}", f"{total / len(images) * 1000:.0f} ms of CPU an image")
 
 
 def timed(what: str, *args: object) -> None:
@@ -37,15 +42,14 @@ def main() -> None:
     rows = enumerate(open_store().rows([1, 2]))
     images = [decoded(row["image"]) for index, row in rows if index // 6 % 20 == 0]
     large = [cv2.resize(image, (2048, 2048)) for image in islice(images, 0, None, 29)]
-    for name in CASCADES:
-        function = load_detector(name).function
-        report(f"{name}, {len(images)} test images", per_image(function, images))
-        report(f"{name}, 2048 × 2048", per_image(function, large))
-    report("scikit-image's LBP cascade", per_image(cascade_peers.lbp, images))
+    ours = {name: load_detector(name).function for name in CASCADES}
+    peers = {"scikit-image's LBP cascade": cascade_peers.lbp}
     if hasattr(cv2, "CascadeClassifier"):
-        report("OpenCV's Haar cascade", per_image(cascade_peers.haar, images))
+        peers["OpenCV's Haar cascade"] = cascade_peers.haar
     else:
         report("OpenCV's Haar cascade", "needs OpenCV 4; see docs/leaderboard.md")
+    compare(ours | peers, images, f"{len(images)} test images")
+    compare(ours, large, "2048 × 2048")
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

@@ -5,21 +5,19 @@ training folds. Haar needs OpenCV 4; see docs/leaderboard.md.
 """
 
 import sys
+from dataclasses import replace
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.boxes import fit_shape, merged, reshaped
-from fddb360_datasets.baselines.detectors import load_detector
+from fddb360_datasets.baselines.cascade.merging import merged
 from fddb360_datasets.detection.datasets import detect
-from fddb360_datasets.detection.workers import decoded
-from fddb360_datasets.scoring.submission import describe, write_submission
-from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.store.splits import CROSS_VALIDATION
+from fddb360_datasets.detection.detector import Detector
+from fddb360_datasets.detection.fitting import fit_boxes
+from fddb360_datasets.scoring.submission import write_submission
 
 SMALLEST = (28, 28)  # pixels, as our cascade's smallest window
 
@@ -65,17 +63,9 @@ def main() -> None:
     if name == "haar" and not hasattr(cv2, "CascadeClassifier"):
         sys.exit(f"OpenCV {cv2.__version__} has no Haar cascade; see docs/leaderboard.md.")
     function, method = PEERS[name]
-    store, folds = open_store(), CROSS_VALIDATION["cv_1"]["train"]
-    sample = list(islice(store.rows(folds), 0, None, 31))
-    shape = fit_shape(
-        [function(decoded(row["image"])) for row in sample],
-        [np.reshape(row["objects"]["bbox"], (-1, 4)) for row in sample],
-    )
-    found = detect(load_detector(f"benchmarks.cascade_peers:{name}"), split="cv_1", workers=None)
-    boxes = {image: reshaped(rows, shape).round(1) for image, rows in found.items()}
-    description = describe(method, split="cv_1", training_folds=folds)
-    write_submission(folder / f"{name}.txt", boxes, description)
-    print(f"{method}: box {shape.round(2).tolist()}, fitted on {len(sample)} training images")
+    fitted = fit_boxes(Detector(function, method, training_folds=()), split="cv_1")
+    run = detect(fitted, split="cv_1")
+    write_submission(folder / f"{name}.txt", run, replace(run.description, method=method))
 
 
 if __name__ == "__main__":

@@ -1,112 +1,170 @@
-"""The pose paper's experiments, on FDDB: `python -m benchmarks.cascade_poses [FIGURE_FOLDER]`.
+"""The pose paper's experiments: `python -m benchmarks.cascade_poses HEAD_POSE [FIGURE_FOLDER]`.
 
-It trains two cascades for each of the five splits. docs/leaderboard.md gives method and results.
+HEAD_POSE holds Pointing'04's folders Person06 to Person10. docs/pose.md gives method and results.
 """
 
 import sys
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
-import loky
+import cv2
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.cascade_trials import HALF_BAND, Split, Trial, rates
+from benchmarks.cascade_trials import Finder, Trial, read_heads, read_photos, with_interval
 from benchmarks.measuring import folder_from, report
-from fddb360_datasets.baselines.cascade.pose import Ellipsoid, turned
+from fddb360_datasets.baselines.cascade.detector import ZOOM
+from fddb360_datasets.baselines.cascade.features import WINDOW
+from fddb360_datasets.baselines.cascade.merging import detections
+from fddb360_datasets.baselines.cascade.model import Cascade, symmetric
+from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
+from fddb360_datasets.baselines.cascade.pose import PAPER, Ellipsoid, turned
+from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
+from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.baselines.cascade.training import examples_of, train
-from fddb360_datasets.detection.workers import worker_pool
+from fddb360_datasets.baselines.detectors import load_detector
+from fddb360_datasets.detection.boxes import reshaped
 from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.store.splits import CROSS_VALIDATION
 
-LEVELS = 14  # the whole cascade makes too few false positives to draw a curve with
-GAIN_AT, CURVE = [50], range(201)  # false positives in each split
-YAWS = (22.5, 45, 67.5)
-HEADS = {"w": (24, 36, 48, 72, 96), "a": (0.55, 0.7, 0.85, 1.0)}
-
-Trials = dict[tuple[float, object], list[Trial]]  # (yaw, detector) -> a trial for each split
+MODEL = read_model(SHIPPED)
+BOTH = symmetric(MODEL.cascade)
+PANS = {22.5: (15, 30), 45: (45,), 67.5: (60, 75)}  # the paper's angles, and the nearest here
+CURVE = range(41)  # false positives
 
 
-def trials_on(name: str) -> dict[tuple[float, object], Trial]:
-    parts = []
-    for folds in CROSS_VALIDATION[name].values():
-        with open_source(folder_from("FDDB360_TEST_FDDB"), folds=folds) as source:
-            parts.append(examples_of(source.photos))
-    split = Split(*parts)
-    cascade = train(split.training, levels=LEVELS, workers=1)
-    upright = split.trial(turned(cascade, 0), 0)
-    trials: dict[tuple[float, object], Trial] = {(0, "plain"): upright}
-    for yaw in YAWS:
-        trials[yaw, "plain"] = split.trial(turned(cascade, 0), yaw, upright.false_positives)
-        trials[yaw, "adapted"] = split.trial(turned(cascade, yaw), yaw)
-    special = train(split.training, levels=LEVELS, yaws=(45 - HALF_BAND, 45 + HALF_BAND), workers=1)
-    trials[45, "trained on the pose"] = split.trial(turned(special, 0), 45)
-    trials[45, Ellipsoid()] = trials[45, "adapted"]
-    for head in (Ellipsoid(**{key: value}) for key in HEADS for value in HEADS[key]):
-        if (45, head) not in trials:
-            trials[45, head] = split.trial(turned(cascade, 45, head=head), 45)
-    return trials
+def finder(cascade: Cascade, layout: np.ndarray) -> Finder:
+    def find(image: np.ndarray) -> np.ndarray:
+        (windows,) = flat_windows(
+            [(cascade, layout)], cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), ZOOM
+        )
+        return detections(reshaped(windows, MODEL.box))
+
+    return find
 
 
-def faces_in(trials: list[Trial]) -> str:
-    return f"{sum(len(trial.faces.values) for trial in trials):,} faces"
+def paper_layout(
+    cascade: Cascade, yaw: float, *, mirror: bool = True
+) -> tuple[Cascade, np.ndarray]:
+    """The paper's steps alone. A subwindow that turns out of sight is mirrored."""
+    _, in_sight = PAPER.turn(corners(cascade.subwindows).mean(axis=1), yaw, 0)
+    cascade = cascade.mirrored(~in_sight & mirror)
+    moved, _ = PAPER.turn(corners(cascade.subwindows), yaw, 0)
+    layout = upright_layout(cascade)
+    layout[1:] = as_layout(moved.min(axis=1), moved.max(axis=1), 0, WINDOW)
+    return cascade, layout
 
 
-def compare(what: str, after: list[Trial], before: list[Trial]) -> None:
-    """Print the gain in detection rate, with its paired 95% interval."""
-    gains = [rates(after, GAIN_AT, seed) - rates(before, GAIN_AT, seed) for seed in range(1000)]
-    low, high = 100 * np.percentile(gains, [2.5, 97.5])
-    new, old = (100 * rates(trials, GAIN_AT)[0] for trials in (after, before))
-    gain = f"{new - old:+.1f} points ({low:+.1f} to {high:+.1f})"
-    report(f"{what}, {faces_in(after)}", f"{old:.1f}% -> {new:.1f}%, {gain}")
+class Study:
+    def __init__(self, head_pose: Path, fddb: Path) -> None:
+        self.fddb, self.photos, self.heads = fddb, read_photos(fddb), read_heads(head_pose)
+        level = [head for head in self.heads if head.tilt == 0 and abs(head.yaw) < 90]
+        self.right, self.left = ([head.looking(side) for head in level] for side in (1, -1))
+        self.adapted = cache(self._adapted)
+
+    def trial(self, cascade: Cascade, layout: np.ndarray) -> Trial:
+        """One layout, on heads that all look right."""
+        return Trial.run(finder(cascade, layout), self.right, self.photos)
+
+    def _adapted(self, yaw: float, head: Ellipsoid) -> Trial:
+        return self.trial(BOTH, turned(BOTH, yaw, head=head)[0])
+
+    def detectors(self) -> None:
+        trials = {}
+        for name in ("cascade", "cascade-pose"):
+            find = load_detector(name).function
+            trials[name] = trial = Trial.run(find, self.heads, self.photos)
+            for pans in [*([pan] for pan in range(0, 91, 15)), [45, 60]]:
+                report(f"{name}, pan {pans}", with_interval(trial.found(pans)))
+            for tilt in (-15, 15):
+                report(
+                    f"{name}, pan [45, 60], tilt {tilt}", with_interval(trial.found([45, 60], tilt))
+                )
+            self.sides(name, find, trial)
+        upright, adapted = (trial.found([45, 60]) for trial in trials.values())
+        report("gain at pan [45, 60]", with_interval(adapted - upright))
+        alone = finder(MODEL.cascade, upright_layout(MODEL.cascade))
+        self.sides("without its mirror image", alone, Trial.run(alone, [], self.photos))
+
+    def sides(self, name: str, find: Finder, trial: Trial) -> None:
+        right, left = trial.on(find, self.right), trial.on(find, self.left)
+        for pans in ([30], [45], [60], [75], [15, 30, 45, 60, 75]):
+            rates = f"{right.found(pans).mean():.0%} and {left.found(pans).mean():.0%}"
+            report(f"{name}, pan {pans}, looking right and left", rates)
+
+    def causes(self) -> None:
+        """From the paper's layout for 60° to ours, one change at a time."""
+        half = MODEL.cascade
+        centred, _ = turned(half, 60)
+        steps = {
+            "the upright layout": (half, upright_layout(half)),
+            "the paper's layout for 60°": paper_layout(half, 60),
+            "no subwindow mirrored": paper_layout(half, 60, mirror=False),
+            "none clipped": (half, np.vstack([upright_layout(half)[:1], centred[1:]])),
+            "the lighting turned too": (half, centred),
+        }
+        trials = {name: self.trial(*pose) for name, pose in steps.items()}
+        trials["with the mirror cascade"] = self.adapted(60, PAPER)
+        trials["the layout for 45° instead"] = self.adapted(45, PAPER)
+        for name, trial in trials.items():
+            wrong = len(trial.false_positives)
+            rate, passing = (trial.found([60], 0, count).mean() for count in (10, wrong))
+            report(f"pan 60, {name}", f"{rate:.0%}; {passing:.0%} at all {wrong} false positives")
+
+    def angles(self) -> Figure:
+        """The paper's figures 3 and 4."""
+        figure = Figure(figsize=(12, 3.8), layout="constrained")
+        upright = self.adapted(0, PAPER)
+        for ax, (yaw, pans) in zip(figure.subplots(1, 3, sharey=True), PANS.items(), strict=True):
+            ax.set_title(f"Layout for {yaw}°, pan {' and '.join(f'{pan}°' for pan in pans)}")
+            draw(ax, upright, [0], "upright detector, upright faces", "k:")
+            draw(ax, upright, pans, "upright detector", "k")
+            draw(ax, self.trial(*paper_layout(BOTH, yaw)), pans, "the paper's layout")
+            draw(ax, self.adapted(yaw, PAPER), pans, "our layout")
+            if yaw == 45:
+                draw(ax, self.trained_on_the_pose(), pans, "trained on turned faces")
+        figure.axes[0].set_ylabel("Detection rate")
+        return figure
+
+    def trained_on_the_pose(self) -> Trial:
+        with open_source(self.fddb, folds=MODEL.training_folds) as source:
+            examples = examples_of(source.samples)
+        cascade = train(examples, levels=14, yaws=(33.75, 56.25), workers=1)
+        return self.trial(cascade, upright_layout(cascade))
+
+    def ellipsoids(self) -> Figure:
+        """The paper's figures 5 and 6."""
+        figure = Figure(figsize=(9, 3.8), layout="constrained")
+        sizes, radii = figure.subplots(1, 2, sharey=True)
+        sizes.set(title="Frame size, pan 45° and 60°", ylabel="Detection rate")
+        radii.set(title="Radius along x, pan 45° and 60°")
+        for w in (24, 36, 48, 72, 96):
+            draw(sizes, self.adapted(45, Ellipsoid(w=w)), [45, 60], f"w = {w}")
+        for a in (0.55, 0.7, 0.85, 1.0):
+            draw(radii, self.adapted(45, Ellipsoid(a=a)), [45, 60], f"a = {a} w/2")
+        return figure
 
 
-def pose_study(trials: Trials) -> Figure:
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
-    upright = trials[0, "plain"]
-    report(f"upright, {faces_in(upright)}", f"{rates(upright, GAIN_AT)[0]:.1%}")
-    for ax, yaw in zip(figure.subplots(1, 3, sharey=True), YAWS, strict=True):
-        plain = trials[yaw, "plain"]
-        ax.plot(rates(upright, CURVE), "k:", label="upright faces")
-        ax.plot(rates(plain, CURVE), "k", label="turned faces")
-        for label in ("adapted", "trained on the pose"):
-            if better := trials.get((yaw, label)):
-                compare(f"{yaw}°, {label}", better, plain)
-                compare("    cv_1 alone", better[:1], plain[:1])
-                ax.plot(rates(better, CURVE), label=f"turned faces, {label}")
-        ax.set(title=f"{yaw}°, {faces_in(plain)}", xlabel="False positives in each split")
-        ax.set(xlim=(0, CURVE[-1]), ylim=(0, 1))
-        ax.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("Detection rate")
-    figure.axes[1].legend(loc="lower right", fontsize="small")
-    return figure
-
-
-def ellipsoid_study(trials: Trials) -> Figure:
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
-    plain = rates(trials[45, "plain"], CURVE).mean()
-    report("area under the curve at 45°, not adapted", f"{plain:.3f}")
-    for ax, (key, values) in zip(figure.subplots(1, 2, sharey=True), HEADS.items(), strict=True):
-        areas = [rates(trials[45, Ellipsoid(**{key: value})], CURVE).mean() for value in values]
-        for value, area in zip(values, areas, strict=True):
-            report(f"area under the curve at 45°, {key} = {value}", f"{area:.3f}")
-        ax.plot(values, areas, "o-", label="adapted")
-        ax.axhline(plain, color="k", label="not adapted")
-        ax.set(xlabel={"w": "w (pixels)", "a": "a, as a share of w / 2"}[key], xticks=values)
-        ax.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("Area under the ROC curve at 45°")
-    figure.axes[1].legend(loc="lower right", fontsize="small")
-    return figure
+def draw(ax: Axes, trial: Trial, pans: Sequence[int], label: str, style: str = "-") -> None:
+    rates = [trial.found(pans, 0, count).mean() for count in CURVE]
+    report(f"pan {list(pans)}, {label}", f"{rates[10]:.0%}; mean of the curve {np.mean(rates):.3f}")
+    ax.step(CURVE, rates, style, where="post", label=label)
+    ax.set(xlabel="False positives in fold 1", xlim=(0, CURVE[-1]), ylim=(0, 1.02))
+    ax.grid(alpha=0.3)
+    ax.legend(loc="lower right", fontsize="small")
 
 
 def main() -> None:
-    folder_from("FDDB360_TEST_FDDB")
-    with worker_pool(loky.cpu_count()) as pool:
-        splits = list(pool.map(trials_on, CROSS_VALIDATION))
-    trials = {key: [split[key] for split in splits] for key in splits[0]}
-    for name, study in (("poses", pose_study), ("ellipsoid", ellipsoid_study)):
-        figure = study(trials)
-        if len(sys.argv) > 1:
-            figure.savefig(Path(sys.argv[1]) / f"cascade-{name}.png", dpi=90)
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    study = Study(Path(sys.argv[1]), folder_from("FDDB360_TEST_FDDB"))
+    study.detectors()
+    study.causes()
+    for name, figure_of in (("ellipsoid", study.ellipsoids), ("poses", study.angles)):
+        figure = figure_of()
+        if len(sys.argv) == 3:
+            figure.savefig(Path(sys.argv[2]) / f"cascade-{name}.png", dpi=90)
 
 
 if __name__ == "__main__":

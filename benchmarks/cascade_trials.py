@@ -1,108 +1,99 @@
-"""Detection rate against false positives, for the faces of one band of yaw in plain photos."""
+"""Detection rate on Pointing'04's heads, against false positives in FDDB's photos."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+import cv2
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.boxes import fit_shape, merged, overlaps, reshaped
-from fddb360_datasets.baselines.cascade.model import Cascade
-from fddb360_datasets.baselines.cascade.samples import Example, face_windows, surroundings
-from fddb360_datasets.baselines.cascade.search import flat_windows
-from fddb360_datasets.synthesis.ellipses import ellipse_boxes
+from fddb360_datasets.detection.boxes import overlaps
+from fddb360_datasets.fddb.source import open_source
 
-HALF_BAND = 11.25  # degrees
-CROP = 96  # pixels, for three windows' width around a face
-PHOTO_ZOOM = 0.4
+PEOPLE = range(6, 11)  # the settings were chosen on people 1 to 5
+FALSE_POSITIVES = 10  # where a rate is stated
+CLEAR = 0.1  # a false positive overlaps every face by less
 
-Pose = tuple[Cascade, np.ndarray]
+Finder = Callable[[np.ndarray], np.ndarray]  # RGB image -> N × 5 detections
 
 
 @dataclass(frozen=True)
-class Face:
-    photo: int
-    crop: np.ndarray  # mirrored where needed, so that every face looks to the right
-    box: np.ndarray  # 1 × 4, in the crop
+class Head:
+    person: int
+    yaw: int  # positive faces the image's right, which is Pointing'04's negative pan
+    tilt: int  # positive looks up
+    image: np.ndarray
+    centre: np.ndarray
+
+    def looking(self, side: int) -> "Head":
+        """The head, mirrored if it does not face the right (1) or the left (-1)."""
+        if side * self.yaw >= 0:
+            return self
+        centre = np.array([self.image.shape[1] - self.centre[0], self.centre[1]])
+        return replace(self, yaw=-self.yaw, image=self.image[:, ::-1].copy(), centre=centre)
 
 
-@dataclass(frozen=True)
-class Scores:
-    values: np.ndarray
-    photos: np.ndarray
+def read_heads(folder: Path) -> list[Head]:
+    heads = []
+    for person in PEOPLE:
+        for file in sorted(folder.glob(f"Person{person:02}/*.jpg")):
+            tilt, pan = map(int, re.findall(r"[+-]\d+", file.stem))
+            centre = np.array(file.with_suffix(".txt").read_text().split()[-4:-2], float)
+            image = _halved(cv2.cvtColor(cv2.imread(str(file)), cv2.COLOR_BGR2RGB))
+            heads.append(Head(person, -pan, tilt, image, centre / 2))
+    return heads
+
+
+def read_photos(fddb: Path) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The photos of fold 1, each with its faces' boxes."""
+    with open_source(fddb, folds=[1]) as source:
+        return [(_halved(s.image.pixels()), s.objects.boxes / 2) for s in source.samples]
+
+
+def _halved(image: np.ndarray) -> np.ndarray:
+    return cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 @dataclass(frozen=True)
 class Trial:
-    photos: int
-    faces: Scores  # -1 for a face that was missed
-    false_positives: Scores  # highest first
+    """One detector's scores."""
 
-    def found(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """How many faces are found at each count of false positives, with each photo weighted."""
-        so_far = weights[self.false_positives.photos].cumsum()
-        floors = np.append(self.false_positives.values, 0)[np.searchsorted(so_far, counts, "right")]
-        return (self.faces.values > floors[:, None]) @ weights[self.faces.photos]
+    heads: np.ndarray  # N × 4: person, yaw, tilt, and the best score of a box around the centre
+    false_positives: np.ndarray  # highest first
 
+    @classmethod
+    def run(
+        cls, find: Finder, heads: Sequence[Head], photos: Sequence[tuple[np.ndarray, np.ndarray]]
+    ) -> "Trial":
+        wrong = []
+        for image, faces in photos:
+            found = find(image)
+            wrong.extend(found[overlaps(found, faces).max(axis=1) < CLEAR, 4])
+        return cls(np.empty((0, 4)), np.sort(wrong)[::-1]).on(find, heads)
 
-@dataclass(frozen=True)
-class Split:
-    training: list[Example]
-    test: list[Example]
-
-    def trial(self, pose: Pose, yaw: float, false_positives: Scores | None = None) -> Trial:
-        """Fit the detector's box to this band on training photos, then score the test photos."""
-        fitting, faces = _faces(self.training, yaw)[:60], _faces(self.test, yaw)
-        shape = fit_shape([_detections(pose, f.crop) for f in fitting], [f.box for f in fitting])
-        values = []
-        for face in faces:
-            found = reshaped(_detections(pose, face.crop), shape)
-            values.append(found[overlaps(face.box, found)[0] > 0.5, 4].max(initial=-1))
-        scores = Scores(np.array(values), np.array([face.photo for face in faces]))
-        return Trial(len(self.test), scores, false_positives or self._false_positives(pose))
-
-    def _false_positives(self, pose: Pose) -> Scores:
-        """The detections in the test photos that are clear of every face."""
+    def on(self, find: Finder, heads: Sequence[Head]) -> "Trial":
+        """The same detector on other heads."""
         rows = []
-        for photo, example in enumerate(self.test):
-            found = _detections(pose, example.grey, PHOTO_ZOOM)
-            clear = overlaps(found, _boxes(example)).max(axis=1) < 0.1
-            rows += [(score, photo) for score in found[clear, 4]]
-        values, photos = np.array(sorted(rows, reverse=True)).T
-        return Scores(values, photos.astype(int))
+        for head in heads:
+            found = find(head.image)
+            around = (head.centre > found[:, :2]) & (head.centre < found[:, :2] + found[:, 2:4])
+            score = found[around.all(axis=1), 4].max(initial=-1)
+            rows.append([head.person, head.yaw, head.tilt, score])
+        return replace(self, heads=np.array(rows))
+
+    def found(
+        self, pans: Sequence[int], tilt: int = 0, false_positives: int = FALSE_POSITIVES
+    ) -> np.ndarray:
+        """For each person, the share of their heads at these pans that is found."""
+        least = self.false_positives[false_positives:].max(initial=-0.5)
+        people, yaws, tilts, scores = self.heads.T
+        chosen = np.isin(abs(yaws), pans) & (tilts == tilt)
+        return np.array([(scores[chosen & (people == p)] > least).mean() for p in PEOPLE])
 
 
-def rates(trials: Sequence[Trial], counts: Sequence[int], seed: int | None = None) -> np.ndarray:
-    """The detection rate over several splits, at these counts of false positives in each.
-
-    A seed draws each split's photos again, with replacement.
-    """
-    random, found, faces = np.random.RandomState(seed), np.zeros(len(counts)), 0
-    for trial in trials:
-        photos = trial.photos
-        drawn = np.arange(photos) if seed is None else random.randint(photos, size=photos)
-        weights = np.bincount(drawn, minlength=photos)
-        found += trial.found(np.array(counts), weights)
-        faces += weights[trial.faces.photos].sum()
-    return found / faces
-
-
-def _faces(examples: list[Example], yaw: float) -> list[Face]:
-    faces = []
-    for photo, example in enumerate(examples):
-        windows = face_windows(example.ellipses)
-        for window, box, own in zip(windows, _boxes(example), example.yaws, strict=True):
-            if abs(abs(own) - yaw) < HALF_BAND and window[2] >= 24:
-                crop = surroundings(example.grey, window, 3, CROP)
-                box = (box - [*(window[:2] - window[2]), 0, 0]) * CROP / 3 / window[2]
-                if own < 0:
-                    crop, box[0] = crop[:, ::-1].copy(), CROP - box[0] - box[2]
-                faces.append(Face(photo, crop, box[None]))
-    return faces
-
-
-def _boxes(example: Example) -> np.ndarray:
-    return ellipse_boxes(example.ellipses, *example.grey.shape[::-1])
-
-
-def _detections(pose: Pose, grey: np.ndarray, zoom: float = 1.0) -> np.ndarray:
-    return merged(flat_windows([pose], grey, zoom)[0])
+def with_interval(of_people: np.ndarray) -> str:
+    """The mean in percent, with its 95% interval from resampling the people."""
+    drawn = np.random.RandomState(0).choice(of_people, (10_000, len(of_people))).mean(axis=1)
+    low, high = 100 * np.percentile(drawn, [2.5, 97.5])
+    return f"{100 * of_people.mean():.1f} ({low:.0f} to {high:.0f})"

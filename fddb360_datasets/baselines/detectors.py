@@ -36,7 +36,7 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         return Detector(Reloading(YuNet, path), spec, training_folds=(), files=(path,))
     if spec in CASCADES:
         from fddb360_datasets.baselines.cascade.detector import cascade_detector
-        from fddb360_datasets.baselines.cascade.storing import SHIPPED, read_model
+        from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
 
         path = path or SHIPPED
         trained = read_model(path)

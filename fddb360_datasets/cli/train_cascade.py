@@ -1,6 +1,6 @@
 """`fddb360 train-cascade`."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 from fddb360_datasets.cli import options
 from fddb360_datasets.store.splits import CROSS_VALIDATION
@@ -22,29 +22,25 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="stop after N levels; the paper has 5 (default: when the negatives run out)",
     )
-    parser.add_argument("--seed", type=_seed, default=0, metavar="N", help="(default: 0)")
+    options.add_seed(parser, "of the jitter, the negatives and the candidate learners")
     options.add_workers(parser)
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.baselines.cascade.storing import Model, write_model
+    from fddb360_datasets.baselines.cascade.model_file import Model, write_model
     from fddb360_datasets.baselines.cascade.training import examples_of, fit_box, train
-    from fddb360_datasets.baselines.outputs import check_writable
-    from fddb360_datasets.fddb.source import open_source
+    from fddb360_datasets.checks import checked_seed
+    from fddb360_datasets.fddb.source import named_places, open_source
+    from fddb360_datasets.files import check_output
 
-    check_writable(args.out)
+    checked_seed(args.seed)
+    check_output(args.out, named_places(args.source))
     folds = CROSS_VALIDATION[args.split]["train"]
     with open_source(args.source, folds=folds) as source:
-        examples = examples_of(source.photos)
+        examples = examples_of(source.samples)
     cascade = train(examples, levels=args.levels, seed=args.seed, workers=args.workers)
     write_model(args.out, Model(cascade, fit_box(cascade, examples), folds, args.seed))
     print(f"{args.out}: {cascade.levels} levels, {len(cascade)} weak learners")
     if args.levels and cascade.levels < args.levels:
         print(f"The photos hold too few negatives for {args.levels} levels.")
     print(f'Run it with: fddb360 detect --detector cascade-lens --model "{args.out}" --out FILE')
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**32:
-        raise ArgumentTypeError(f"expected a whole number from 0 to {2**32 - 1}, not {text!r}")
-    return int(text)

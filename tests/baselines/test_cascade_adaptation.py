@@ -10,11 +10,12 @@ from PIL import Image
 
 from fddb360_datasets import fisheye
 from fddb360_datasets.baselines.cascade import lens, pyramid
-from fddb360_datasets.baselines.cascade.boxes import fit_shape, merged, overlaps, reshaped
+from fddb360_datasets.baselines.cascade.merging import detections, merged
+from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
 from fddb360_datasets.baselines.cascade.pose import PAPER, Ellipsoid, turned
-from fddb360_datasets.baselines.cascade.scanning import upright_layout
-from fddb360_datasets.baselines.cascade.storing import SHIPPED, read_model
+from fddb360_datasets.baselines.cascade.scanning import corners, upright_layout
 from fddb360_datasets.baselines.detectors import CASCADES, load_detector
+from fddb360_datasets.detection.boxes import overlaps
 from fddb360_datasets.errors import Fddb360Error
 
 
@@ -33,28 +34,46 @@ def test_points_move_as_in_the_papers_equations():
 
 
 def test_no_turn_changes_nothing(cascade):
-    same, layout = turned(cascade, 0)
+    layout, place = turned(cascade, 0)
     assert np.array_equal(layout, upright_layout(cascade))
-    assert np.array_equal(same.whitenings, cascade.whitenings)
+    assert place.tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("side", [-1, 1])
-def test_only_subwindows_on_the_far_side_are_mirrored(cascade, side):
-    adapted, _ = turned(cascade, side * 67.5)
-    before, after = (c.subwindows[:, 0::2].mean(axis=1) - 12 for c in (cascade, adapted))
-    changed = before != after
-    assert np.array_equal(after[changed], -before[changed])
-    assert (side * before[changed] > 5).all()
-    assert changed[side * before > 8].all()
-    assert changed.any()
+@pytest.mark.parametrize("yaw", [30, 45, 60])
+def test_a_turn_takes_the_lighting_with_it_and_clips_no_subwindow(cascade, yaw):
+    layout, _ = turned(cascade, yaw)
+    assert layout[0, 2] - layout[0, 0] == pytest.approx(24 * np.cos(np.radians(yaw)), abs=1)
+    moved, _ = PAPER.turn(corners(cascade.subwindows), yaw, 0)
+    widths = np.maximum(np.ptp(moved[..., 0], axis=1), 2)
+    assert layout[1:, 2] - layout[1:, 0] == pytest.approx(widths, abs=1)
+
+
+def test_a_tilt_squeezes_heights_and_keeps_widths(cascade):
+    layout, _ = turned(cascade, 0, 40)
+    assert np.array_equal(layout[:, 0::2], upright_layout(cascade)[:, 0::2])
+    assert layout[0, 3] - layout[0, 1] == pytest.approx(24 * np.cos(np.radians(40)), abs=1)
 
 
 @given(st.floats(-90, 90), st.floats(-90, 90), st.floats(12, 200), st.floats(0.3, 1))
 def test_turned_subwindows_stay_in_the_window(cascade, yaw, pitch, w, a):
-    _, layout = turned(cascade, yaw, pitch, head=Ellipsoid(w, a))
+    layout, _ = turned(cascade, yaw, pitch, head=Ellipsoid(w, a))
     assert layout.min() >= 0
     assert layout.max() <= 24
     assert (layout[:, 2:] - layout[:, :2] >= 2).all()
+
+
+@pytest.mark.slow
+def test_real_turned_heads_are_found_on_both_sides(shared_data):
+    def scores(name):
+        detector, files = load_detector(name), (shared_data / "head-pose").glob("Person0[1-5]/*")
+        images = [np.array(Image.open(f).reduce(2)) for f in files if f.match("*+0-60.jpg")]
+        sides = images, [image[:, ::-1] for image in images]
+        return np.array([[detector(i).scores.max(initial=0) for i in side] for side in sides])
+
+    upright, adapted = scores("cascade"), scores("cascade-pose")
+    assert upright.shape == (2, 10)
+    assert upright[0].mean() == pytest.approx(upright[1].mean(), rel=0.15)
+    assert (np.median(adapted, axis=1) > 2 * np.median(upright, axis=1)).all()
 
 
 def test_the_lens_squeezes_a_subwindow_towards_the_rim_and_keeps_its_area():
@@ -68,11 +87,13 @@ def test_the_lens_squeezes_a_subwindow_towards_the_rim_and_keeps_its_area():
     assert [right.prod(), diagonal.prod()] == pytest.approx([144, 144], rel=0.02)
 
 
+@pytest.mark.slow
 def test_every_moved_subwindow_lies_in_its_integral_image(cascade):
     for scale in pyramid.scales(np.zeros((340, 340), np.uint8)):
         plan = lens.plan(cascade, scale.height)
         low, high = plan.layouts[..., :2], plan.layouts[..., 2:]
-        corner, layout = plan.windows[:, :2], plan.windows[:, 2]
+        windows = plan.grid[plan.grid[..., 2] >= 0]
+        corner, layout = windows[:, :2], windows[:, 2]
         assert (high - low >= 2).all()
         assert (corner + low.min(axis=1)[layout]).min() >= 0
         assert (corner + high.max(axis=1)[layout]).max() <= len(scale.grey) - 2
@@ -86,15 +107,17 @@ def view_with_a_face_at(x, y):
 
 
 def best_overlap(detector, view):
-    found = load_detector(detector).function(view.image)
+    found = load_detector(detector)(view.image).rows
     return overlaps(found[:1], view.boxes).max(initial=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("detector", CASCADES)
 def test_each_detector_finds_a_face_in_the_centre(detector):
     assert best_overlap(detector, view_with_a_face_at(225, 225)) > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [(85, 85), (365, 85), (85, 350), (365, 350)])
 def test_only_the_lens_aware_detectors_find_a_sheared_face(place):
     view = view_with_a_face_at(*place)
@@ -103,10 +126,11 @@ def test_only_the_lens_aware_detectors_find_a_sheared_face(place):
     assert best_overlap("cascade", view) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [1, 2, 23, 30, 2000])
 @pytest.mark.parametrize("detector", CASCADES)
 def test_a_blank_image_of_any_size_has_no_face(detector, side):
-    assert load_detector(detector).function(np.zeros((side, side, 3), np.uint8)).shape == (0, 5)
+    assert len(load_detector(detector)(np.zeros((side, side, 3), np.uint8))) == 0
 
 
 def test_the_lens_needs_a_square_image():
@@ -120,7 +144,6 @@ def test_merging_averages_neighbours_and_drops_a_box_inside_a_stronger_one():
     assert merged(np.array(windows)) == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_fitted_shape_takes_windows_onto_their_faces():
-    windows = np.array([[10.0, 10, 20, 20], [100, 50, 40, 40], [300, 300, 20, 20]])
-    faces = np.array([[11.0, 5, 20, 30], [102, 40, 40, 60]])
-    assert reshaped(windows[:2], fit_shape([windows], [faces])) == pytest.approx(faces)
+def test_a_few_high_margins_outscore_many_low_ones():
+    found = detections(np.array([[0.0, 0, 9, 9, 3], [0, 0, 9, 9, 4], *[[50, 0, 9, 9, 1]] * 16]))
+    assert found[:, [0, 4]] == pytest.approx(np.array([[0, 5], [50, 4]]), abs=1e-4)

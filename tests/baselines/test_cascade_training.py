@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fddb360_datasets.baselines.cascade import samples, training
 from fddb360_datasets.baselines.cascade.boosting import fit_level
-from fddb360_datasets.baselines.cascade.storing import SHIPPED, read_model, write_model
+from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model, write_model
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.source import open_source
 from tests.support import fddb360, refusal
@@ -20,7 +20,7 @@ from tests.support import fddb360, refusal
 @pytest.fixture(scope="module")
 def examples(demo_source):
     with open_source(demo_source, custom=True) as source:
-        unlabelled = training.examples_of(source.photos)
+        unlabelled = training.examples_of(source.samples)
     return [replace(example, yaws=np.zeros(len(example.yaws))) for example in unlabelled]
 
 
@@ -30,6 +30,7 @@ def few_samples(monkeypatch):
     monkeypatch.setattr(training, "NEGATIVES", 600)
 
 
+@pytest.mark.slow
 def test_a_level_keeps_and_rejects_its_shares_when_it_is_run():
     random = np.random.RandomState(0)
     patches = random.normal(120, 30, (3000, 26, 26))
@@ -42,6 +43,7 @@ def test_a_level_keeps_and_rejects_its_shares_when_it_is_run():
     assert passing[1000:].mean() <= 0.6
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_samples")
 def test_the_seed_decides_the_model_and_the_workers_do_not(examples):
     one, two, other = (
@@ -53,6 +55,7 @@ def test_the_seed_decides_the_model_and_the_workers_do_not(examples):
     assert not np.array_equal(one.weights, other.weights)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("few_samples")
 def test_training_ends_when_the_negatives_run_out(examples):
     cascade = training.train(examples)
@@ -79,6 +82,7 @@ def test_no_negative_frames_a_face_however_the_photo_is_flipped():
         assert 0.2 < bright.mean(axis=(1, 2)).max() < 0.65
 
 
+@pytest.mark.slow
 def test_the_command_trains_a_model_that_detect_runs(real_fddb, demo_dataset, capsys):
     train = ["train-cascade", "--source", real_fddb, "--split", "cv_3", "--levels", 2]
     with pytest.MonkeyPatch.context() as patch:
@@ -88,7 +92,7 @@ def test_the_command_trains_a_model_that_detect_runs(real_fddb, demo_dataset, ca
     assert (model.cascade.levels, model.training_folds) == (2, (1, 2, 3, 4, 7, 8, 9, 10))
     detect = ["detect", "--detector", "cascade", "--model", "model.json", "--dataset", demo_dataset]
     assert fddb360(*detect, "--split", "fold_1", "--workers", 1, "--out", "found.txt") == 0
-    assert "would replace model.json" in refusal(capsys, *detect, "--out", "model.txt")
+    assert "the input model.json" in refusal(capsys, *detect, "--out", "model.txt")
 
 
 def test_a_place_that_cannot_be_written_is_refused_before_training(capsys):
@@ -110,7 +114,7 @@ def test_the_shipped_model_reads_and_writes_exactly():
         ({"format_version": 2}, {}, "Upgrade"),
         ({"format": "other"}, {}, "its format is 'other'"),
         ({"training_folds": [11]}, {}, "out of range"),
-        ({"learners": []}, {}, "not a sound model"),
+        ({"learners": []}, {}, "not a valid model"),
         ({}, {"subwindow": [0, 0, 25, 24]}, "outside the window"),
         ({}, {"subwindow": [4, 4, 5, 9]}, "too small"),
         ({}, {"features": [0, 1, 9]}, "unknown feature"),
@@ -129,6 +133,7 @@ def test_a_damaged_or_newer_model_is_refused_with_the_cause(top, learner, cause)
 JSON = st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=3), st.lists)
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["format_version", "training_folds", "seed", "box", "learners"]), JSON)
 def test_any_value_in_a_model_gives_a_model_or_a_clear_error(key, value):
     Path("model.json").write_text(json.dumps({**json.loads(SHIPPED.read_bytes()), key: value}))

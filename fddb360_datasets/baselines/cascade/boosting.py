@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.compiling import vectorised
 from fddb360_datasets.baselines.cascade.descriptor import (
     COLUMN,
+    LEFT,
     LIGHTING_CHANNELS,
     ROW,
     SIZE,
@@ -20,9 +20,11 @@ from fddb360_datasets.baselines.cascade.descriptor import (
 from fddb360_datasets.baselines.cascade.features import (
     CHANNELS,
     COUNT,
+    GRID,
     WINDOW,
     grey_and_gradients,
     integrate,
+    vectorised,
 )
 from fddb360_datasets.baselines.cascade.model import Cascade, joined
 from fddb360_datasets.baselines.cascade.scanning import LARGEST_VOTE
@@ -31,7 +33,6 @@ KEEP_FACES = 0.998
 REJECT_OTHERS = 0.4
 MOST_LEARNERS = 200  # in a level; more would mean that faces and others cannot be told apart
 
-GRID = 2  # pixels; subwindows have their corners on this grid
 CELLS = WINDOW // GRID
 RANDOM_TRIES, NEARBY_TRIES = 150, 150  # subwindows tried for each learner
 LARGEST_RESPONSE = 4.0  # LogitBoost's usual bound on the working response
@@ -86,24 +87,22 @@ class _Samples:
         self.integrals = np.empty((CELLS + 1, CHANNELS, CELLS + 1, self.count), np.int32)
         for start in range(0, self.count, 64):
             block = [
-                integrate(*grey_and_gradients(patch))[::GRID, :, ::GRID]
-                for patch in patches[start : start + 64]
+                integrate(*grey_and_gradients(patch), GRID) for patch in patches[start : start + 64]
             ]
             self.integrals[..., start : start + 64] = np.moveaxis(np.array(block), 0, -1)
         self.sums = np.empty((SUMS, self.count), np.int32)
-        self.sizes = np.empty((2, self.count), np.float32)
         self.lighting = np.empty((3, self.count), np.float32)
         self._add_up(np.array([0, 0, CELLS, CELLS]), LIGHTING_CHANNELS)
-        measure_lighting(self.sums, self.sizes, self.count, self.lighting)
+        measure_lighting(self.sums, self.count, self.lighting)
 
     def _add_up(self, cells: np.ndarray, channels: np.ndarray) -> None:
         _add_up(self.integrals, cells, channels, self.sums)
-        self.sizes[:] = GRID * (cells[2:] - cells[:2])[:, None]
+        self.sums[LEFT:] = GRID * np.append(cells[:2], cells[2:] - cells[:2])[:, None]
 
     def describe(self, candidate: Candidate, out: np.ndarray) -> None:
         cells, subset = candidate
         self._add_up(cells, channels_of(subset))
-        describe(self.sums, self.sizes, self.lighting, subset, self.count, out)
+        describe(self.sums, self.lighting, subset, self.count, out)
 
 
 @vectorised

@@ -6,12 +6,21 @@ symmetric matrix is six rows: its entries 00, 01, 02, 11, 12 and 22.
 
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.compiling import vectorised
-from fddb360_datasets.baselines.cascade.features import ABS_DX, ABS_DY, GREY, MEANS, PRODUCT, X, Y
+from fddb360_datasets.baselines.cascade.features import (
+    ABS_DX,
+    ABS_DY,
+    GREY,
+    MEANS,
+    PRODUCT,
+    vectorised,
+)
 
 ROW, COLUMN = np.triu_indices(3)
 SIZE = 6 + MEANS  # a descriptor's rows: the covariance, then the means
-SUMS = SIZE + 3  # the sums it is made from: six products, the means' sums, the three features
+
+# The rows of what is known of a subwindow: the sums of SIZE channels, then its rectangle.
+LEFT, TOP, WIDTH, HEIGHT = range(SIZE, SIZE + 4)
+SUMS = SIZE + 4
 
 RIDGE = np.float32(0.02)  # added to each variance, so that a flat subwindow has a logarithm
 FLAT_GREY, FLAT_GRADIENT = 4.0, 4.0  # grey levels; contrast below this is mostly noise
@@ -24,60 +33,59 @@ LIGHTING_CHANNELS = np.array([GREY, PRODUCT[GREY, GREY], ABS_DX, ABS_DY])
 _nodes, _weights = np.polynomial.legendre.leggauss(8)
 NODES = tuple(np.float32(node) for node in (_nodes + 1) / 2)
 WEIGHTS = tuple(np.float32(weight) for weight in _weights / 2)
-ONE = np.float32(1)
+ONE, HALF = np.float32(1), np.float32(0.5)
 
 
 def channels_of(subsets: np.ndarray) -> np.ndarray:
-    """The SUMS channels that a learner on each subset (..., 3) of the features reads."""
+    """The SIZE channels that a learner on each subset (..., 3) of the features reads."""
     products = PRODUCT[subsets[..., ROW], subsets[..., COLUMN]]
     means = np.broadcast_to(np.arange(GREY, GREY + MEANS), (*subsets.shape[:-1], MEANS))
-    return np.concatenate([products, means, subsets], axis=-1)
+    return np.concatenate([products, means], axis=-1)
 
 
 @vectorised
-def measure_lighting(sums: np.ndarray, sizes: np.ndarray, count: int, out: np.ndarray) -> None:
+def measure_lighting(sums: np.ndarray, count: int, out: np.ndarray) -> None:
     """Each window's mean grey, and the factors that normalise its grey and its gradients."""
     for i in range(count):
-        area = sizes[0, i] * sizes[1, i]
-        mean = sums[0, i] / area
+        share = 1 / np.float64(sums[WIDTH, i] * sums[HEIGHT, i])
+        mean = sums[0, i] * share
         out[0, i] = mean
-        out[1, i] = 1 / (np.sqrt(max(sums[1, i] / area - mean * mean, 0)) + FLAT_GREY)
-        out[2, i] = 1 / ((sums[2, i] + sums[3, i]) / (2 * area) + FLAT_GRADIENT)
+        out[1, i] = 1 / (np.sqrt(max(sums[1, i] * share - mean * mean, 0)) + FLAT_GREY)
+        out[2, i] = 1 / ((sums[2, i] + sums[3, i]) * share / 2 + FLAT_GRADIENT)
 
 
 @vectorised
 def describe(
-    sums: np.ndarray,
-    sizes: np.ndarray,
-    lighting: np.ndarray,
-    subset: np.ndarray,
-    count: int,
-    out: np.ndarray,
+    sums: np.ndarray, lighting: np.ndarray, subset: np.ndarray, count: int, out: np.ndarray
 ) -> None:
-    """Turn sums over subwindows of these widths and heights into normalised descriptors."""
-    scales = np.empty((3, count), np.float32)
-    shares = np.empty(count, np.float32)
+    """Turn the sums over subwindows into normalised descriptors."""
+    work = np.empty((7, count), np.float32)
+    totals, scales, shares = work[:3], work[3:6], work[6]
     for i in range(count):
-        shares[i] = ONE / (sizes[0, i] * sizes[1, i])
+        shares[i] = ONE / (np.float32(sums[WIDTH, i]) * np.float32(sums[HEIGHT, i]))
     for j in range(3):
-        if subset[j] in (X, Y):  # a position gets unit variance, however the subwindow is moved
-            side = sizes[subset[j]]
+        feature = subset[j]
+        if feature < GREY:  # a position gets unit variance, however the subwindow is moved
             for i in range(count):
-                scales[j, i] = np.sqrt(np.float32(12) / (side[i] * side[i] - ONE))
+                side = np.float32(sums[WIDTH + feature, i])
+                other = np.float32(sums[HEIGHT - feature, i])
+                middle = np.float32(sums[LEFT + feature, i]) + (side - ONE) * HALF
+                totals[j, i] = middle * side * other
+                scales[j, i] = shares[i] / np.sqrt((side * side - ONE) / np.float32(12))
         else:
-            factor = lighting[1 if subset[j] == GREY else 2]
+            factor = 1 if feature == GREY else 2
             for i in range(count):
-                scales[j, i] = factor[i]
+                totals[j, i] = sums[6 + feature - GREY, i]
+                scales[j, i] = shares[i] * lighting[factor, i]
 
     for entry in range(6):
         j, k = ROW[entry], COLUMN[entry]
         ridge = RIDGE if j == k else np.float32(0)
         for i in range(count):
             # In doubles, where the large sums of positions cancel exactly.
-            area = np.float64(sizes[0, i] * sizes[1, i])
-            scatter = area * sums[entry, i] - np.float64(sums[SIZE + j, i]) * sums[SIZE + k, i]
-            scale = shares[i] * shares[i] * scales[j, i] * scales[k, i]
-            out[entry, i] = np.float32(scatter) * scale + ridge
+            area = np.float64(np.int32(sums[WIDTH, i] * sums[HEIGHT, i]))
+            scatter = area * sums[entry, i] - np.float64(totals[j, i]) * totals[k, i]
+            out[entry, i] = np.float32(scatter) * scales[j, i] * scales[k, i] + ridge
 
     for i in range(count):
         out[6, i] = (np.float32(sums[6, i]) * shares[i] - lighting[0, i]) * lighting[1, i]

@@ -1,69 +1,70 @@
 """The cascade's detectors: RGB image in, N × 5 rows of x, y, w, h and score out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import cv2
 import numpy as np
 
-from fddb360_datasets.baselines.cascade import lens
-from fddb360_datasets.baselines.cascade.boxes import merged, reshaped
+from fddb360_datasets.baselines.cascade.merging import detections
+from fddb360_datasets.baselines.cascade.model import Cascade, symmetric
+from fddb360_datasets.baselines.cascade.model_file import Model
 from fddb360_datasets.baselines.cascade.pose import turned
-from fddb360_datasets.baselines.cascade.resampling import unwarped
 from fddb360_datasets.baselines.cascade.search import flat_windows, lens_windows
-from fddb360_datasets.baselines.cascade.storing import Model
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.detection.boxes import reshaped
+from fddb360_datasets.detection.detector import Detector, DetectorFunction
+from fddb360_datasets.detection.unwarping import ThroughLens, carried_back
+from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.lenses.paper import DISC_RADIUS
+from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.synthesis.checks import checked_image
 
 ZOOM = 0.85  # of the finest scale; it finds faces from about 30 pixels wide
-YAWS = (0.0, -45.0, 45.0)  # what `cascade-pose` looks for
-TURN_SHIFT = 0.27  # × sin(yaw): how many windows a turned face's features lie off its centre
 
-GreyDetector = Callable[[np.ndarray], np.ndarray]
-
-
-def cascade_detector(name: str, model: Model) -> Callable[[np.ndarray], np.ndarray]:
-    finders: dict[str, GreyDetector] = {
-        "cascade": in_poses(model, [0.0]),
-        "cascade-pose": in_poses(model, YAWS),
-        "cascade-lens": partial(_through_lens, model),
-        "cascade-unwarp": partial(_unwarping, model),
-    }
-
-    def detect(image: np.ndarray) -> np.ndarray:
-        grey = cv2.cvtColor(checked_image(image, "image"), cv2.COLOR_RGB2GRAY)
-        return finders[name](grey).round(1)
-
-    return detect
+# Yaw and pitch in degrees -> the weight of its margins, which are lower on a face that has turned.
+Poses = Mapping[tuple[float, float], float]
+UPRIGHT: Poses = {(0, 0): 1.0}
+TURNED: Poses = {
+    **UPRIGHT,
+    **{(yaw, 0): 1.4 for yaw in (-60, -45, 45, 60)},
+    **{(0, pitch): 1.0 for pitch in (-25, 25)},
+}
 
 
-def in_poses(model: Model, yaws: Sequence[float]) -> GreyDetector:
-    poses = [turned(model.cascade, yaw) for yaw in yaws]
-    shapes = [model.box - [TURN_SHIFT * np.sin(np.radians(yaw)), 0, 0, 0] for yaw in yaws]
+def cascade_detector(name: str, model: Model) -> DetectorFunction:
+    """The function of the detector with this name."""
+    cascade, box = symmetric(model.cascade), model.box.copy()
+    box[0] = (1 - box[2]) / 2  # a symmetric cascade centres its windows on a face
+    if name in ("cascade", "cascade-pose"):
+        return _in_poses(cascade, box, UPRIGHT if name == "cascade" else TURNED, ZOOM)
+    # The flat picture is larger than its frame, and is searched at as many pixels.
+    lens = ThroughLens(Detector(_in_poses(cascade, box, UPRIGHT, ZOOM * DISC_RADIUS), name))
+    return lens if name == "cascade-unwarp" else partial(_in_disc, cascade, box, lens.window)
 
-    def find(grey: np.ndarray) -> np.ndarray:
-        windows = flat_windows(poses, grey, ZOOM)
-        return merged(np.vstack(list(map(reshaped, windows, shapes))))
+
+def _in_poses(cascade: Cascade, box: np.ndarray, poses: Poses, zoom: float) -> DetectorFunction:
+    layouts, places = zip(*(turned(cascade, *pose) for pose in poses), strict=True)
+
+    def find(image: np.ndarray) -> np.ndarray:
+        found = flat_windows([(cascade, layout) for layout in layouts], _grey(image), zoom)
+        faces = [
+            reshaped(windows, box + np.append(place, [0, 0])) * [1, 1, 1, 1, weight]
+            for windows, place, weight in zip(found, places, poses.values(), strict=True)
+        ]
+        return detections(np.vstack(faces)).round(2)
 
     return find
 
 
-def _through_lens(model: Model, grey: np.ndarray) -> np.ndarray:
-    side = _view_side(grey)
-    windows = lens_windows(model.cascade, grey, ZOOM)
-    return lens.view_boxes(merged(reshaped(windows, model.box)), side)
+def _in_disc(
+    cascade: Cascade, box: np.ndarray, window_of: Callable[[int, int], Window], image: np.ndarray
+) -> np.ndarray:
+    grey = _grey(image)
+    window = window_of(*grey.shape[::-1])
+    found = detections(reshaped(lens_windows(cascade, grey, ZOOM), box))
+    found[:, :4] *= window.size[0]
+    return carried_back(Detections(found), window).rows.round(2)
 
 
-def _unwarping(model: Model, grey: np.ndarray) -> np.ndarray:
-    side = _view_side(grey)
-    patch = unwarped(grey)
-    (windows,) = flat_windows([turned(model.cascade, 0)], patch, ZOOM * side / len(patch))
-    windows[:, :4] /= len(patch)
-    return lens.view_boxes(merged(reshaped(windows, model.box)), side)
-
-
-def _view_side(grey: np.ndarray) -> int:
-    height, width = grey.shape
-    if height != width:
-        raise Fddb360Error(f"a fisheye view is square, and this image is {width} × {height}.")
-    return height
+def _grey(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(checked_image(image, "image"), cv2.COLOR_RGB2GRAY)

@@ -1,14 +1,20 @@
 """Each pixel's features, and the integral images of their sums and products."""
 
+from functools import partial
+
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.compiling import vectorised
+from fddb360_datasets.kernels import kernel
+
+# Sums may be reordered, so that a loop runs on many windows at once. Infinities keep their meaning.
+vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 WINDOW = 24  # pixels a side
+GRID = 2  # pixels; training puts the corners of subwindows on this grid
 
 FEATURES = ("x", "y", "I", "Ix", "Iy", "|Ix|", "|Iy|", "|Ix+Iy|", "|Ix-Iy|")
 COUNT = len(FEATURES)
-X, Y, GREY, DX, DY, ABS_DX, ABS_DY = range(7)
+X, Y, GREY, DX, DY, ABS_DX, ABS_DY, ABS_SUM, ABS_DIFFERENCE = range(COUNT)
 MEANS = COUNT - GREY  # every feature but the position has a mean that tells something
 
 # In a mirror, feature f reads as MIRROR_SIGN[f] times feature MIRROR_FEATURE[f].
@@ -20,6 +26,8 @@ CHANNELS = COUNT + COUNT * (COUNT + 1) // 2
 PRODUCT = np.zeros((COUNT, COUNT), np.int64)
 PRODUCT[np.triu_indices(COUNT)] = np.arange(COUNT, CHANNELS)
 PRODUCT = np.maximum(PRODUCT, PRODUCT.T)
+# The two features that each channel multiplies. COUNT stands for the number 1.
+FACTORS = np.array([(f, COUNT) for f in range(COUNT)] + list(np.argwhere(np.triu(PRODUCT))))
 
 
 def grey_and_gradients(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,34 +37,52 @@ def grey_and_gradients(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.nda
     return inner, wide[1:-1, 2:] - wide[1:-1, :-2], wide[2:, 1:-1] - wide[:-2, 1:-1]
 
 
-@vectorised
-def integrate(grey: np.ndarray, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
-    """The integral images, as (H + 1) × CHANNELS × (W + 1).
+def integrate(grey: np.ndarray, dx: np.ndarray, dy: np.ndarray, cell: int = 1) -> np.ndarray:
+    """The integral images at the corners of cells that are 1 or 2 pixels a side.
 
-    Totals wrap around in 32 bits. A subwindow's own sum fits, so it comes out exact.
+    The shape is (H // cell + 1) × CHANNELS × (W // cell + 1). Totals wrap around in 32 bits. A
+    subwindow's own sum fits, so it comes out exact.
     """
-    height, width = grey.shape
-    integral = np.empty((height + 1, CHANNELS, width + 1), np.int32)
-    integral[0].fill(0)
-    values = np.empty((COUNT, width), np.int32)
-    ones = np.ones(width, np.int32)
-    for y in range(height):
-        for x in range(width):
-            i, u, v = np.int64(grey[y, x]), np.int64(dx[y, x]), np.int64(dy[y, x])
-            pixel = (x, y, i, u, v, abs(u), abs(v), abs(u + v), abs(u - v))
-            for f in range(COUNT):
-                values[f, x] = pixel[f]
-        for f in range(COUNT):
-            _add_row(values[f], ones, integral[y, f], integral[y + 1, f])
-            for g in range(f, COUNT):
-                channel = PRODUCT[f, g]
-                _add_row(values[f], values[g], integral[y, channel], integral[y + 1, channel])
+    # NumPy asks for huge pages, which Numba does not; page faults would take most of the time.
+    integral = np.empty((grey.shape[0] // cell + 1, CHANNELS, grey.shape[1] // cell + 1), np.int32)
+    _integrate(grey, dx, dy, cell, integral)
     return integral
 
 
 @vectorised
-def _add_row(first: np.ndarray, second: np.ndarray, above: np.ndarray, row: np.ndarray) -> None:
-    total = row[0] = 0
-    for x in range(len(first)):
-        total += first[x] * second[x]
-        row[x + 1] = above[x + 1] + total
+def _integrate(
+    grey: np.ndarray, dx: np.ndarray, dy: np.ndarray, cell: int, integral: np.ndarray
+) -> None:
+    height, width = grey.shape[0] // cell, grey.shape[1] // cell
+    integral[0] = 0
+    # Each feature, then ones, at each pixel of a row of cells. A cell's sums are exact in float32.
+    values = np.ones((COUNT + 1, cell * cell, width), np.float32)
+    columns = np.zeros((CHANNELS, width), np.int32)  # each column of cells, summed down to this row
+    for row in range(height):
+        for part in range(cell * cell):
+            y, first = row * cell + part // cell, part % cell
+            for i in range(width):
+                x = np.uint64(first + i * cell)  # unsigned: Numba need not test for negatives
+                values[X, part, i], values[Y, part, i] = x, y
+                values[GREY, part, i] = grey[y, x]
+                values[DX, part, i], values[DY, part, i] = dx[y, x], dy[y, x]
+            for i in range(width):
+                u, v = values[DX, part, i], values[DY, part, i]
+                values[ABS_DX, part, i], values[ABS_DY, part, i] = abs(u), abs(v)
+                values[ABS_SUM, part, i], values[ABS_DIFFERENCE, part, i] = abs(u + v), abs(u - v)
+        for channel in range(CHANNELS):
+            f, g = FACTORS[channel, 0], FACTORS[channel, 1]
+            if cell == 1:
+                for i in range(width):
+                    columns[channel, i] += np.int32(values[f, 0, i] * values[g, 0, i])
+            else:
+                for i in range(width):
+                    products = np.float32(0)
+                    for part in range(4):
+                        products += values[f, part, i] * values[g, part, i]
+                    columns[channel, i] += np.int32(products)
+        for channel in range(CHANNELS):
+            total = integral[row + 1, channel, 0] = 0
+            for i in range(width):
+                total += columns[channel, i]
+                integral[row + 1, channel, i + 1] = total

@@ -8,16 +8,15 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from fddb360_datasets.baselines.cascade import pyramid
 from fddb360_datasets.baselines.cascade.features import WINDOW
 from fddb360_datasets.baselines.cascade.model import Cascade
 from fddb360_datasets.baselines.cascade.pyramid import MARGIN, STRIDE
-from fddb360_datasets.baselines.cascade.resampling import pixel_centres, within
 from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
 from fddb360_datasets.lenses.paper import DISC_RADIUS, to_disc, to_square
-from fddb360_datasets.synthesis import annotations
 
 PLACES = 32  # across the disc; the windows of one place share a layout
 OUTERMOST = 0.985  # radius of the last window's centre; the lens has no inverse on the rim itself
@@ -27,7 +26,7 @@ OUTERMOST = 0.985  # radius of the last window's centre; the lens has no inverse
 class Plan:
     """All that scanning one scale needs and that no image changes."""
 
-    windows: np.ndarray  # N × 3, for `score_windows`
+    grid: np.ndarray  # as from `pyramid.grid`; a window outside the disc has layout -1
     layouts: np.ndarray
     axes: np.ndarray  # 2 × 2 × H × W: at each pixel, the image of the patch's x axis and y axis
 
@@ -38,11 +37,14 @@ class Plan:
 
 @lru_cache(maxsize=64)
 def plan(cascade: Cascade, side: int) -> Plan:
-    windows = pyramid.grid(side, side)
-    windows = windows[np.hypot(*_centres(windows[:, :2], side).T) < OUTERMOST]
+    grid = pyramid.grid(side, side)
+    inside = np.linalg.norm(_centres(grid[..., :2], side), axis=-1) < OUTERMOST
+    windows = grid[inside]
     # Group the windows by place, and let the mean of each group stand for it.
     cells = windows[:, :2] // (STRIDE * math.ceil(side / STRIDE / PLACES))
     _, windows[:, 2] = np.unique(cells @ [1, 2 * side], return_inverse=True)
+    grid[..., 2] = -1
+    grid[inside] = windows
     order = np.argsort(windows[:, 2], kind="stable")
     groups = np.split(windows[order, :2], np.cumsum(np.bincount(windows[:, 2]))[:-1])
     mean = np.array([group.mean(axis=0) for group in groups])
@@ -56,9 +58,9 @@ def plan(cascade: Cascade, side: int) -> Plan:
     most = np.minimum(side + 2 * MARGIN - last, WINDOW * 3 // 2)[:, None]
     layouts = np.ascontiguousarray(as_layout(low, high, least, most)[:, index.ravel()])
 
-    axes, zoom = _local_map(pixel_centres(side, MARGIN))
+    axes, zoom = _local_map(_pixel_centres(side, MARGIN))
     axes = np.moveaxis(axes / zoom[..., None, None], (2, 3), (0, 1))
-    return Plan(windows, layouts, np.ascontiguousarray(axes, np.float32))
+    return Plan(grid, layouts, np.ascontiguousarray(axes, np.float32))
 
 
 def moved_rectangles(
@@ -92,12 +94,28 @@ def trust(windows: np.ndarray, side: int) -> np.ndarray:
     return _local_map(_centres(windows[:, :2], side))[1] * DISC_RADIUS
 
 
-def view_boxes(boxes: np.ndarray, side: int) -> np.ndarray:
-    """Carry N × 5 scored boxes, in shares of the patch's side, into the view as the recipe does."""
-    patch_side = round(side / DISC_RADIUS)
-    points = annotations.box_points(annotations.trim(boxes[:, :4] * patch_side, patch_side))
-    moved = annotations.bounding_boxes(annotations.to_view(points, patch_side))
-    return np.hstack([moved, boxes[:, 4:]])
+def without_black(grey: np.ndarray) -> np.ndarray:
+    """Continue a view's disc outwards, so that its rim is no edge."""
+    xs, ys = _outward_maps(len(grey))
+    return cv2.remap(grey, xs, ys, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+@lru_cache(maxsize=8)
+def _outward_maps(side: int) -> np.ndarray:
+    """Where each pixel is sampled: at itself, or inside the rim's darkened pixels."""
+    pixels = (_within(_pixel_centres(side), 1 - 3 / side) + 1) * side / 2 - 0.5
+    return np.ascontiguousarray(np.moveaxis(pixels, -1, 0), np.float32)
+
+
+def _pixel_centres(side: int, margin: int = 0) -> np.ndarray:
+    """Each pixel's x and y, where the image without its margin spans [-1, 1]²."""
+    line = (np.arange(-margin, side + margin) + 0.5) * 2 / side - 1
+    return np.stack(np.meshgrid(line, line), axis=-1)
+
+
+def _within(disc: np.ndarray, radius: float) -> np.ndarray:
+    """Pull the points that lie beyond this radius onto it."""
+    return disc / np.maximum(np.hypot(disc[..., :1], disc[..., 1:]) / radius, 1)
 
 
 def _centres(window_corners: np.ndarray, side: int) -> np.ndarray:
@@ -112,7 +130,7 @@ def _squares(centres: np.ndarray, side: int) -> np.ndarray:
 
 def _local_map(disc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The lens's derivatives (..., 2, 2) along the patch's two axes, and its mean magnification."""
-    points, steps = to_square(within(disc, OUTERMOST))[..., None, :], 1e-4 * np.eye(2)
+    points, steps = to_square(_within(disc, OUTERMOST))[..., None, :], 1e-4 * np.eye(2)
     axes = (to_disc(points + steps) - to_disc(points - steps)) / 2e-4
     return axes, np.sqrt(_cross(axes[..., 0, :], axes[..., 1, :]))
 

@@ -1,5 +1,6 @@
 """A trained cascade: one row a weak learner, in the order they are applied."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from fddb360_datasets.baselines.cascade.descriptor import channels_of, congruence
 from fddb360_datasets.baselines.cascade.features import GREY, MIRROR_FEATURE, MIRROR_SIGN, WINDOW
+
+SCREEN = 0.55  # the share of the levels in the screen; about one window in 300 passes them
+SLACK = 3.0  # by which `symmetric` lowers the last floor of each half
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +27,18 @@ class Cascade:
         return len(self.floors)
 
     @property
+    def level_ends(self) -> np.ndarray:
+        """How many learners have run by the end of each level."""
+        return np.flatnonzero(np.isfinite(self.floors)) + 1
+
+    @property
     def levels(self) -> int:
-        return int(np.isfinite(self.floors).sum())
+        return len(self.level_ends)
+
+    @cached_property
+    def screen(self) -> "Cascade":
+        """The first levels, which pick the places in an image that are worth a close search."""
+        return self.first_levels(math.ceil(self.levels * SCREEN))
 
     @cached_property
     def compiled(self) -> tuple[np.ndarray, ...]:
@@ -37,9 +51,11 @@ class Cascade:
             self.floors.astype(np.float32),
         )
 
+    def __getitem__(self, learners: slice) -> "Cascade":
+        return Cascade(*(getattr(self, field.name)[learners] for field in fields(self)))
+
     def first_levels(self, levels: int) -> "Cascade":
-        end = np.flatnonzero(np.isfinite(self.floors))[:levels][-1] + 1
-        return Cascade(*(getattr(self, field.name)[:end] for field in fields(self)))
+        return self[: self.level_ends[:levels][-1]]
 
     def mirrored(self, chosen: np.ndarray) -> "Cascade":
         """Make the chosen learners (K booleans) read the other half of the face, as in a mirror."""
@@ -53,6 +69,27 @@ class Cascade:
         return replace(
             self, subwindows=subwindows, subsets=subsets, whitenings=whitenings, weights=weights
         )
+
+
+def symmetric(cascade: Cascade) -> Cascade:
+    """The cascade whose score is the sum of this one's and its mirror image's.
+
+    Boosting picks different learners for the two halves of a face, so a cascade alone finds faces
+    that look one way better than the other. The mirror image joins in after the screen, which few
+    windows pass. Two cascades seldom share a false positive, so the floors can be lower.
+    """
+    mirror = cascade.mirrored(np.ones(len(cascade), bool))
+    ends = cascade.level_ends
+    later = ends[min(cascade.screen.levels, len(ends) - 1) :]
+    start = ends[ends < later[0]].max(initial=0)
+    parts, mirror_start = [cascade[:start]], 0
+    for number, end in enumerate(later, 1):
+        level = joined([cascade[start:end], mirror[mirror_start:end]])
+        level.floors[:] = -np.inf
+        level.floors[-1] = 2 * (cascade.floors[end - 1] - SLACK * number / len(later))
+        parts.append(level)
+        start = mirror_start = end
+    return joined(parts)
 
 
 def joined(parts: list[Cascade]) -> Cascade:

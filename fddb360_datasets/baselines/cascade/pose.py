@@ -8,6 +8,8 @@ from fddb360_datasets.baselines.cascade.features import WINDOW
 from fddb360_datasets.baselines.cascade.model import Cascade
 from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
 
+FACE_DEPTH = 0.35  # windows, from the middle of the face to the axis that its box turns about
+
 
 @dataclass(frozen=True)
 class Ellipsoid:
@@ -44,14 +46,16 @@ PAPER = Ellipsoid()
 
 def turned(
     cascade: Cascade, yaw: float, pitch: float = 0, *, head: Ellipsoid = PAPER
-) -> tuple[Cascade, np.ndarray]:
-    """The cascade for faces in this pose, and its layout.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cascade's layout for faces in this pose, and the x and y of the head in that layout.
 
-    A subwindow whose centre turns out of sight is replaced by its mirror image.
+    The place is in shares of a window, and counts from where an upright head is.
+
+    The rectangle that measures the lighting turns with the subwindows, or it would take in the
+    background beside the far cheek. The layout is then centred, so that none of it is clipped.
     """
-    _, in_sight = head.turn(corners(cascade.subwindows).mean(axis=-2), yaw, pitch)
-    cascade = cascade.mirrored(~in_sight)
-    moved, _ = head.turn(corners(cascade.subwindows), yaw, pitch)
-    layout = upright_layout(cascade)
-    layout[1:] = as_layout(moved.min(axis=-2), moved.max(axis=-2), 0, WINDOW)
-    return cascade, layout
+    moved, _ = head.turn(corners(upright_layout(cascade)), yaw, pitch)
+    low, high = moved.min(axis=1), moved.max(axis=1)
+    shift = np.rint((WINDOW - low.min(axis=0) - high.max(axis=0)) / 2)
+    place = shift / WINDOW - FACE_DEPTH * np.sin(np.radians([yaw, pitch]))
+    return as_layout(low + shift, high + shift, 0, WINDOW), place

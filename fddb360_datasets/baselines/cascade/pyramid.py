@@ -24,29 +24,35 @@ class Scale:
 
 
 def scales(grey: np.ndarray, zoom: float = 1.0) -> Iterator[Scale]:
-    """From one window high up to about `zoom` times the image. All images share these heights."""
+    """From about `zoom` times the image down to one window high. All images share the heights."""
     full_height, full_width = grey.shape
     tallest = full_height * min(zoom * STEP**0.5, LARGEST / max(grey.shape))
-    exact = float(WINDOW)
+    sizes, exact = [], float(WINDOW)
     while (height := round(exact)) <= tallest:
         width = round(full_width * height / full_height)
         if width >= WINDOW - MARGIN:
-            method = cv2.INTER_AREA if height < full_height else cv2.INTER_LINEAR
-            small = cv2.resize(grey, (width, height), interpolation=method)
-            yield Scale(np.pad(small, MARGIN + 1, "edge"), width, height)
+            sizes.append((width, height))
         exact *= STEP
+    sources = [grey]
+    for width, height in reversed(sizes):
+        # Shrinking takes time by the source's area; one of twice the height is sharp enough.
+        source = next((s for s in reversed(sources) if len(s) >= 2 * height - 1), grey)
+        method = cv2.INTER_AREA if height < full_height else cv2.INTER_LINEAR
+        sources.append(cv2.resize(source, (width, height), interpolation=method))
+        padded = cv2.copyMakeBorder(sources[-1], *[MARGIN + 1] * 4, cv2.BORDER_REPLICATE)
+        yield Scale(padded, width, height)
 
 
 def grid(width: int, height: int) -> np.ndarray:
-    """A scale's windows, N × 3: the top left corner in its integral image, and layout 0."""
+    """A scale's windows, rows × columns × 3: each one's top left corner, and layout 0."""
     lefts, tops = (np.arange(0, side + 2 * MARGIN - WINDOW + 1, STRIDE) for side in (width, height))
     windows = np.zeros((len(tops), len(lefts), 3), np.int32)
     windows[..., 0], windows[..., 1] = lefts, tops[:, None]
-    return windows.reshape(-1, 3)
+    return windows
 
 
 def window_boxes(windows: np.ndarray, scale: Scale, shape: tuple[int, ...]) -> np.ndarray:
     """The xywh boxes of a scale's windows in the image of this shape."""
     pixel = np.array([shape[1] / scale.width, shape[0] / scale.height])
     corners = (windows[:, :2] - MARGIN) * pixel
-    return np.hstack([corners, np.broadcast_to(WINDOW * pixel, corners.shape)])
+    return np.hstack([corners, np.zeros_like(corners) + WINDOW * pixel])

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from fddb360_datasets.baselines.cascade import pyramid
-from fddb360_datasets.baselines.cascade.boxes import overlaps
-from fddb360_datasets.baselines.cascade.features import WINDOW, grey_and_gradients, integrate
+from fddb360_datasets.baselines.cascade.features import GRID, WINDOW, grey_and_gradients, integrate
 from fddb360_datasets.baselines.cascade.model import Cascade
 from fddb360_datasets.baselines.cascade.scanning import score_windows, upright_layout
+from fddb360_datasets.detection.boxes import overlaps
 
 PATCH = WINDOW + 2  # a window, and the pixels around it that its gradients need
 FINE = 4  # faces are turned and shifted at this many times the window's resolution, then shrunk
@@ -19,7 +19,7 @@ WINDOW_DROP = 0.15  # the window's centre lies this far below the face's, in the
 # The most jitter: x and y in pixels, log of zoom, log of stretch, roll in radians, log of gamma.
 JITTER = (1.0, 1.0, 0.09, 0.05, 0.2, 0.4)
 NEAR_A_FACE = 0.3  # a window that overlaps a face's window by more is no negative
-PER_PHOTO = 200  # negatives from one look at one photo
+PER_PHOTO = 200  # negatives from one search of one photo
 MINING_ZOOM = 0.7  # finer scales cost most, and show faces too small to have been annotated
 
 
@@ -73,15 +73,15 @@ def score_patches(cascade: Cascade | None, patches: np.ndarray) -> np.ndarray:
         for start in range(0, len(patches), step := pyramid.LARGEST // PATCH):
             strip = patches[start : start + step]
             windows = np.outer(np.arange(len(strip)), [PATCH, 0, 0])
-            integral = integrate(*grey_and_gradients(np.hstack(list(strip))))
-            scores[start : start + step] = score_windows(cascade, integral, windows, layouts)
+            integral = integrate(*grey_and_gradients(np.hstack(list(strip))), GRID)
+            scores[start : start + step] = score_windows(cascade, integral, GRID, windows, layouts)
     return scores
 
 
 def mine(cascade: Cascade | None, example: Example, seed: int) -> np.ndarray:
     """Up to PER_PHOTO patches that pass the cascade and frame no face.
 
-    The seed flips and stretches the photo, so that each look at it offers new windows.
+    The seed flips and stretches the photo, so that each search of it offers new windows.
     """
     random = np.random.RandomState(seed)
     grey, faces = example.grey, face_windows(example.ellipses)
@@ -96,10 +96,10 @@ def mine(cascade: Cascade | None, example: Example, seed: int) -> np.ndarray:
 
     patches = []
     for scale in pyramid.scales(grey, MINING_ZOOM):
-        windows = pyramid.grid(scale.width, scale.height)
+        windows = pyramid.grid(scale.width, scale.height).reshape(-1, 3)
         if cascade is not None:
-            integral = integrate(*grey_and_gradients(scale.grey))
-            scores = score_windows(cascade, integral, windows, upright_layout(cascade)[None])
+            integral = integrate(*grey_and_gradients(scale.grey), GRID)
+            scores = score_windows(cascade, integral, GRID, windows, upright_layout(cascade)[None])
             windows = windows[np.isfinite(scores)]
         windows = windows[random.permutation(len(windows))[: PER_PHOTO // 4]]
         boxes = pyramid.window_boxes(windows, scale, grey.shape)

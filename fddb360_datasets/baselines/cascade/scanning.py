@@ -3,19 +3,23 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fddb360_datasets.baselines.cascade.compiling import vectorised
 from fddb360_datasets.baselines.cascade.descriptor import (
+    HEIGHT,
+    LEFT,
     LIGHTING_CHANNELS,
     SIZE,
     SUMS,
+    TOP,
+    WIDTH,
     describe,
     measure_lighting,
     to_tangent,
 )
-from fddb360_datasets.baselines.cascade.features import CHANNELS, WINDOW
+from fddb360_datasets.baselines.cascade.features import CHANNELS, WINDOW, vectorised
 from fddb360_datasets.baselines.cascade.model import Cascade
 
-BATCH = 1000  # windows that go through the cascade together; their sums stay in the CPU's cache
+BATCH = 256  # windows that go through a learner together; their sums stay in the CPU's cache
+LANES = 8  # windows in one vector instruction; a batch is rounded up to whole vectors
 
 # A regression extrapolates without bound on a window unlike any that it was fitted on.
 LARGEST_VOTE = np.float32(1.5)
@@ -40,19 +44,22 @@ def as_layout(low: np.ndarray, high: np.ndarray, least: ArrayLike, most: ArrayLi
 
 
 def score_windows(
-    cascade: Cascade, integral: np.ndarray, windows: np.ndarray, layouts: np.ndarray
+    cascade: Cascade, integral: np.ndarray, cell: int, windows: np.ndarray, layouts: np.ndarray
 ) -> np.ndarray:
     """Each window's score, or -inf where a level rejects it.
 
-    `windows` is N × 3: x, y, and the index of its layout. A layout's rectangles count from (x, y);
-    they must be two pixels wide and high or more, and lie in the image.
+    `windows` is N × 3: x, y, and the index of its layout. A layout's rectangles count from (x, y).
+    They must be two pixels wide and high or more, lie in the image, and have their corners on
+    those of the integral image's cells.
     """
-    return _score(integral, np.ascontiguousarray(windows, np.int32), layouts, *cascade.compiled)
+    windows = np.ascontiguousarray(windows, np.int32)
+    return _score(integral, cell, windows, layouts, *cascade.compiled)
 
 
 @vectorised
 def _score(
     integral: np.ndarray,
+    cell: int,
     windows: np.ndarray,
     layouts: np.ndarray,
     subsets: np.ndarray,
@@ -61,80 +68,75 @@ def _score(
     weights: np.ndarray,
     floors: np.ndarray,
 ) -> np.ndarray:
-    result = np.full(len(windows), -np.inf, np.float32)
-    sums = np.empty((SUMS, BATCH), np.int32)
-    sizes = np.empty((2, BATCH), np.float32)
-    lighting = np.empty((3, BATCH), np.float32)
+    """Level by level, so that the few windows that get far go through a learner together."""
+    alive = np.arange(len(windows))
+    scores = np.zeros(len(windows), np.float32)
+    sums = np.full((SUMS, BATCH), 2, np.int32)
+    lighting = np.ones((3, BATCH), np.float32)
     rows = np.empty((SIZE, BATCH), np.float32)
-    for start in range(0, len(windows), BATCH):
-        alive = np.arange(start, min(start + BATCH, len(windows)))
-        count = len(alive)
-        scores = np.zeros(count, np.float32)
-        _add_up(integral, windows, alive[:count], layouts, 0, LIGHTING_CHANNELS, sums, sizes)
-        measure_lighting(sums, sizes, count, lighting)
-        for k in range(len(floors)):
-            _add_up(integral, windows, alive[:count], layouts, k + 1, channels[k], sums, sizes)
-            describe(sums, sizes, lighting, subsets[k], count, rows)
-            to_tangent(rows, whitens[k], count)
-            _regress(rows, weights[k], scores[:count])
-            if floors[k] > -np.inf:
-                count = _keep(floors[k], count, scores, alive, lighting)
-                if count == 0:
-                    break
-        for i in range(count):
-            result[alive[i]] = scores[i]
+    votes = np.empty(BATCH, np.float32)
+    first = 0
+    while first < len(floors) and len(alive):
+        last = first
+        while floors[last] == -np.inf and last < len(floors) - 1:
+            last += 1
+        kept = 0
+        for start in range(0, len(alive), BATCH):
+            batch = alive[start : start + BATCH]
+            count = -(-len(batch) // LANES) * LANES  # the spare columns hold stale sums
+            _add_up(integral, cell, windows, batch, layouts, 0, LIGHTING_CHANNELS, sums)
+            measure_lighting(sums, count, lighting)
+            votes[:count] = 0
+            for k in range(first, last + 1):
+                _add_up(integral, cell, windows, batch, layouts, k + 1, channels[k], sums)
+                describe(sums, lighting, subsets[k], count, rows)
+                to_tangent(rows, whitens[k], count)
+                _regress(rows, weights[k], count, votes)
+            for i, window in enumerate(batch):
+                scores[window] += votes[i]
+                alive[kept] = window
+                kept += scores[window] >= floors[last]
+        alive, first = alive[:kept], last + 1
+    result = np.full(len(windows), -np.inf, np.float32)
+    for window in alive:
+        result[window] = scores[window]
     return result
 
 
 @vectorised
 def _add_up(
     integral: np.ndarray,
+    cell: int,
     windows: np.ndarray,
-    alive: np.ndarray,
+    batch: np.ndarray,
     layouts: np.ndarray,
     rectangle: int,
     channels: np.ndarray,
     sums: np.ndarray,
-    sizes: np.ndarray,
 ) -> None:
-    """Sum these channels over one rectangle of each live window."""
-    flat, width = integral.reshape(-1), integral.shape[2]
-    offsets = (channels * width).astype(np.uint64)  # unsigned: Numba need not test for negatives
-    for i in range(len(alive)):
-        window = np.uint64(alive[i])
+    """Sum these channels over one rectangle of each window in the batch."""
+    flat, width, shift = integral.reshape(-1), integral.shape[2], cell // 2
+    for i in range(len(batch)):
+        window = np.uint64(batch[i])  # unsigned: Numba need not test for negatives
         x, y, layout = windows[window, 0], windows[window, 1], np.uint64(windows[window, 2])
-        left, top = layouts[layout, rectangle, 0], layouts[layout, rectangle, 1]
-        right, bottom = layouts[layout, rectangle, 2], layouts[layout, rectangle, 3]
-        sizes[0, i], sizes[1, i] = right - left, bottom - top
-        upper, lower = (y + top) * CHANNELS * width + x, (y + bottom) * CHANNELS * width + x
-        a, b = np.uint64(upper + left), np.uint64(upper + right)
-        c, d = np.uint64(lower + left), np.uint64(lower + right)
-        for row in range(SUMS):  # a fixed bound, so that the loop is unrolled
-            if row == len(offsets):
+        left, top = x + layouts[layout, rectangle, 0], y + layouts[layout, rectangle, 1]
+        right, bottom = x + layouts[layout, rectangle, 2], y + layouts[layout, rectangle, 3]
+        sums[LEFT, i], sums[TOP, i] = left, top
+        sums[WIDTH, i], sums[HEIGHT, i] = right - left, bottom - top
+        upper, lower = (top >> shift) * CHANNELS * width, (bottom >> shift) * CHANNELS * width
+        a, b = np.uint64(upper + (left >> shift)), np.uint64(upper + (right >> shift))
+        c, d = np.uint64(lower + (left >> shift)), np.uint64(lower + (right >> shift))
+        for row in range(SIZE):  # a fixed bound, so that the loop is unrolled
+            if row == len(channels):
                 break
-            at = offsets[row]
+            at = np.uint64(channels[row] * width)
             sums[row, i] = flat[at + d] - flat[at + c] - flat[at + b] + flat[at + a]
 
 
 @vectorised
-def _regress(rows: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
-    for i in range(len(scores)):
+def _regress(rows: np.ndarray, weights: np.ndarray, count: int, votes: np.ndarray) -> None:
+    for i in range(count):
         output = weights[SIZE]
         for row in range(SIZE):
             output += weights[row] * rows[row, i]
-        scores[i] += min(max(output, -LARGEST_VOTE), LARGEST_VOTE)
-
-
-@vectorised
-def _keep(
-    floor: float, count: int, scores: np.ndarray, alive: np.ndarray, lighting: np.ndarray
-) -> int:
-    """Move the windows that reach `floor` to the front, and count them."""
-    kept = 0
-    for i in range(count):
-        passes = scores[i] >= floor
-        scores[kept], alive[kept] = scores[i], alive[i]
-        for row in range(3):
-            lighting[row, kept] = lighting[row, i]
-        kept += passes
-    return kept
+        votes[i] += min(max(output, -LARGEST_VOTE), LARGEST_VOTE)

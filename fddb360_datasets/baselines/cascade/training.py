@@ -1,7 +1,6 @@
 """Train a cascade on plain photos."""
 
 import csv
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
@@ -14,37 +13,38 @@ from tqdm import tqdm
 
 from fddb360_datasets.baselines.cascade import samples
 from fddb360_datasets.baselines.cascade.boosting import fit_level
-from fddb360_datasets.baselines.cascade.boxes import fit_shape, merged
 from fddb360_datasets.baselines.cascade.features import WINDOW
+from fddb360_datasets.baselines.cascade.merging import detections
 from fddb360_datasets.baselines.cascade.model import Cascade, joined
 from fddb360_datasets.baselines.cascade.samples import Example
 from fddb360_datasets.baselines.cascade.scanning import upright_layout
 from fddb360_datasets.baselines.cascade.search import flat_windows
+from fddb360_datasets.checks import checked_seed, checked_workers
+from fddb360_datasets.detection.boxes import matched_shapes
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.photo import Photo
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.synthesis.ellipses import ellipse_boxes
 
 POSITIVES, NEGATIVES = 4000, 8000  # for each level
 UPRIGHT = (-11.25, 11.25)  # degrees of yaw
 SMALLEST_FACE = WINDOW * 0.75  # pixels across its window
 PASSES = 3  # over the photos; by default, training ends when these give too few negatives
-LOOKS_AT_ONCE = 16
+SEARCHES_AT_ONCE = 16
 BOX_PHOTOS = 300  # to fit the box's shape on
 
 
-def examples_of(photos: Iterable[Photo]) -> list[Example]:
+def examples_of(photos: Iterable[Sample]) -> list[Example]:
     """FDDB's photos in grey, each face with its model-labelled yaw."""
     with Path(__file__).with_name("poses.csv").open(encoding="utf-8", newline="") as file:
         rows = csv.DictReader(line for line in file if not line.startswith("#"))
         yaws = {(row["photo"], int(row["face"])): float(row["yaw_degrees"]) for row in rows}
-    return [
-        Example(
-            cv2.cvtColor(photo.pixels(), cv2.COLOR_RGB2GRAY),
-            photo.ellipses,
-            np.array([yaws.get((photo.name, i), np.nan) for i in range(len(photo.ellipses))]),
-        )
-        for photo in photos
-    ]
+    examples = []
+    for photo in photos:
+        grey = cv2.cvtColor(photo.image.pixels(), cv2.COLOR_RGB2GRAY)
+        ellipses = photo.objects.attributes["ellipse"]
+        known = [yaws.get((photo.key, face), np.nan) for face in range(len(ellipses))]
+        examples.append(Example(grey, ellipses, np.array(known)))
+    return examples
 
 
 def train(
@@ -56,9 +56,9 @@ def train(
     workers: int | None = None,
 ) -> Cascade:
     """A cascade for faces with a yaw in this range. The number of workers does not change it."""
-    random = np.random.RandomState(seed)  # unlike Generator, its stream is frozen
+    random = np.random.RandomState(checked_seed(seed))  # unlike Generator, its stream is frozen
     crops = _face_crops(examples, yaws)
-    looks = iter(
+    searches = iter(
         [
             (examples[i], random.randint(2**31))
             for _ in range(PASSES)
@@ -68,11 +68,11 @@ def train(
     cascade: Cascade | None = None
     others = np.empty((0, samples.PATCH, samples.PATCH), np.uint8)
     with (
-        ThreadPoolExecutor(workers or os.cpu_count()) as pool,
+        ThreadPoolExecutor(checked_workers(workers)) as pool,
         tqdm(total=levels, desc="training", unit=" levels", leave=False, disable=None) as progress,
     ):
         while cascade is None or cascade.levels != levels:
-            others = _topped_up(others, cascade, looks, pool)
+            others = _negatives(others, cascade, searches, pool)
             if len(others) < NEGATIVES:
                 break
             patches = np.concatenate([_positives(crops, cascade, random), others[:NEGATIVES]])
@@ -90,9 +90,9 @@ def fit_box(cascade: Cascade, examples: Sequence[Example]) -> np.ndarray:
     found, faces = [], []
     for example in examples[:: max(len(examples) // BOX_PHOTOS, 1)]:
         (windows,) = flat_windows([(cascade, upright_layout(cascade))], example.grey, zoom=0.5)
-        found.append(merged(windows))
+        found.append(detections(windows))
         faces.append(ellipse_boxes(example.ellipses, *example.grey.shape[::-1]))
-    return fit_shape(found, faces)
+    return np.median(matched_shapes(found, faces), axis=0)
 
 
 def _face_crops(examples: Sequence[Example], yaws: tuple[float, float]) -> list[np.ndarray]:
@@ -120,14 +120,14 @@ def _positives(
     return np.array(faces)
 
 
-def _topped_up(
+def _negatives(
     others: np.ndarray,
     cascade: Cascade | None,
-    looks: Iterator[tuple[Example, int]],
+    searches: Iterator[tuple[Example, int]],
     pool: Executor,
 ) -> np.ndarray:
     """The negatives that still pass, and newly mined ones until there are enough."""
     parts = [others[np.isfinite(samples.score_patches(cascade, others))]]
-    while sum(map(len, parts)) < NEGATIVES and (batch := list(islice(looks, LOOKS_AT_ONCE))):
+    while sum(map(len, parts)) < NEGATIVES and (batch := list(islice(searches, SEARCHES_AT_ONCE))):
         parts.extend(pool.map(partial(samples.mine, cascade), *zip(*batch, strict=True)))
     return np.concatenate(parts)

@@ -10,6 +10,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.baselines.cascade.descriptor import SIZE
 from fddb360_datasets.baselines.cascade.features import COUNT, WINDOW
 from fddb360_datasets.baselines.cascade.model import Cascade
+from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath, write_text
 from fddb360_datasets.store.splits import FOLDS
@@ -63,19 +64,17 @@ def read_model(path: StrPath) -> Model:
         fields = json.loads(Path(path).read_bytes())
         if fields["format"] != FORMAT:
             raise ValueError(f"its format is {fields['format']!r}")
-        if fields["format_version"] <= FORMAT_VERSION:
-            return _model(fields)
+        check_format_version(fields["format_version"], FORMAT_VERSION, path)
+        return _model(fields)
+    except Fddb360Error:
+        raise
     except OSError as error:
         raise Fddb360Error(f"cannot read the model {path}: {error.strerror}") from error
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise Fddb360Error(
-            f"{path} is not a sound model from `fddb360 train-cascade`: {fault}."
+            f"{path} is not a valid model from `fddb360 train-cascade`: {fault}."
         ) from error
-    raise Fddb360Error(
-        f"{path} has format version {fields['format_version']}, and this release reads up to "
-        f"{FORMAT_VERSION}. Upgrade fddb360-datasets."
-    )
 
 
 def _model(fields: dict) -> Model:
