@@ -10,3 +10,4 @@ LINE_LENGTH = 10_000  # characters, in FDDB text, CSV and YOLO files
 DETECTIONS = 20_000_000  # in all; 300 an image on FDDB-360 make five million
 DETECTIONS_PER_IMAGE = 100_000
 FACES_PER_PHOTO = 4_000  # FDDB's most crowded photo has 27
+VIEWS = 1_000  # passes over a source in one conversion

@@ -21,12 +21,17 @@ def trim(boxes: np.ndarray, patch_side: int) -> np.ndarray:
 
 
 def visible_shares(boxes: np.ndarray, trimmed: np.ndarray) -> np.ndarray:
-    """The share of each box that trimming kept. Rounding moves none across 0 or 0.5."""
+    """The share of each box that trimming kept."""
     area = np.maximum(boxes[..., 2] * boxes[..., 3], np.finfo(float).tiny)
+    return stored_shares(trimmed[..., 2] * trimmed[..., 3] / area)
+
+
+def stored_shares(share: np.ndarray) -> np.ndarray:
+    """Shares to the nearest stored step. Rounding moves none across 0 or 0.5."""
     # Nine decimals first, so that an exact half is one whatever the last bit of a cosine was.
-    share = np.round(trimmed[..., 2] * trimmed[..., 3] / area, 9)
+    share = np.round(share, 9)
     least = np.where(in_view(share), LEAST_VISIBLE + SHARE_STEP, np.where(share > 0, SHARE_STEP, 0))
-    return np.maximum(_snap(share, SHARE_STEP), least)
+    return np.maximum(snapped(share, SHARE_STEP), least)
 
 
 def box_points(boxes: np.ndarray) -> np.ndarray:
@@ -42,7 +47,7 @@ def clip_to_boxes(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def to_frame(points: np.ndarray, window: Window) -> np.ndarray:
     """Map points (..., 2) of a patch into its frame, to the nearest stored step."""
-    return _snap(window.to_frame(points), PIXEL_STEP)
+    return snapped(window.to_frame(points))
 
 
 def bounding_boxes(polygons: np.ndarray) -> np.ndarray:
@@ -54,10 +59,11 @@ def bounding_boxes(polygons: np.ndarray) -> np.ndarray:
 def radii(boxes: np.ndarray, side: int) -> np.ndarray:
     """How far each box's centre is from the centre of a frame; 1 is the rim."""
     offset = 2 * boxes[..., :2] + boxes[..., 2:] - side
-    return _snap(np.sqrt((offset * offset).sum(axis=-1)) / side, SHARE_STEP)
+    return snapped(np.sqrt((offset * offset).sum(axis=-1)) / side, SHARE_STEP)
 
 
-def _snap(values: np.ndarray, step: float) -> np.ndarray:
+def snapped(values: np.ndarray, step: float = PIXEL_STEP) -> np.ndarray:
+    """The nearest multiples of a stored step."""
     return np.rint(values / step) * step + 0.0  # adding zero turns -0.0 into 0.0
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
 
@@ -16,17 +16,43 @@ JPEG_QUALITY = 90
 
 @dataclass(frozen=True)
 class Recipe(ABC):
-    """Its fields are its settings. Equal recipes, samples and seeds give equal frames."""
+    """A pure function from samples and a seed to frames. Its fields are its settings.
+
+    Example:
+        >>> from fddb360_datasets.synthesis.recipes import recipe_for
+        >>> recipe_for(camera=None, views=2).to_dict()
+        {'name': 'paper', 'views': 2}
+    """
 
     name: ClassVar[str]
+    group_size: ClassVar[int] = 1
 
     @abstractmethod
-    def __call__(self, samples: Sequence[Sample], seed: int) -> list[Frame]:
-        """The frames that these samples make. Safe to call from many threads."""
+    def __call__(self, samples: Sequence[Sample], seed: int) -> Iterable[Frame]:
+        """The frames that one group of samples makes. Safe to call from many threads."""
+
+    def groups(self, count: int) -> Iterator[range]:
+        """The places of the samples that go into each call, in a split of `count` samples.
+
+        Groups are as even as can be, so that no last one is too small to fill its frames.
+        """
+        calls = -(-count // self.group_size)
+        return (range(count * k // calls, count * (k + 1) // calls) for k in range(calls))
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as JSON data."""
         return {"name": self.name, **asdict(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class RecipeFrame(Frame):
+    """A frame of a converted dataset.
+
+    Attributes:
+        samples: The photos that it shows. An object's attribute `photo` is a place among them.
+    """
+
+    samples: tuple[Sample, ...]
 
 
 def photo_seed(seed: int, name: str) -> int:

@@ -56,18 +56,23 @@ def widen(photo: ArrayLike, ellipses: ArrayLike = (), seed: int = 0) -> Widened:
 
 def widened(photo: np.ndarray, objects: Objects, seed: int) -> Widened:
     """As `widen`, for any objects with outlines."""
-    height, width = photo.shape[:2]
-    margin = round(width / 5)
-    gap = fill_gap(photo, objects.boxes, 2 * margin, seed)
-    lefts: tuple[int, ...]
-    if 4 * width < 3 * height:
-        parts, lefts = [photo, gap, photo], (0, width + 2 * margin)
-    else:
-        parts, lefts = [gap[:, margin:], photo, gap[:, :margin]], (margin,)
+    image, lefts = with_margins(photo, objects.boxes, seed)
     copies = objects[np.tile(np.arange(len(objects)), len(lefts))]
     shifts = np.outer(np.repeat(lefts, len(objects)), [1, 0, 0, 0])
     assert copies.outlines is not None
     moved = replace(
         copies, boxes=copies.boxes + shifts, outlines=copies.outlines + shifts[:, None, :2]
     )
-    return Widened(np.concatenate(parts, axis=1), moved, lefts)
+    return Widened(image, moved, lefts)
+
+
+def with_margins(
+    photo: np.ndarray, boxes: np.ndarray, seed: int
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The widened pixels, and where each copy of the photo starts. No xywh box is copied from."""
+    height, width = photo.shape[:2]
+    margin = round(width / 5)
+    gap = fill_gap(photo, boxes, 2 * margin, seed)
+    if 4 * width < 3 * height:
+        return np.concatenate([photo, gap, photo], axis=1), (0, width + 2 * margin)
+    return np.concatenate([gap[:, margin:], photo, gap[:, :margin]], axis=1), (margin,)

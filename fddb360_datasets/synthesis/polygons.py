@@ -1,0 +1,81 @@
+"""Masks as polygons, and polygons cut to an area.
+
+A shape is a list of P × 2 polygons. COCO's and YOLO's polygons have no holes, so a hole is joined
+to the edge around it by a bridge of no width.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import shapely
+
+Shape = list[np.ndarray]
+
+
+def of_mask(mask: np.ndarray) -> Shape:
+    """The polygons along the edges of an H × W mask's pixels."""
+    marked = np.ascontiguousarray(mask != 0).view(np.uint8)
+    left, top, width, height = cv2.boundingRect(marked)
+    if not width:
+        return []
+    # Contours run through pixel centres. At twice the size, each is next to one pixel corner.
+    doubled = marked[top : top + height, left : left + width].repeat(2, axis=0).repeat(2, axis=1)
+    contours, tree = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    rings: dict[int, Shape] = {}
+    for place, (contour, parent) in enumerate(zip(contours, tree[0, :, 3].tolist(), strict=True)):
+        corners = (contour[:, 0] + 1) // 2 + np.array([left, top], float)
+        corners = corners[(corners != np.roll(corners, 1, axis=0)).any(axis=1)]
+        if parent < 0:
+            rings.setdefault(place, []).insert(0, corners)
+        else:
+            rings.setdefault(parent, []).append(corners)
+    return [_bridged(*each) for each in rings.values()]
+
+
+def cut_to(
+    area: shapely.Geometry, shapes: Sequence[Shape], bounds: np.ndarray
+) -> tuple[list[Shape], np.ndarray]:
+    """The part of each shape that lies in `area`, and its share of the shape.
+
+    `bounds` holds a Shapely box around each shape. Most shapes are settled by it alone.
+    """
+    shapely.prepare(area)
+    whole = shapely.covers(area, bounds)
+    parts = [shape if kept else [] for shape, kept in zip(shapes, whole, strict=True)]
+    shares = whole.astype(float)
+    for row in np.flatnonzero(~whole & shapely.intersects(area, bounds)).tolist():
+        geometry = _geometry(shapes[row])
+        if area.covers(geometry):
+            parts[row], shares[row] = shapes[row], 1
+        elif (part := geometry.intersection(area)).area:
+            parts[row], shares[row] = _shape(part), part.area / geometry.area
+    return parts, shares
+
+
+def _geometry(shape: Shape) -> shapely.Geometry:
+    """Drawn polygons may cross themselves and each other, which Shapely's operations refuse."""
+    pieces = [shapely.polygons(polygon) for polygon in shape]
+    geometry = pieces[0] if len(pieces) == 1 else shapely.multipolygons(pieces)
+    if geometry.is_valid:
+        return geometry
+    return shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+
+
+def _shape(geometry: shapely.Geometry) -> Shape:
+    if not isinstance(geometry, shapely.Polygon):  # several polygons, perhaps with lines
+        return [each for part in geometry.geoms if part.area for each in _shape(part)]
+    if not shapely.get_num_interior_rings(geometry):
+        return [shapely.get_coordinates(geometry)[:-1]]
+    return [_bridged(*(shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(geometry)))]
+
+
+def _bridged(edge: np.ndarray, *holes: np.ndarray) -> np.ndarray:
+    """One polygon that leaves the edge for each hole, goes around it and comes back.
+
+    The holes must run the other way round than the edge, as OpenCV's and Shapely's results do.
+    """
+    for hole in holes:
+        nearest = abs(edge - hole[0]).sum(axis=1).argmin()
+        edge = np.concatenate([edge[: nearest + 1], hole, hole[:1], edge[nearest:]])
+    return edge
