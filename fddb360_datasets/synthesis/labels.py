@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import shapely
@@ -140,7 +141,7 @@ def frame_objects(
     """
     photo = np.repeat(list(photos), [len(part) for part in parts])
     parts = [part for part in parts if len(part)] or parts[:1]
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in ("boxes", "classes", "ignored", "visible", "index")
     }
