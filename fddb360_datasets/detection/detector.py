@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL.Image import Image
 
 from fddb360_datasets import limits
 from fddb360_datasets.detection.photos import FDDB, Photos
@@ -57,9 +58,9 @@ class Detector:
             folds = checked_folds(self.training_folds, argument("training_folds"))
             object.__setattr__(self, "training_folds", folds)
 
-    def __call__(self, image: ArrayLike) -> Detections:
+    def __call__(self, image: ArrayLike | Image) -> Detections:
         """Detect in one H × W × 3 RGB uint8 array or PIL image."""
-        output = self.function(checked_image(image, "image"))
+        output = self.function(checked_image(np.asarray(image), "image"))
         try:
             found = read_output(output)
         except Fddb360Error as error:

@@ -48,7 +48,7 @@ def _one_shape_explains(shapes: np.ndarray, found: Boxes, faces: Boxes) -> bool:
         return False
     shape, hits, most = np.median(shapes, axis=0), 0, 0
     for name, rows in found.items():
-        hits += np.count_nonzero((overlaps(faces[name], reshaped(rows, shape)) > HIT).any(axis=1))
+        hits += int((overlaps(faces[name], reshaped(rows, shape)) > HIT).any(axis=1).sum())
         most += min(len(faces[name]), len(rows))
     return hits > most / 2
 

@@ -9,7 +9,7 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.lenses.paper_window import PaperWindow
 from fddb360_datasets.lenses.window import Window
-from fddb360_datasets.synthesis.annotations import bounding_boxes, box_points, trim
+from fddb360_datasets.synthesis.annotations import bounding_boxes, box_points
 
 
 def through_lens(detector: Detector | DetectorFunction) -> Detector:
@@ -59,6 +59,7 @@ def lens_of(function: DetectorFunction) -> ThroughLens | None:
 
 def carried_back(found: Detections, window: Window) -> Detections:
     """Detections in a window's flat picture, as boxes in its frame. Those outside it go."""
-    inside = trim(found.boxes, window.size[0])
-    boxes = bounding_boxes(window.to_frame(box_points(inside)))
-    return found.with_boxes(boxes.round(1)).only((inside[:, 2:] > 0).all(axis=1))
+    low = found.boxes[:, :2].clip(0, window.size)
+    sizes = (found.boxes[:, :2] + found.boxes[:, 2:]).clip(0, window.size) - low
+    boxes = bounding_boxes(window.to_frame(box_points(np.hstack([low, sizes]))))
+    return found.with_boxes(boxes.round(1)).only(sizes.min(axis=1) > 0)

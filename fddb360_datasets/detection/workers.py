@@ -44,7 +44,7 @@ def find_faces(
     """Each image's name -> N × 5 detections, for a dataset's `count` rows. They have one class."""
     named = ((row["name"], row["image"]) for row in rows)
     photos = iter(lambda: list(islice(named, PATCHES)), [])  # a photo's images have one size
-    faces, classes, total = {}, set(), 0
+    faces, classes, total = {}, set[object](), 0
     with (
         _running(detector, photos, checked_workers(workers)) as parts,
         tqdm(total=count, desc=detector.name, unit="image", leave=False, disable=None) as progress,
