@@ -95,10 +95,9 @@ def scenes() -> None:
             f"{path.name}: from a flat grid",
             f"{measures.board_error(camera, cv2.imread(str(path))):.2f} px RMS",
         )
-    aims = (0, 55, 10), (-90, 140, -30), (90, -70, 25)
-    for path, aim in zip(sorted(DATA.glob("frames/panoramas/*.jpg")), aims, strict=True):
-        figure = measures.panorama_decibels(cv2.imread(str(path)), *aim)
-        report(f"{path.name}: pasted against projected", f"{figure:.1f} dB")
+    for name in measures.PANORAMAS:
+        figure = measures.panorama_decibels(DATA, name)
+        report(f"{name}: pasted against projected", f"{figure:.1f} dB")
 
 
 def labels() -> None:

@@ -10,7 +10,7 @@ _SIDES = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # outwards: left, top, 
 _AROUND = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _IN_UNIT_BOX = (1 + np.stack([np.cos(_AROUND), np.sin(_AROUND)], axis=1)) / 2
 _BEND = 0.1  # pixels by which a moved edge may stray from the curve that it stands for
-_RIM_STEP = 8  # pixels between the points of an edge that leaves the lens's field
+_RIM_STEP = 3  # pixels between the points of an edge that leaves the lens's field
 _TINY = 1e-9
 
 
@@ -152,11 +152,9 @@ def moved_outlines(
     boxes: np.ndarray, outlines: np.ndarray, move: _Move, size: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The moved boxes, the share of each that shows, and the N × P × 2 outlines, all trimmed."""
-    rings = Rings.one_each(outlines)
-    moved, mapped = rings.moved(move)
-    margins, reach = _moved_margins(boxes, rings, move), moved.reach()
+    points, mapped = _moved_sets(outlines, move)
+    margins, reach = _moved_margins(boxes, _reach(outlines), move), _reach(points)
     boxes, share = _trimmed(reach + margins, size)
-    points = moved.points.reshape(outlines.shape)
     # The cut may also shorten a slanted object the other way. One that is mostly outside keeps
     # its whole trimmed box, as a region to ignore.
     cut = (reach > (0.5, 0.5, size[0] + 0.5, size[1] + 0.5)).any(axis=1) & (share > 0.5)
@@ -173,14 +171,14 @@ def moved_shapes(
     rings = Rings.of(shapes).subdivided(move)
     moved, mapped = rings.moved(move)
     shown = moved.clipped(size)
-    boxes, _ = _trimmed(shown.reach() + _moved_margins(boxes, rings, move), size)
+    boxes, _ = _trimmed(shown.reach() + _moved_margins(boxes, rings.reach(), move), size)
     share = _ratio(shown.areas(), moved.areas()) * mapped * (boxes[:, 2:] > 0).all(axis=1)
     return boxes, share, shown.polygons()
 
 
 def moved_points(points: np.ndarray, move: _Move, size: tuple[int, int]) -> np.ndarray:
     """Move N × P × 2 points of polygons, and press them into the image."""
-    return _pressed(Rings.one_each(points).moved(move)[0].points.reshape(points.shape), size)
+    return _pressed(_moved_sets(points, move)[0], size)
 
 
 def moved_keypoints(keypoints: np.ndarray, move: _Move, size: tuple[int, int]) -> np.ndarray:
@@ -197,13 +195,24 @@ def moved_keypoints(keypoints: np.ndarray, move: _Move, size: tuple[int, int]) -
     return np.where(shown, np.concatenate([points, flags], axis=-1), 0)
 
 
-def _moved_margins(boxes: np.ndarray, edges: Rings, move: _Move) -> np.ndarray:
+def _moved_sets(points: np.ndarray, move: _Move) -> tuple[np.ndarray, np.ndarray | float]:
+    """`Rings.moved`, for N × P × 2 points."""
+    moved, mapped = Rings.one_each(points).moved(move)
+    return moved.points.reshape(points.shape), mapped
+
+
+def _reach(points: np.ndarray) -> np.ndarray:
+    """`Rings.reach`, for N × P × 2 points."""
+    return np.fmax.reduce(_SIDES @ points.transpose(0, 2, 1), axis=2)
+
+
+def _moved_margins(boxes: np.ndarray, reach: np.ndarray, move: _Move) -> np.ndarray:
     """The gap to leave on each side of a moved object, since a box is often wider than its object.
 
     It is the gaps of the old sides that now face that way, weighted by how squarely.
     """
     low, sides = boxes[:, :2], boxes[:, 2:]
-    margins = np.concatenate([-low, low + sides], axis=1) - edges.reach()
+    margins = np.concatenate([-low, low + sides], axis=1) - reach
     if not (abs(margins) > _TINY).any():
         return np.zeros_like(margins)
     around = move(((low + sides / 2)[:, None] + _SIDES).reshape(-1, 2)).reshape(-1, 4, 2)

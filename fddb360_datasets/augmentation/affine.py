@@ -33,17 +33,26 @@ class Affine:
         size = zoomed[::-1] if abs(sin) > abs(cos) else zoomed
         return Affine(zoomed / original, turn, (size - turn @ zoomed) / 2, tuple(size.tolist()))
 
-    def cropped(self, side: int, place: np.ndarray, keep: Objects) -> "Affine":
-        """Crop or pad to a square that holds the object in `keep`, if there is one.
+    def cropped(self, side: int, place: np.ndarray, objects: Objects, row: int) -> "Affine":
+        """Crop or pad to a square that holds the object in this row, if there are any.
 
         `place` is two numbers from 0 to 1 that choose among the squares that do.
         """
         ends = np.sort([(0, 0), np.subtract(side, self.size)], axis=0)
-        if len(keep):
-            (box,) = keep.carried(self.points, self.size).boxes
-            ends = np.clip([-box[:2], side - box[:2] - box[2:]], *ends)
+        if len(objects):
+            if self._is_quarter_turn:
+                corners = self.points(objects.boxes[row].reshape(2, 2).cumsum(axis=0))
+                low, high = np.sort(corners, axis=0).clip(0, self.size)
+            else:
+                moved = objects[[row]].carried(self.points, self.size)
+                low, high = moved.boxes.reshape(2, 2).cumsum(axis=0)
+            ends = np.clip([-low, side - high], *ends)
         offset = np.round(ends[0] + place * (ends[1] - ends[0]))
         return replace(self, shift=self.shift + offset, size=(side, side), crops=True)
+
+    @property
+    def _is_quarter_turn(self) -> bool:
+        return self.turn[0, 0] * self.turn[0, 1] == 0
 
     def points(self, points: np.ndarray) -> np.ndarray:
         return points @ (self.turn * self.stretch).T + self.shift
@@ -53,7 +62,9 @@ class Affine:
         # Under half size, linear interpolation would skip pixels.
         method = cv2.INTER_AREA if self.stretch[0] < 0.5 else cv2.INTER_LINEAR
         pixels = cv2.resize(pixels, zoomed.tolist(), interpolation=method)
-        return cv2.warpAffine(pixels, self._for_opencv(self.turn), self.size)
+        # A quarter turn moves whole pixels, so the quicker method gives the same ones.
+        method = cv2.INTER_NEAREST if self._is_quarter_turn else cv2.INTER_LINEAR
+        return cv2.warpAffine(pixels, self._for_opencv(self.turn), self.size, flags=method)
 
     def mask(self, mask: np.ndarray) -> np.ndarray:
         matrix = self._for_opencv(self.turn * self.stretch)

@@ -77,5 +77,4 @@ class Augment(RandomTransform):
             warp = replace(warp, keypoint_order=self.flip_keypoints)
         if self.size is None:
             return warp
-        row = int(chosen * len(objects))
-        return warp.cropped(self.size, np.array(place), objects[row : row + 1])
+        return warp.cropped(self.size, np.array(place), objects, int(chosen * len(objects)))

@@ -1,8 +1,11 @@
 """`fddb360 show`."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from fddb360_datasets.cli import options
+from fddb360_datasets.cli.camera import add_camera, camera_from
+from fddb360_datasets.errors import Fddb360Error
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,16 +14,47 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="*",
         metavar="NAME",
         help="images, or photos for their six images; one photo alone shows each stage of the "
-        "recipe, if the source is at hand (default: a sample)",
+        "recipe, if the source is at hand (default: a sample); with --camera, a frame to draw on",
     )
     options.add_dataset(parser)
     parser.add_argument(
         "--out", default="fddb360-sheet.png", metavar="PNG", help="default: %(default)s"
     )
     options.add_source(parser)
+    add_camera(parser)
 
 
 def run(args: Namespace) -> None:
+    if args.camera is None:
+        camera_from(args)  # refuses a camera's other options
+        _show_dataset(args)
+    else:
+        _show_camera(args)
+    print(f"Wrote {args.out}")
+
+
+def _show_camera(args: Namespace) -> None:
+    from fddb360_datasets.files import check_output
+    from fddb360_datasets.formats.photos import photo_file
+    from fddb360_datasets.sheets.camera import camera_sheet, describe
+    from fddb360_datasets.sheets.drawing import save
+
+    check_output(args.out, [args.camera, *args.names])
+    if len(args.names) > 1 or not all(Path(name).is_file() for name in args.names):
+        raise Fddb360Error(
+            f"with --camera, name one image file or none, not {' '.join(args.names):.200}."
+        )
+    photo = photo_file(Path(args.names[0]), args.names[0]) if args.names else None
+    size = photo and (photo.size[0] * photo.reduction, photo.size[1] * photo.reduction)
+    camera = camera_from(args, size)
+    assert camera is not None
+    save(camera_sheet(camera, photo and photo.pixels()), args.out)
+    print(describe(camera))
+    if args.fov is None and Path(args.camera).is_file():
+        print("If the image circle ends inside this field, give its width in degrees with --fov.")
+
+
+def _show_dataset(args: Namespace) -> None:
     from fddb360_datasets.fddb.source import is_at_hand, named_places
     from fddb360_datasets.files import check_output
     from fddb360_datasets.sheets.drawing import save
@@ -39,4 +73,3 @@ def run(args: Namespace) -> None:
         save(contact_sheet(store, chosen), args.out)
         if one_photo:
             print("Add --source to see each stage of the recipe too.")
-    print(f"Wrote {args.out}")

@@ -168,9 +168,13 @@ def _camera(
             f"has no image size. Give that of the calibrated images with {argument('size')}."
         )
     stated: Any = own_size or size
-    return Camera.from_opencv(
-        matrix, distortion, stated, mount="wall" if mount is None else mount, fov=fov
-    )
+    camera = Camera.from_opencv(matrix, distortion, stated, mount=mount or 0, fov=fov)
+    if own_size is None and not 0.35 < camera.matrix[0][2] / camera.size[0] < 0.65:
+        raise Fddb360Error(
+            f"has no image size, and its principal point suits about {2 * matrix[2]:.0f} × "
+            f"{2 * matrix[5]:.0f}. Give that of the calibrated images with {argument('size')}."
+        )
+    return camera
 
 
 def _check_model(entries: Entries) -> bool:

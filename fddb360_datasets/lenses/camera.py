@@ -266,7 +266,7 @@ def calibrated(
             "Give the width, then the height, of the images that were calibrated."
         )
     angles, radii = projections.rising_part(model, coefficients)
-    widest = round(math.degrees(2 * angles[-1]), 6)
+    widest = math.floor(math.degrees(2 * angles[-1]) * 100) / 100
     if widest < 20:
         raise Fddb360Error(
             f"the polynomial turns back at a field of {widest:.0f}°. Calibrate again."

@@ -28,11 +28,13 @@ def describe(camera: Camera) -> str:
 
 
 def camera_sheet(camera: Camera, frame: np.ndarray | None = None) -> Image.Image:
-    """The field, over an RGB frame of the camera's size if there is one; then each window's view.
+    """The field, over an RGB frame of the camera's shape if there is one; then each window's view.
 
     If the calibration is right, straight lines are straight in the views. If the mount is right,
     the views are upright.
     """
+    title = describe(camera)
+    camera = camera if frame is None else camera.resized(frame.shape[1::-1])
     windows = covering_windows(camera)
     field = _field(camera, frame, windows)
     views = [
@@ -44,7 +46,7 @@ def camera_sheet(camera: Camera, frame: np.ndarray | None = None) -> Image.Image
     page = Image.new(
         "RGB", (_SIDE + 16, 40 + field.height + (below.height if views else 30)), "#16181d"
     )
-    ImageDraw.Draw(page).text((8, 8), describe(camera), font=ImageFont.load_default(16))
+    ImageDraw.Draw(page).text((8, 8), title, font=ImageFont.load_default(16))
     page.paste(field, ((page.width - field.width) // 2, 36))
     page.paste(below, (0, 40 + field.height))
     return page

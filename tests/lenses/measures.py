@@ -16,6 +16,12 @@ CALIBRATIONS = {
     "kalibr/camchain.yaml": "cam1",
     "ocamcalib/calib_results_0.txt": None,
 }
+# The camera's pitch, then the view's yaw and elevation, in degrees.
+PANORAMAS = {
+    "frame1870.jpg": (0, 55, 10),
+    "seg1259.jpg": (-90, 140, -30),
+    "seg189.jpg": (90, -70, 25),
+}
 
 
 def real_camera(data, name, **options):
@@ -98,11 +104,13 @@ def board_error(camera, frame):
     return np.sqrt(np.mean(np.sum((window.to_frame(flat) - window.to_frame(corners)) ** 2, axis=1)))
 
 
-def panorama_decibels(panorama, pitch, yaw, elevation):
+def panorama_decibels(data, name):
     """A 70° view pasted through a 200° Kannala–Brandt camera, against the direct projection.
 
-    The world's y points down. Angles are in degrees, and none of our geometry makes the reference.
+    The world's y points down. None of our geometry makes the reference.
     """
+    panorama = cv2.imread(str(data / "frames/panoramas" / name))
+    pitch, yaw, elevation = PANORAMAS[name]
 
     def turned(yaw, pitch):
         about_y, about_x = (cv2.Rodrigues(np.radians(v))[0] for v in ([0, yaw, 0], [pitch, 0, 0]))

@@ -1,0 +1,187 @@
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fddb360_datasets import Augment, Fddb360Error
+from fddb360_datasets.augmentation.random_fisheye import RandomFisheye
+from fddb360_datasets.lenses.camera import Camera
+from tests.lenses import measures
+
+CEILING = Camera.ideal("equidistant", mount="ceiling")
+CUT_DISC = Camera.ideal("equisolid", 200, (1920, 1080), disc=(960, 540, 900))
+BOXES = np.array([[20.0, 30, 50, 60], [100, 20, 40, 80]])
+cameras, seeds = st.sampled_from([CEILING, CUT_DISC]), st.integers(0, 1000)
+
+
+def scene():
+    """Each of BOXES holds an ellipse in a colour channel of its own."""
+    grid, image = measures.centres((160, 120)), np.zeros((120, 160, 3), np.uint8)
+    for channel, box in enumerate(BOXES):
+        image[np.linalg.norm((grid - box[:2]) / box[2:] - 0.5, axis=-1) < 0.5, channel] = 255
+    return image
+
+
+def masks_in(image):
+    return (np.moveaxis(np.asarray(image), -1, 0)[:2] > 127).astype(np.uint8)
+
+
+def assert_on_their_pixels(image, boxes, channels):
+    assert len(boxes)
+    for box, channel in zip(boxes, channels, strict=True):
+        assert box == pytest.approx(cv2.boundingRect(masks_in(image)[int(channel)]), abs=3)
+
+
+def assert_same_shape(mask, other):
+    assert np.sum(mask != other) <= 0.06 * other.sum() + 20
+
+
+@given(cameras, seeds, st.sampled_from([None, 96, (200, 100)]), st.booleans())
+def test_labels_stay_on_their_pixels(camera, seed, size, with_masks):
+    middles = (BOXES[:, :2] + BOXES[:, 2:] / 2)[:, None]
+    masks = masks_in(scene()) if with_masks else None
+    turn = RandomFisheye(camera, seed, size=size, roll=20)
+    out = turn.apply(scene(), BOXES, classes=[7, 8], keypoints=middles, masks=masks)
+    assert out.image.shape[1::-1] == {None: (160, 120), 96: (96, 96)}.get(size, size)
+    assert_on_their_pixels(out.image, out.boxes, out.kept)
+    assert out.objects.classes.tolist() == (out.kept + 7).tolist()
+    for row, channel in enumerate(out.kept):
+        if out.visible[row] > 0.9:
+            x, y = out.keypoints[row, 0].astype(int)
+            assert out.image[y, x, channel] == 255
+        if with_masks:
+            assert_same_shape(out.objects.masks[row], masks_in(out.image)[channel])
+
+
+@given(seeds)
+def test_it_composes_with_augment_either_way(seed):
+    steps = RandomFisheye(CEILING, seed), Augment(seed, scale=(1, 1.2))
+    objects = {"bbox": BOXES.tolist(), "category": [0, 1], "mask": list(masks_in(scene()))}
+    for first, second in (steps, steps[::-1]):
+        batch = second(first({"image": [scene()], "objects": [objects]}))
+        (image,), (moved,) = batch["image"], batch["objects"]
+        assert_on_their_pixels(image, moved["bbox"], moved["category"])
+
+
+def test_the_seed_fixes_the_draws_which_are_not_augments():
+    def draws(turn):
+        return [turn.apply(scene(), BOXES).boxes.tolist() for _ in range(3)]
+
+    copy = pickle.loads(pickle.dumps(RandomFisheye(CEILING, 1)))
+    assert draws(copy) == draws(RandomFisheye(CEILING, 1)) != draws(RandomFisheye(CEILING, 2))
+    nothing, mirrored, fields = RandomFisheye(CEILING).apply(scene(), []).objects, [], []
+    for seed in range(60):  # each one's first draw
+        mirrored.append(np.linalg.det(Augment(seed).draw(scene(), nothing).turn))
+        fields.append(RandomFisheye(CEILING, seed).draw(scene(), nothing).window.focal)
+    assert abs(np.corrcoef(mirrored, fields)[0, 1]) < 0.4
+
+
+def test_photos_reach_the_whole_field():
+    turn = RandomFisheye(CEILING)
+    nothing = turn.apply(scene(), []).objects
+    aims = np.array([turn.draw(scene(), nothing).window.axes[2] for _ in range(200)])
+    assert np.histogram(CEILING.radius(CEILING.project(aims)), 5, (0, 1))[0].min() > 3
+    assert np.histogram(np.arctan2(aims[:, 0], aims[:, 1]), 4)[0].min() > 30
+
+
+@pytest.mark.slow
+def test_loader_workers_draw_differently():
+    torch = pytest.importorskip("torch")
+    turn = RandomFisheye(CEILING)
+    images = [{"image": [scene()], "objects": [{"bbox": BOXES}]}] * 4
+    loader = torch.utils.data.DataLoader(images, None, num_workers=2, collate_fn=turn)
+    assert len({batch["image"][0].tobytes() for _ in range(2) for batch in loader}) == 8
+
+
+@pytest.mark.slow
+def test_keypoints_land_on_their_marks():
+    assert measures.keypoint_errors(CEILING, 30).max() < 0.1
+
+
+@pytest.mark.slow
+def test_boxes_of_real_objects_are_tight(shared_data):
+    overlaps = measures.box_overlaps(shared_data, CEILING, photos=25)
+    assert min(np.median(overlaps["polygons"]), np.median(overlaps["masks"])) >= 0.97
+
+
+@pytest.mark.parametrize(
+    "mistake, message",
+    [
+        (lambda: RandomFisheye("lens.yaml"), "Camera.from_file"),
+        (lambda: RandomFisheye(CEILING, fov=180), "least, greatest"),
+        (lambda: RandomFisheye(CEILING, fov=(170, 180)), "a photo's"),
+        (lambda: RandomFisheye(CEILING, roll=-1), "roll"),
+        (lambda: RandomFisheye(CEILING, size=0), "from 1 to"),
+        (lambda: RandomFisheye(CEILING, -1), "seed"),
+    ],
+)
+def test_mistakes_are_named(mistake, message):
+    with pytest.raises(Fddb360Error, match=message):
+        mistake()
+
+
+def marked():
+    """The scene, with a blue mark on the pixel in column 45 and row 60."""
+    image = scene()
+    image[58:63, 43:48, 2] = 255
+    return image
+
+
+def mark_in(image):
+    moments = cv2.moments(np.ascontiguousarray(np.asarray(image)[..., 2]))
+    return pytest.approx(np.divide([moments["m10"], moments["m01"]], moments["m00"]), abs=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_in_an_albumentations_pipeline(seed, monkeypatch):
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
+    A = pytest.importorskip("albumentations")
+    fisheye = RandomFisheye(CEILING, seed, size=(200, 150)).for_albumentations()
+    steps = [A.HorizontalFlip(p=1), fisheye, A.VerticalFlip(p=1)]
+    pipeline = A.Compose(steps, A.BboxParams("coco", ["labels"]), A.KeypointParams("xy"))
+    pipeline = pickle.loads(pickle.dumps(pipeline))
+    mask = masks_in(scene())[0]
+    out = pipeline(image=marked(), bboxes=BOXES[:1], labels=[0], keypoints=[[45, 60]], mask=mask)
+    assert_on_their_pixels(out["image"], out["bboxes"], out["labels"])
+    assert_same_shape(out["mask"], masks_in(out["image"])[0])
+    assert out["keypoints"][0] == mark_in(out["image"])
+    assert not len(pipeline(image=scene(), bboxes=[], labels=[], keypoints=[])["bboxes"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_torchvision_pipeline(seed):
+    tv, torch = pytest.importorskip("torchvision.tv_tensors"), pytest.importorskip("torch")
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    fisheye = RandomFisheye(CEILING, seed, size=(200, 150)).for_torchvision()
+    steps = [v2.ToImage(), v2.RandomHorizontalFlip(1), fisheye, v2.RandomVerticalFlip(1)]
+    pipeline = v2.Compose([*steps, v2.ConvertBoundingBoxFormat("XYWH"), v2.SanitizeBoundingBoxes()])
+    corners = torch.tensor(BOXES).reshape(2, 2, 2).cumsum(1).reshape(2, 4)
+    target = {
+        "boxes": tv.BoundingBoxes(corners, format="XYXY", canvas_size=(120, 160)),
+        "labels": torch.tensor([0, 1]),
+        "masks": tv.Mask(masks_in(scene())),
+    }
+    image, moved = pipeline(scene(), target)
+    image = image.permute(1, 2, 0)
+    assert_on_their_pixels(image, moved["boxes"].tolist(), moved["labels"])
+    for mask, channel in zip(moved["masks"].numpy(), moved["labels"], strict=True):
+        assert_same_shape(mask, masks_in(image)[channel])
+    assert not len(
+        pipeline(
+            scene(),
+            {
+                key: tv.wrap(value[:0], like=value) if key != "labels" else value[:0]
+                for key, value in target.items()
+            },
+        )[1]["boxes"]
+    )
+
+    point = tv.KeyPoints([[45.0, 60.0]], canvas_size=(120, 160))
+    box = tv.BoundingBoxes(corners[:1], format="XYXY", canvas_size=(120, 160))
+    image, point, _ = v2.Compose(steps)(marked(), point, box)
+    assert point[0].tolist() == mark_in(image.permute(1, 2, 0))

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+
+from fddb360_datasets.sheets import drawing
+from tests.support import fddb360, refusal
+
+LENS = "K: [150, 0, 320, 0, 150, 180, 0, 0, 1]\nD: [0, 0, 0, 0]\nDIM: [640, 360]"
+
+
+@pytest.fixture(autouse=True)
+def files(isolated):
+    Path("lens.yaml").write_text(LENS)
+    Image.new("RGB", (320, 180), "navy").save("frame.png")
+    Image.new("RGB", (320, 240), "navy").save("other.png")
+
+
+def test_the_edge_of_the_field_is_drawn_on_the_disc():
+    args = "--camera", "equisolid:190", "--size", "500x400", "--disc", "250,200,150"
+    assert fddb360("show", *args, "--out", "field.png") == 0
+    green = (np.array(Image.open("field.png")) == ImageColor.getrgb(drawing.FACE)).all(axis=2)
+    assert np.ptp(np.nonzero(green), axis=1) == pytest.approx([600, 600], abs=8)
+
+
+@pytest.mark.slow
+def test_a_calibration_fits_a_smaller_frame_and_says_what_was_read(capsys):
+    args = "--camera", "lens.yaml", "--mount", "-30", "--fov", "170"
+    assert fddb360("show", "frame.png", *args) == 0
+    assert "320 x 180, centre (160.2, 90.2), field 170.0°, mount -30°" in capsys.readouterr().out
+    page = np.array(Image.open("fddb360-sheet.png"))
+    assert (page[600:] == (0, 0, 128)).all(axis=2).mean() > 0.3  # the windows' views
+
+
+@pytest.mark.parametrize(
+    "args, message",
+    [
+        ("other.png --camera lens.yaml", "lens.yaml is for frames of 640 × 360"),
+        ("absent.png --camera lens.yaml", "one image file"),
+        ("lens.yaml --camera lens.yaml", "not a JPEG"),
+        ("frame.png --camera lens.yaml --out frame.png", "frame.png"),
+        ("--camera absent.yaml", "absent.yaml: cannot read"),
+        ("--camera equidistant", "MODEL:FOV"),
+        ("--camera fisheye:180", "equisolid"),
+        ("--camera equidistant:180 --fov 170", "--fov is for a calibration file"),
+        ("--camera lens.yaml --disc 1,2,3", "--disc is for MODEL:FOV"),
+        ("--camera lens.yaml --mount roof", "--mount takes"),
+        ("--mount ceiling", "needs --camera"),
+    ],
+)
+def test_refusals(capsys, args, message):
+    assert message in refusal(capsys, "show", *args.split())
+    assert not Path("fddb360-sheet.png").exists()
