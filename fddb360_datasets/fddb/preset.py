@@ -12,6 +12,7 @@ from fddb360_datasets.fddb.source import Places, open_source
 from fddb360_datasets.files import StrPath, sha256_of
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.card import card_is_sound
+from fddb360_datasets.store.conversion import SHARD_FILE, Conversion
 from fddb360_datasets.store.locating import dataset_folder, home_dataset
 from fddb360_datasets.store.manifest import (
     DATASET_VERSION,
@@ -21,6 +22,7 @@ from fddb360_datasets.store.manifest import (
     fold_files,
     holds_manifest,
     read_manifest,
+    shard_files,
 )
 from fddb360_datasets.store.parquet import describe_fold
 from fddb360_datasets.store.reading import Store, open_store
@@ -191,11 +193,14 @@ def _finished_folds(
 def _sound_manifest(folder: Path) -> Manifest | None:
     """The folder's manifest, unless it is absent or damaged; a build then writes a new one."""
     try:
-        return read_manifest(folder) if holds_manifest(folder) else None
+        found = read_manifest(folder) if holds_manifest(folder) else None
     except NewerFormatError:
         raise
     except Fddb360Error:
-        return None
+        found = None
+    if isinstance(found, Conversion) or shard_files(folder / folders.DATA, SHARD_FILE):
+        raise Fddb360Error(f"{folder} holds a converted dataset. Give another {argument('out')}.")
+    return found
 
 
 def _refuse_unknown_folds(folder: Path, origin: Manifest) -> None:

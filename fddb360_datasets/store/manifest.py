@@ -1,35 +1,34 @@
-"""manifest.json: what a built dataset holds, and what it was made from."""
+"""Reading manifest.json, and the manifest of FDDB-360 and its variants: stored format 1."""
 
-import hashlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.splits import CONFIGS, fold_number
+from fddb360_datasets.store.conversion import CONVERTED_FORMAT, SHARD_FILE, Conversion, ShardRecord
+from fddb360_datasets.store.records import (
+    FORMAT,
+    MANIFEST,
+    BaseManifest,
+    FileRecord,
+    Part,
+    short_hash,
+)
+from fddb360_datasets.store.splits import CONFIGS, fold_number, folds_of
 
-MANIFEST = "manifest.json"
-FORMAT = "fddb360"
 FORMAT_VERSION = 1  # of the folder's layout and schema
 DATASET_VERSION = "1.0.0"  # of the pixels and boxes
 FOLD_FILE = re.compile(r"(fold_(?:[1-9]|10))-[0-9a-f]{16}\.parquet")
 
 
 @dataclass(frozen=True)
-class FoldRecord:
+class FoldRecord(FileRecord):
     """One fold's file, digests and counts."""
 
-    file: str  # relative to the dataset's folder
-    size: int
-    sha256: str
-    image_digest: str
-    annotation_digest: str
-    photos: int
-    images: int
     faces: int
     cut_faces: int
     empty_images: int
@@ -37,20 +36,17 @@ class FoldRecord:
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """What a dataset holds. docs/format.md explains the fields."""
+class Manifest(BaseManifest):
+    """What FDDB-360, or a variant of it, holds. docs/format.md explains the fields."""
 
-    format_version: int
-    dataset_version: str
-    seed: int
     custom: bool
     source_digest: str
     folds: dict[int, FoldRecord]
 
     @property
-    def files(self) -> list[str]:
-        """The shards, relative to the dataset's folder."""
-        return [record.file for record in self.folds.values()]
+    def splits(self) -> dict[str, int]:
+        """The number of images in each fold that is built."""
+        return {f"fold_{fold}": record.images for fold, record in self.folds.items()}
 
     @property
     def marks(self) -> list[str]:
@@ -81,10 +77,15 @@ class Manifest:
             or (self.seed == 0 and record.image_digest != pinned.get("images"))
         )
 
-    def digest(self, folds: Iterable[int] | None = None) -> str:
-        """Stands for the pixels and boxes of these folds (default: all that are built)."""
-        records = [self.folds[fold] for fold in sorted(self.folds if folds is None else folds)]
-        return _short_hash([[record.image_digest, record.annotation_digest] for record in records])
+    def folds_of(self, part: Part | None) -> tuple[int, ...]:
+        """A split's folds, built or not. None, and a custom source's `all`, mean those built."""
+        if part is None or (part == "all" and self.custom):
+            return tuple(sorted(self.folds))
+        return folds_of(part) if isinstance(part, str) else tuple(part)
+
+    def records(self, part: Part | None = None) -> list[FoldRecord]:
+        """The files of a split or of some folds, which must be built; by default all."""
+        return [self.folds[fold] for fold in self.folds_of(part)]
 
     def configs(self) -> dict[str, dict[str, tuple[int, ...]]]:
         """The split table, less the splits that lack a fold."""
@@ -97,17 +98,19 @@ class Manifest:
     def file_name(self, fold: int, image_digest: str, annotation_digest: str) -> str:
         """A fold's file. The name vouches for the content and its origin, and defeats caches."""
         origin = [self.dataset_version, self.seed, self.source_digest, fold]
-        return f"data/fold_{fold}-{_short_hash([*origin, image_digest, annotation_digest])}.parquet"
+        return f"data/fold_{fold}-{short_hash([*origin, image_digest, annotation_digest])}.parquet"
 
     def build_command(self, folder: Path) -> str:
         """The command that repairs this dataset, or adds to it."""
         seed = f" --seed {self.seed}" if self.seed else ""
         return f'fddb360 build --source PATH --out "{folder}"{seed}{" --custom" * self.custom}'
 
-    def to_json(self) -> str:
-        fields = {"format": FORMAT, "label": self.label, **asdict(self)}
-        fields = json.loads(json.dumps(fields))
-        return json.dumps({**fields, "checksum": _short_hash(fields)}, indent=2) + "\n"
+    def repair_advice(self, folder: Path) -> str:
+        """A sentence that says how to make damaged files again."""
+        return f"Repair it with `{self.build_command(folder)}`."
+
+
+AnyManifest = Manifest | Conversion
 
 
 def holds_manifest(folder: Path) -> bool:
@@ -123,45 +126,66 @@ def has_marked_manifest(folder: Path) -> bool:
     return path.is_file() and f'"format": "{FORMAT}"'.encode() in path.read_bytes()
 
 
-def shard_files(folder: Path) -> dict[Path, str]:
+def shard_files(folder: Path, pattern: re.Pattern[str] | None = None) -> dict[Path, str]:
     """The files in a folder that are named as we name shards, with their splits."""
-    matches = {path: FOLD_FILE.fullmatch(path.name) for path in sorted(folder.glob("*.parquet"))}
-    return {path: match[1] for path, match in matches.items() if match}
+    return {
+        path: match[1]
+        for path in sorted(folder.glob("*.parquet"))
+        for kind in ([pattern] if pattern else [FOLD_FILE, SHARD_FILE])
+        if (match := kind.fullmatch(path.name))
+    }
 
 
 def fold_files(folder: Path) -> dict[Path, int]:
-    return {path: fold_number(split) for path, split in shard_files(folder).items()}
+    return {path: fold_number(split) for path, split in shard_files(folder, FOLD_FILE).items()}
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> AnyManifest:
     path = folder / MANIFEST
-    damaged = Fddb360Error(
-        f"{path} is damaged or was edited. Repair it by running the `fddb360 build` that made it "
-        f'again, with --out "{folder}".'
-    )
     try:
         fields = json.loads(path.read_bytes())
         version = fields["format_version"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise damaged from error
-    check_format_version(version, FORMAT_VERSION, path)
+        raise _damaged(folder) from error
+    check_format_version(version, CONVERTED_FORMAT, path)
     try:
-        sound = fields.pop("checksum") == _short_hash(fields)
+        sound = fields.pop("checksum") == short_hash(fields)
         del fields["format"], fields["label"]
-        folds = {int(fold): FoldRecord(**record) for fold, record in fields.pop("folds").items()}
-        manifest = Manifest(**fields, folds=folds)
+        manifest, well_named = (_conversion if version == CONVERTED_FORMAT else _build)(fields)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise damaged from error
-    if not sound or any(
-        record.file != manifest.file_name(fold, record.image_digest, record.annotation_digest)
-        for fold, record in folds.items()
-    ):
-        raise damaged
+        raise _damaged(folder) from error
+    if not (sound and well_named):
+        raise _damaged(folder)
     return manifest
 
 
-def _short_hash(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+def with_folds(manifest: AnyManifest) -> Manifest:
+    """The manifest, for code that needs folds. A converted dataset's is refused."""
+    return manifest if isinstance(manifest, Manifest) else manifest.folds
+
+
+def _build(fields: dict[str, Any]) -> tuple[Manifest, bool]:
+    folds = {int(fold): FoldRecord(**record) for fold, record in fields.pop("folds").items()}
+    manifest = Manifest(**fields, folds=folds)
+    return manifest, all(
+        record.file == manifest.file_name(fold, record.image_digest, record.annotation_digest)
+        for fold, record in folds.items()
+    )
+
+
+def _conversion(fields: dict[str, Any]) -> tuple[Conversion, bool]:
+    shards = [ShardRecord(**record) for record in fields.pop("shards")]
+    names = [re.fullmatch(f"data/{SHARD_FILE.pattern}", shard.file) for shard in shards]
+    well_named = [name and name[1] for name in names] == [shard.split for shard in shards]
+    return Conversion(**fields, shards=shards), well_named
+
+
+def _damaged(folder: Path) -> Fddb360Error:
+    command = "convert" if shard_files(folder / "data", SHARD_FILE) else "build"
+    return Fddb360Error(
+        f"{folder / MANIFEST} is damaged or was edited. Repair it by running the "
+        f'`fddb360 {command}` that made it again, with --out "{folder}".'
+    )
 
 
 @cache

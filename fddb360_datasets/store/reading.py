@@ -1,29 +1,38 @@
-"""Reading a built dataset. Everything handed out has been checked against the manifest."""
+"""Reading a dataset. Everything handed out has been checked against the manifest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, sha256_of
-from fddb360_datasets.store import splits
+from fddb360_datasets.store.conversion import Conversion
 from fddb360_datasets.store.digests import annotation_digest
 from fddb360_datasets.store.locating import dataset_folder
-from fddb360_datasets.store.manifest import Manifest, holds_manifest, read_manifest
-from fddb360_datasets.store.parquet import batches, damage, open_fold
-from fddb360_datasets.store.schema import ANNOTATION_COLUMNS
+from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest, with_folds
+from fddb360_datasets.store.parquet import batches, damage, open_shard
+from fddb360_datasets.store.records import FileRecord, Part
+from fddb360_datasets.store.schema import annotation_columns, classes_of, schema_of
+
+if TYPE_CHECKING:
+    from fddb360_datasets.formats.labels import Classes
+    from fddb360_datasets.lenses.camera import Camera
+    from fddb360_datasets.objects import Sample
 
 
 @dataclass(frozen=True)
 class Store:
-    """A built dataset, as `open_store`, `build` and `verify` return it.
+    """A dataset, as `open_store`, `build`, `convert` and `verify` return it.
+
+    A method's `part` is a split's name or `all`; for a built dataset, it may be fold numbers too.
 
     Attributes:
-        folder: Its absolute path.
-        manifest: Its `label`, `seed`, `digest()` and, in `folds`, each built fold's counts.
+        folder: Its absolute path, or its address.
+        manifest: Its `label`, `seed`, `digest()` and counts. A built dataset has a `Manifest`,
+            and a converted one a `Conversion`.
 
     Example:
         >>> row = next(open_store("fddb360").rows([1]))
@@ -32,86 +41,140 @@ class Store:
     """
 
     folder: Path
-    manifest: Manifest
+    manifest: AnyManifest
 
     def __repr__(self) -> str:
         return self.summary()
 
+    @property
+    def converted(self) -> bool:
+        """Whether `convert` made it, and not `build`."""
+        return isinstance(self.manifest, Conversion)
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """Each split's number of images. For a built dataset, these are its folds."""
+        return self.manifest.splits
+
+    @property
+    def classes(self) -> "Classes":
+        """The `names` that `category` counts through, their `ids` in the source, and keypoints."""
+        from fddb360_datasets.formats.labels import Classes
+
+        return Classes.from_dict(classes_of(self.manifest))
+
+    @property
+    def camera(self) -> "Camera | None":
+        """The camera whose frames it holds; None for the paper's lens."""
+        if not isinstance(self.manifest, Conversion) or "camera" not in self.manifest.recipe:
+            return None
+        from fddb360_datasets.lenses.camera import Camera
+
+        return Camera.from_dict(self.manifest.recipe["camera"])
+
     def summary(self) -> str:
         """Two lines: the folder, label and digest, then the counts."""
-        records = self.manifest.folds.values()
+        manifest = self.manifest
+        if isinstance(manifest, Conversion):
+            splits = ", ".join(f"{name} ({images:,})" for name, images in self.splits.items())
+            held = f"{sum(shard.objects for shard in manifest.shards):,} objects in {splits}"
+        else:
+            faces = sum(record.faces for record in manifest.records())
+            held = f"{faces:,} faces in fold {', '.join(map(str, manifest.folds))}"
+        images = sum(self.splits.values())
         return (
-            f"{self.folder}: {self.manifest.label}, digest {self.manifest.digest()}\n"
-            f"{sum(record.images for record in records):,} images and "
-            f"{sum(record.faces for record in records):,} faces "
-            f"in fold {', '.join(map(str, self.manifest.folds))}"
+            f"{self.folder}: {manifest.label}, digest {manifest.digest()}\n"
+            f"{images:,} images and {held}"
         )
 
-    def folds_of(self, split: str) -> tuple[int, ...]:
+    def folds_of(self, part: Part) -> tuple[int, ...]:
         """The folds of `all`, `fold_K` or `cv_K`, which must be built."""
-        if split == "all" and self.manifest.custom:
-            return tuple(self.manifest.folds)
-        folds = splits.folds_of(split)
+        folds = with_folds(self.manifest).folds_of(part)
         self.require(folds)
         return folds
 
     def require(self, folds: Iterable[int]) -> None:
         """Refuse folds that are not built, saying what to run."""
-        if missing := [str(fold) for fold in folds if fold not in self.manifest.folds]:
-            built = ", ".join(f"fold_{fold}" for fold in self.manifest.folds)
+        manifest = with_folds(self.manifest)
+        if missing := [str(fold) for fold in folds if fold not in manifest.folds]:
             raise Fddb360Error(
-                f"{self.folder} lacks fold {', '.join(missing)}; it has {built}. Choose one of "
-                f"those with {argument('split')}, or run "
-                f"`{self.manifest.build_command(self.folder)} --folds {','.join(missing)}`."
+                f"{self.folder} lacks fold {', '.join(missing)}; it has {', '.join(self.splits)}. "
+                f"Choose one of those with {argument('split')}, or run "
+                f"`{manifest.build_command(self.folder)} --folds {','.join(missing)}`."
             )
 
-    def files(self, folds: Iterable[int]) -> list[Path]:
-        """The Parquet files of these folds, unchecked."""
-        folds = list(folds)
-        self.require(folds)
-        return [self.folder / self.manifest.folds[fold].file for fold in folds]
+    def records(self, part: Part | None = None) -> Sequence[FileRecord]:
+        """What the manifest says of each of a part's files; by default, of all."""
+        return self.manifest.records(
+            part if self.converted or part is None else self.folds_of(part)
+        )
 
-    def checked_file(self, fold: int) -> Path:
-        """A fold's file, once its bytes have proved to be those that were built."""
-        (path,) = self.files([fold])
+    def count(self, part: Part) -> int:
+        """The number of images."""
+        return sum(record.images for record in self.records(part))
+
+    def files(self, part: Part) -> list[Path]:
+        """The Parquet files, unchecked."""
+        return [self.folder / record.file for record in self.records(part)]
+
+    def checked_file(self, shard: FileRecord | int) -> Path:
+        """A record's or a fold's file, once its bytes have proved to be those that were made."""
+        (record,) = [shard] if isinstance(shard, FileRecord) else self.records([shard])
+        path = self.folder / record.file
         if not path.is_file():
             raise damage(path, "is missing")
-        if sha256_of(path) != self.manifest.folds[fold].sha256:
+        if sha256_of(path) != record.sha256:
             raise damage(path, "is cut short, changed or swapped: its hash is not the manifest's")
         return path
 
-    def annotations(self, folds: Iterable[int]) -> pa.Table:
+    def annotations(self, part: Part) -> pa.Table:
         """Every column but `image`. No image is read."""
-        tables = []
-        for fold in folds:
-            (path,) = self.files([fold])
-            with open_fold(path) as file:
-                tables.append(file.read(ANNOTATION_COLUMNS, use_threads=False).combine_chunks())
-                if annotation_digest(tables[-1]) != self.manifest.folds[fold].annotation_digest:
-                    raise damage(path, "holds other annotations than the manifest records")
-        return pa.concat_tables(tables)
+        return pa.concat_tables(self.annotation_tables(part))
 
-    def rows(self, folds: Iterable[int]) -> Iterator[dict[str, Any]]:
+    def annotation_tables(self, part: Part) -> Iterator[pa.Table]:
+        """As `annotations`, one file at a time."""
+        schema = schema_of(self.manifest)
+        for record in self.records(part):
+            with open_shard(path := self.folder / record.file, schema) as file:
+                table = file.read(annotation_columns(schema), use_threads=False).combine_chunks()
+                if annotation_digest(table) != record.annotation_digest:
+                    raise damage(path, "holds other annotations than the manifest records")
+            yield table
+
+    def rows(self, part: Part) -> Iterator[dict[str, Any]]:
         """One dictionary an image, with the JPEG's bytes as `image`."""
-        for batch in self.batches(folds):
+        for batch in self.batches(part):
             for row in batch.to_pylist():
                 yield {**row, "image": row["image"]["bytes"]}
 
-    def batches(self, folds: Iterable[int]) -> Iterator[pa.RecordBatch]:
+    def samples(self, part: Part) -> Iterator["Sample"]:
+        """One `Sample` an image. Its `key` can name a file, and `image.jpeg` is what is stored.
+
+        A converted dataset's ignored regions follow its ground truth. Cut faces are left out.
+        """
+        from fddb360_datasets.store.samples import batch_samples
+
+        for record in self.records(part):
+            split = Path(record.file).name.partition("-")[0]
+            for batch in self._batches(record):
+                yield from batch_samples(batch, split)
+
+    def batches(self, part: Part) -> Iterator[pa.RecordBatch]:
         """All columns, about a hundred images at a time."""
-        for fold in folds:
-            with open_fold(self.checked_file(fold)) as file:
-                yield from batches(file)
+        for record in self.records(part):
+            yield from self._batches(record)
 
     def images(self, names: Iterable[str]) -> dict[str, bytes]:
         """The JPEG bytes of these images."""
         wanted = dict.fromkeys(names)
-        found = {}
-        for fold, path in zip(self.manifest.folds, self.files(self.manifest.folds), strict=True):
-            with open_fold(path) as file:
+        found: dict[str, bytes] = {}
+        for record in self.records():
+            if len(found) == len(wanted):
+                break
+            with open_shard(self.folder / record.file, schema_of(self.manifest)) as file:
                 held = file.read(["name"])["name"].to_pylist()
             if not wanted.keys().isdisjoint(held):
-                for batch in self.batches([fold]):
+                for batch in self._batches(record):
                     jpegs = batch["image"].field("bytes")
                     for row, name in enumerate(batch["name"].to_pylist()):
                         if name in wanted:
@@ -120,9 +183,13 @@ class Store:
             raise Fddb360Error(f"{self.folder} has no image named {unknown[0]}.")
         return {name: found[name] for name in wanted}
 
+    def _batches(self, record: FileRecord) -> Iterator[pa.RecordBatch]:
+        with open_shard(self.checked_file(record), schema_of(self.manifest)) as file:
+            yield from batches(file)
+
 
 def open_store(path: StrPath | None = None) -> Store:
-    """Open a built dataset. Only its manifest is read; the rest is checked as it is handed out.
+    """Open a dataset. Only its manifest is read; the rest is checked as it is handed out.
 
     Args:
         path: Its folder. By default ./fddb360 if that holds one, else the home's.

@@ -1,17 +1,21 @@
-"""The columns of stored format 1, and how its images are named.
+"""The columns of both stored formats, and how their images are named.
 
-They are frozen: the pinned digests cover every one. Other columns make another format.
+They are frozen: the digests cover every one. Other columns make another format.
 """
+
+from typing import Any
 
 import pyarrow as pa
 
+from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.store.records import BaseManifest
 from fddb360_datasets.store.splits import PATCHES
 
 CATEGORIES = ("face",)
 RADIUS_BANDS = (0.5, 0.75)  # the edges between centre, middle and rim
 
 
-def _per_face(length: int) -> pa.DataType:
+def _per_object(length: int) -> pa.DataType:
     return pa.list_(pa.list_(pa.float32(), length))
 
 
@@ -28,19 +32,18 @@ ARROW_SCHEMA = pa.schema(
         "objects": pa.struct(
             {
                 "id": pa.list_(pa.int64()),
-                "bbox": _per_face(4),
+                "bbox": _per_object(4),
                 "area": pa.list_(pa.float32()),
                 "category": pa.list_(pa.int64()),
-                "polygon": _per_face(16),
-                "outline": _per_face(64),
+                "polygon": _per_object(16),
+                "outline": _per_object(64),
                 "radius": pa.list_(pa.float32()),
                 "visible": pa.list_(pa.float32()),
             }
         ),
-        "cut_faces": pa.struct({"bbox": _per_face(4), "visible": pa.list_(pa.float32())}),
+        "cut_faces": pa.struct({"bbox": _per_object(4), "visible": pa.list_(pa.float32())}),
     }
 )
-ANNOTATION_COLUMNS = [name for name in ARROW_SCHEMA.names if name != "image"]
 
 FIELDS = {
     "image_id": "6 × the photo's zero-based position in the fold lists + patch − 1",
@@ -64,6 +67,81 @@ FIELDS = {
     "cut_faces.bbox": "x, y, width and height of the visible part, in pixels",
     "cut_faces.visible": "The share of the face's box inside the patch, 0.5 at most",
 }
+
+
+def converted_schema(keypoints: int) -> pa.Schema:
+    """Format 2's columns, for objects with so many keypoints."""
+    objects = {
+        "bbox": _per_object(4),
+        "category": pa.list_(pa.int64()),
+        "area": pa.list_(pa.float32()),
+        "polygon": _per_object(8),
+        "segmentation": pa.list_(pa.list_(pa.list_(pa.float32()))),
+        **({"keypoints": _per_object(3 * keypoints)} if keypoints else {}),
+        "radius": pa.list_(pa.float32()),
+        "visible": pa.list_(pa.float32()),
+        "source": pa.list_(pa.string()),
+        "source_index": pa.list_(pa.int32()),
+    }
+    return pa.schema(
+        [
+            *map(ARROW_SCHEMA.field, ["image_id", "name", "image", "width", "height"]),
+            ("sources", pa.list_(pa.string())),
+            ("group", pa.int64()),
+            ("objects", pa.struct(objects)),
+            ("ignored", pa.struct(objects)),
+        ]
+    )
+
+
+IDS_PER_SHARD = 1_000_000
+CONVERTED_FIELDS = {
+    "image_id": "1,000,000 × the shard's number + the row in the shard, both from 0",
+    "name": "The split, the shard's number and the row",
+    "image": FIELDS["image"],
+    "width": FIELDS["width"],
+    "height": "The image's height in pixels",
+    "sources": "The names of the photos that the image shows",
+    "group": "Equal in images that may share a photo. Keep a group together when you resample",
+    "objects": "The ground truth: lists with one entry an object",
+    "objects.bbox": "x, y, width and height in pixels",
+    "objects.category": "The class label, from 0",
+    "objects.area": "The mask's area in square pixels; with no mask, the box's",
+    "objects.polygon": "The four corners of the rotated box, from its top left, as x1, y1, x2, …",
+    "objects.segmentation": "The mask's polygons, each as x1, y1, x2, y2, …; none for a bare box",
+    "objects.keypoints": "x, y and COCO's flag for each keypoint; 0, 0, 0 where it does not show",
+    "objects.radius": "How far the object is from the lens's axis; 1 is the rim",
+    "objects.visible": "The share of the object that shows",
+    "objects.source": "The name of the object's photo",
+    "objects.source_index": "The object's place among that photo's labels, from 0",
+    "ignored": "Regions that are neither ground truth nor background, with the same members: "
+    "crowds, what the source marks as difficult, and objects that are half or more hidden",
+}
+
+
+def classes_of(manifest: BaseManifest) -> dict[str, Any]:
+    """A dataset's classes, as format 2's manifest lists them."""
+    if isinstance(manifest, Conversion):
+        return manifest.classes
+    return {"names": list(CATEGORIES), "ids": [0], "keypoints": [], "skeleton": []}
+
+
+def schema_of(manifest: BaseManifest) -> pa.Schema:
+    if isinstance(manifest, Conversion):
+        return converted_schema(len(manifest.classes["keypoints"]))
+    return ARROW_SCHEMA
+
+
+def fields_of(manifest: BaseManifest) -> dict[str, str]:
+    """The meaning of each column that a dataset has."""
+    if not isinstance(manifest, Conversion):
+        return FIELDS
+    absent = None if manifest.classes["keypoints"] else "objects.keypoints"
+    return {name: meaning for name, meaning in CONVERTED_FIELDS.items() if name != absent}
+
+
+def annotation_columns(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if name != "image"]
 
 
 def image_id(position: int, patch: int) -> int:

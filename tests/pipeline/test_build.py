@@ -192,9 +192,9 @@ def test_a_manifest_saved_by_an_editor_still_opens(built):
 
 
 def test_a_newer_format_is_refused_and_left_alone(built, demo_source, capsys):
-    (built / "manifest.json").write_text(json.dumps({"format": "fddb360", "format_version": 2}))
+    (built / "manifest.json").write_text(json.dumps({"format": "fddb360", "format_version": 3}))
     before = contents(built)
-    assert "format version 2" in refusal(capsys, "verify", "--dataset", built)
+    assert "format version 3" in refusal(capsys, "verify", "--dataset", built)
     assert "Upgrade" in refusal(
         capsys, "build", "--source", demo_source, "--custom", "--out", built
     )

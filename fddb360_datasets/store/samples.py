@@ -1,0 +1,89 @@
+"""Stored rows as samples with `Objects`, for either format."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from fddb360_datasets.objects import Objects, Sample
+from fddb360_datasets.store.schema import file_stem
+
+
+@dataclass(frozen=True, slots=True)
+class StoredImage:
+    """An image of a dataset, as the JPEG that is stored."""
+
+    name: str
+    jpeg: bytes = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def pixels(self) -> np.ndarray:
+        return np.array(Image.open(io.BytesIO(self.jpeg)).convert("RGB"))
+
+
+def batch_samples(batch: pa.RecordBatch, split: str) -> Iterator[Sample]:
+    jpegs = batch["image"].field("bytes").to_pylist()
+    columns = (batch[name].to_pylist() for name in ("name", "width", "height", "image_id"))
+    for jpeg, objects, name, width, height, number in zip(
+        jpegs, _objects(batch), *columns, strict=True
+    ):
+        image = StoredImage(name, jpeg)
+        yield Sample(file_stem(name), split, image, objects, (width, height), number)
+
+
+def _objects(batch: pa.RecordBatch) -> Iterator[Objects]:
+    """Each image's ground truth, followed in format 2 by its ignored regions."""
+    kinds = [batch[name] for name in ("objects", "ignored") if name in batch.schema.names]
+    counts = [_lengths(kind.field("bbox")) for kind in kinds]
+    images = np.concatenate([np.arange(len(batch)).repeat(count) for count in counts])
+    order = np.argsort(images, kind="stable")
+    lists = {
+        member.name: pa.concat_arrays([kind.field(member.name).flatten() for kind in kinds])
+        for member in kinds[0].type
+    }
+    segments = _segments(lists.pop("segmentation").take(order)) if "segmentation" in lists else None
+    lists.pop("source", None)
+    values = {name: _numbers(column)[order] for name, column in lists.items()}
+    values["ignored"] = order >= counts[0].sum()
+    for start, end in pairwise([0, *np.cumsum(sum(counts)).tolist()]):
+        own = {name: column[start:end] for name, column in values.items()}
+        yield Objects(
+            own["bbox"],
+            own["category"],
+            own["ignored"],
+            own["visible"],
+            own.get("source_index"),  # type: ignore[arg-type]
+            polygons=_points(own["polygon"], 2),
+            outlines=_points(own.get("outline"), 2),
+            segments=None if segments is None else segments[start:end],
+            keypoints=_points(own.get("keypoints"), 3),
+            attributes={name: own[name] for name in ("id", "area", "radius") if name in own},
+        )
+
+
+def _segments(objects: pa.ListArray) -> list[list[np.ndarray]]:
+    rings = objects.flatten()
+    points = _numbers(rings.flatten()).reshape(-1, 2)
+    polygons = [points[a:b] for a, b in pairwise([0, *np.cumsum(_lengths(rings) // 2).tolist()])]
+    return [polygons[a:b] for a, b in pairwise([0, *np.cumsum(_lengths(objects)).tolist()])]
+
+
+def _points(flat: np.ndarray | None, numbers: int) -> np.ndarray | None:
+    return None if flat is None else flat.reshape(len(flat), flat.shape[1] // numbers, numbers)
+
+
+def _lengths(lists: pa.ListArray) -> np.ndarray:
+    return _numbers(lists.value_lengths())
+
+
+def _numbers(column: Any) -> np.ndarray:
+    if pa.types.is_fixed_size_list(column.type):
+        return _numbers(column.flatten()).reshape(-1, column.type.list_size)
+    return column.to_numpy()
