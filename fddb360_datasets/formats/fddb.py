@@ -1,7 +1,8 @@
 """FDDB's text format: an image's name, a count, then that many rows of numbers."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -11,9 +12,16 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.draft import Draft, Photo
+from fddb360_datasets.formats.ellipses import ellipse_bounds, ellipse_slip
+from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
 
+NAME = "FDDB"
 _BATCH_ROWS = 50_000
+_COUNT_AND_ROW = re.compile(
+    r"\n[ \t]*\d+[ \t]*\n\s*((?:[-+.\deE]+[ \t]+){3,}[-+.\deE]+)[ \t]*$", re.M
+)
 
 
 class RegionList(NamedTuple):
@@ -25,6 +33,52 @@ class RegionList(NamedTuple):
     rows: np.ndarray  # all images' rows, one after another; N × 0 if there are none
     row_lines: np.ndarray
     first_row: str  # as it was written
+
+
+def find(tree: Tree) -> list[Path]:
+    return lists_in(tree, [4, 5, 6])
+
+
+def lists_in(tree: Tree, widths: Container[int]) -> list[Path]:
+    """The files in this layout whose first row has so many numbers."""
+    rows = ((file, _COUNT_AND_ROW.search(text)) for file, text in openings(tree, ".txt"))
+    return [file for file, row in rows if row and len(row[1].split()) in widths]
+
+
+def read(files: list[Path], draft: Draft) -> None:
+    """Rows are ellipses, `major minor angle x y 1`, or boxes, `x y w h` with or without a 1."""
+    for split, file in draft.by_split(files):
+        found = read_regions(file, str(file))
+        rows, are_ellipses = found.rows, found.rows.shape[1] == 6
+        if rows.shape[1] == 5 and (scored := rows[:, 4] != 1).any():
+            raise Fddb360Error(
+                f"{file}:{found.row_lines[scored.argmax()]}: a label is `major minor angle x y 1` "
+                "or `x y w h 1`, but this row does not end in 1; is it a detection?"
+            )
+        if are_ellipses and (slip := ellipse_slip(rows)):
+            raise Fddb360Error(f"{file}:{found.row_lines[slip[0]]}: {slip[1]}.")
+        if draft.owners and are_ellipses != bool(draft.shapes["ellipses"].rows):
+            raise Fddb360Error(f"{file}: one list has ellipses and another has boxes.")
+        boxes = rows[:, :4]
+        if are_ellipses:
+            low, high = ellipse_bounds(rows)
+            boxes = np.hstack([low, high - low])
+        for row, photo, line in add_photos(found, file, split, draft):
+            draft.add_object(photo, line, boxes[row].tolist(), 0)
+            if are_ellipses:
+                draft.add_shape("ellipses", rows[row, :5].tolist())
+
+
+def add_photos(
+    found: RegionList, file: Path, split: str | None, draft: Draft
+) -> Iterator[tuple[int, int, int]]:
+    """Add a list's photos of faces. Returns each row's position, photo and line."""
+    first, where, draft.classes = len(draft.photos), str(file), {0: "face"}
+    for name, line in zip(found.names, found.name_lines, strict=True):
+        draft.add_photo(Photo(name, split, where, line))
+    draft.find_photos(first, [file.parent, file.parent.parent])
+    photos = np.arange(first, len(draft.photos)).repeat(found.counts).tolist()
+    return zip(range(len(photos)), photos, found.row_lines.tolist(), strict=True)
 
 
 def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
@@ -58,13 +112,20 @@ def _format_image(name: str, rows: np.ndarray) -> str:
     return f"{name}\n{len(numbers)}\n" + body.replace(".0 ", " ").replace(".0\n", "\n")
 
 
-def read_regions(source: Path | bytes | Iterable[str], where: str) -> RegionList:
-    """Read a file, or its `text_chunks`, whose rows all have the same number of finite numbers."""
+def read_regions(
+    source: Path | bytes | Iterable[str], where: str, filler_rows: bool = False
+) -> RegionList:
+    """Read a file, or its `text_chunks`, whose rows all have the same number of finite numbers.
+
+    With `filler_rows`, a row of zeros may follow a count of 0.
+    """
     lines = numbered_lines(source, where)
     line_of: dict[str, int] = {}
     counts: list[int] = []
     table = _NumberTable(where)
     for number, name in lines:
+        if filler_rows and counts[-1:] == [0] and " " in name and not name.strip("0. \t"):
+            continue
         count_line, text = found = next(lines, (number, ""))
         if not (text.isdecimal() and len(text) < 20 and int(text) <= limits.DETECTIONS_PER_IMAGE):
             table.flush()  # an earlier count that was too high shows among the rows

@@ -1,22 +1,33 @@
 """Reading a photo's file: upright, in RGB, and no larger than the recipes take."""
 
+import os
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Literal, NamedTuple, Protocol
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+SUFFIXES = PHOTO_SUFFIXES
 _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF"]
-_QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+# For each orientation, whether the stored x and y are mirrored, before any swap.
+_FLIPS = dict(enumerate([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0)], 1))
 _large_photo = threading.Lock()
+
+
+class Readable(Protocol):
+    """A path, or whatever else opens as a file."""
+
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +41,7 @@ class PhotoFile:
         reduction: 1, or the power of two by which it is made smaller. Divide its labels by this.
     """
 
-    path: Path
+    path: Readable
     where: str
     size: tuple[int, int]
     reduction: int = 1
@@ -41,7 +52,12 @@ class PhotoFile:
     def pixels(self) -> np.ndarray:
         """H × W × 3 RGB uint8, upright as a viewer shows it. Colour profiles are ignored."""
         large = _allowing_large_photos() if self.reduction > 1 else nullcontext()
-        with large, _opened(self.path, self.where) as image:
+        with (
+            _reading(self.where),
+            self.path.open("rb") as file,
+            large,
+            Image.open(file, formats=_FORMATS) as image,
+        ):
             # A JPEG decodes straight to a half, a quarter or an eighth. Other formats ignore this.
             width, height = (max(side // self.reduction, 1) for side in image.size)
             image.draft(None, (width, height))
@@ -51,41 +67,87 @@ class PhotoFile:
             return np.array(rgb.reduce(remaining) if remaining > 1 else rgb)
 
 
+class Header(NamedTuple):
+    width: int  # when it is upright
+    height: int
+    orientation: int  # EXIF's, from 1 to 8
+    length: int  # of the file, in bytes
+
+
 def photo_file(path: Path, where: str) -> PhotoFile:
-    """Check a photo's header. One with a side above `limits.IMAGE_SIDE` is halved until it fits."""
-    if (length := path.stat().st_size) > limits.PHOTO_BYTES:
-        raise Fddb360Error(f"{where} has {length:,} bytes; the limit is {limits.PHOTO_BYTES:,}.")
-    with (
-        _allowing_large_photos(),
-        warnings.catch_warnings(action="ignore"),
-        _opened(path, where) as image,
-    ):
-        width, height = image.size
-        if isinstance(image, TiffImagePlugin.TiffImageFile):  # its `size` may be turned already
-            width, height = (
-                image.tag_v2[ExifTags.Base.ImageWidth],
-                image.tag_v2[ExifTags.Base.ImageLength],
-            )
-        if width * height > limits.PHOTO_PIXELS:
-            raise Fddb360Error(
-                f"{where} is {width} × {height} pixels; the limit is {limits.PHOTO_PIXELS:,} in "
-                "all. Scale it down, and its labels with it."
-            )
-        if image.mode.startswith(("I", "F")):
-            raise Fddb360Error(f"{where} has 16 bits or more a pixel. Save it with 8 a channel.")
-        if image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
-            width, height = height, width
-    reduction = 1
-    while max(width, height) > reduction * limits.IMAGE_SIDE:
-        reduction *= 2
+    """Check a photo's header."""
+    width, height, *_ = read_header(path, where)
+    reduction = int(reduction_for(np.array([width, height])))
     return PhotoFile(path, where, (-(-width // reduction), -(-height // reduction)), reduction)
 
 
+def reduction_for(sizes: np.ndarray) -> np.ndarray:
+    """For sizes (..., 2), the least power of two that brings them within `limits.IMAGE_SIDE`."""
+    halvings = np.ceil(np.log2(np.maximum(sizes.max(axis=-1) / limits.IMAGE_SIDE, 1)))
+    return 2 ** halvings.astype(np.int64)
+
+
+def read_header(path: Readable, where: str, whole: bool = False) -> Header:
+    """Check a photo's header, and if `whole` is set, that the rest is there too."""
+    with _reading(where), path.open("rb") as file:
+        if (length := file.seek(0, os.SEEK_END)) > limits.PHOTO_BYTES:
+            raise Fddb360Error(
+                f"{where} has {length:,} bytes; the limit is {limits.PHOTO_BYTES:,}."
+            )
+        file.seek(0)
+        file.read(1)  # a remote file arrives now, while other threads may run
+        file.seek(max(length - 2, 0))
+        ends_as_jpeg = file.read(2) == b"\xff\xd9"
+        with (
+            _allowing_large_photos(),
+            warnings.catch_warnings(action="ignore"),
+            Image.open(file, formats=_FORMATS) as image,
+        ):
+            header = _checked_header(image, where, length)
+            if whole and not ends_as_jpeg:
+                image.draft(None, (1, 1))
+                image.load()
+    return header
+
+
+def _checked_header(image: Image.Image, where: str, length: int) -> Header:
+    width, height = image.size
+    if isinstance(image, TiffImagePlugin.TiffImageFile):  # its `size` may be turned already
+        width, height = (
+            image.tag_v2[ExifTags.Base.ImageWidth],
+            image.tag_v2[ExifTags.Base.ImageLength],
+        )
+    if width * height > limits.PHOTO_PIXELS:
+        raise Fddb360Error(
+            f"{where} is {width} × {height} pixels; the limit is {limits.PHOTO_PIXELS:,} in "
+            "all. Scale it down, and its labels with it."
+        )
+    if image.mode.startswith(("I", "F")):
+        raise Fddb360Error(f"{where} has 16 bits or more a pixel. Save it with 8 a channel.")
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    if orientation in QUARTER_TURNS:
+        width, height = height, width
+    return Header(width, height, int(orientation) if orientation in _FLIPS else 1, length)
+
+
+def upright_points(points: np.ndarray, orientation: int, stored_size: np.ndarray) -> np.ndarray:
+    """Where N × 2 points of a photo's stored pixels lie when it is upright."""
+    if orientation == 1:
+        return points
+    points = np.where(_FLIPS[orientation], stored_size - points, points)
+    return points[:, ::-1] if orientation in QUARTER_TURNS else points
+
+
+def upright_mask(mask: np.ndarray, orientation: int) -> np.ndarray:
+    flip_x, flip_y = _FLIPS[orientation]
+    mask = mask[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
+    return mask.T if orientation in QUARTER_TURNS else mask
+
+
 @contextmanager
-def _opened(path: Path, where: str) -> Iterator[Image.Image]:
+def _reading(where: str) -> Iterator[None]:
     try:
-        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            yield image
+        yield
     except Fddb360Error:
         raise
     except Image.UnidentifiedImageError as error:

@@ -29,7 +29,7 @@ _NOT_TEXT = {
 def text_chunks(source: Path | bytes, where: str) -> Iterator[str]:
     """The text, in chunks of whole lines. The source is read once, so it may be a pipe."""
     try:
-        raw = io.BytesIO(source) if isinstance(source, bytes) else io.FileIO(source)
+        raw = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
         with io.BufferedReader(raw) as stream:
             start = stream.peek()
             for signature, kind in _NOT_TEXT.items():
@@ -42,14 +42,32 @@ def text_chunks(source: Path | bytes, where: str) -> Iterator[str]:
     except UnicodeError:
         raise Fddb360Error(f"{where}: not a text file in UTF-8 or UTF-16") from None
     except OSError as error:
-        raise Fddb360Error(f"cannot read {where}: {error.strerror}") from None
+        raise Fddb360Error(f"cannot read {where}: {error.strerror or error}") from None
+
+
+def small_file(path: Path) -> bytes:
+    """The bytes of a file that describes one photo, or a dataset's layout."""
+    try:
+        with path.open("rb") as file:
+            if (length := file.seek(0, io.SEEK_END)) > limits.FILE_BYTES:
+                raise Fddb360Error(
+                    f"{path} has {length:,} bytes; the limit is {limits.FILE_BYTES:,}"
+                )
+            file.seek(0)
+            return file.read()
+    except OSError as error:
+        raise Fddb360Error(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def small_text(path: Path) -> str:
+    return "".join(text_chunks(small_file(path), str(path)))
 
 
 def numbered_lines(
     source: Path | bytes | Iterable[str], where: str, strip: bool = True
 ) -> Iterator[NumberedLine]:
     """Each line that is not empty, with its number, from a file or from its `text_chunks`."""
-    chunks = text_chunks(source, where) if isinstance(source, Path | bytes) else source
+    chunks = source if isinstance(source, Iterator | list) else text_chunks(source, where)  # type: ignore[arg-type]
     return chain.from_iterable(
         filter(itemgetter(1), enumerate(map(str.strip, lines) if strip else lines, first))
         for first, lines in _split(chunks, where)

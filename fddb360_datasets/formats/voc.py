@@ -1,13 +1,25 @@
 """Pascal VOC: JPEGImages/, Annotations/ and ImageSets/Main/."""
 
+import re
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
 
+import numpy as np
+from defusedxml import DefusedXmlException, ElementTree
+
+from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
+from fddb360_datasets.formats.coco import stated_size
+from fddb360_datasets.formats.draft import Draft, Photo
+from fddb360_datasets.formats.folders import Tree, inner_path, split_in, without_suffix
+from fddb360_datasets.formats.text import numbered_lines, small_file
 from fddb360_datasets.objects import Sample
 
+NAME = "Pascal VOC"
 IMAGES = "JPEGImages"
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 _IMAGE = """\
 <annotation>
@@ -25,6 +37,122 @@ _OBJECT = """\
     <bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>
   </object>
 """
+
+
+def find(tree: Tree) -> list[Path]:
+    found = []
+    for folder, names in tree.items():
+        files = [folder / name for name in names if name.lower().endswith(".xml")]
+        if any(map(_is_annotation, files[:5])):
+            found += files
+    return found
+
+
+def _is_annotation(file: Path) -> bool:
+    with file.open("rb") as stream:
+        return re.search(rb"<annotation[\s>]", stream.read(4096).replace(b"\0", b"")) is not None
+
+
+def read(files: list[Path], draft: Draft) -> None:
+    draft.object_place = "{}: object {}"
+    folders: dict[Path, dict[str, Path]] = {}
+    for file in files:
+        folders.setdefault(file.parent, {})[file.stem] = file
+    names: dict[str, int] = {}
+    for folder in sorted(folders, key=lambda folder: "train" not in str(draft.split_of(folder))):
+        for split, listed in _splits(folder, folders[folder], len(files) > 1, draft).items():
+            if draft.wants(split):
+                first = len(draft.photos)
+                stated = [_read_file(file, split, names, draft) for file in listed]
+                _find_photos(first, stated, [folder, folder.parent], draft)
+    draft.name_classes(names)
+
+    # VOC counts pixels from 1 and includes both ends. A 0 shows a tool that counts from 0.
+    boxes = np.asarray(draft.boxes).reshape(-1, 4)
+    if (boxes[:, :2] == 0).any():
+        draft.oddities["boxes read as counted from 0, since one starts there"] += len(boxes)
+    else:
+        boxes[:, :2] -= 1
+    boxes[:, 2:] -= boxes[:, :2]
+
+
+def _splits(
+    folder: Path, files: dict[str, Path], listed: bool, draft: Draft
+) -> dict[str | None, list[Path]]:
+    """The files of each list in ImageSets/Main; with no list, all."""
+    sets = folder.parent / "ImageSets" / "Main"
+    stems = [name[:-4] for name in draft.folders.listing(sets)[0] if name.endswith(".txt")]
+    lists = [stem for stem in stems if listed and split_in(stem) == stem]  # not `cat_train`
+    if {"train", "val"} <= {*lists} and "trainval" in lists:
+        lists.remove("trainval")
+    if not lists:
+        return {draft.split_of(folder): list(files.values())}
+    splits: dict[str | None, list[Path]] = {}
+    for split in sorted(lists, key=lambda name: ("train" not in name, name == "test")):
+        where, found = str(sets / f"{split}.txt"), splits.setdefault(split, [])
+        for line, name in numbered_lines(sets / f"{split}.txt", where):
+            if file := files.get(name) or files.get(
+                without_suffix(inner_path(name).split("/")[-1])
+            ):
+                found.append(file)
+            elif draft.wants(split):
+                draft.fault(f"{where}:{line}: {name}.xml is not in {folder}")
+    unlisted = {*files.values()}.difference(*splits.values())
+    draft.oddities["labelled photos that are in no split's list, left out"] += len(unlisted)
+    return splits
+
+
+def _read_file(file: Path, split: str | None, names: dict[str, int], draft: Draft) -> str:
+    """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
+    photo = Photo(file.stem, split, str(file))
+    position = draft.add_photo(photo)
+    try:
+        root = ElementTree.fromstring(small_file(file).lstrip())
+        photo.size = stated_size(
+            {side: _text(root, f"size/{side}") for side in ("width", "height")}
+        )
+    except DefusedXmlException:
+        draft.photo_fault(position, "it declares XML entities, which are not read")
+        return ""
+    except Fddb360Error as error:
+        draft.fault(str(error), position)
+        return ""
+    except (ParseError, ValueError, LookupError, OverflowError) as error:
+        draft.photo_fault(position, f"not valid VOC XML: {error}")
+        return ""
+    for number, entry in enumerate(root.iterfind("object"), 1):
+        try:
+            corners = [float(_text(entry, f"bndbox/{tag}", True)) for tag in _CORNERS]
+            name = _text(entry, "name", True)
+        except ValueError as error:
+            draft.fault(f"{file}: object {number}: {error}", position)
+        else:
+            difficult = _text(entry, "difficult").lower() in ("1", "true")
+            draft.add_object(
+                position, number, corners, names.setdefault(name, len(names)), difficult
+            )
+    if database := _text(root, "source/database").replace("Unknown", ""):
+        draft.credit.setdefault("description", database)
+    return _text(root, "filename")
+
+
+def _find_photos(first: int, stated: list[str], near: list[Path], draft: Draft) -> None:
+    """A photo has its label file's stem. `<filename>` is often stale, so it comes second."""
+    draft.find_photos(first, near)
+    photos = draft.photos[first:]
+    if photos and photos[0].folder and not any(photo.file for photo in photos):
+        for photo, name in zip(photos, stated, strict=True):
+            photo.name = name or photo.name
+        draft.find_photos(first, near)
+    for photo, name in zip(photos, stated, strict=True):
+        if photo.file or without_suffix(name) == photo.name:
+            photo.name = photo.file or name
+
+
+def _text(element: Element, path: str, needed: bool = False) -> str:
+    if not (text := (element.findtext(path) or "").strip()) and needed:
+        raise ValueError(f"it has no <{path.split('/')[-1]}>")
+    return text
 
 
 def write(folder: Path, samples: Sequence[Sample], classes: Sequence[str], label: str) -> None:

@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.ellipses import ellipse_slip
 
 LARGEST_COORDINATE = 1e9
-_LARGEST_ANGLE = 6.3  # a whole turn, however it was rounded
 
 
 def checked_image(image: ArrayLike, name: str) -> np.ndarray:
@@ -37,24 +37,6 @@ def checked_ellipses(ellipses: ArrayLike) -> np.ndarray:
     if slip := ellipse_slip(rows):
         raise Fddb360Error(f"ellipses[{slip[0]}] is {rows[slip[0]].tolist()}: {slip[1]}.")
     return rows[:, :5]
-
-
-def ellipse_slip(rows: np.ndarray) -> tuple[int, str] | None:
-    """The first of N × 5 or N × 6 rows that is plainly no FDDB ellipse, and what it seems to be."""
-    no_angle = np.abs(rows[:, 2]) > _LARGEST_ANGLE
-    slips = {
-        "its numbers seem to run from 0 to 1; give the radii and the centre in pixels": (
-            (rows[:, :2] < 1).all(axis=1) & (np.abs(rows[:, 3:5]) <= 1).all(axis=1)
-        ),
-        "it seems to be a box (x y w h), and not an ellipse (major minor angle x y)": (
-            no_angle & (rows[:, 4] >= 0) & (rows[:, 4] <= 1)
-        ),
-        "its angle, the third number, seems to be in degrees; give it in radians": no_angle,
-        "an ellipse has five numbers and may end in 1, but this row's sixth is not 1": (
-            (rows[:, 5:] != 1).any(axis=1)
-        ),
-    }
-    return next(((int(bad.argmax()), slip) for slip, bad in slips.items() if bad.any()), None)
 
 
 def checked_boxes(boxes: ArrayLike) -> np.ndarray:

@@ -1,0 +1,37 @@
+"""COCO's run-length coding of masks, through faster-coco-eval."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def packed(rle: Mapping[str, Any]) -> bytes:
+    """The counts in their short form, whether `rle` lists them or has that form."""
+    from faster_coco_eval import mask as coco
+
+    counts, size = rle["counts"], list(rle["size"])
+    if isinstance(counts, str | bytes):
+        return counts.encode() if isinstance(counts, str) else counts
+    return coco.frPyObjects({"size": size, "counts": counts}, *size)["counts"]
+
+
+def decoded(rle: Mapping[str, Any]) -> np.ndarray:
+    """The H × W uint8 mask."""
+    from faster_coco_eval import mask as coco
+
+    return coco.decode({"size": list(rle["size"]), "counts": packed(rle)})
+
+
+def box_of(rle: Mapping[str, Any]) -> list[float]:
+    from faster_coco_eval import mask as coco
+
+    return coco.toBbox({"size": list(rle["size"]), "counts": packed(rle)}).tolist()
+
+
+def encoded(mask: np.ndarray) -> dict[str, Any]:
+    """An H × W mask as RLE, with its counts packed into text."""
+    from faster_coco_eval import mask as coco
+
+    counts = coco.encode(np.asfortranarray(mask, np.uint8))["counts"]
+    return {"size": list(mask.shape), "counts": counts.decode()}
