@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import shapely
 
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.objects import Sample
 from fddb360_datasets.synthesis.labels import frame_objects, shown_objects, traced
+from fddb360_datasets.synthesis.occlusion import shown_area
 from fddb360_datasets.synthesis.placement import layouts
 from fddb360_datasets.synthesis.recipe import Recipe, RecipeFrame, photo_seed
 
@@ -42,7 +41,7 @@ class CameraRecipe(Recipe):
                     window.paste_into(image, samples[photo].image.pixels())
                 windows = list(layout.values())
                 shown = [
-                    shown_objects(objects[photo], window, _uncovered(window, windows[:depth]))
+                    shown_objects(objects[photo], window, shown_area(window, windows[:depth]))
                     for depth, (photo, window) in enumerate(layout.items())
                 ]
                 labels = frame_objects(shown, range(len(shown)), self._radii)
@@ -53,35 +52,3 @@ class CameraRecipe(Recipe):
 
     def _radii(self, boxes: np.ndarray) -> np.ndarray:
         return np.minimum(self.camera.radius(boxes[:, :2] + boxes[:, 2:] / 2), 1)
-
-
-def _uncovered(window: CameraWindow, in_front: Sequence[CameraWindow]) -> shapely.Geometry:
-    """The part of a photo, in its own pixels, that no photo in front covers."""
-    width, height = window.size
-    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], float)
-    area, rays = shapely.box(0, 0, width, height), window.rays(corners)
-    for front in in_front:
-        # The edges of one pinhole view are straight lines in any other. A point is behind the
-        # front photo if its four insets from those edges are positive, and they are linear in it.
-        x, y = np.divide(front.size, 2 * front.focal)
-        insets = rays @ front.axes.T @ np.array([[1, -1, 0, 0], [0, 0, 1, -1], [x, x, y, y]])
-        if insets.max(axis=0).min() <= 0:
-            continue
-        covered = np.hstack([insets, corners]).tolist()
-        for edge in range(4):
-            covered = _where_positive(covered, edge)
-        if len(covered) > 2:
-            area = area.difference(shapely.multipoints(np.array(covered)[:, 4:]).convex_hull)
-    return area
-
-
-def _where_positive(polygon: list[list[float]], column: int) -> list[list[float]]:
-    """Cut a convex polygon, whose points carry linear values, to where one value is positive."""
-    kept = []
-    for start, end in zip(polygon, polygon[1:] + polygon[:1], strict=True):
-        if start[column] > 0:
-            kept.append(start)
-        if (start[column] > 0) != (end[column] > 0):
-            along = start[column] / (start[column] - end[column])
-            kept.append([a + along * (b - a) for a, b in zip(start, end, strict=True)])
-    return kept

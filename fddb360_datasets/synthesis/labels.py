@@ -65,7 +65,7 @@ def shown_objects(
 
     Args:
         objects: From `traced`.
-        window: Shows the photo. Its rim and its frame's border may hide more.
+        window: Shows the photo. Its frame's border may hide more.
         area: What the window shows of the photo, in the photo's pixels.
         origin: The point of the photo that is the top left of the window's flat picture.
     """
@@ -97,6 +97,7 @@ def shown_objects(
     reach = np.nan_to_num(shown.reach())
     boxes = np.hstack([0 - reach[:, :2], reach[:, :2] + reach[:, 2:]])
     parts = shown.polygons() if len(bare) < count else [[]] * count
+    sides = np.vstack([objects.boxes, objects.boxes[bare]])[:, 2:]
     keypoints = objects.keypoints
     if keypoints is not None:
         in_area = shapely.intersects_xy(area, keypoints[..., 0], keypoints[..., 1])
@@ -107,7 +108,7 @@ def shown_objects(
         boxes=boxes[rows],
         ignored=ignored,
         visible=visible,
-        polygons=_rotated_boxes(shown, boxes, window)[rows],
+        polygons=_rotated_boxes(shown, boxes, sides, window)[rows],
         segments=[new if old else [] for new, old in zip(parts, segments, strict=False)],
         keypoints=keypoints,
     )
@@ -115,12 +116,19 @@ def shown_objects(
     return objects if kept.all() else objects[kept]
 
 
-def _rotated_boxes(rings: Rings, boxes: np.ndarray, window: Window) -> np.ndarray:
-    """The corners, N × 4 × 2, of the tight rectangles whose sides stand as the photo does there."""
-    centres = window.to_flat(boxes[:, :2] + boxes[:, 2:] / 2)
-    above, below = window.to_frame(centres + np.array([[[0, -0.01]], [[0, 0.01]]]))
+def _rotated_boxes(
+    rings: Rings, boxes: np.ndarray, sides: np.ndarray, window: Window
+) -> np.ndarray:
+    """The corners, N × 4 × 2, of the tight rectangles that stand as the photo does there.
+
+    `boxes` are in the frame, and `sides` are the N × 2 widths and heights in the photo. Where the
+    lens shears an object, its rectangle follows the longer side.
+    """
     # Points are complex numbers here, so that turning is a product.
-    right = np.exp(1j * np.nan_to_num(np.arctan2(*(below - above).T * [[-1], [1]])))
+    centres = window.to_flat(boxes[:, :2] + boxes[:, 2:] / 2)
+    near = window.to_frame(centres + np.array([[[0, 0]], [[0.01, 0]], [[0, 0.01]]])) @ [1, 1j]
+    across, down = np.nan_to_num(near[1:] - near[0]) * sides.T
+    right = np.exp(1j * np.angle(across * abs(across) - 1j * down * abs(down)))
     x, y = rings.points.T
     upright = (x + 1j * y) * right.conj()[rings.owners[rings.ring]]
     reach = rings._replace(points=upright.view(float).reshape(-1, 2)).reach()
