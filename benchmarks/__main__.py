@@ -12,6 +12,7 @@ EVERYTHING = [
     "recipe",
     "margins",
     "scoring",
+    "lenses",
     "loading",
     "exports",
     "training",

@@ -15,13 +15,13 @@ from itertools import cycle
 
 import cv2
 import numpy as np
-from tests.lenses import measures
 
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.augmentation.random_fisheye import RandomFisheye
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.objects import Objects
+from tests.lenses import measures
 
 DATA = folder_from("FDDB360_TEST_DATA")
 LENS = "ros/camera_info.yaml"  # Kannala–Brandt, which deltacamera has too

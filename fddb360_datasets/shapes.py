@@ -15,12 +15,12 @@ _TINY = 1e-9
 
 
 class Rings(NamedTuple):
-    """The closed polygons of `count` objects, end to end, so that NumPy treats all at once."""
+    """The closed polygons of some objects, end to end, so that NumPy treats all at once."""
 
     points: np.ndarray  # M × 2
     ring: np.ndarray  # M, rising: each point's polygon
     owners: np.ndarray  # rising: each polygon's object
-    count: int
+    objects: int  # how many, with or without polygons
 
     @staticmethod
     def one_each(outlines: np.ndarray) -> "Rings":
@@ -36,18 +36,18 @@ class Rings(NamedTuple):
 
     def polygons(self) -> list[list[np.ndarray]]:
         """Each object's polygons, but for those with no area."""
-        shapes: list[list[np.ndarray]] = [[] for _ in range(self.count)]
+        shapes: list[list[np.ndarray]] = [[] for _ in range(self.objects)]
         ends = self.ring.searchsorted(np.arange(len(self.owners) + 1)).tolist()
         for ring in np.flatnonzero(self._ring_areas() > _TINY).tolist():
             shapes[self.owners[ring]].append(self.points[ends[ring] : ends[ring + 1]])
         return shapes
 
     def areas(self) -> np.ndarray:
-        return np.bincount(self.owners, self._ring_areas(), self.count)
+        return np.bincount(self.owners, self._ring_areas(), self.objects)
 
     def reach(self) -> np.ndarray:
         """How far each object reaches towards each of the four sides; NaN if it has no point."""
-        ends = self.owners[self.ring].searchsorted(np.arange(self.count + 1))
+        ends = self.owners[self.ring].searchsorted(np.arange(self.objects + 1))
         outwards = np.full((4, len(self.points) + 1), np.nan)
         outwards[2:, :-1] = self.points.T
         outwards[:2] = -outwards[2:]

@@ -68,7 +68,7 @@ def _is_image(value: Any) -> bool:
 
 
 def _pixels(image: Any) -> np.ndarray:
-    return checked_image(image if isinstance(image, Image.Image) else image.movedim(0, -1), "image")
+    return checked_image(image.movedim(0, -1) if torch.is_tensor(image) else image, "image")
 
 
 def _xywh(boxes: Any) -> np.ndarray:

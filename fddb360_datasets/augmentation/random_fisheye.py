@@ -61,7 +61,7 @@ class RandomFisheye(RandomTransform):
             )
         if not 0 <= finite_numbers(self.roll, "roll", 1)[0] <= 180:
             raise Fddb360Error(f"roll is from 0 to 180 degrees, not {self.roll!r}")
-        size = (self.size, self.size) if np.ndim(self.size) == 0 else self.size
+        size = (self.size, self.size) if np.isscalar(self.size) else self.size
         self._size = None if self.size is None else checked_size(size)
 
     def for_albumentations(self, p: float = 1.0) -> Any:

@@ -29,9 +29,8 @@ def rows_of(batch: Mapping[str, Sequence[Any]], transform: str) -> list[Row]:
     )
 
 
-def row_objects(row: Row, pixels: np.ndarray) -> Objects:
-    """The row's objects. Their boxes follow the first mask column, else their outlines."""
-    columns = row["objects"]
+def objects_in(columns: Mapping[str, Any], pixels: np.ndarray) -> Objects:
+    """A row's `objects` or `ignored`. Boxes follow the first mask column, else the outlines."""
     masks, keypoints = _first(columns, MASK_COLUMNS), _first(columns, KEYPOINT_COLUMNS)
     objects = objects_of(pixels, columns["bbox"], columns.get("outline"), keypoints, masks)
     if "polygon" in columns:
@@ -45,38 +44,62 @@ def has_keypoints(row: Row) -> bool:
     return any(name in row or name in row["objects"] for name in KEYPOINT_COLUMNS)
 
 
-def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Row:
-    """The columns that change. Objects left half or less in view go to `cut_faces`."""
-    columns, moved = row["objects"], warp.objects(objects)
-    kept = np.flatnonzero(in_view(moved.visible)).tolist()
+class _Moved:
+    """A row's `objects` or `ignored`, through a warp."""
 
-    def moved_column(name: str, values: Any) -> list[Any]:
-        """Of the kept objects. A row may have more masks and keypoints than `objects` holds."""
+    def __init__(
+        self, columns: Mapping[str, Any], pixels: np.ndarray, objects: Objects, warp: Warp
+    ) -> None:
+        self._columns, self._pixels, self._old, self._warp = columns, pixels, objects, warp
+        self.objects = warp.objects(objects)
+
+    def columns(self, chosen: np.ndarray) -> dict[str, list[Any]]:
+        """Every member, for the objects whose flags are set."""
+        rows = np.flatnonzero(chosen).tolist()
+        return {name: self.column(name, values, rows) for name, values in self._columns.items()}
+
+    def column(self, name: str, values: Any, rows: list[int]) -> list[Any]:
+        """One member, or a column beside them, which may hold more masks or keypoints."""
+        moved = self.objects
         if name in MASK_COLUMNS:
-            own = values is _first(columns, MASK_COLUMNS)
-            new = moved if own else warp.objects(objects_of(pixels, objects.boxes, masks=values))
-            return [_mask_like(values[at], new, at) for at in kept]
+            if values is not _first(self._columns, MASK_COLUMNS):
+                moved = self._warp.objects(objects_of(self._pixels, self._old.boxes, masks=values))
+            return [_mask_like(values[at], moved, at) for at in rows]
         if name in KEYPOINT_COLUMNS:
-            new = warp.objects(objects_of(pixels, objects.boxes, keypoints=values))
-            return [_points_like(values[at], _entry(new.keypoints, at)) for at in kept]
+            if values is not _first(self._columns, KEYPOINT_COLUMNS):
+                others = objects_of(self._pixels, self._old.boxes, keypoints=values)
+                moved = self._warp.objects(others)
+            return [_points_like(values[at], _entry(moved.keypoints, at)) for at in rows]
         if name in ("outline", "polygon"):
             points = moved.outlines if name == "outline" else moved.polygons
-            return [_points_like(values[at], _entry(points, at)) for at in kept]
+            return [_points_like(values[at], _entry(points, at)) for at in rows]
         if name == "area":
-            return [_area(moved, at) for at in kept]
+            return [_area(moved, at) for at in rows]
         if name in ("bbox", "visible"):
-            return (moved.boxes if name == "bbox" else moved.visible)[kept].tolist()
-        values = labels.one_each(values, objects, name)
-        return values[kept].tolist() if hasattr(values, "tolist") else [values[at] for at in kept]
+            return (moved.boxes if name == "bbox" else moved.visible)[rows].tolist()
+        values = labels.one_each(values, moved, name)
+        return values[rows].tolist() if hasattr(values, "tolist") else [values[at] for at in rows]
 
+
+def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Row:
+    """The columns that change. Objects left half or less in view go to `cut_faces` or `ignored`."""
+    moved = _Moved(row["objects"], pixels, objects, warp)
+    kept = in_view(moved.objects.visible)
     changed = {
         "image": warp.image(pixels),
         "width": warp.size[0],
         "height": warp.size[1],
-        "objects": {name: moved_column(name, values) for name, values in columns.items()},
+        "objects": moved.columns(kept),
     }
     if "cut_faces" in row:
-        changed["cut_faces"] = _cut_faces(row["cut_faces"], moved, warp)
+        changed["cut_faces"] = _cut_faces(row["cut_faces"], moved.objects, warp)
+    if isinstance(ignored := row.get("ignored"), Mapping) and "bbox" in ignored:
+        earlier = _Moved(ignored, pixels, objects_in(ignored, pixels), warp)
+        hidden = moved.columns(~kept & (moved.objects.visible > 0))
+        changed["ignored"] = {
+            name: values + hidden.get(name, [None] * len(hidden["bbox"]))
+            for name, values in earlier.columns(earlier.objects.visible > 0).items()
+        }
     for name in (*MASK_COLUMNS, *KEYPOINT_COLUMNS):
         if (value := row.get(name)) is None:
             continue
@@ -86,7 +109,7 @@ def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Ro
             whole = objects_of(pixels, [[0, 0, *pixels.shape[1::-1]]], keypoints=[value])
             changed[name] = _points_like(value, _entry(warp.objects(whole).keypoints, 0))
         else:
-            changed[name] = moved_column(name, value)
+            changed[name] = moved.column(name, value, np.flatnonzero(kept).tolist())
     return changed
 
 

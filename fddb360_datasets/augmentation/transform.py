@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.augmentation.labels import Warp, objects_of, one_each, warped_frame
-from fddb360_datasets.augmentation.rows import has_keypoints, row_objects, rows_of, warped_row
+from fddb360_datasets.augmentation.rows import has_keypoints, objects_in, rows_of, warped_row
 from fddb360_datasets.checks import checked_seed
 from fddb360_datasets.objects import Frame, Objects
 from fddb360_datasets.synthesis.checks import checked_image
@@ -59,7 +59,7 @@ class RandomTransform(ABC):
         rows = rows_of(batch, type(self).__name__)
         for row in rows:
             pixels = checked_image(row["image"], "image")
-            objects = row_objects(row, pixels)
+            objects = objects_in(row["objects"], pixels)
             warp = self.draw(pixels, objects, has_keypoints(row))
             row.update(warped_row(row, pixels, objects, warp))
         return {column: [row[column] for row in rows] for column in batch}

@@ -44,11 +44,14 @@ def _show_camera(args: Namespace) -> None:
         raise Fddb360Error(
             f"with --camera, name one image file or none, not {' '.join(args.names):.200}."
         )
-    photo = photo_file(Path(args.names[0]), args.names[0]) if args.names else None
-    size = photo and (photo.size[0] * photo.reduction, photo.size[1] * photo.reduction)
+    frame = size = None
+    if args.names:
+        photo = photo_file(Path(args.names[0]), args.names[0])
+        frame = photo.pixels()
+        size = photo.size[0] * photo.reduction, photo.size[1] * photo.reduction
     camera = camera_from(args, size)
     assert camera is not None
-    save(camera_sheet(camera, photo and photo.pixels()), args.out)
+    save(camera_sheet(camera, frame), args.out)
     print(describe(camera))
     if args.fov is None and Path(args.camera).is_file():
         print("If the image circle ends inside this field, give its width in degrees with --fov.")

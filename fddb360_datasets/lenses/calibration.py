@@ -70,7 +70,7 @@ def _parsed(path: Path) -> Any:
         if text.startswith("{"):
             return json.loads(text)
         # OpenCV's first line, `%YAML:1.0`, is not YAML.
-        return yaml.load(re.sub(r"^%YAML.*", "", text), yaml.BaseLoader)
+        return yaml.load(re.sub(r"(?m)^%YAML[^\r\n]*", "", text), yaml.BaseLoader)
     except (json.JSONDecodeError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise Fddb360Error(f"cannot be parsed: {reason:.300}. Mend it or save it again.") from None
@@ -152,9 +152,10 @@ def _camera(
             (fov,) = _numbers(entries, ["fov"], 1)
         if mount is None:
             (mount,) = _numbers(entries, ["pitch"], 1) if "pitch" in entries else (0,)
-        values = (_numbers(entries, [key]) for key in ("coefficients", "matrix", "size"))
-        coefficients, matrix, own_size = values
-        return calibrated(entries["model"], coefficients, matrix, own_size, fov, mount)
+        coefficients, matrix = _numbers(entries, ["coefficients"]), _numbers(entries, ["matrix"])
+        return calibrated(
+            entries["model"], coefficients, matrix, _numbers(entries, ["size"]), fov, mount
+        )
     named_fisheye = _check_model(entries)
     matrix, distortion = _numbers(entries, _MATRIX), _numbers(entries, _DISTORTION)
     if len(matrix) == 4:

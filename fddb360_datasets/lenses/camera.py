@@ -217,7 +217,7 @@ class Camera:
     def sees(self, rays: ArrayLike) -> np.ndarray:
         """Whether rays (..., 3) are inside both the field and the frame."""
         pixels = self.project(rays)
-        return ((pixels >= 0) & (pixels <= self.size)).all(axis=-1)
+        return np.asarray(((pixels >= 0) & (pixels <= self.size)).all(axis=-1))
 
     def radius(self, pixels: ArrayLike) -> np.ndarray:
         """How far out pixels (..., 2) are: 0 on the axis and 1 at the field's edge."""

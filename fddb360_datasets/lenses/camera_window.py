@@ -30,6 +30,13 @@ class CameraWindow:
         axes: 3 × 3. Its rows are the picture's right, down and forward, as the camera's rays.
         focal: The picture's focal length in pixels.
         size: The picture's width and height.
+
+    Example:
+        >>> window = Camera.ideal("equidistant").window((1, 0, 1), fov=90, size=(320, 240))
+        >>> window.to_frame([160, 120]).round().tolist()
+        [768.0, 512.0]
+        >>> window.cut(np.zeros((1024, 1024, 3), np.uint8)).shape
+        (240, 320, 3)
     """
 
     camera: Camera
@@ -134,7 +141,7 @@ class CameraWindow:
         if not len(rows):
             return frame
         marked = mask[rows[0] : rows[-1] + 1].any(axis=0)
-        columns = np.flatnonzero(marked.reshape(len(marked), -1).any(axis=1))
+        columns = np.flatnonzero(marked.reshape(self.size[0], -1).any(axis=1))
         left, top, right, bottom = self._bounds_of(
             (columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
         )

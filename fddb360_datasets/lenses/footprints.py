@@ -72,7 +72,7 @@ class Footprints:
         _plan(corners, *source_size, self._plan, np.empty(shape, bool), 0)
 
     def drawn(self, source: np.ndarray) -> np.ndarray:
-        """The new image. No kernel checks bounds: `source` is H × W × 3 uint8 of the stated size."""
+        """The new image. Nothing checks that `source` is H × W × 3 uint8 of the stated size."""
         image = np.zeros((*self._plan.shape[:2], 3), np.uint8)
         tables = _ACROSS, _DOWN
         _draw(_bytes(source), *self._source_size, self._corners, self._plan, tables, image, 0)
@@ -95,8 +95,7 @@ def _bytes(image: np.ndarray) -> np.ndarray:
     return channels
 
 
-@intrinsic
-def _weighed(
+def _weighed_in_llvm(
     _: Any, source: Any, offset: Any, stride: Any, across: Any, down: Any, weights: Any
 ) -> Any:
     """The weighted sum of 4 × 4 RGB pixels, as three 16-bit lanes. It reads 16 bytes a row.
@@ -135,6 +134,9 @@ def _weighed(
         return builder.bitcast(lanes(total, [0, 1, 2, 3]), i64)
 
     return types.int64(source, types.int64, types.int64, across, down, types.int64), generate
+
+
+_weighed: Any = intrinsic(_weighed_in_llvm)
 
 
 @inlined

@@ -144,6 +144,21 @@ def test_labels_of_a_dropped_object_go_with_it():
         )
 
 
+def test_ignored_regions_move_and_gain_the_objects_that_a_crop_hides():
+    def members(*boxes, name):
+        polygons = [[[x, y, x + w, y, x + w, y + h, x, y + h]] for x, y, w, h in boxes]
+        return {"bbox": list(boxes), "segmentation": polygons, "source": [name] * len(boxes)}
+
+    objects = members([0, 0, 20, 80], [75, 0, 25, 80], name="object")
+    ignored = members([30, 10, 10, 10], [90, 0, 5, 5], name="crowd")
+    crop = Augment(flip=False, scale=(1, 1), rotation="none", size=80)
+    rows = (moved(0, objects, crop, ignored=ignored) for _ in range(20))
+    row = next(row for row in rows if row["objects"]["bbox"] == [[0, 0, 20, 80]])
+    assert row["ignored"]["source"] == ["crowd", "object"]
+    assert row["ignored"]["bbox"] == [[30, 10, 10, 10], [75, 0, 5, 80]]
+    assert max(row["ignored"]["segmentation"][1][0][::2]) == 80
+
+
 def test_an_image_with_no_object():
     empty = {name: [] for name in ("bbox", "area", "outline", "keypoints", "segmentation", "mask")}
     row = moved(0, empty, Augment(size=32), mask=filled(TRIANGLE), keypoints=[])

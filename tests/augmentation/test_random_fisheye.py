@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from fddb360_datasets import Augment, Fddb360Error
 from fddb360_datasets.augmentation.random_fisheye import RandomFisheye
@@ -161,27 +162,21 @@ def test_in_a_torchvision_pipeline(seed):
     steps = [v2.ToImage(), v2.RandomHorizontalFlip(1), fisheye, v2.RandomVerticalFlip(1)]
     pipeline = v2.Compose([*steps, v2.ConvertBoundingBoxFormat("XYWH"), v2.SanitizeBoundingBoxes()])
     corners = torch.tensor(BOXES).reshape(2, 2, 2).cumsum(1).reshape(2, 4)
-    target = {
-        "boxes": tv.BoundingBoxes(corners, format="XYXY", canvas_size=(120, 160)),
-        "labels": torch.tensor([0, 1]),
-        "masks": tv.Mask(masks_in(scene())),
-    }
-    image, moved = pipeline(scene(), target)
+
+    def target(count):
+        return {
+            "boxes": tv.BoundingBoxes(corners[:count], format="XYXY", canvas_size=(120, 160)),
+            "labels": torch.arange(count),
+            "masks": tv.Mask(masks_in(scene())[:count]),
+        }
+
+    image, moved = pipeline(Image.fromarray(scene()), target(2))
     image = image.permute(1, 2, 0)
     assert_on_their_pixels(image, moved["boxes"].tolist(), moved["labels"])
     for mask, channel in zip(moved["masks"].numpy(), moved["labels"], strict=True):
         assert_same_shape(mask, masks_in(image)[channel])
-    assert not len(
-        pipeline(
-            scene(),
-            {
-                key: tv.wrap(value[:0], like=value) if key != "labels" else value[:0]
-                for key, value in target.items()
-            },
-        )[1]["boxes"]
-    )
+    assert pipeline(Image.fromarray(scene()), target(0))[1]["masks"].shape == (0, 150, 200)
 
     point = tv.KeyPoints([[45.0, 60.0]], canvas_size=(120, 160))
-    box = tv.BoundingBoxes(corners[:1], format="XYXY", canvas_size=(120, 160))
-    image, point, _ = v2.Compose(steps)(marked(), point, box)
-    assert point[0].tolist() == mark_in(image.permute(1, 2, 0))
+    image, point, _ = v2.Compose(steps[1:])(Image.fromarray(marked()), point, target(1))
+    assert point[0].tolist() == mark_in(image)

@@ -75,7 +75,7 @@ def test_what_opencv_writes(suffix, size):
         ROS | {"distortion_coefficients": [*D, 0]},
         {"width": 960, "height": 640, "distortion_model": "equidistant", "K": K, "D": D},
         {"cam0": KALIBR},
-        "%YAML:1.0\n---\n" + yaml.safe_dump(PLAIN),
+        "# front\n%YAML:1.0\n---\n" + yaml.safe_dump(PLAIN),
     ],
 )
 def test_layouts(content):
