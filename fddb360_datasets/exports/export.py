@@ -2,38 +2,32 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.exports.samples import part_folds, samples_of
+from fddb360_datasets.exports.samples import parts_of, samples_of
 from fddb360_datasets.files import StrPath, check_output, refilling, write_new
-from fddb360_datasets.formats import coco, voc, yolo
-from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.formats import coco, fddb, voc, yolo
+from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.objects import Sample
-from fddb360_datasets.store.parquet import batches, open_fold
-from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.store.schema import CATEGORIES
+from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
+from fddb360_datasets.store.reading import Store, open_store
 
-
-def _write_fddb(folder: Path, samples: Sequence[Sample], classes: object, label: str) -> None:
-    """list.txt and annotations.txt, as `fddb-evaluate` takes them."""
-    regions = {s.key: np.array([[*box, 1] for box in s.objects.boxes.tolist()]) for s in samples}
-    (folder / "annotations.txt").write_bytes(format_regions(regions).encode())
-    (folder / "list.txt").write_bytes("".join(f"{key}\n" for key in regions).encode())
-
-
+Writer = Callable[[Path, Iterable[Sample], Classes, str], None]
 # Format -> the folder of a part's images, and the writer of its labels.
-FORMATS = {
+FORMATS: dict[str, tuple[str, Writer]] = {
     "coco": (coco.IMAGES, coco.write),
-    "yolo": (yolo.IMAGES, yolo.write),
+    **{name: (yolo.IMAGES, partial(yolo.write, rows=rows)) for name, rows in yolo.ROWS.items()},
     "voc": (voc.IMAGES, voc.write),
-    "fddb": ("images", _write_fddb),
+    "fddb": (fddb.IMAGES, fddb.write),
 }
+_HOLD_IGNORED_REGIONS = ("coco", "voc")
 
 
 def export(
@@ -43,20 +37,25 @@ def export(
     split: str = "all",
     *,
     val: float | None = None,
+    protocol: str | None = None,
 ) -> Path:
-    """Write a built dataset's images and labels in another tool's format.
+    """Write a dataset's images and labels in another tool's format.
 
     The folder appears whole or not at all. It replaces an earlier export only if no file in that
     was added or changed.
 
     Args:
-        format: `coco`, `yolo`, `voc` or `fddb`.
+        format: `coco`, `yolo`, `voc` or `fddb`; or for YOLO's other tasks, `yolo-seg` (masks),
+            `yolo-pose` (keypoints) or `yolo-obb` (rotated boxes).
         out: A new or empty folder, or an earlier export.
-        dataset: The built dataset's folder. By default ./fddb360, else the one in the home.
+        dataset: The folder of a built or converted dataset. By default ./fddb360, else the one in
+            the home.
         split: `all` or `fold_K`, which give one part of that name; or `cv_K`, which gives
-            `train` and `test`.
+            `train` and `test`. For a converted dataset, one of its splits, or `all` for each.
         val: For a custom dataset, the share of its photos, between 0 and 1, that go to a `val`
             part. The others go to `train`.
+        protocol: For a built dataset, `paper` (the default) or `tight`: the boxes of the faces'
+            outlines, with cut faces as ignored regions.
 
     Returns:
         The export's folder, which holds a folder for each part.
@@ -70,42 +69,67 @@ def export(
         raise Fddb360Error(f"unknown format {format!r}; use one of {', '.join(FORMATS)}")
     images, write_labels = FORMATS[format]
     store, target = open_store(dataset), Path(out).expanduser().resolve()
-    parts = part_folds(store, split, val)
+    parts, label = parts_of(store, split, val), store.manifest.label
+    # FDDB-360's one class is category 1 in COCO.
+    classes = store.classes if store.converted else replace(store.classes, ids=(1,))
+    _check_format(format, store)
+    if store.converted and protocol is not None:
+        raise Fddb360Error(
+            f"{argument('protocol')} is for a built dataset. A converted one has tight boxes, and "
+            f"{argument('format', 'yolo-obb')} gives its rotated ones."
+        )
+    tight = checked_protocol(protocol, FDDB360_PROTOCOLS, label) == "tight"
     check_output(out, [store.folder], folder=True)
     if target == Path.cwd().resolve() or os.path.ismount(target):
         raise Fddb360Error(
             f"{target} is the current folder or a mount point. Give {argument('out')} a new folder."
         )
-    folds, label = sorted({fold for part in parts.values() for fold in part}), store.manifest.label
-    with refilling(target) as draft, ThreadPoolExecutor(1) as pool:
-        # The files are hashed while they are copied. A mismatch still discards the draft.
-        checks = pool.map(store.checked_file, folds)
-        samples = samples_of(store, parts, val)
+    total = sum(len(part.image_ids or ()) or store.count(part.stored) for part in parts)
+    left_out: Counter[str] = Counter()
+
+    def copied(samples: Iterator[Sample], folder: Path) -> Iterator[Sample]:
+        folder.mkdir(parents=True)
+        prefix = f"{folder}/"
+        for sample in samples:
+            if "\\" in sample.key or os.path.splitdrive(sample.key)[0]:
+                raise Fddb360Error(f"{store.folder}: {sample.key!r} cannot be a file's name")
+            write_new(f"{prefix}{sample.key}.jpg", sample.image.jpeg)  # type: ignore[attr-defined]
+            if format not in _HOLD_IGNORED_REGIONS and any(ignored := sample.objects.ignored):
+                left_out[sample.split] += int(ignored.sum())
+                sample = replace(sample, objects=sample.objects[~ignored])
+            progress.update()
+            yield sample
+
+    with refilling(target) as draft, tqdm(total=total, desc="Exporting", unit="image") as progress:
         for part in parts:
-            (draft / part / images).mkdir(parents=True)
-        shown = tqdm(samples, desc="Exporting", unit="image")
-        for sample, jpeg in zip(shown, _jpegs(store.files(folds)), strict=False):
-            write_new(f"{draft}/{sample.split}/{images}/{sample.key}.jpg", jpeg)
-        list(checks)
-        for part in parts:
-            write_labels(draft / part, [s for s in samples if s.split == part], CATEGORIES, label)
-        if format == "yolo":
-            yolo.write_data_yaml(draft, list(parts), CATEGORIES)
-        digests = {part: store.manifest.digest(parts[part]) for part in parts}
-        record: dict[str, object] = {
+            samples = copied(samples_of(store, part, tight), draft / part.name / images)
+            write_labels(draft / part.name, samples, classes, label)
+        if format in yolo.ROWS:
+            named = classes if format == "yolo-pose" else replace(classes, keypoints=())
+            yolo.write_data_yaml(draft, [part.name for part in parts], named)
+        record = {
             "dataset": label,
             "split": split,
-            "digests": digests,
+            "digests": {part.name: store.manifest.digest(part.stored) for part in parts},
             "format": format,
+            "val": val and float(val),
+            "protocol": protocol,
+            "ignored_regions_left_out": left_out,
         }
-        if val is not None:
-            record["val"] = float(val)
-        (draft / "export.json").write_bytes(json.dumps(record, indent=2).encode())
+        text = json.dumps({key: value for key, value in record.items() if value}, indent=2)
+        (draft / "export.json").write_bytes(text.encode())
     return target
 
 
-def _jpegs(files: list[Path]) -> Iterator[bytes]:
-    for path in files:
-        with open_fold(path) as file:
-            for batch in batches(file, ["image.bytes"]):
-                yield from (jpeg or b"" for jpeg in batch["image"].field("bytes").to_pylist())
+def _check_format(format: str, store: Store) -> None:
+    """Refuse a format that needs what the dataset lacks."""
+    has_masks = not store.converted or any(shard.masks for shard in store.records())  # type: ignore[attr-defined]
+    if format == "yolo-seg" and not has_masks:
+        cause = "no masks"
+    elif format == "yolo-pose" and not store.classes.keypoints:
+        cause = "no keypoints"
+    elif format == "fddb" and len(store.classes.names) > 1:
+        cause = "several classes, and FDDB's text has none"
+    else:
+        return
+    raise Fddb360Error(f"{store.folder} has {cause}. Give {argument('format', 'yolo')} or coco.")

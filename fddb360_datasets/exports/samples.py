@@ -1,36 +1,35 @@
-"""A dataset's rows as the samples of an export, and the part that each goes to."""
+"""The parts of an export, and the samples that go to each."""
 
 import hashlib
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.objects import Objects, Sample
+from fddb360_datasets.store.protocols import tight_boxes
 from fddb360_datasets.store.reading import Store
-from fddb360_datasets.store.schema import file_stem
+from fddb360_datasets.store.records import Part
+from fddb360_datasets.store.samples import batch_samples
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
+_FIRST_CUT_FACE = 10**12  # its id; the faces' own are lower
 
-@dataclass(slots=True)
-class StoredImage:
-    store: Store
+
+class ExportPart(NamedTuple):
     name: str
-
-    def __str__(self) -> str:
-        return self.name
-
-    def pixels(self) -> np.ndarray:
-        import cv2
-
-        jpeg = np.frombuffer(self.store.images([self.name])[self.name], np.uint8)
-        return np.ascontiguousarray(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))[..., ::-1])
+    stored: Part  # where its images are
+    image_ids: set[int] | None = None  # which of them; None for all
 
 
-def part_folds(store: Store, split: str, val: float | None) -> dict[str, tuple[int, ...]]:
-    """Each part of an export, with the folds that its images come from."""
+def parts_of(store: Store, split: str, val: float | None) -> list[ExportPart]:
+    if store.converted:
+        return _converted_parts(store, split, val)
     if val is not None:
         if not store.manifest.custom or split in CROSS_VALIDATION:
             raise Fddb360Error(
@@ -39,7 +38,7 @@ def part_folds(store: Store, split: str, val: float | None) -> dict[str, tuple[i
             )
         if not isinstance(val, Real) or not 0 < val < 1:
             raise Fddb360Error(f"{argument('val')} takes a share between 0 and 1, not {val!r}.")
-        return dict.fromkeys(["train", "val"], store.folds_of(split))
+        return _divided(store, store.folds_of(split), val)
     parts = CROSS_VALIDATION.get(split) or {split: store.folds_of(split)}
     folds = sorted(fold for part in parts.values() for fold in part)
     if store.manifest.custom and not store.manifest.folds.keys() >= {*folds}:
@@ -49,54 +48,57 @@ def part_folds(store: Store, split: str, val: float | None) -> dict[str, tuple[i
             f"and {argument('val', 0.2)}."
         )
     store.require(folds)
-    return parts
+    return [ExportPart(*part) for part in parts.items()]
 
 
-def samples_of(store: Store, parts: dict[str, tuple[int, ...]], val: float | None) -> list[Sample]:
-    """The parts' images in the order of their folds. A sample's key is the stem of its files."""
-    part_of = {fold: part for part, folds in parts.items() for fold in folds}
-    table = store.annotations(sorted(part_of)).flatten()
-    if val is None:
-        splits = [part_of[fold] for fold in table["fold"].to_pylist()]
-    else:
-        splits = _divided(table["source"].to_pylist(), val)
-    boxes = _values(table["objects.bbox"]).reshape(-1, 4)
-    outlines = _values(table["objects.outline"]).reshape(-1, 32, 2)
-    ids, classes, visible = (_values(table[f"objects.{c}"]) for c in ("id", "category", "visible"))
-    ignored, index = np.zeros(len(boxes), bool), np.arange(len(boxes))
-    ends = table["objects.id"].combine_chunks().offsets.to_pylist()[1:]
-    columns = (table[column].to_pylist() for column in ("name", "width", "height", "image_id"))
-    samples = []
-    for start, end, split, name, width, height, number in zip(
-        [0, *ends], ends, splits, *columns, strict=False
-    ):
-        rows = slice(start, end)
-        objects = Objects(
-            boxes[rows],
-            classes[rows],
-            ignored[rows],
-            visible[rows],
-            index[: end - start],
-            outlines=outlines[rows],
-            attributes={"id": ids[rows]},
+def _converted_parts(store: Store, split: str, val: float | None) -> list[ExportPart]:
+    if val is not None:
+        raise Fddb360Error(
+            f"the frames of a converted dataset share photos, so give {argument('val')} to "
+            "`convert`, which divides the photos first."
         )
-        image = StoredImage(store, name)
-        samples.append(Sample(file_stem(name), split, image, objects, (width, height), number))
-    return samples
+    store.records(split)  # refuses an unknown split
+    names = list(store.splits) if split == "all" else [split]
+    if not all(re.fullmatch(r"\w+", name) for name in names):
+        raise Fddb360Error(f"{store.folder} has a split whose name cannot be a folder's: {names}")
+    return [ExportPart(name, name) for name in names]
 
 
-def _divided(sources: list[str], val: float) -> list[str]:
-    """The part of each image. A photo's images stay together, and its name's hash decides."""
-    photos = sorted({*sources}, key=lambda name: hashlib.sha256(name.encode()).digest())
+def _divided(store: Store, folds: Part, val: float) -> list[ExportPart]:
+    """A photo's images stay together, and its name's hash decides."""
+    table = store.annotations(folds)
+    sources = dict(zip(table["image_id"].to_pylist(), table["source"].to_pylist(), strict=True))
+    photos = sorted({*sources.values()}, key=lambda name: hashlib.sha256(name.encode()).digest())
     if len(photos) < 2:
         raise Fddb360Error("one photo cannot make both a training and a validation part")
     held_out = set(photos[: min(max(round(val * len(photos)), 1), len(photos) - 1)])
-    return ["val" if source in held_out else "train" for source in sources]
+    in_val = {number for number, source in sources.items() if source in held_out}
+    return [ExportPart("train", folds, sources.keys() - in_val), ExportPart("val", folds, in_val)]
 
 
-def _values(column: pa.ChunkedArray) -> np.ndarray:
-    """All the numbers in a whole column of nested lists."""
-    values = column.combine_chunks()
-    while pa.types.is_nested(values.type):
-        values = values.values
-    return np.from_dlpack(values)  # `to_numpy` imports pandas, which takes a fifth of an export
+def samples_of(store: Store, part: ExportPart, tight: bool = False) -> Iterator[Sample]:
+    """A part's images, a few at a time. A sample's key is the stem of its files."""
+    cut_ids = count(_FIRST_CUT_FACE)
+    for batch in store.batches(part.stored):
+        cut_faces = batch["cut_faces"].field("bbox").to_pylist() if tight else []
+        for row, sample in enumerate(batch_samples(batch, part.name)):
+            if part.image_ids is None or sample.id in part.image_ids:
+                if tight:
+                    sample = replace(
+                        sample, objects=_tight(sample.objects, cut_faces[row], cut_ids)
+                    )
+                yield sample
+
+
+def _tight(faces: Objects, cut_boxes: list[list[float]], cut_ids: Iterator[int]) -> Objects:
+    """The faces with the boxes of their outlines, then the cut faces as ignored regions."""
+    assert faces.outlines is not None
+    cut = np.reshape(cut_boxes, (-1, 4))
+    ignored = np.arange(len(faces) + len(cut)) >= len(faces)
+    return Objects(
+        np.concatenate([tight_boxes(faces.outlines), cut]),
+        ignored=ignored,
+        visible=np.r_[faces.visible, np.zeros(len(cut))],
+        segments=[*([outline] for outline in faces.outlines), *([] for _ in cut)],
+        attributes={"id": np.array([*faces.attributes["id"], *(next(cut_ids) for _ in cut)], int)},
+    )

@@ -3,9 +3,12 @@
 import json
 import math
 import re
+import shutil
+import tempfile
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, pairwise
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +17,20 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats import masks
-from fddb360_datasets.formats.draft import Draft, Photo
+from fddb360_datasets.formats.draft import Draft
 from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.json_stream import JsonStream
+from fddb360_datasets.formats.labels import Classes
+from fddb360_datasets.formats.polygons import polygons_of
 from fddb360_datasets.formats.text import text_chunks
 from fddb360_datasets.objects import Sample
 
 NAME = "COCO"
 IMAGES = "images"
 BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
+_BATCH = 100  # images written at once
+# The sixteenths with a comma, and then with the space that ends a polygon.
+_ENDINGS = np.array([f"{str(n / 16)[1:]}{end}" for end in ", " for n in range(16)], "S")
 _LISTS = ("images", "annotations", "categories", "licenses")
 _OPENING = re.compile(r'\s*\{.*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
 _OTHER_TASKS = ("captions", "image_info", "stuff", "panoptic")
@@ -105,7 +113,7 @@ def _read_file(file: Path, split: str | None, keypoint_files: list[Path], draft:
                     draft.bad_photos.add(photos[image])
                     raise ValueError(f"{draft.photos[photos[image]].name} has the id {image} too")
                 number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
-                photos[image] = draft.add_photo(Photo(name, split, where, place, size, number))
+                photos[image] = draft.add_photo(name, split, where, place, size, number)
             elif key == "categories":
                 _add_category(entry, where, draft)
             elif isinstance(entry, dict) and key == "info":
@@ -302,47 +310,87 @@ def _class_id(value: Any) -> int:
     return number
 
 
-def write(folder: Path, samples: Sequence[Sample], classes: Sequence[str], label: str) -> None:
-    """Categories count from 1. An object's id is its `id` attribute, or counts from 1."""
-    categories = [
+def write(folder: Path, samples: Iterable[Sample], classes: Classes, label: str) -> None:
+    """Write annotations.json. An object's id is its `id` attribute, or counts from 1."""
+    categories: list[dict[str, Any]] = [
         {"id": number, "name": name, "supercategory": "person" if name == "face" else name}
-        for number, name in enumerate(classes, 1)
+        for number, name in zip(classes.ids, classes.names, strict=True)
     ]
-    images = [
-        {"id": s.id, "file_name": f"{s.key}.jpg", "width": s.size[0], "height": s.size[1]}
-        for s in samples
-    ]
-    outlines = [s.objects.outlines for s in samples if s.objects.outlines is not None]
-    polygons, counted = iter(_polygon_texts(outlines)), count(1)
-    annotations = []
-    for sample in samples:
+    if classes.keypoints:
+        skeleton = [[start + 1, end + 1] for start, end in classes.skeleton]
+        categories = [
+            {**c, "keypoints": classes.keypoints, "skeleton": skeleton} for c in categories
+        ]
+    head = json.dumps({"info": {"description": label}, "licenses": [], "categories": categories})
+    folder.mkdir(parents=True, exist_ok=True)
+    samples, numbers = iter(samples), count(1)
+    with (
+        tempfile.TemporaryFile(dir=folder) as annotations,
+        (folder / "annotations.json").open("wb") as file,
+    ):
+        file.write(f'{head.removesuffix("}")}, "images": ['.encode())
+        comma = ""
+        while batch := list(islice(samples, _BATCH)):
+            images = [
+                {"id": s.id, "file_name": f"{s.key}.jpg", "width": s.size[0], "height": s.size[1]}
+                for s in batch
+            ]
+            file.write(f"{comma}{json.dumps(images)[1:-1]}".encode())
+            comma = ", "
+            if text := ", ".join(_annotations(batch, classes, numbers)):
+                annotations.write(f"{comma * bool(annotations.tell())}{text}".encode())
+        file.write(b'], "annotations": [')
+        annotations.seek(0)
+        shutil.copyfileobj(annotations, file)
+        file.write(b"]}")
+
+
+def _annotations(samples: list[Sample], classes: Classes, numbers: Iterator[int]) -> Iterator[str]:
+    shapes = [polygons_of(sample.objects) for sample in samples]
+    texts = iter(
+        _polygon_texts([polygon for each in shapes for parts in each for polygon in parts])
+    )
+    for sample, polygons in zip(samples, shapes, strict=True):
         objects = sample.objects
-        ids = objects.attributes["id"].tolist() if "id" in objects.attributes else counted
-        for (x, y, w, h), category, number in zip(
-            objects.boxes.tolist(), objects.classes.tolist(), ids, strict=False
+        ids = objects.attributes["id"].tolist() if "id" in objects.attributes else numbers
+        areas = objects.attributes.get("area") if objects.segments else None
+        columns = objects.boxes.tolist(), objects.classes.tolist(), objects.ignored.tolist()
+        for row, ((x, y, w, h), category, ignored, parts, number) in enumerate(
+            zip(*columns, polygons, ids, strict=False)
         ):
-            polygon = "" if objects.outlines is None else f"[{next(polygons)}]"
-            annotations.append(
-                f'{{"id": {number}, "image_id": {sample.id}, "category_id": {category + 1}, '
-                f'"bbox": [{x}, {y}, {w}, {h}], "area": {w * h}, "iscrowd": 0, '
-                f'"segmentation": [{polygon}]}}'
+            mask = f"[[{'], ['.join(islice(texts, len(parts)))}]]"
+            if ignored:
+                mask = json.dumps(masks.from_polygons(parts, sample.size))
+            more = ""
+            if classes.keypoints and objects.keypoints is not None:
+                points = [(px, py, int(flag)) for px, py, flag in objects.keypoints[row].tolist()]
+                flat = [value or 0 for point in points for value in point]
+                more = f', "keypoints": {flat}, "num_keypoints": {sum(map(bool, flat[2::3]))}'
+            area = w * h if areas is None else float(areas[row])
+            yield (
+                f'{{"id": {number}, "image_id": {sample.id}, '
+                f'"category_id": {classes.ids[category]}, "bbox": [{x}, {y}, {w}, {h}], '
+                f'"area": {area}, "iscrowd": {ignored:d}, "segmentation": {mask}{more}}}'
             )
-    head = {"info": {"description": label}, "licenses": [], "categories": categories}
-    text = json.dumps({**head, "images": images}).removesuffix("}")
-    text += f', "annotations": [{", ".join(annotations)}]}}'
-    (folder / "annotations.json").write_bytes(text.encode())
 
 
-def _polygon_texts(outlines: list[np.ndarray]) -> list[str]:
-    """Each object's "x1,y1,x2,y2,…", from N × P × 2 arrays.
+def _polygon_texts(polygons: list[np.ndarray]) -> list[str]:
+    """Each P × 2 polygon's "x1,y1,x2,y2,…", to a sixteenth of a pixel, as datasets store them.
 
-    `json` would take longer over these numbers than the rest of an export does. Few of them
-    differ, so each is turned to text once.
+    `json` would take longer over these numbers than the rest of an export does.
     """
-    if not outlines:
+    if not polygons:
         return []
-    numbers = np.concatenate(outlines, axis=None)
-    distinct = np.unique(numbers)
-    texts = np.array([*map(repr, distinct.tolist())], object)[distinct.searchsorted(numbers)]
-    ends = np.repeat([2 * each.shape[1] for each in outlines], [*map(len, outlines)]).cumsum()
-    return [",".join(texts[start:end].tolist()) for start, end in pairwise([0, *ends.tolist()])]
+    sixteenths = np.rint(np.concatenate(polygons, axis=None) * 16).astype(np.int64)
+    wholes, endings = np.divmod(abs(sixteenths), 16)
+    endings[np.cumsum([polygon.size for polygon in polygons]) - 1] += 16
+    texts = _whole_numbers(int(wholes.max()).bit_length())
+    cells = np.empty(len(wholes), [("whole", texts.dtype), ("ending", _ENDINGS.dtype)])
+    cells["whole"], cells["ending"] = texts[2 * wholes + (sixteenths < 0)], _ENDINGS[endings]
+    return cells.tobytes().translate(None, b"\0").decode().split()
+
+
+@cache
+def _whole_numbers(bits: int) -> np.ndarray:
+    """0, -0, 1, -1 and so on, as bytes."""
+    return np.array([f"{sign}{number}" for number in range(2**bits) for sign in ("", "-")], "S")

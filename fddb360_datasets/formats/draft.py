@@ -25,7 +25,7 @@ class Photo:
     place: int | None = None  # of its own entry in that file
     size: tuple[int, int] | None = None
     id: int | str | None = None
-    folder: PhotoFolder | None = None  # None if it was not looked for
+    folder: PhotoFolder | None = None
     file: str | None = None  # its path in that folder; None if it is missing
 
 
@@ -103,10 +103,19 @@ class Draft:
         pairs = zip(splits, files, strict=True)
         return [(split, file) for split, file in pairs if self.wants(split)]
 
-    def add_photo(self, photo: Photo) -> int:
+    def add_photo(
+        self,
+        name: str,
+        split: str | None,
+        where: str,
+        place: int | None = None,
+        size: tuple[int, int] | None = None,
+        id: int | str | None = None,
+    ) -> int:
+        """Add a `Photo`, and return its position."""
         if len(self.photos) >= limits.PHOTOS:
-            raise Fddb360Error(f"{photo.where}: more photos than the limit of {limits.PHOTOS:,}")
-        self.photos.append(photo)
+            raise Fddb360Error(f"{where}: more photos than the limit of {limits.PHOTOS:,}")
+        self.photos.append(Photo(name, split, where, place, size, id))
         return len(self.photos) - 1
 
     def add_object(
@@ -150,7 +159,7 @@ class Draft:
     def find_photos(self, first: int, near: Sequence[Path]) -> None:
         """Look for the photos from `first` on, which are of one split, in or under `near`."""
         photos = self.photos[first:]
-        if not photos or not (self.for_pixels or self.images or not all(p.size for p in photos)):
+        if not photos:
             return
         tops = self.folders.photo_folders([self.images] if self.images else near, photos[0].split)
         paths = [inner_path(photo.name) for photo in photos]

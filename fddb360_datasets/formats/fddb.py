@@ -6,18 +6,23 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.draft import Draft, Photo
+from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.formats.ellipses import ellipse_bounds, ellipse_slip
 from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
 
+if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
+    from fddb360_datasets.formats.draft import Draft
+    from fddb360_datasets.objects import Sample
+
 NAME = "FDDB"
+IMAGES = "images"
 _BATCH_ROWS = 50_000
 _COUNT_AND_ROW = re.compile(
     r"\n[ \t]*\d+[ \t]*\n\s*((?:[-+.\deE]+[ \t]+){3,}[-+.\deE]+)[ \t]*$", re.M
@@ -45,7 +50,7 @@ def lists_in(tree: Tree, widths: Container[int]) -> list[Path]:
     return [file for file, row in rows if row and len(row[1].split()) in widths]
 
 
-def read(files: list[Path], draft: Draft) -> None:
+def read(files: list[Path], draft: "Draft") -> None:
     """Rows are ellipses, `major minor angle x y 1`, or boxes, `x y w h` with or without a 1."""
     for split, file in draft.by_split(files):
         found = read_regions(file, str(file))
@@ -70,15 +75,28 @@ def read(files: list[Path], draft: Draft) -> None:
 
 
 def add_photos(
-    found: RegionList, file: Path, split: str | None, draft: Draft
+    found: RegionList, file: Path, split: str | None, draft: "Draft"
 ) -> Iterator[tuple[int, int, int]]:
     """Add a list's photos of faces. Returns each row's position, photo and line."""
     first, where, draft.classes = len(draft.photos), str(file), {0: "face"}
     for name, line in zip(found.names, found.name_lines, strict=True):
-        draft.add_photo(Photo(name, split, where, line))
+        draft.add_photo(name, split, where, line)
     draft.find_photos(first, [file.parent, file.parent.parent])
+    for photo in draft.photos[first:]:
+        if not photo.file and (pin := photo_pins().get(photo.name)):
+            photo.size = pin.width, pin.height  # so FDDB's own lists can be scored with no photos
     photos = np.arange(first, len(draft.photos)).repeat(found.counts).tolist()
     return zip(range(len(photos)), photos, found.row_lines.tolist(), strict=True)
+
+
+def write(folder: Path, samples: Iterable["Sample"], classes: object, label: str) -> None:
+    """list.txt and annotations.txt, as `fddb-evaluate` takes them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "annotations.txt").open("wb") as file, (folder / "list.txt").open("wb") as names:
+        for sample in samples:
+            rows = np.array([[*box, 1] for box in sample.objects.boxes.tolist()])
+            file.write(_format_image(sample.key, rows).encode())
+            names.write(f"{sample.key}\n".encode())
 
 
 def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ from typing import IO, Any
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats import coco
 from fddb360_datasets.formats.boxes import BOX_FORMATS
-from fddb360_datasets.formats.draft import Draft, Photo
+from fddb360_datasets.formats.draft import Draft
 from fddb360_datasets.formats.folders import Tree, located
 
 NAME = "Hugging Face"
@@ -166,10 +166,11 @@ def _read_split(
     wanted = {"image_id", "width", "height", *([holder] if holder else fields.values())}
     for number, (row, path) in enumerate(_rows(rows, image, wanted)):
         name = re.split(r"[/\\]", path.partition("::")[0])[-1] if path else str(number)
-        size = coco.stated_size(row)
-        photo = Photo(name, split, where, number, size, row.get("image_id"), folder, str(number))
-        position = draft.add_photo(photo)
+        position = draft.add_photo(name, split, where, number, id=row.get("image_id"))
+        photo = draft.photos[position]
+        photo.folder, photo.file = folder, str(number)
         try:
+            photo.size = coco.stated_size(row)
             for entry in _entries(row[holder] if holder else row, fields):
                 if isinstance(label := entry.setdefault("category_id", 0), str):
                     entry["category_id"] = names.setdefault(label, len(names))

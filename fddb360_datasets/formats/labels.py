@@ -11,6 +11,7 @@ import numpy as np
 from fddb360_datasets.formats import masks
 from fddb360_datasets.formats.ellipses import ellipse_outlines
 from fddb360_datasets.formats.photos import PhotoFile, Readable, upright_mask, upright_points
+from fddb360_datasets.formats.polygons import box_corners
 from fddb360_datasets.objects import Objects, Sample
 
 # A row for each photo. `extent` is its width and height in the labels' own units, `turn` the EXIF
@@ -242,11 +243,6 @@ class Labels(Sequence[Sample]):
         return Objects(
             boxes, classes, column["ignored"], index=index, attributes=attributes, **more
         )
-
-
-def box_corners(boxes: np.ndarray) -> np.ndarray:
-    """N × 4 × 2, clockwise on the screen from the top left of each xywh box."""
-    return boxes[:, None, :2] + boxes[:, None, 2:] * np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
 
 
 def _mask(packed: np.ndarray, photo: np.void) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Pascal VOC: JPEGImages/, Annotations/ and ImageSets/Main/."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
@@ -12,8 +12,9 @@ from defusedxml import DefusedXmlException, ElementTree
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
 from fddb360_datasets.formats.coco import stated_size
-from fddb360_datasets.formats.draft import Draft, Photo
+from fddb360_datasets.formats.draft import Draft
 from fddb360_datasets.formats.folders import Tree, inner_path, split_in, without_suffix
+from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.formats.text import numbered_lines, small_file
 from fddb360_datasets.objects import Sample
 
@@ -33,7 +34,7 @@ _OBJECT = """\
     <name>{}</name>
     <pose>Unspecified</pose>
     <truncated>{:d}</truncated>
-    <difficult>0</difficult>
+    <difficult>{:d}</difficult>
     <bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>
   </object>
 """
@@ -104,8 +105,8 @@ def _splits(
 
 def _read_file(file: Path, split: str | None, names: dict[str, int], draft: Draft) -> str:
     """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
-    photo = Photo(file.stem, split, str(file))
-    position = draft.add_photo(photo)
+    position = draft.add_photo(file.stem, split, str(file))
+    photo = draft.photos[position]
     try:
         root = ElementTree.fromstring(small_file(file).lstrip())
         photo.size = stated_size(
@@ -155,21 +156,31 @@ def _text(element: Element, path: str, needed: bool = False) -> str:
     return text
 
 
-def write(folder: Path, samples: Sequence[Sample], classes: Sequence[str], label: str) -> None:
+def write(folder: Path, samples: Iterable[Sample], classes: Classes, label: str) -> None:
+    """An ignored region is a difficult object, which VOC's rules count neither way."""
     annotations, sets = folder / "Annotations", folder / "ImageSets" / "Main"
-    annotations.mkdir()
-    names, database = [*map(escape, classes)], escape(label)
-    for sample in samples:
-        (width, height), objects, parts = sample.size, sample.objects, []
-        for (x, y, w, h), category, visible in zip(
-            objects.boxes.tolist(), objects.classes.tolist(), objects.visible.tolist(), strict=True
-        ):
-            (xmin, xmax), (ymin, ymax) = _pixels(x, w, width), _pixels(y, h, height)
-            parts.append(_OBJECT.format(names[category], visible < 1, xmin, ymin, xmax, ymax))
-        text = _IMAGE.format(escape(sample.key), database, width, height, "".join(parts))
-        write_new(f"{annotations}/{sample.key}.xml", text.encode())
+    annotations.mkdir(parents=True)
     sets.mkdir(parents=True)
-    (sets / f"{folder.name}.txt").write_bytes("".join(f"{s.key}\n" for s in samples).encode())
+    names, database = [*map(_as_text, classes.names)], _as_text(label)
+    with (sets / f"{folder.name}.txt").open("wb") as listed:
+        for sample in samples:
+            (width, height), objects, parts = sample.size, sample.objects, []
+            columns = objects.boxes, objects.classes, objects.visible, objects.ignored
+            for (x, y, w, h), category, visible, ignored in zip(
+                *(column.tolist() for column in columns), strict=True
+            ):
+                (xmin, xmax), (ymin, ymax) = _pixels(x, w, width), _pixels(y, h, height)
+                parts.append(
+                    _OBJECT.format(names[category], visible < 1, ignored, xmin, ymin, xmax, ymax)
+                )
+            text = _IMAGE.format(escape(sample.key), database, width, height, "".join(parts))
+            write_new(f"{annotations}/{sample.key}.xml", text.encode())
+            listed.write(f"{sample.key}\n".encode())
+
+
+def _as_text(name: str) -> str:
+    """XML cannot hold control characters, even escaped."""
+    return escape("".join(letter if letter.isprintable() else " " for letter in name))
 
 
 def _pixels(start: float, length: float, side: int) -> tuple[int, int]:

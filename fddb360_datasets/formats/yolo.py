@@ -1,7 +1,7 @@
 """YOLO: a text file of labels for each photo, and Ultralytics' data.yaml or Darknet's lists."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import yaml
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
-from fddb360_datasets.formats.draft import Draft, Photo, Shapes
+from fddb360_datasets.formats.draft import Draft, Shapes
 from fddb360_datasets.formats.folders import (
     PHOTO_SUFFIXES,
     Tree,
@@ -21,6 +21,8 @@ from fddb360_datasets.formats.folders import (
     openings,
     without_suffix,
 )
+from fddb360_datasets.formats.labels import Classes
+from fddb360_datasets.formats.polygons import joined, polygons_of, rotated_boxes
 from fddb360_datasets.formats.text import numbered_lines, small_text
 from fddb360_datasets.objects import Sample
 
@@ -44,6 +46,7 @@ _CREDIT = {
     "version": "version",
     "license": "licence",
 }
+_OTHER_SIDE = {"left": "right", "right": "left"}
 _SLACK = 0.5  # how far outside 0–1 a number may lie before it is taken for pixels
 
 # A photo's name, and its label file if it has one.
@@ -107,7 +110,7 @@ def read(found: list[Path], draft: Draft) -> None:
             continue
         first = len(draft.photos)
         for name, file in listed:
-            position = draft.add_photo(Photo(name, split, str(file or path)))
+            position = draft.add_photo(name, split, str(file or path))
             if file is None:
                 draft.oddities["photos with no label file, taken as empty"] += 1
             else:
@@ -193,8 +196,8 @@ def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
 
 
 def _joined(base: Path, path: str) -> Path:
-    joined = base / path.replace("\\", "/")
-    return located(joined) if isinstance(joined, Path) else joined.resolve()
+    whole: Any = base / path.replace("\\", "/")
+    return located(whole) if isinstance(whole, Path) else whole.resolve()
 
 
 def _read_class_list(found: Path, draft: Draft) -> None:
@@ -326,21 +329,78 @@ def _tell_rotated_boxes(draft: Draft) -> None:
         draft.shapes["segments"] = Shapes("f")
 
 
-def write(folder: Path, samples: Sequence[Sample], classes: Sequence[str], label: str) -> None:
+def _box_rows(sample: Sample) -> list[list[float]]:
+    width, height = sample.size
+    return [
+        [(x + w / 2) / width, (y + h / 2) / height, w / width, h / height]
+        for x, y, w, h in sample.objects.boxes.tolist()
+    ]
+
+
+def _mask_rows(sample: Sample) -> list[list[float]]:
+    polygons = (joined(parts) / sample.size for parts in polygons_of(sample.objects))
+    return [polygon.clip(0, 1).round(6).ravel().tolist() for polygon in polygons]
+
+
+def _pose_rows(sample: Sample) -> list[list[float]]:
+    assert sample.objects.keypoints is not None
+    points = (sample.objects.keypoints / (*sample.size, 1)).round(6)
+    return [
+        [*box, *each.ravel().tolist()] for box, each in zip(_box_rows(sample), points, strict=True)
+    ]
+
+
+def _rotated_rows(sample: Sample) -> list[list[float]]:
+    """Corners may lie outside the image, unless Ultralytics would then refuse the whole image."""
+    corners = rotated_boxes(sample.objects) / sample.size
+    low, high = corners.min(axis=1, keepdims=True), corners.max(axis=1, keepdims=True)
+    fits = ((high - low <= 1) & (low + high >= 0) & (low + high <= 2)).all(axis=2, keepdims=True)
+    corners = np.where(fits, corners, corners.clip(0, 1))
+    return corners.round(6).reshape(-1, 8).tolist()
+
+
+# An export's format -> the numbers that follow each object's class.
+ROWS = {
+    "yolo": _box_rows,
+    "yolo-seg": _mask_rows,
+    "yolo-pose": _pose_rows,
+    "yolo-obb": _rotated_rows,
+}
+
+
+def write(
+    folder: Path,
+    samples: Iterable[Sample],
+    classes: Classes,
+    label: str,
+    rows: Callable[[Sample], list[list[float]]] = _box_rows,
+) -> None:
     labels = folder / "labels"
-    labels.mkdir()
+    labels.mkdir(parents=True)
     for sample in samples:
-        (width, height), objects = sample.size, sample.objects
-        rows = zip(objects.classes.tolist(), objects.boxes.tolist(), strict=True)
-        lines = (
-            f"{category} {(x + w / 2) / width} {(y + h / 2) / height} {w / width} {h / height}\n"
-            for category, (x, y, w, h) in rows
-        )
+        pairs = zip(sample.objects.classes.tolist(), rows(sample), strict=True)
+        lines = (f"{category} {' '.join(map(repr, row))}\n" for category, row in pairs)
         write_new(f"{labels}/{sample.key}.txt", "".join(lines).encode())
 
 
-def write_data_yaml(root: Path, parts: Sequence[str], classes: Sequence[str]) -> None:
-    """A split with no training part gets none here, so that nobody trains on what they test on."""
-    *train, test = (f"{part}/{IMAGES}" for part in parts)
-    data = {"train": train[0] if train else None, "val": test, "names": dict(enumerate(classes))}
+def write_data_yaml(root: Path, parts: Sequence[str], classes: Classes) -> None:
+    """No part is both for training and for testing. So a lone part leaves the other key empty."""
+    train = [part for part in parts if "train" in part]
+    test = [part for part in parts if part.startswith("test")]
+    val = [part for part in parts if part not in train + test]
+    data: dict[str, Any] = {}
+    for key, named in (
+        {"train": train, "val": val, "test": test}
+        if val and test
+        else {"train": train, "val": val + test}
+    ).items():
+        paths = [f"{part}/{IMAGES}" for part in named]
+        data[key] = paths if len(paths) > 1 else next(iter(paths), None)
+    data["names"] = dict(enumerate(classes.names))
+    if names := list(classes.keypoints):
+        data["kpt_shape"] = [len(names), 3]
+        data["kpt_names"] = dict.fromkeys(data["names"], names)
+        mirrored = [re.sub("left|right", lambda side: _OTHER_SIDE[side[0]], name) for name in names]
+        if mirrored != names and sorted(mirrored) == sorted({*names}):
+            data["flip_idx"] = [*map(names.index, mirrored)]
     (root / "data.yaml").write_bytes(yaml.safe_dump(data, sort_keys=False).encode())

@@ -13,10 +13,10 @@ from pycocotools.coco import COCO
 
 from fddb360_datasets import Fddb360Error, Objects, Sample, build, export
 from fddb360_datasets.cli.official import main as fddb_evaluate
-from fddb360_datasets.exports.samples import samples_of
 from fddb360_datasets.formats import coco as coco_format
 from fddb360_datasets.formats import voc
 from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION
@@ -72,7 +72,7 @@ def test_pycocotools_reads_the_ids_and_boxes(store):
 def test_voc_has_whole_pixels_inside_the_image():
     boxes = [[9.5, 19.4, 30, 40.2], [0, 0, 100, 80], [99.8, 79.9, 0.2, 0.1], [5.1, 5.1, 0.1, 0.1]]
     sample = Sample("a", "all", None, Objects(np.array(boxes)), (100, 80), 0)
-    voc.write(Path.cwd(), [sample], ["R&D"], "label")
+    voc.write(Path.cwd(), [sample], Classes(("R&D",), (0,)), "label")
     root = ElementTree.parse("Annotations/a.xml")
     corners = [[int(corner.text) for corner in box] for box in root.iter("bndbox")]
     assert corners == [[11, 20, 40, 60], [1, 1, 100, 80], [100, 80, 100, 80], [6, 6, 6, 6]]
@@ -82,7 +82,7 @@ def test_voc_has_whole_pixels_inside_the_image():
 def test_coco_numbers_bare_boxes_from_one():
     objects = Objects(np.array([[1.0, 2, 3, 4], [5, 6, 7, 8]]), classes=np.array([1, 0]))
     samples = [Sample(key, "all", None, objects, (20, 20), n) for n, key in enumerate('a"')]
-    coco_format.write(Path.cwd(), samples, ["cat", "dog"], "label")
+    coco_format.write(Path.cwd(), samples, Classes(("cat", "dog"), (1, 2)), "label")
     faces = COCO("annotations.json").dataset["annotations"]
     assert [(f["id"], f["category_id"]) for f in faces] == [(1, 2), (2, 1), (3, 2), (4, 1)]
 
@@ -220,6 +220,6 @@ def test_the_benchmark_keeps_its_own_parts(real_dataset):
 
 
 def test_a_sample_has_the_pixels_that_are_exported(demo_dataset):
-    sample = samples_of(open_store(demo_dataset), {"fold_2": (2,)}, None)[3]
+    sample = list(open_store(demo_dataset).samples("fold_2"))[3]
     file = export("yolo", "out", demo_dataset, "fold_2") / f"fold_2/images/{sample.key}.jpg"
     np.testing.assert_array_equal(sample.image.pixels(), Image.open(file))

@@ -1,0 +1,49 @@
+"""The polygons that exports give objects, whichever shapes those have."""
+
+import numpy as np
+
+from fddb360_datasets.objects import Objects
+
+
+def box_corners(boxes: np.ndarray) -> np.ndarray:
+    """N × 4 × 2, clockwise on the screen from the top left of each xywh box."""
+    return boxes[:, None, :2] + boxes[:, None, 2:] * np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
+
+
+def polygons_of(objects: Objects) -> list[list[np.ndarray]]:
+    """Each object's mask or outline. One with neither gets its rotated box.
+
+    So every object has a polygon, and every polygon has three points or more.
+    """
+    if objects.segments is None and objects.outlines is not None:
+        return [[outline] for outline in objects.outlines]
+    segments = objects.segments or [[] for _ in range(len(objects))]
+    shapes = [[polygon for polygon in parts if len(polygon) > 2] for parts in segments]
+    if bare := [row for row, parts in enumerate(shapes) if not parts]:
+        corners = box_corners(objects.boxes) if objects.polygons is None else objects.polygons
+        for row, polygon in zip(bare, corners[bare], strict=True):
+            shapes[row] = [polygon]
+    return shapes
+
+
+def rotated_boxes(objects: Objects) -> np.ndarray:
+    """N × 4 × 2: the objects' own, or else the smallest rectangles around their polygons."""
+    if objects.polygons is not None and objects.polygons.shape[1] == 4:
+        return objects.polygons
+    import cv2
+
+    points = (np.concatenate(parts, dtype=np.float32) for parts in polygons_of(objects))
+    return np.reshape([cv2.boxPoints(cv2.minAreaRect(each)) for each in points], (-1, 4, 2))
+
+
+def joined(polygons: list[np.ndarray]) -> np.ndarray:
+    """One polygon for several: each is reached from the nearest point so far, there and back."""
+    whole, *others = polygons
+    for part in others:
+        from scipy.spatial import KDTree
+
+        distances, nearest = KDTree(whole).query(part)
+        start = distances.argmin()
+        at = nearest[start]
+        whole = np.concatenate([whole[: at + 1], part[start:], part[: start + 1], whole[at:]])
+    return whole
