@@ -1,5 +1,6 @@
 """Finding a source's files, on the disk or at any fsspec address."""
 
+import json
 import os
 import posixpath
 import re
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.text import text_chunks
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 PHOTO_FOLDERS = {"originalpics", "images", "imgs", "img", "jpegimages", "photos", "pics", "data"}
@@ -17,6 +17,7 @@ _SPLIT = re.compile(
     r"(?<![a-z])(?:(trainval|minival|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)(?![a-z])"
     r"|fold[-_]?0*(\d+))"
 )
+_OUTPUT_MARKS = {"export.json", "croissant.json"}
 _PROBES = 32  # the names from which a list's folder is told
 _LISTS_IN_A_FOLDER = 64  # a folder with more files of one kind has a file for each photo
 
@@ -64,11 +65,11 @@ def openings(tree: Tree, *suffixes: str) -> Iterator[tuple[Path, str]]:
 
 
 def opening(file: Path) -> str:
-    """The start of a file's text, or "" if it is no text."""
-    try:
-        return next(text_chunks(file, str(file)), "")
-    except Fddb360Error:
-        return ""
+    """The start of a file's text, to tell its format by. Its reader reports any damage."""
+    with file.open("rb") as stream:
+        start = stream.read(2**18)
+    text = start.decode(json.detect_encoding(start[:4]), "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Start(NamedTuple):
@@ -100,13 +101,18 @@ class Folders:
         return self._listings[folder]
 
     def tree(self, top: Path, depth: int = 3) -> Tree:
-        """The files that may hold labels, those nearest to `top` first."""
+        """The files that may hold labels, those nearest to `top` first, but for our own outputs."""
         tree, level = {}, [top]
-        for _ in range(depth + 1):
+        for remaining in range(depth, -1, -1):
             for folder in level:
                 files = self.listing(folder)[0]
                 tree[folder] = [name for name in files if not name.lower().endswith(PHOTO_SUFFIXES)]
+            if not remaining:
+                break
             level = [folder / name for folder in level for name in self.listing(folder)[1]]
+            level = [
+                folder for folder in level if _OUTPUT_MARKS.isdisjoint(self.listing(folder)[0])
+            ]
         return tree
 
     def files_under(self, top: Path, suffixes: tuple[str, ...], depth: int = 16) -> list[str]:

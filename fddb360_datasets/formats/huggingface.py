@@ -132,7 +132,11 @@ def _read(dataset: Any, where: str, draft: Draft) -> None:
             )
         name = split and re.sub(r"\W", "_", str(split))
         if draft.wants(name):
+            photos, objects, faults = len(draft.photos), len(draft.owners), len(draft.faults)
             _read_split(rows, name, f"{where}[{name!r}]" if name else where, names, draft)
+            if (objects, faults) == (len(draft.owners), len(draft.faults)):
+                draft.oddities[f"photos left out, as {name} has no labels"] += len(rows)
+                del draft.photos[photos:]
             stated = {"url": rows.info.homepage, "licence": rows.info.license}
             draft.credit = {key: text for key, text in stated.items() if text} | draft.credit
     if names:

@@ -13,8 +13,8 @@ from fddb360_datasets.formats.folders import located
 from fddb360_datasets.formats.labels import Labels
 from fddb360_datasets.formats.text import text_chunks
 
-# Each has NAME, `find(tree)` and `read(files, draft)`. Of several in one folder, the first is read.
-_FORMATS: list[Any] = [huggingface, coco, voc, wider, fddb, yolo]
+# Each has NAME, `find(tree)` and `read(files, draft)`. Of several equally near, the first is read.
+_FORMATS: list[Any] = [coco, voc, wider, fddb, yolo, huggingface]
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 
 
@@ -84,9 +84,16 @@ def _recognised(source: Path, draft: Draft) -> tuple[Any, list[Path]]:
     if not is_folder and source.name.lower().endswith(_ARCHIVES):
         raise Fddb360Error(f"{source} is an archive. Unpack it, and name the folder.")
     tree = draft.folders.tree(source) if is_folder else {source.parent: [source.name]}
-    for format in _FORMATS:
-        if files := format.find(tree):
-            return format, files
+    found = [(format, files) for format in _FORMATS if (files := format.find(tree))]
+    if found:
+        nearest, *others = sorted(
+            found, key=lambda pair: len(pair[1][0].parts) + pair[1][0].is_dir()
+        )
+        for format, files in others:
+            draft.oddities[
+                f"more set of labels, not read: {format.NAME}, as in {files[0].name}"
+            ] = 1
+        return nearest
     if not is_folder:
         next(text_chunks(source, str(source)), "")  # says why a file is no text
     raise Fddb360Error(

@@ -13,7 +13,7 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
 from fddb360_datasets.formats.coco import stated_size
 from fddb360_datasets.formats.draft import Draft
-from fddb360_datasets.formats.folders import Tree, inner_path, split_in, without_suffix
+from fddb360_datasets.formats.folders import Tree, inner_path, opening, split_in, without_suffix
 from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.formats.text import numbered_lines, small_file
 from fddb360_datasets.objects import Sample
@@ -44,14 +44,9 @@ def find(tree: Tree) -> list[Path]:
     found = []
     for folder, names in tree.items():
         files = [folder / name for name in names if name.lower().endswith(".xml")]
-        if any(map(_is_annotation, files[:5])):
+        if any(re.search(r"<annotation[\s>]", opening(file)) for file in files[:5]):
             found += files
     return found
-
-
-def _is_annotation(file: Path) -> bool:
-    with file.open("rb") as stream:
-        return re.search(rb"<annotation[\s>]", stream.read(4096).replace(b"\0", b"")) is not None
 
 
 def read(files: list[Path], draft: Draft) -> None:

@@ -19,6 +19,7 @@ from fddb360_datasets.formats.folders import (
     located,
     opening,
     openings,
+    split_in,
     without_suffix,
 )
 from fddb360_datasets.formats.labels import Classes
@@ -228,18 +229,18 @@ def _from_folder(folder: Path, split: str | None, draft: Draft) -> tuple[_Listed
         folder = folder / IMAGES
     labels = _label_folder(folder) if files_under(_label_folder(folder), _TEXT) else folder
     photos = folder if files_under(folder, PHOTO_SUFFIXES) else _swapped(folder, "labels", IMAGES)
+    files = {name[:-4]: labels / name for name in files_under(labels, _TEXT)}
     if draft.images:
-        photos = draft.images
-    files = {
-        name[:-4]: labels / name
-        for name in files_under(labels, _TEXT)
-        if name.lower() not in _NOT_LABELS
-    }
-    names = [] if draft.images and split else files_under(photos, PHOTO_SUFFIXES)
+        tops = draft.folders.photo_folders([draft.images], split)
+        photos = draft.folders.start(list(files), tops).folder
+    # A folder that the user named may hold the photos of other splits too.
+    shared = draft.images and split and not split_in(*photos.parts[-2:])
+    names = [] if shared else files_under(photos, PHOTO_SUFFIXES)
     listed = [(name, files.get(without_suffix(name))) for name in names]
-    if not any(file for _, file in listed) and files:  # the photos lie deeper, or are missing
+    unpaired = files.keys() - {*map(without_suffix, names)}
+    unpaired = {stem for stem in unpaired if f"{stem.lower()}.txt" not in _NOT_LABELS}
+    if unpaired and not any(file for _, file in listed):  # the photos lie deeper, or are missing
         listed = []
-    unpaired = files.keys() - {without_suffix(name) for name, _ in listed}
     return listed + [(stem, files[stem]) for stem in sorted(unpaired)], [photos, photos.parent]
 
 

@@ -1,0 +1,106 @@
+import json
+import pickle
+from pathlib import Path
+
+import datasets
+import fsspec
+import pytest
+from PIL import Image
+
+from fddb360_datasets.formats.sources import read_labels
+from tests.formats.made import boxes, photo, refused, splits, text
+
+pytestmark = pytest.mark.slow
+XYWH = [[1, 2, 30, 40], [70, 40, 28, 38]]
+XYXY = [[1, 2, 31, 42], [70, 40, 98, 78]]
+
+
+def dataset(bbox=XYWH, category=("dog", "cat"), **more):
+    objects = {"bbox": bbox, "category": list(category), **more}
+    rows = {"image": [Image.new("RGB", (100, 80), "red")] * 2}
+    return datasets.Dataset.from_dict(rows | {"objects": [objects, {name: [] for name in objects}]})
+
+
+@pytest.mark.parametrize(("name", "bbox"), [("xywh", XYWH), ("xyxy", XYXY)])
+def test_the_one_way_that_fits_is_taken_and_said(name, bbox):
+    labels = read_labels(dataset(bbox, iscrowd=[0, 1]))
+    assert boxes(labels) == [XYWH, []]
+    assert labels.oddities == {f"boxes read as {name}, which alone fits the photos": 2}
+    assert (labels.classes.names, labels[0].objects.classes.tolist()) == (("cat", "dog"), [1, 0])
+    assert labels[0].objects.ignored.tolist() == [False, True]
+    assert pickle.loads(pickle.dumps(labels.subset([1])))[0].image.pixels()[0, 0].tolist() == [
+        255,
+        0,
+        0,
+    ]
+
+
+def test_boxes_that_fit_several_ways_need_a_name():
+    source = dataset([[20, 20, 30, 40]] * 2)
+    message = refused(source)
+    assert all(f"box_format='{name}'" in message for name in ("xywh", "xyxy", "cxcywh"))
+    assert boxes(read_labels(source, box_format="xyxy"))[0][0] == [20, 20, 10, 20]
+
+
+def test_areas_tell_corners_from_sizes():
+    assert boxes(read_labels(dataset([[1, 2, 31, 42]] * 2, area=[1302] * 2)))[0][0] == [
+        1,
+        2,
+        31,
+        42,
+    ]
+
+
+def test_class_labels_and_a_list_of_objects():
+    kind = [{"box": [datasets.Value("float32")], "label": datasets.ClassLabel(names=["b", "a"])}]
+    rows = {
+        "jpg": [Image.new("RGB", (100, 80))],
+        "things": [[{"box": b, "label": 1} for b in XYWH]],
+    }
+    source = datasets.Dataset.from_dict(rows, datasets.Features(jpg=datasets.Image(), things=kind))
+    labels = read_labels(source.with_format("numpy"))
+    assert (boxes(labels), labels.classes.names, labels.has_splits) == ([XYWH], ("b", "a"), False)
+
+
+@pytest.mark.parametrize("place", ["saved", "parquet", "remote"])
+def test_folders_keep_their_splits(place):
+    source = datasets.DatasetDict(train=dataset(), validation=dataset().select([0]))
+    source["test"] = dataset().select([1])  # unlabelled, so left out
+    folder = f"memory://{Path.cwd().name}" if place == "remote" else "set"
+    if place == "saved":
+        source.save_to_disk(folder)
+    for name, rows in source.items() if place != "saved" else []:
+        with fsspec.open(f"{folder}/data/{name}-00000-of-00001.parquet", "wb") as file:
+            rows.to_parquet(file)
+    labels = read_labels(folder)
+    assert splits(labels) == {"train": ["train/0", "1"], "validation": ["validation/0"]}
+    assert labels[2].image.pixels().shape == (80, 100, 3)
+
+
+def test_an_image_folder():
+    photo("set/a.jpg")
+    text(
+        "set/metadata.jsonl",
+        json.dumps({"file_name": "a.jpg", "objects": {"bbox": XYWH, "categories": [5, 2]}}),
+    )
+    labels = read_labels("set")
+    assert (boxes(labels), labels.keys, labels.classes.ids) == ([XYWH], ["a"], (2, 5))
+
+
+def test_what_is_no_detection_dataset_is_refused(monkeypatch):
+    assert "Its columns are image" in refused(dataset().remove_columns("objects"))
+    assert "does not stream" in refused(dataset().to_iterable_dataset())
+    assert "dataset[0]: the lists bbox, category differ" in refused(dataset(category=["a"]))
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    assert "which is no folder here, from the Hub" in refused("nobody/nothing")
+
+
+def test_a_name_is_loaded_without_its_code(monkeypatch):
+    calls = []
+    monkeypatch.setattr(
+        datasets, "load_dataset", lambda *a, **k: calls.append((a, k)) or {"train": dataset()}
+    )
+    assert read_labels("someone/pets").credit == {
+        "url": "https://huggingface.co/datasets/someone/pets"
+    }
+    assert calls == [(("someone/pets",), {"trust_remote_code": False})]

@@ -1,0 +1,250 @@
+"""What holds for a source of any format."""
+
+import io
+import json
+import pickle
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools import mask as coco_mask
+from pycocotools.coco import COCO
+
+from fddb360_datasets import limits
+from fddb360_datasets.formats.labels import Classes
+from fddb360_datasets.formats.sources import read_labels
+from tests.formats.made import annotation, boxes, coco, image, photo, refused, text
+
+
+def marked(path, orientation, size=(100, 80)):
+    """A photo whose stored pixels are white in the box that `annotation` has."""
+    stored = Image.new("RGB", size)
+    stored.paste("white", (10, 20, 40, 60))
+    stored.getexif()[0x0112] = orientation
+    Path(path).parent.mkdir(exist_ok=True)
+    stored.save(path, exif=stored.getexif())
+    return np.asfortranarray(np.asarray(stored)[..., 0] // 255)
+
+
+@pytest.mark.parametrize("side", [4096, 50])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_labels_of_the_stored_pixels_are_turned_and_reduced_with_them(
+    orientation, side, monkeypatch
+):
+    monkeypatch.setattr(limits, "IMAGE_SIDE", side)
+    rle = coco_mask.encode(marked("set/a.png", orientation))
+    marked("set/b.png", 6)  # its size shows how this source was labelled
+    objects = [
+        annotation(segmentation={**rle, "counts": rle["counts"].decode()}, keypoints=[12, 22, 2]),
+        annotation(segmentation=[[10, 20, 40, 20, 40, 60]]),
+    ]
+    sample = read_labels(coco(objects, [image(1, "a.png"), image(2, "b.png")]))[0]
+    white, found = sample.image.pixels()[..., 0] > 127, sample.objects
+    left, top, right, bottom = Image.fromarray(white).getbbox()
+    assert white.shape[::-1] == sample.size
+    assert found.boxes.tolist() == [[left, top, right - left, bottom - top]] * 2
+    np.testing.assert_array_equal(found.masks[0], white)
+    assert found.segments[1][0].min(axis=0).tolist() == [left, top]
+    x, y, _ = found.keypoints[0, 0].astype(int)
+    assert white[y, x]
+
+
+def test_labels_of_the_upright_photo_stay():
+    marked("set/a.jpg", 6), marked("set/b.jpg", 3)
+    images = [image(width=80, height=100), image(2, "b.jpg")]
+    labels = read_labels(coco([annotation(), annotation(image_id=2)], images))
+    assert boxes(labels) == [[[10, 20, 30, 40]]] * 2
+    assert labels.oddities == {"photos with an EXIF rotation, taken as labelled upright": 1}
+
+
+@pytest.mark.parametrize("mode", ["L", "CMYK"])
+def test_any_jpeg_is_rgb(mode):
+    photo("set/a.jpg", mode=mode)
+    assert read_labels(coco())[0].image.pixels().shape == (80, 100, 3)
+
+
+def test_all_faults_are_reported_together_or_skipped():
+    names = ["good.jpg", "gone.jpg", "cut.jpg", "cut.png", "text.jpg", "small.jpg", "padded.jpg"]
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 255, (80, 100, 3), np.uint8))
+    for name in ("good.jpg", "cut.jpg", "cut.png", "padded.jpg"):
+        noise.save(data := io.BytesIO(), "PNG" if "png" in name else "JPEG")
+        whole = data.getvalue() + b"\0" * ("padded" in name)
+        text(f"set/{name}", whole[:2000] if "cut" in name else whole)
+    text("set/text.jpg", "404"), photo("set/small.jpg", size=(50, 40))
+    images = [image(number, name) for number, name in enumerate(names)]
+    source = coco([annotation(image_id=number) for number in range(7)], images)
+    lines = refused(source).splitlines()
+    assert lines[0] == "the source has 5 faults:"
+    causes = ["gone.jpg is not in", "truncated", "cut.png", "not a JPEG", "small.jpg has 50 × 40"]
+    for place, cause in enumerate(causes, 1):
+        assert f"labels.json: images[{place}]: " in lines[place]
+        assert cause in lines[place]
+    labels = read_labels(source, skip_bad=True)
+    assert (labels.keys, labels.faults) == (["good", "padded"], [*map(str.strip, lines[1:6])])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "a.jpg",
+        "A.JPG",
+        "./a",
+        "images/a.jpg",
+        "C:\\Users\\x\\images\\a.jpg",
+        "/mnt/x/a.jpg",
+        "../../a.jpg",
+    ],
+)
+def test_a_name_finds_its_photo_inside_the_source(name):
+    photo("set/images/a.jpg"), photo("set/thumbs/a.jpg", size=(10, 8))
+    sample = read_labels(coco(images=[image(1, name)]))[0]
+    assert sample.image.path == Path("set/images/a.jpg").absolute()
+    assert ".." not in sample.key and not sample.key.startswith(("/", "C:"))
+
+
+def test_a_name_reaches_no_photo_outside_the_source():
+    photo("private/a.jpg")
+    for name in ("../../private/a.jpg", str(Path("private/a.jpg").absolute())):
+        assert "is not in" in refused(coco(images=[image(1, name)], path="far/set/labels.json"))
+
+
+def test_namesakes_get_keys_of_their_own():
+    names = ["x/a.jpg", "y/a.jpg", "x/a.png", "x/a~1.jpg"]
+    photo(*(f"set/{name}" for name in names))
+    labels = read_labels(coco(images=[image(number, name) for number, name in enumerate(names)]))
+    assert len({*labels.keys}) == 4
+    assert [sample.image.path for sample in labels] == [
+        Path("set", name).absolute() for name in names
+    ]
+
+
+@pytest.fixture
+def masked():
+    photo(*(f"set/{number}.jpg" for number in range(4)))
+    objects = [
+        annotation([n, 0, 5, 5], image_id=n % 3, segmentation=[[n, 0, 9, 9, 0, 9]] * (n % 4))
+        for n in range(9)
+    ]
+    return coco(objects, [image(number, f"{number}.jpg") for number in range(4)])
+
+
+def described(sample):
+    polygons = [[polygon.tolist() for polygon in parts] for parts in sample.objects.segments]
+    return (
+        sample.key,
+        sample.id,
+        sample.objects.boxes.tolist(),
+        polygons,
+        sample.image.pixels().shape,
+    )
+
+
+@pytest.mark.parametrize("positions", [[2, 0], [3], []])
+def test_a_subset_travels_whole(masked, positions):
+    labels = read_labels(masked)
+    subset = pickle.loads(pickle.dumps(labels.subset(positions)))
+    assert [*map(described, subset)] == [described(labels[position]) for position in positions]
+    assert Classes.from_dict(json.loads(json.dumps(asdict(labels.classes)))) == labels.classes
+
+
+def test_a_remote_source_reads_as_a_local_one(masked):
+    address = f"memory://{Path.cwd().name}"
+    fsspec.filesystem("memory").put("set", address, recursive=True)
+    local, remote = read_labels("set"), pickle.loads(pickle.dumps(read_labels(address)))
+    assert [*map(described, remote)] == [*map(described, local)]
+    assert remote.digest() == local.digest()
+
+
+def test_the_digest_follows_labels_and_photos_but_not_the_folder(masked):
+    digests = [read_labels("set").digest(), read_labels(shutil.copytree("set", "copy")).digest()]
+    text(masked, Path(masked).read_text().replace("9, 9", "9, 8", 1))
+    Image.effect_noise((100, 80), 9).save("copy/1.jpg")
+    digests += [read_labels("set").digest(), read_labels("copy").digest()]
+    assert digests[0] == digests[1] and len({*digests}) == 3
+
+
+@pytest.mark.parametrize("limit", ["PHOTOS", "OBJECTS", "OBJECTS_PER_PHOTO", "LABEL_BYTES"])
+def test_limits(masked, limit, monkeypatch):
+    monkeypatch.setattr(limits, limit, 2)
+    assert " 2" in refused(masked).partition("limit")[2]
+
+
+def test_the_nearest_labels_are_read_and_our_own_outputs_are_not():
+    photo("set/a.jpg"), text("set/a.txt", "0 .5 .5 .1 .1")
+    coco(path="set/annotations/val.json")
+    text("set/out/export.json", "{}"), text("set/out/a.xml", "<annotation></annotation>")
+    labels = read_labels("set")
+    assert labels.format == "YOLO"
+    assert labels.oddities == {"more set of labels, not read: COCO, as in val.json": 1}
+
+
+def test_what_is_no_source_is_refused():
+    photo("set/a.jpg"), text("set.zip", "PK")
+    assert "holds no labels in a known format" in refused("set")
+    assert "does not exist" in refused("gone")
+    assert "Unpack it" in refused("set.zip")
+    assert "cannot open nosuch://x" in refused("nosuch://x")
+    assert "images= takes a folder" in refused(coco(), "gone")
+    assert "holds no labelled object" in refused(coco([]))
+
+
+def test_the_voc_sample_and_its_twins_agree_within_a_pixel(shared_data):
+    def corners(labels):
+        found = {}
+        for sample in labels:
+            low, sides = np.hsplit(sample.objects.boxes, 2)
+            names = np.array(labels.classes.names)[sample.objects.classes]
+            found[Path(sample.key).name] = names, np.hstack([low, low + sides])
+        return found
+
+    root = shared_data / "datasets"
+    voc = corners(read_labels(root / "voc"))
+    assert (len(voc), sum(len(names) for names, _ in voc.values())) == (100, 273)
+    for twin in ("coco.json", "cvat-coco.json", "darknet"):
+        other = corners(read_labels(root / "voc-twins" / twin, root / "voc/JPEGImages"))
+        assert other.keys() == voc.keys()
+        for key, (names, ours) in voc.items():
+            apart = abs(ours[:, None] - other[key][1]).max(axis=2)
+            assert apart.shape == (len(ours), len(ours))
+            assert apart.min(axis=1).max() <= 1.001
+            assert other[key][0][apart.argmin(axis=1)].tolist() == names.tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_the_coco_sample_is_read_as_pycocotools_reads_it(shared_data, split):
+    root = shared_data / "datasets/coco"
+    labels = read_labels(root, split=split)
+    peer, poses = (
+        COCO(root / f"annotations/{kind}_{split}2017.json")
+        for kind in ("instances", "person_keypoints")
+    )
+    assert (labels.source_ids, list(labels.classes.ids)) == (peer.getImgIds(), peer.getCatIds())
+    assert labels.counts.sum() == len(peer.anns)
+    for number, sample in zip(labels.source_ids, labels, strict=True):
+        objects = sample.objects
+        for row, entry in enumerate(peer.imgToAnns[number]):
+            np.testing.assert_allclose(objects.boxes[row], entry["bbox"], atol=0.011)
+            assert labels.classes.ids[objects.classes[row]] == entry["category_id"]
+            assert objects.ignored[row] == entry["iscrowd"]
+            points = poses.anns.get(entry["id"], {"keypoints": [0] * 51})["keypoints"]
+            assert objects.keypoints[row].ravel().tolist() == points
+            if entry["iscrowd"]:
+                assert (objects.masks[row] == peer.annToMask(entry)).all()
+            else:
+                ours = np.concatenate(objects.segments[row], axis=None)
+                np.testing.assert_allclose(ours, np.concatenate(entry["segmentation"]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("folder", "photos", "objects"),
+    [("datasets/wider", 159, 1918), ("datasets/yolo", 32, 39), ("frames/ceiling", 10, 70)],
+)
+def test_the_other_samples_are_whole(shared_data, folder, photos, objects):
+    labels = read_labels(shared_data / folder)
+    flat = labels.oddities.get("boxes with no area, left out", 0)
+    assert (len(labels), labels.counts.sum() + flat) == (photos, objects)

@@ -1,0 +1,62 @@
+from fddb360_datasets.formats.sources import read_labels
+from tests.formats.made import boxes, photo, refused, splits, text
+
+
+def bndbox(*corners):
+    return "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>".format(
+        *corners
+    )
+
+
+def labelled(stem, inside=None, head="", folder="set/Annotations"):
+    inside = inside or f"<name>cat</name>{bndbox(11, 21, 40, 60)}"
+    text(f"{folder}/{stem}.xml", f"<annotation>{head}<object>{inside}</object></annotation>")
+    photo(f"{folder.replace('Annotations', 'JPEGImages')}/{stem}.jpg")
+
+
+def test_parts_decimals_and_a_size_of_zero():
+    part = f"<part><name>head</name>{bndbox(1, 1, 2, 2)}</part>"
+    size = "<filename>stale.png</filename><size><width>0</width><height>0</height></size>"
+    labelled("a", f"{part}<name> zebra </name>{bndbox(11.5, 21, '40.0', 60)}", size)
+    labelled("b", f"<name>cat</name><difficult>1</difficult>{bndbox(1, 1, 100, 80)}")
+    labels = read_labels("set")
+    assert boxes(labels) == [[[10.5, 20, 29.5, 40]], [[0, 0, 100, 80]]]
+    assert (labels.classes.names, labels.names) == (("cat", "zebra"), ["a.jpg", "b.jpg"])
+    assert [(*s.objects.classes, *s.objects.ignored) for s in labels] == [(1, False), (0, True)]
+    assert not labels.has_splits
+
+
+def test_a_zero_shows_that_pixels_count_from_there():
+    labelled("a"), labelled("b", f"<name>cat</name>{bndbox(0, 5, 10, 10)}")
+    assert boxes(read_labels("set")) == [[[11, 21, 29, 39]], [[0, 5, 10, 5]]]
+
+
+def test_the_lists_give_the_splits():
+    for stem in "abcd":
+        labelled(stem, folder="kit/VOC2007/Annotations")
+    lists = {"train": "a", "val": "b", "trainval": "a\nb", "test": "c\n", "cat_train": "a  1"}
+    for name, content in lists.items():
+        text(f"kit/VOC2007/ImageSets/Main/{name}.txt", content)
+    labels = read_labels("kit")
+    assert splits(labels) == {"train": ["a"], "val": ["b"], "test": ["c"]}
+    assert labels.oddities == {"labelled photos that are in no split's list, left out": 1}
+    text("kit/VOC2007/ImageSets/Main/test.txt", "c\ne")
+    assert "test.txt:2: e.xml is not in" in refused("kit")
+
+
+def test_roboflow_keeps_labels_beside_their_photos():
+    labelled("a", folder="set/train"), labelled("b", folder="set/valid")
+    assert splits(read_labels("set")) == {"train": ["a"], "valid": ["b"]}
+
+
+def test_bad_files_are_named_together_and_no_entity_is_expanded():
+    labelled("a"), labelled("b", "<name>cat</name>"), labelled("c", "<name>R&D</name>")
+    labelled("d")
+    entity = '<!DOCTYPE annotation [<!ENTITY x "dog">]><annotation><object><name>&x;</name>'
+    text("set/Annotations/d.xml", f"{entity}{bndbox(1, 1, 5, 5)}</object></annotation>")
+    message = refused("set")
+    assert "b.xml: object 1: it has no <xmin>" in message
+    assert "c.xml: not valid VOC XML" in message
+    assert "d.xml: it declares XML entities" in message
+    labels = read_labels("set", skip_bad=True)
+    assert (labels.keys, labels.classes.names) == (["a"], ("cat",))

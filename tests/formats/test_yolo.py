@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fddb360_datasets.formats.sources import read_labels
+from tests.formats.made import boxes, photo, refused, splits, text
+
+ROW, BOX = "1 0.25 0.5 0.3 0.5", [10, 20, 30, 40]
+
+
+def dataset(rows, config="names: [dog, cat]"):
+    photo("set/images/train/a.jpg")
+    text("set/labels/train/a.txt", rows)
+    text("set/data.yaml", f"train: images/train\n{config}")
+    return "set"
+
+
+@pytest.mark.parametrize(
+    ("layout", "config"),
+    [
+        ("{split}/{kind}", "train: ../train/images\nval: ../valid/images\ntest: ../test/images"),
+        ("{split}/{kind}", "train: train\nval: val"),
+        ("{split}/{kind}", "train: C:\\data\\train\\images\nval: /content/x/valid/images"),
+        (
+            "{kind}/{split}",
+            "path: ../datasets/gone\ntrain: [images/train]\nval: images/valid\ntest:",
+        ),
+        ("inner/{kind}/{split}", "path: inner\ntrain: images/train\nval: images/valid"),
+        ("{kind}/{split}", "train: train.txt\nval: ./val.txt"),
+        ("{split}", "train: train\nval: valid"),
+    ],
+)
+def test_the_ways_to_lay_out_splits(layout, config):
+    for split, name in [("train", "a"), ("valid", "b")]:
+        photo(f"set/{layout.format(split=split, kind='images')}/{name}.png")
+        text(f"set/{layout.format(split=split, kind='labels')}/{name}.txt", ROW)
+    text("set/train.txt", "./images/train/a.png\r\n")
+    text("set/val.txt", "/home/else/set/images/valid/b.png")
+    text("set/data.yaml", f"{config}\nnames:\n  0: dog\n  1: no\n")
+    labels = read_labels("set")
+    assert (boxes(labels), list(labels.splits)) == ([[BOX]] * 2, ["train", "val"])
+    assert labels.classes.names == ("dog", "no")
+    assert [Path(key).name for key in labels.keys] == ["a", "b"]
+
+
+def test_darknets_lists_and_names():
+    photo("set/obj/a.jpg", "elsewhere/a.jpg")
+    text("set/obj/a.txt", ROW), text("set/obj.names", "dog\ncat\n")
+    text("set/train.txt", "data/obj/a.jpg\n")
+    assert (boxes(labels := read_labels("set")), labels.classes.names) == ([[BOX]], ("dog", "cat"))
+    Path("set/obj/a.jpg").unlink()
+    assert "name it with images=" in refused("set")
+    assert boxes(read_labels("set", "elsewhere")) == [[BOX]]
+
+
+def test_a_bare_folder_with_labelimgs_classes():
+    photo("set/a.jpg", "set/b.jpg")
+    text("set/a.txt", ROW), text("set/classes.txt", "dog\ncat")
+    labels = read_labels("set")
+    assert (boxes(labels), labels.classes.names, labels.has_splits) == (
+        [[BOX], []],
+        ("dog", "cat"),
+        False,
+    )
+
+
+def test_folders_of_labels_with_no_config_are_splits():
+    for split in ("train", "val"):
+        photo(f"set/images/{split}/{split}.jpg"), text(f"set/labels/{split}/{split}.txt", ROW)
+    assert splits(read_labels("set")) == {"train": ["train"], "val": ["val"]}
+    assert splits(read_labels("set/labels", "set/images")) == {"train": ["train"], "val": ["val"]}
+    assert splits(read_labels("set/labels/val")) == {"train": ["val"]}
+
+
+def test_empty_absent_and_repeated_labels_are_allowed():
+    dataset(f"\ufeff{ROW}\r\n\r\n{ROW}\r\n0 0.95 0.5 0.1002 1.001")
+    photo("set/images/train/b.jpg", "set/images/train/c.jpg"), text("set/labels/train/b.txt", "")
+    labels = read_labels("set")
+    assert boxes(labels) == [[BOX, [89.99, 0, 10.01, 80]], [], []]
+    assert sorted(labels.oddities.values()) == [1, 1, 1]
+
+
+def test_a_photo_is_in_one_split_only():
+    labels = read_labels(dataset(ROW, "val: images/train\nnc: 2"))
+    assert splits(labels) == {"train": ["a"]}
+    assert labels.oddities == {"photos of val left out, as train has them": 1}
+    assert splits(read_labels("set", split="val")) == {"val": ["a"]}
+
+
+def test_polygons_may_be_long_and_stand_beside_boxes():
+    long = " ".join(["0.1000000000000001 0.25", "0.4 0.25", "0.4 0.75"] * 600)
+    labels = read_labels(dataset(f"0 {long}\n{ROW}\n0 .1 .25 .4 .25 .4 .75 .1 .75"))
+    assert boxes(labels) == [[BOX] * 3]
+    assert [[*map(len, parts)] for parts in labels[0].objects.segments] == [[1800], [], [4]]
+    assert not labels.has_rotated_boxes
+
+
+def test_rows_that_all_have_four_corners_are_rotated_boxes():
+    labels = read_labels(dataset("0 .5 .25 .7 .5 .5 .75 .3 .5"))
+    np.testing.assert_allclose(
+        labels[0].objects.polygons, [[[50, 20], [70, 40], [50, 60], [30, 40]]]
+    )
+    assert (labels.has_rotated_boxes, labels.has_masks) == (True, False)
+    assert read_labels(dataset("0 .5 .25 .9 .5 .5 .75 .3 .5")).has_masks
+
+
+@pytest.mark.parametrize(("points", "depth"), [("0.2 0.5 0 0", 2), ("0.2 0.5 2 0.9 0.9 0", 3)])
+def test_poses(points, depth):
+    config = f"names: [dog, cat]\nkpt_shape: [2, {depth}]\nkpt_names: {{0: [a, b], 1: [a, b]}}"
+    labels = read_labels(dataset(f"{ROW} {points}", config))
+    np.testing.assert_allclose(labels[0].objects.keypoints, [[[20, 40, 2], [0, 0, 0]]], atol=1e-4)
+    assert (boxes(labels), labels.classes.keypoints) == ([[BOX]], ("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("2 .5 .5 .1 .1", "class 2 is not among the 2 declared"),
+        ("cat .5 .5 .1 .1", "'cat'"),
+        ("0.5 .5 .5 .1 .1", "whole number"),
+        ("0 25 40 30 40", "from 0 to 1"),
+        ("0 .5 .5 .1 .1 .9", "no score"),
+        ("0 .5 .5 nan .1", "finite"),
+    ],
+)
+def test_a_bad_row_is_named(row, cause):
+    message = refused(dataset(f"{ROW}\n{row}"))
+    assert "a.txt:2: " in message
+    assert cause in message
+
+
+def test_a_label_file_with_no_photo_and_a_missing_split_are_faults():
+    dataset(ROW, "val: images/val\nnc: 2"), text("set/labels/train/b.txt", ROW)
+    message = refused("set")
+    assert "val: images/val does not exist" in message
+    assert "b.txt: the photo b is not in" in message
+
+
+def test_a_config_runs_nothing():
+    tagged = "names: [a, b]\nx: !!python/object/apply:os.mkdir [made]\ndownload: mkdir made"
+    assert len(read_labels(dataset(ROW, tagged))) == 1
+    assert not Path("made").exists()
