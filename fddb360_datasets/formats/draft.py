@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import nan
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,8 @@ class Shapes:
     """Gathers a `Ragged`. Each array belongs to the object that was added last."""
 
     def __init__(self, typecode: str) -> None:
-        self.values, self.ends, self.rows = array(typecode), array("q", [0]), array("q")
+        self.values: array[Any] = array(typecode)
+        self.ends, self.rows = array("q", [0]), array("q")
 
     def ragged(self, objects: int) -> Ragged:
         ends, first = np.asarray(self.ends), np.searchsorted(self.rows, np.arange(objects + 1))
@@ -84,8 +86,13 @@ class Draft:
         return self.split in (None, split or "train")
 
     def split_of(self, path: Path) -> str | None:
-        """The split that a path's name speaks of, or else a folder's, up to the source's own."""
-        return split_in(*reversed(path.parts[len(self.top.parts) - 1 :]))
+        """The split that a path's name speaks of, or else a folder's, within the source.
+
+        The source's own folder counts only if that is all its name: `val`, but not `my_test_set`.
+        """
+        own = self.top.name.lower()
+        inner = split_in(*reversed(path.parts[len(self.top.parts) :]))
+        return inner or (own if split_in(own) == own else None)
 
     def by_split(self, files: Sequence[Path]) -> list[tuple[str | None, Path]]:
         """The wanted label files, where each is a split."""

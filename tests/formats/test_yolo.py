@@ -70,7 +70,7 @@ def test_folders_of_labels_with_no_config_are_splits():
         photo(f"set/images/{split}/{split}.jpg"), text(f"set/labels/{split}/{split}.txt", ROW)
     assert splits(read_labels("set")) == {"train": ["train"], "val": ["val"]}
     assert splits(read_labels("set/labels", "set/images")) == {"train": ["train"], "val": ["val"]}
-    assert splits(read_labels("set/labels/val")) == {"train": ["val"]}
+    assert splits(read_labels("set/labels/val")) == {"val": ["val"]}
 
 
 def test_empty_absent_and_repeated_labels_are_allowed():
