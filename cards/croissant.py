@@ -1,14 +1,17 @@
 """Croissant 1.0 metadata: the Parquet files, and one record set with every column."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from fddb360_datasets.cards.facts import HOMEPAGE, LICENCE, citation, summary
-from fddb360_datasets.store.manifest import Manifest
-from fddb360_datasets.store.schema import ARROW_SCHEMA, FIELDS
+from fddb360_datasets.cards.facts import HOMEPAGE, LICENCE, citation, method_citation, summary
+from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.store.manifest import AnyManifest, Manifest
+from fddb360_datasets.store.schema import fields_of, schema_of
 
 PARQUET = "application/x-parquet"
+SOURCE_TERMS = "The terms of the source photos apply."
 RELEASE_DATE = "2027-01-02"  # of the dataset version. A build's own date would change its bytes.
 DESIGNERS = [
     {"@type": "sc:Person", "name": name}
@@ -37,70 +40,105 @@ CONTEXT = {
 }
 
 
-def croissant(manifest: Manifest) -> dict[str, Any]:
-    files = [record.file for _, record in sorted(manifest.folds.items())]
+def croissant(manifest: AnyManifest) -> dict[str, Any]:
+    converted = isinstance(manifest, Conversion)
+    files = _Files("shards" if converted else "folds", fields_of(manifest))
+    whose = "shard" if converted else "fold"
+    split = "`name` starts with" if converted else "`fold` gives"
     return {
         "@context": CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
-        "name": "fddb360",
         "description": summary(manifest),
         "version": manifest.dataset_version,
-        "url": HOMEPAGE,
-        "citeAs": citation(),
-        "creator": [MAINTAINERS] if manifest.custom else [*DESIGNERS, MAINTAINERS],
-        "datePublished": RELEASE_DATE,
-        "license": {
-            "@type": "sc:CreativeWork",
-            "name": "unknown",
-            "description": "The terms of the source photos apply." if manifest.custom else LICENCE,
-        },
+        **(_converted(manifest) if isinstance(manifest, Conversion) else _built(manifest)),
         "distribution": [
             {
                 "@type": "cr:FileSet",
-                "@id": "folds",
-                "description": "One Parquet file a fold. manifest.json holds their SHA-256.",
+                "@id": files.name,
+                "description": f"One Parquet file a {whose}. manifest.json holds their SHA-256.",
                 "encodingFormat": PARQUET,
-                "includes": files,
+                "includes": manifest.files,
             }
         ],
         "recordSet": [
             {
                 "@type": "cr:RecordSet",
                 "@id": "images",
-                "description": "One record an image. `fold` gives its split.",
+                "description": f"One record an image. {split} its split.",
                 "key": {"@id": "images/image_id"},
-                "field": [_column(column) for column in ARROW_SCHEMA],
+                "field": [files.column(column) for column in schema_of(manifest)],
             }
         ],
     }
 
 
-def _column(column: pa.Field) -> dict[str, Any]:
-    name = column.name
-    if name == "image":
-        return _field(name, "sc:ImageObject", member="bytes")
-    if not pa.types.is_struct(column.type):
-        return _field(name, _data_type(column.type))
-    members = [
-        {**_field(name, _data_type(member.type), member.name), "repeated": True}
-        | _heading(f"{name}/{member.name}")
-        for member in column.type
-    ]
-    return {**_heading(name), "subField": members}
+def _built(manifest: Manifest) -> dict[str, Any]:
+    return {
+        "name": "fddb360",
+        "url": HOMEPAGE,
+        "citeAs": citation(),
+        "creator": [MAINTAINERS] if manifest.custom else [*DESIGNERS, MAINTAINERS],
+        "datePublished": RELEASE_DATE,
+        "license": _unknown_licence(SOURCE_TERMS if manifest.custom else LICENCE),
+    }
 
 
-def _heading(path: str) -> dict[str, Any]:
-    heading = {"@type": "cr:Field", "@id": f"images/{path}"}
-    meaning = FIELDS.get(path.replace("/", "."))
-    return {**heading, "description": meaning} if meaning else heading
+def _converted(manifest: Conversion) -> dict[str, Any]:
+    """All credit goes to the source. The dataset's only page is its card."""
+    source, credit = manifest.source, manifest.source["credit"]
+    maker = {
+        "@type": "sc:Organization",
+        "name": credit.get("creator", f"The makers of {source['name']}"),
+    }
+    stated = "; ".join(f"{key}: {value}" for key, value in credit.items())
+    return {
+        "name": manifest.label,
+        "url": "README.md",
+        "citeAs": method_citation(),
+        "creator": [maker],
+        "datePublished": manifest.date,
+        "license": _unknown_licence(SOURCE_TERMS),
+        "isBasedOn": {"@type": "sc:CreativeWork", "name": source["name"], "description": stated},
+    }
 
 
-def _field(column: str, data_type: str, member: str | None = None) -> dict[str, Any]:
-    source = {"fileSet": {"@id": "folds"}, "extract": {"column": column}}
-    if member:
-        source["transform"] = {"jsonPath": member}
-    return {**_heading(column), "dataType": data_type, "source": source}
+def _unknown_licence(position: str) -> dict[str, str]:
+    return {"@type": "sc:CreativeWork", "name": "unknown", "description": position}
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Describes the columns of the file set `name`."""
+
+    name: str
+    meanings: dict[str, str]
+
+    def column(self, column: pa.Field) -> dict[str, Any]:
+        name = column.name
+        if name == "image":
+            return self._field(name, "sc:ImageObject", member="bytes")
+        if pa.types.is_list(column.type):
+            return {**self._field(name, _data_type(column.type)), "repeated": True}
+        if not pa.types.is_struct(column.type):
+            return self._field(name, _data_type(column.type))
+        members = [
+            {**self._field(name, _data_type(member.type), member.name), "repeated": True}
+            | self._heading(f"{name}/{member.name}")
+            for member in column.type
+        ]
+        return {**self._heading(name), "subField": members}
+
+    def _heading(self, path: str) -> dict[str, Any]:
+        heading = {"@type": "cr:Field", "@id": f"images/{path}"}
+        meaning = self.meanings.get(path.replace("/", ".").replace("ignored.", "objects."))
+        return {**heading, "description": meaning} if meaning else heading
+
+    def _field(self, column: str, data_type: str, member: str | None = None) -> dict[str, Any]:
+        source = {"fileSet": {"@id": self.name}, "extract": {"column": column}}
+        if member:
+            source["transform"] = {"jsonPath": member}
+        return {**self._heading(column), "dataType": data_type, "source": source}
 
 
 def _data_type(arrow: pa.DataType) -> str:

@@ -1,8 +1,11 @@
 """The short texts that every card and both loaders share."""
 
+from collections import Counter
 from pathlib import Path
 
-from fddb360_datasets.store.manifest import DATASET_VERSION, Manifest
+from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.store.manifest import DATASET_VERSION, AnyManifest
+from fddb360_datasets.store.schema import classes_of
 
 FOLDER = Path(__file__).parent
 HOMEPAGE = "https://arxiv.org/abs/1902.02777"
@@ -17,9 +20,23 @@ def citation() -> str:
     return (FOLDER / "CITATIONS.bib").read_text(encoding="utf-8").strip()
 
 
-def summary(manifest: Manifest | None) -> str:
+def method_citation() -> str:
+    """FDDB-360's paper alone, for a dataset that owes nothing to FDDB."""
+    return citation().split("\n\n")[0]
+
+
+def class_names(manifest: AnyManifest) -> list[str]:
+    """Names for a `ClassLabel`, which takes none twice. Those that repeat get their ids."""
+    classes = classes_of(manifest)
+    counts = Counter(classes["names"])
+    pairs = zip(classes["names"], classes["ids"], strict=True)
+    return [name if counts[name] == 1 else f"{name} ({number})" for name, number in pairs]
+
+
+def summary(manifest: AnyManifest | None) -> str:
     """One line that says which build this is. None stands for a dataset yet to be built."""
-    topic = "Fisheye images with face boxes"
+    labels = "labelled objects" if isinstance(manifest, Conversion) else "face boxes"
+    topic = f"Fisheye images with {labels}"
     if manifest is None:
         return f"{topic}: FDDB-360 {DATASET_VERSION}; seed 0."
     return f"{topic}: {manifest.label}; seed {manifest.seed}, digest {manifest.digest()}."

@@ -1,4 +1,4 @@
-"""The files that describe a built dataset, and sit beside its manifest."""
+"""The files that describe a dataset, and sit beside its manifest."""
 
 import json
 import re
@@ -9,12 +9,12 @@ import yaml
 from fddb360_datasets.cards.croissant import croissant
 from fddb360_datasets.cards.header import hub_configs, hub_header
 from fddb360_datasets.cards.prose import card_text
-from fddb360_datasets.store.manifest import Manifest
+from fddb360_datasets.store.manifest import AnyManifest
 
 HEADER = re.compile(r"\A\s*---\r?\n(.*?)\n---[ \t]*\r?(?:\n|\Z)", re.DOTALL)
 
 
-def card_files(manifest: Manifest) -> dict[str, str]:
+def card_files(manifest: AnyManifest) -> dict[str, str]:
     """File name -> text, for the Hub's card and the Croissant metadata.
 
     `datasets` reads `.huggingface.yaml` over the card's header. So it finds the splits even if an
@@ -30,7 +30,7 @@ def card_files(manifest: Manifest) -> dict[str, str]:
     }
 
 
-def card_fits(text: str, manifest: Manifest) -> bool:
+def card_fits(text: str, manifest: AnyManifest) -> bool:
     """Whether a README's YAML declares exactly this manifest's data files. Prose may differ."""
     try:
         header = yaml.safe_load(HEADER.findall(text)[0])

@@ -1,36 +1,39 @@
 """The YAML at the top of the Hub's card. Stock `datasets` finds the splits through it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from fddb360_datasets.cards.facts import summary
-from fddb360_datasets.store.manifest import Manifest
-from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES
+from fddb360_datasets.cards.facts import class_names, summary
+from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.store.manifest import AnyManifest
+from fddb360_datasets.store.records import Part
+from fddb360_datasets.store.schema import schema_of
 
 
-def hub_header(manifest: Manifest) -> dict[str, Any]:
-    features = hub_features()
+def hub_header(manifest: AnyManifest) -> dict[str, Any]:
+    features = hub_features(schema_of(manifest), class_names(manifest))
+    topics = {"task_ids": ["face-detection"], "tags": ["fisheye", "fddb"]}
     return {
         "pretty_name": manifest.label,
         "license": "unknown",
         "task_categories": ["object-detection"],
-        "task_ids": ["face-detection"],
-        "tags": ["fisheye", "fddb"],
+        **({"tags": ["fisheye"]} if isinstance(manifest, Conversion) else topics),
         "configs": hub_configs(manifest),
         "dataset_info": [
             {
                 "config_name": config,
                 "description": summary(manifest),
                 "features": features,
-                "splits": [_split(manifest, name, folds) for name, folds in splits.items()],
+                "splits": [_split(manifest, name, part) for name, part in splits.items()],
             }
             for config, splits in manifest.configs().items()
         ],
     }
 
 
-def hub_configs(manifest: Manifest) -> list[dict[str, Any]]:
+def hub_configs(manifest: AnyManifest) -> list[dict[str, Any]]:
     """Exact names, because with a pattern `datasets` would serve a partly built split.
 
     The description is part of its cache key, so a rebuild never gets the old rows.
@@ -41,31 +44,31 @@ def hub_configs(manifest: Manifest) -> list[dict[str, Any]]:
             "description": summary(manifest),
             "version": manifest.dataset_version,
             "data_files": [
-                {"split": name, "path": [manifest.folds[fold].file for fold in folds]}
-                for name, folds in splits.items()
+                {"split": name, "path": [record.file for record in manifest.records(part)]}
+                for name, part in splits.items()
             ],
         }
         for config, splits in manifest.configs().items()
     ]
 
 
-def hub_features() -> list[dict[str, Any]]:
+def hub_features(schema: pa.Schema, classes: Sequence[str]) -> list[dict[str, Any]]:
     """The schema in the card's notation. Every `datasets` version reads `sequence` alike."""
-    return [_feature(field) for field in ARROW_SCHEMA]
+    return [_feature(field, classes) for field in schema]
 
 
-def _feature(field: pa.Field) -> dict[str, Any]:
+def _feature(field: pa.Field, classes: Sequence[str]) -> dict[str, Any]:
     if field.name == "image":
         return {"name": field.name, "dtype": "image"}
     if field.name == "category":
-        names = {str(label): name for label, name in enumerate(CATEGORIES)}
+        names = {str(label): name for label, name in enumerate(classes)}
         return {"name": field.name, "sequence": {"class_label": {"names": names}}}
+    if pa.types.is_struct(field.type):
+        return {"name": field.name, "struct": [_feature(member, classes) for member in field.type]}
     return {"name": field.name, **_type(field.type)}
 
 
 def _type(arrow: pa.DataType) -> dict[str, Any]:
-    if pa.types.is_struct(arrow):
-        return {"struct": [_feature(field) for field in arrow]}
     if pa.types.is_fixed_size_list(arrow):
         return {"sequence": _item(arrow.value_type), "length": arrow.list_size}
     if pa.types.is_list(arrow):
@@ -78,8 +81,8 @@ def _item(arrow: pa.DataType) -> str | dict[str, Any]:
     return described.get("dtype", described)
 
 
-def _split(manifest: Manifest, name: str, folds: tuple[int, ...]) -> dict[str, Any]:
-    records = [manifest.folds[fold] for fold in folds]
+def _split(manifest: AnyManifest, name: str, part: Part) -> dict[str, Any]:
+    records = manifest.records(part)
     return {
         "name": name,
         "num_bytes": sum(record.size for record in records),

@@ -1,11 +1,14 @@
 """The words of the cards, filled in from a manifest."""
 
+import re
+
 import jinja2
 
-from fddb360_datasets.cards.facts import FOLDER, LICENCE, citation, summary
+from fddb360_datasets.cards.facts import FOLDER, LICENCE, citation, method_citation, summary
 from fddb360_datasets.fddb.pins import duplicate_photos, photo_pins
-from fddb360_datasets.store.manifest import Manifest
-from fddb360_datasets.store.schema import FIELDS, RADIUS_BANDS
+from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.store.manifest import AnyManifest
+from fddb360_datasets.store.schema import FIELDS, RADIUS_BANDS, fields_of
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 TEMPLATES = jinja2.Environment(
@@ -16,8 +19,29 @@ TEMPLATES = jinja2.Environment(
 )
 
 
-def card_text(manifest: Manifest, audience: str) -> str:
+MOST_CLASSES = 500  # in a card's table
+
+
+def as_text(value: object) -> str:
+    """Markdown that shows a user's words as they are, on one line."""
+    line = "".join(filter(str.isprintable, " ".join(str(value).split())))
+    return re.sub(r"[\\`*_{}\[\]<>|&!#~$]", r"\\\g<0>", line)
+
+
+TEMPLATES.filters["text"] = as_text
+
+
+def card_text(manifest: AnyManifest, audience: str) -> str:
     """The card's Markdown, for the "hub" or for "tfds"."""
+    if isinstance(manifest, Conversion):
+        return TEMPLATES.get_template("converted.md.jinja").render(
+            manifest=manifest,
+            audience=audience,
+            fields=fields_of(manifest),
+            bands=RADIUS_BANDS,
+            most_classes=MOST_CLASSES,
+            citation=method_citation(),
+        )
     return TEMPLATES.get_template("card.md.jinja").render(
         manifest=manifest,
         audience=audience,

@@ -19,6 +19,7 @@ from .lenses.window import Window as Window
 from .objects import Frame as Frame
 from .objects import Objects as Objects
 from .objects import Sample as Sample
+from .pipeline.convert import convert as convert
 from .pipeline.verifying import verify as verify
 from .publishing import Published as Published
 from .publishing import push as push
@@ -40,6 +41,7 @@ from .scoring.submission import describe as describe
 from .scoring.submission import write_submission as write_submission
 from .scoring.truth import Truth as Truth
 from .scoring.truth import plain_truth as plain_truth
+from .store.conversion import Conversion as Conversion
 from .store.manifest import Manifest as Manifest
 from .store.reading import Store as Store
 from .store.reading import open_store as open_store

@@ -1,4 +1,4 @@
-"""Uploading a built dataset to the Hugging Face Hub."""
+"""Uploading a dataset to the Hugging Face Hub."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from fddb360_datasets.cards.files import card_files
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.pipeline.verifying import verify
+from fddb360_datasets.store.conversion import SHARD_FILE
 from fddb360_datasets.store.manifest import FOLD_FILE, MANIFEST
 from fddb360_datasets.store.reading import Store
 
@@ -30,13 +31,13 @@ class Published:
 
 
 def push(repo_id: str, dataset: StrPath | None = None, *, public: bool = False) -> Published:
-    """Verify a built dataset, then upload its own files to the Hugging Face Hub in one commit.
+    """Verify a dataset, then upload its own files to the Hugging Face Hub in one commit.
 
     A failure leaves the repository as it was, and a second run skips the files that arrived.
 
     Args:
         repo_id: The repository as OWNER/NAME. It is created if need be.
-        dataset: The built dataset's folder. By default ./fddb360, else the one in the home.
+        dataset: The dataset's folder. By default ./fddb360, else the one in the home.
         public: Create a public repository, or upload to one. A private one stays private.
 
     Returns:
@@ -45,6 +46,8 @@ def push(repo_id: str, dataset: StrPath | None = None, *, public: bool = False) 
     Example:
         >>> print(push("YOUR_NAME/fddb360").url)  # doctest: +SKIP
     """
+    if "://" in str(dataset):
+        raise Fddb360Error("the Hub's client uploads local files. Copy the dataset to a folder.")
     store = verify(dataset)
     try:
         return _upload(store, repo_id, public)
@@ -70,21 +73,22 @@ def _upload(store: Store, repo_id: str, public: bool) -> Published:
             f"Add {argument('public', True)} to publish there, or choose another name."
         )
     held = [file.rfilename for file in repo.siblings or []]
-    old_folds = [name for name in held if FOLD_FILE.fullmatch(name.removeprefix("data/"))]
-    if not old_folds and {*held} - {".gitattributes", "README.md", "LICENSE"}:
+    ours = SHARD_FILE if store.converted else FOLD_FILE
+    old_shards = [name for name in held if ours.fullmatch(name.removeprefix("data/"))]
+    if not old_shards and {*held} - {".gitattributes", "README.md", "LICENSE"}:
         raise Fddb360Error(
             f"{url.repo_id} holds another dataset, so nothing was uploaded. Choose another name."
         )
 
     # The README is the user's to reword. The other descriptions are made afresh.
-    names = [MANIFEST, "README.md", *(record.file for record in store.manifest.folds.values())]
+    names = [MANIFEST, "README.md", *store.manifest.files]
     made = {name: text for name, text in card_files(store.manifest).items() if name not in names}
     hub.create_commit(
         url.repo_id,
         [
             *(CommitOperationAdd(name, store.folder / name) for name in names),
             *(CommitOperationAdd(name, text.encode()) for name, text in made.items()),
-            *(CommitOperationDelete(name) for name in old_folds if name not in names),
+            *(CommitOperationDelete(name) for name in old_shards if name not in names),
         ],
         commit_message=f"Upload {store.manifest.label}, digest {store.manifest.digest()}",
         repo_type="dataset",

@@ -14,6 +14,7 @@ from fddb360_datasets.cli.exit_status import run_for_user
 COMMANDS = {
     "demo": "run the whole pipeline on a made-up source; needs no FDDB",
     "build": "make FDDB-360 from FDDB",
+    "convert": "make a fisheye dataset from any labelled photos, for any camera",
     "verify": "check a built dataset against its manifest and the pinned digests",
     "show": "draw images with their boxes, or each stage of the recipe",
     "evaluate": "score detections",

@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--public",
         action="store_true",
         help="create a public repository, or upload to an existing one (default: private). "
-        "FDDB states no licence for its photos, so this is your decision",
+        "Whether the photos' terms allow that is your decision; FDDB states none",
     )
 
 

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help="images, or photos for their six images; one photo alone shows each stage of the "
+        help="images, or photos for their images; one photo alone shows each stage of the "
         "recipe, if the source is at hand (default: a sample); with --camera, a frame to draw on",
     )
     options.add_dataset(parser)
@@ -67,7 +67,7 @@ def _show_dataset(args: Namespace) -> None:
     check_output(args.out, named_places(args.source))
     store = open_store(args.dataset)
     chosen = select(store, args.names)
-    one_photo = len(args.names) == 1 and len(chosen) > 1
+    one_photo = len(args.names) == 1 and len(chosen) > 1 and not store.converted
     if one_photo and (args.source if store.manifest.custom else is_at_hand(args.source)):
         from fddb360_datasets.sheets.stages import stage_sheet
 

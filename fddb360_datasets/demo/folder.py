@@ -33,7 +33,7 @@ def build_demo(folder: Path) -> Store:
     with filling(folder) as draft:
         make_source(draft / source.name)
     with open_source(source, custom=True) as made:
-        if holds_manifest(dataset) and read_manifest(dataset).source_digest != made.digest:
+        if holds_manifest(dataset) and read_manifest(dataset).custom_source != made.digest:
             raise Fddb360Error(f"{dataset} is not the demo's. Move it away, or give a new --out.")
     return build(source, dataset, custom=True)
 

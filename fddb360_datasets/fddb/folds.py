@@ -1,7 +1,7 @@
 """FDDB-360 as a job of the pipeline: the paper's recipe, format 1's rows, and a shard a fold."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -48,7 +48,7 @@ def stage_folds(
     return records
 
 
-def _rows(group: Sequence[Sample], frames: list[Frame]) -> list[Row]:
+def _rows(group: Sequence[Sample], frames: Iterable[Frame]) -> list[Row]:
     (photo,) = group
     return [_row(photo, patch, frame) for patch, frame in enumerate(frames, 1)]
 

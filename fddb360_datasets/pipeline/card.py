@@ -10,7 +10,7 @@ import yaml
 
 from fddb360_datasets.cards.files import HEADER, card_files, card_fits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.manifest import Manifest
+from fddb360_datasets.store.manifest import AnyManifest
 
 CARD = "README.md"
 SPLITS = ".huggingface.yaml"  # overrides the card's header; datasets built by 1.0.0 have none
@@ -27,7 +27,7 @@ def read_card(folder: Path) -> str:
         raise Fddb360Error(f"{folder / CARD} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def card_is_sound(folder: Path, manifest: Manifest) -> bool:
+def card_is_sound(folder: Path, manifest: AnyManifest) -> bool:
     """Whether `datasets` would serve the manifest's splits. A byte-order mark hides the header."""
     with suppress(FileNotFoundError, UnicodeDecodeError):
         cards = [(folder / CARD).read_text("utf-8")]
@@ -37,7 +37,7 @@ def card_is_sound(folder: Path, manifest: Manifest) -> bool:
     return False
 
 
-def updated_card(folder: Path, earlier: Manifest | None, manifest: Manifest) -> str:
+def updated_card(folder: Path, earlier: AnyManifest | None, manifest: AnyManifest) -> str:
     """The card for `manifest`, with the owner's changes to the one generated for `earlier`."""
     generated, found = card_files(manifest)[CARD], read_card(folder)
     if not found.strip():

@@ -12,14 +12,15 @@ import cv2
 import pyarrow as pa
 from tqdm import tqdm
 
-from fddb360_datasets.objects import Frame, Sample
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store.parquet import write_shard
 from fddb360_datasets.synthesis.recipe import Recipe
 
 Row = dict[str, Any]
 Group = Sequence[Sample]  # what one call of a recipe takes
-Mapper = Callable[[Callable[[Group], list[Row]], Iterable[Group]], Iterable[list[Row]]]
+Work = Callable[[Group], Iterable[Row]]
+Mapper = Callable[[Work, Iterable[Group]], Iterable[Iterable[Row]]]
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class Job:
     recipe: Recipe
     seed: int
     schema: pa.Schema
-    to_rows: Callable[[Group, list[Frame]], list[Row]]
+    to_rows: Callable[[Group, Iterable[Any]], Iterable[Row]]  # takes the recipe's frames
 
-    def rows(self, group: Group) -> list[Row]:
+    def rows(self, group: Group) -> Iterable[Row]:
         return self.to_rows(group, self.recipe(group, self.seed))
 
 
@@ -80,10 +81,10 @@ def _on_threads(workers: int, photos: int) -> Iterator[Mapper]:
     second copy of the libraries, and cannot outlive the build.
     """
 
-    def mapper(work: Callable[[Group], list[Row]], groups: Iterable[Group]) -> Iterator[list[Row]]:
+    def mapper(work: Work, groups: Iterable[Group]) -> Iterator[Iterable[Row]]:
         groups = list(groups)
         rest = iter(groups)
-        made: Iterable[list[Row]] = map(work, rest)
+        made: Iterable[Iterable[Row]] = map(work, rest)
         if workers > 1:
             first = pool.map(work, islice(rest, 1))  # one thread alone compiles the kernels
             made = chain(first, map_ahead(pool, work, rest, ahead=16 + workers))
@@ -91,12 +92,20 @@ def _on_threads(workers: int, photos: int) -> Iterator[Mapper]:
             progress.update(len(group))
             yield rows
 
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)  # its own pool would only compete with ours
     pool = ThreadPoolExecutor(workers)
-    try:
-        with tqdm(desc="Building", total=photos, unit="photo") as progress:
+    with one_opencv_thread(), tqdm(desc="Building", total=photos, unit="photo") as progress:
+        try:
             yield mapper
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_opencv_thread() -> Iterator[None]:
+    """OpenCV's own pool would only compete with our workers."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
     finally:
-        pool.shutdown(cancel_futures=True)
-        cv2.setNumThreads(opencv_threads)
+        cv2.setNumThreads(before)

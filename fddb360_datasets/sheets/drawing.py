@@ -15,11 +15,13 @@ _GAP, _CAPTION = 8, 20
 Tile = tuple[Image.Image, str]  # a picture and its caption
 
 
-def boxed(picture: Image.Image, boxes: dict[str, Iterable[Sequence[float]]]) -> Image.Image:
-    """The picture at a sheet's height, with xywh boxes by colour."""
-    scale = TILE / picture.height
+def boxed(
+    picture: Image.Image, boxes: dict[str, Iterable[Sequence[float]]], height: int = TILE
+) -> Image.Image:
+    """The picture at this height, with xywh boxes by colour."""
+    scale = height / picture.height
     tile = picture.convert("RGB").resize(
-        (round(picture.width * scale) or 1, TILE), Image.Resampling.LANCZOS
+        (round(picture.width * scale) or 1, height), Image.Resampling.LANCZOS
     )
     pen = ImageDraw.Draw(tile)
     for colour, group in boxes.items():
@@ -35,7 +37,8 @@ def sheet(rows: Sequence[Sequence[Tile]], title: str) -> Image.Image:
         return max(tile[0].width, round(font.getlength(tile[1]))) + _GAP
 
     width = max(round(font.getlength(title)) + _GAP, *(sum(map(room, row)) for row in rows)) + _GAP
-    pitch = TILE + _CAPTION + _GAP
+    height = max((tile[0].height for row in rows for tile in row), default=TILE)
+    pitch = height + _CAPTION + _GAP
     page = Image.new("RGB", (width, _GAP + _CAPTION + pitch * len(rows)), "#16181d")
     pen = ImageDraw.Draw(page)
     pen.text((_GAP, _GAP), title, fill="white", font=font)
@@ -43,7 +46,7 @@ def sheet(rows: Sequence[Sequence[Tile]], title: str) -> Image.Image:
         left, top = _GAP, _GAP + _CAPTION + index * pitch
         for tile in row:
             page.paste(tile[0], (left, top))
-            pen.text((left, top + TILE + 3), tile[1], fill="#d0d4dc", font=font)
+            pen.text((left, top + height + 3), tile[1], fill="#d0d4dc", font=font)
             left += room(tile)
     return page
 

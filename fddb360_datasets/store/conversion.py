@@ -24,6 +24,11 @@ class ShardRecord(FileRecord):
     objects_by_radius: list[int]
     skipped: list[str]  # the photos that passed the checks and then failed to decode
 
+    @property
+    def number(self) -> int:
+        """Its place in the dataset, from 0."""
+        return int(self.file.split("-")[1])
+
 
 @dataclass(frozen=True)
 class Conversion(BaseManifest):
@@ -32,7 +37,8 @@ class Conversion(BaseManifest):
     Attributes:
         recipe: Its `name`, `views` and `camera`.
         val: The share of the photos that was held out, if the source had no splits.
-        source: Its `name`, `format`, `digest`, `credit`, and counts of `objects` and `oddities`.
+        date: The day on which it was made.
+        source: Its `name`, `format`, `digest` and `credit`, and what was counted in it.
         classes: Their `names` and `ids` in the source, and the `keypoints` and `skeleton`.
         skipped: The faults for which photos were left out when the labels were checked.
         shards: The Parquet files, split by split.
@@ -44,6 +50,7 @@ class Conversion(BaseManifest):
 
     recipe: dict[str, Any]
     val: float | None
+    date: str
     source: dict[str, Any]
     classes: dict[str, Any]
     skipped: list[str]
@@ -65,6 +72,11 @@ class Conversion(BaseManifest):
     def custom_source(self) -> str:
         """The source's digest."""
         return self.source["digest"]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides the content, besides the source."""
+        return {"recipe": self.recipe, "seed": self.seed, "val": self.val}
 
     @property
     def left_out(self) -> list[str]:

@@ -80,8 +80,8 @@ def describe_fold(path: Path, fold: int, origin: Manifest) -> FoldRecord:
     )
 
 
-def describe_shard(path: Path, schema: pa.Schema, skipped: list[str]) -> ShardRecord:
-    """Read a whole shard of a converted dataset, and make its record."""
+def describe_shard(path: Path, file: str, schema: pa.Schema, skipped: list[str]) -> ShardRecord:
+    """Read a whole shard of a converted dataset, and make the record that it has as `file`."""
     tally, photos, ignored, masks = _Tally(schema), set(), 0, 0
     for batch in tally.reading(path):
         photos.update(batch["sources"].flatten().to_pylist())
@@ -89,10 +89,10 @@ def describe_shard(path: Path, schema: pa.Schema, skipped: list[str]) -> ShardRe
         polygons = batch["objects"].field("segmentation").flatten().value_lengths()
         masks += pc.greater(polygons, 0).true_count
     return ShardRecord(
-        file=f"data/{path.name}",
+        file=file,
         **tally.fields(path),
         photos=len(photos),
-        split=path.name.partition("-")[0],
+        split=Path(file).name.partition("-")[0],
         objects=int(tally.by_radius.sum()),
         ignored=ignored,
         masks=masks,

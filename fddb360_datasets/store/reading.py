@@ -192,7 +192,7 @@ def open_store(path: StrPath | None = None) -> Store:
     """Open a dataset. Only its manifest is read; the rest is checked as it is handed out.
 
     Args:
-        path: Its folder. By default ./fddb360 if that holds one, else the home's.
+        path: Its folder or fsspec address. By default ./fddb360 if that holds one, else the home's.
 
     Raises:
         Fddb360Error: There is none, its manifest is damaged, or a later release wrote it.
@@ -201,7 +201,12 @@ def open_store(path: StrPath | None = None) -> Store:
         >>> open_store("fddb360").folds_of("cv_1")
         (1, 2)
     """
-    folder = dataset_folder(path)
+    if "://" in str(path):
+        from fddb360_datasets.formats.folders import located
+
+        folder = located(path or "")
+    else:
+        folder = dataset_folder(path)
     if not holds_manifest(folder):
         out = "" if path is None else f' --out "{path}"'
         raise Fddb360Error(

@@ -1,9 +1,10 @@
-"""The split table: which folds make each split."""
+"""The split table: which folds make each split. And holding photos out where there is none."""
 
+import hashlib
 from collections.abc import Iterable
-from numbers import Integral
+from numbers import Integral, Real
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.synthesis.patches import PATCHES as PATCHES
 
 FOLDS = tuple(range(1, 11))
@@ -49,3 +50,17 @@ def checked_folds(folds: object, name: str) -> tuple[int, ...]:
         if all(isinstance(f, Integral) and not isinstance(f, bool) and f in FOLDS for f in given):
             return tuple(sorted(set(map(int, given))))
     raise Fddb360Error(f"{name} must be a list of numbers from 1 to 10, not {folds!r:.80}")
+
+
+def checked_share(val: object) -> float:
+    if not isinstance(val, Real) or not 0 < float(val) < 1:
+        raise Fddb360Error(f"{argument('val')} takes a share between 0 and 1, not {val!r:.80}.")
+    return float(val)
+
+
+def held_out(photos: Iterable[str], share: float) -> set[str]:
+    """This share of the names, but never none or all. Their hashes alone decide."""
+    names = sorted({*photos}, key=lambda name: hashlib.sha256(name.encode()).digest())
+    if len(names) < 2:
+        raise Fddb360Error("one photo cannot make both a training and a validation part")
+    return set(names[: min(max(round(share * len(names)), 1), len(names) - 1)])

@@ -107,7 +107,7 @@ def test_the_home_never_holds_a_variant(demo_source):
 def test_someone_elses_folder_is_refused(name, demo_source):
     Path("theirs", name).parent.mkdir(parents=True)
     Path("theirs", name).write_text("{}")
-    with pytest.raises(Fddb360Error, match="not a built dataset's"):
+    with pytest.raises(Fddb360Error, match="not a dataset's"):
         build(demo_source, "theirs", custom=True)
     assert contents(Path("theirs")) == {name: b"{}"}
 

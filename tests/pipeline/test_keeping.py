@@ -69,7 +69,7 @@ def test_a_project_with_a_copied_fold_is_refused(name, add, demo_source):
     shutil.copytree("out/data", "project/data")
     Path("project", name).write_text('{"mine": true}')
     before = contents(Path("project"))
-    with pytest.raises(Fddb360Error, match=f"not a built dataset's, such as {name}. Give out="):
+    with pytest.raises(Fddb360Error, match=f"not a dataset's, such as {name}. Give out="):
         build(demo_source, "project", custom=True)
     assert contents(Path("project")) == before
 
