@@ -10,6 +10,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from itertools import cycle
 
@@ -175,20 +176,34 @@ def scale() -> None:
 
 
 def cutting() -> None:
+    """Eight 90° windows from a frame of 2048², as it is and after halving it once."""
     frame = cv2.imread(str(DATA / "frames/ceiling/images/Lunch3_000001.jpg"))
-    for side in (960, 640, 480, 320):
-        window = Camera.ideal("equidistant", size=(2048, 2048)).window((1, 1, 1), 90, (side, side))
-        ready = (window.to_frame(measures.centres(window.size)) - 0.5).astype(np.float32)
-        times = milliseconds(
-            {
-                "ours": lambda window=window: window.cut(frame),
-                "remap": lambda ready=ready: cv2.remap(frame, ready, None, cv2.INTER_LINEAR),
-            }
-        )
-        report(
-            f"a 90° window of {side} px from 2048: cut; cv2.remap",
-            "{:.2f}; {:.2f} ms".format(*times.values()),
-        )
+    directions = measures.rays_at(np.ones(8), np.arange(8) * np.pi / 4)
+
+    def halved() -> np.ndarray:
+        return cv2.resize(frame, (1024, 1024), interpolation=cv2.INTER_AREA)
+
+    def cut(windows: list[CameraWindow], image: Callable[[], np.ndarray]) -> None:
+        pixels = image()
+        for window in windows:
+            window.cut(pixels)
+
+    def remap(maps: list[np.ndarray]) -> None:
+        for ready in maps:
+            cv2.remap(frame, ready, None, cv2.INTER_LINEAR)
+
+    for side in (960, 640, 416):
+        cameras = (Camera.ideal("equidistant", size=(n, n)) for n in (2048, 1024))
+        whole, half = ([c.window(ray, 90, (side, side)) for ray in directions] for c in cameras)
+        grid = measures.centres((side, side))
+        maps = [(window.to_frame(grid) - 0.5).astype(np.float32) for window in whole]
+        jobs = {
+            "cut": partial(cut, whole, lambda: frame),
+            "halved": partial(cut, half, halved),
+            "remap": partial(remap, [np.nan_to_num(ready, nan=-9) for ready in maps]),
+        }
+        figures = "{:.1f}; {:.1f}; {:.1f} ms".format(*milliseconds(jobs, 10).values())
+        report(f"8 windows of {side} px: cut; halved, then cut; cv2.remap", figures)
 
 
 if __name__ == "__main__":
