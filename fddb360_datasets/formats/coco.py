@@ -17,7 +17,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats import masks
-from fddb360_datasets.formats.draft import Draft
+from fddb360_datasets.formats.draft import Draft, class_name
 from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels import Classes
@@ -32,7 +32,7 @@ _BATCH = 100  # images written at once
 # The sixteenths with a comma, and then with the space that ends a polygon.
 _ENDINGS = np.array([f"{str(n / 16)[1:]}{end}" for end in ", " for n in range(16)], "S")
 _LISTS = ("images", "annotations", "categories", "licenses")
-_OPENING = re.compile(r'\s*\{.*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
+_OPENING = re.compile(r'(?!\s*\[).*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
 _OTHER_TASKS = ("captions", "image_info", "stuff", "panoptic")
 _CREDIT = {
     "description": "description",
@@ -178,7 +178,9 @@ def _keypoints(file: Path, draft: Draft) -> _Keypoints:
 
 
 def _add_category(entry: Mapping[str, Any], where: str, draft: Draft) -> None:
-    number, name = _class_id(entry["id"]), str(entry["name"])
+    if entry["name"] is None:
+        raise KeyError("name")
+    number, name = _class_id(entry["id"]), class_name(str(entry["name"]))
     if draft.classes.setdefault(number, name) != name:
         raise Fddb360Error(
             f"{where}: category {number} is {name!r} here, and was {draft.classes[number]!r} "

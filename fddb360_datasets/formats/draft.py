@@ -1,5 +1,6 @@
 """What a format's reader has found so far, in compact columns."""
 
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -28,6 +29,11 @@ class Photo:
     id: int | str | None = None
     folder: PhotoFolder | None = None
     file: str | None = None  # its path in that folder; None if it is missing
+
+
+def class_name(text: str) -> str:
+    """One spelling for names that look the same."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 class Shapes:
@@ -152,7 +158,7 @@ class Draft:
         if isinstance(values, bytes):
             shapes.values.frombytes(values)
         else:
-            shapes.values.fromlist(values)
+            shapes.values.fromlist([*map(float, values)])
         shapes.ends.append(len(shapes.values))
         shapes.rows.append(len(self.owners) - 1)
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats import coco
 from fddb360_datasets.formats.boxes import BOX_FORMATS
-from fddb360_datasets.formats.draft import Draft
+from fddb360_datasets.formats.draft import Draft, class_name
 from fddb360_datasets.formats.folders import Tree, located
 
 NAME = "Hugging Face"
@@ -177,7 +177,7 @@ def _read_split(
             photo.size = coco.stated_size(row)
             for entry in _entries(row[holder] if holder else row, fields):
                 if isinstance(label := entry.setdefault("category_id", 0), str):
-                    entry["category_id"] = names.setdefault(label, len(names))
+                    entry["category_id"] = names.setdefault(class_name(label), len(names))
                 if mask_size := coco.add_annotation(entry, position, number, draft):
                     photo.size = photo.size or mask_size
                     if mask_size != photo.size:

@@ -12,7 +12,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
 from fddb360_datasets.formats.coco import stated_size
-from fddb360_datasets.formats.draft import Draft
+from fddb360_datasets.formats.draft import Draft, class_name
 from fddb360_datasets.formats.folders import Tree, inner_path, opening, split_in, without_suffix
 from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.formats.text import numbered_lines, small_file
@@ -119,7 +119,7 @@ def _read_file(file: Path, split: str | None, names: dict[str, int], draft: Draf
     for number, entry in enumerate(root.iterfind("object"), 1):
         try:
             corners = [float(_text(entry, f"bndbox/{tag}", True)) for tag in _CORNERS]
-            name = _text(entry, "name", True)
+            name = class_name(_text(entry, "name", True))
         except ValueError as error:
             draft.fault(f"{file}: object {number}: {error}", position)
         else:

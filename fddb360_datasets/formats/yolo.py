@@ -11,7 +11,7 @@ import yaml
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
-from fddb360_datasets.formats.draft import Draft, Shapes
+from fddb360_datasets.formats.draft import Draft, Shapes, class_name
 from fddb360_datasets.formats.folders import (
     PHOTO_SUFFIXES,
     Tree,
@@ -65,7 +65,7 @@ def find(tree: Tree) -> list[Path]:
         return [file for file in configs if file.name == "data.yaml"] or configs
     lists, folders = [], []
     for folder, names in tree.items():
-        texts = [name for name in names if name.endswith(_TEXT)]
+        texts = [name for name in names if name.lower().endswith(_TEXT)]
         for name in {f"{split}.txt" for split in _SPLITS}.intersection(texts):
             if (
                 opening(folder / name)
@@ -144,7 +144,7 @@ def _read_config(config: dict[str, Any], file: Path, draft: Draft) -> tuple[int,
         if isinstance(names, str):
             raise TypeError
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        draft.classes = {int(number): name.strip() for number, name in pairs}
+        draft.classes = {int(number): class_name(name) for number, name in pairs}
         count, depth = map(int, config.get("kpt_shape", (0, 0)))
         if count and (depth not in (2, 3) or not 0 < count <= limits.LINE_LENGTH):
             raise ValueError
@@ -206,7 +206,7 @@ def _read_class_list(found: Path, draft: Draft) -> None:
         for name in draft.folders.listing(folder)[0]:
             if name.endswith(".names") or name in _CLASS_LISTS:
                 names = small_text(folder / name).strip().split("\n")
-                draft.classes = dict(enumerate(map(str.strip, names)))
+                draft.classes = dict(enumerate(map(class_name, names)))
                 return
 
 

@@ -180,7 +180,7 @@ def test_boxes_written_another_way_are_refused_until_it_is_named(name, box):
         ({"bbox": [9, 9, -3, 4]}, "negative"),
         ({"bbox": [200, 2, 3, 4]}, "outside"),
         ({"segmentation": [[1, 2, 3, 4, 5, 6, 7]]}, "odd count"),
-        ({"segmentation": [[1, 2, 3, 4, 5, "x"]]}, "wrong type"),
+        ({"segmentation": [[1, 2, 3, 4, 5, None]]}, "wrong type"),
         ({"segmentation": [[1, 2, 3, 4, 5, math.inf]]}, "finite"),
         ({"segmentation": {"size": [80, 100], "counts": [5]}}, "do not add up"),
         ({"segmentation": {"size": [80, 100], "counts": "05"}}, "RLE"),
@@ -211,3 +211,11 @@ def test_a_split_in_another_encoding_is_not_passed_over():
     coco(path="set/train.json")
     text("set/val.json", '{"images": [{"id": 1, "file_name": "é.jpg"}]}'.encode("latin-1"))
     assert "val.json: not a text file in UTF-8" in refused("set", photos=False)
+
+
+def test_numbers_may_be_text():
+    photo("set/a.jpg")
+    entry = annotation(["10", "20", "30.5", "40"], segmentation=[[*"119199"]], iscrowd="0")
+    objects = read_labels(coco([entry | {"category_id": "3"}]))[0].objects
+    assert (objects.boxes.tolist(), objects.ignored.tolist()) == ([[10, 20, 30.5, 40]], [False])
+    assert objects.segments[0][0].tolist() == [[1, 1], [9, 1], [9, 9]]

@@ -60,3 +60,9 @@ def test_bad_files_are_named_together_and_no_entity_is_expanded():
     assert "d.xml: it declares XML entities" in message
     labels = read_labels("set", skip_bad=True)
     assert (labels.keys, labels.classes.names) == (["a"], ("cat",))
+
+
+def test_names_that_look_the_same_are_one_class():
+    for stem, name in [("a", "café cat"), ("b", "cafe\u0301\xa0cat")]:
+        labelled(stem, f"<name>{name}</name>{bndbox(1, 1, 5, 5)}")
+    assert read_labels("set").classes.names == ("café cat",)
