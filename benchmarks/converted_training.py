@@ -62,7 +62,7 @@ class StoredRows:
 
 
 def shrunk(photo: Sample) -> Frame:
-    """At the scale that the lens gives a photo of 65°, so that no model gains by its faces' size."""
+    """At the scale that the lens gives a photo of 65°, so that all models see like sizes."""
     zoom = FOCAL * np.radians(65) / max(photo.size)
     image = cv2.resize(photo.image.pixels(), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     return Frame(image, Objects(photo.objects.boxes * zoom, outlines=photo.objects.outlines * zoom))
@@ -79,7 +79,7 @@ def converted(photos: Sequence[Sample], seed: int) -> Iterator[Frame]:
 def rendered(photo: Sample, random: np.random.Generator) -> Frame:
     """The part of a ceiling camera's frame that shows one photo, from 3 × 3 samples a pixel.
 
-    The photo's centre is drawn evenly over the disc out to 70°. Faces that the rim cuts are ignored.
+    The photo's centre is drawn evenly over the disc out to 70°. Faces on the rim are ignored.
     """
     size = np.array(photo.size)
     focal = size.max() / 2 / np.tan(np.radians(random.uniform(50, 80)) / 2)

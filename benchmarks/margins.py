@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.formats.ellipses import ellipse_boxes, ellipse_outlines
 from fddb360_datasets.objects import Sample
-from fddb360_datasets.synthesis.ellipses import ellipse_boxes, ellipse_outlines
 from fddb360_datasets.synthesis.inpainting.cells import FULL, WINDOW, window_sums
 from fddb360_datasets.synthesis.inpainting.filling import fill_gap, survey
 from fddb360_datasets.synthesis.inpainting.guide import make_guide

@@ -6,6 +6,7 @@ the hull of some of its rays stands for it.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import shapely
@@ -23,8 +24,9 @@ def shown_area(window: CameraWindow, in_front: Sequence[CameraWindow]) -> shapel
     area, reach = shapely.box(0, 0, *window.size), _half_diagonal(window)
     for front in in_front:
         if front.axes[2] @ window.axes[2] > math.cos(reach + _half_diagonal(front)):
-            rays = front.rays(front.border()[::4])
-            area -= _hull(window, rays / np.linalg.norm(rays, axis=1, keepdims=True))
+            rays = _border_rays(front)
+            corners = rays[::8]  # they are enough if none is left out
+            area -= _hull(window, corners if min(corners @ window.axes[2]) > _LEAST_DEPTH else rays)
     edge = math.radians(window.camera.fov / 2) - _RIM_INSET
     if window.axes[2, 2] > math.cos(edge - reach) and edge > reach:
         return area
@@ -40,6 +42,13 @@ def _half_diagonal(window: CameraWindow) -> float:
     return math.atan(math.hypot(*window.size) / 2 / window.focal)
 
 
+def _border_rays(window: CameraWindow) -> np.ndarray:
+    """Unit rays around a photo, eight to a side."""
+    rays = window.rays(window.border()[::4])
+    return rays / np.sqrt((rays * rays).sum(axis=1, keepdims=True))
+
+
+@lru_cache(maxsize=8)
 def _cone(angle: float) -> np.ndarray:
     """Unit rays at this angle around the z axis."""
     return np.column_stack([_CIRCLE * math.sin(angle), np.full(len(_CIRCLE), math.cos(angle))])
@@ -52,7 +61,4 @@ def _hull(window: CameraWindow, rays: np.ndarray) -> shapely.Geometry:
     if len(rays) < 3:
         return shapely.Polygon()
     points = window.focal * rays[:, :2] / rays[:, 2:] + np.divide(window.size, 2)
-    # Points along a straight edge would only slow each later cut.
-    return shapely.simplify(
-        shapely.convex_hull(shapely.linestrings(points)), 1e-6, preserve_topology=False
-    )
+    return shapely.convex_hull(shapely.linestrings(points))

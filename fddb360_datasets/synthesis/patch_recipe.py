@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import repeat
 
 import numpy as np
 import shapely
 
 from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.objects import Objects, Sample
 from fddb360_datasets.synthesis.annotations import radii
-from fddb360_datasets.synthesis.labels import frame_objects, shown_objects, traced
+from fddb360_datasets.synthesis.labels import joined, shown_objects, traced
 from fddb360_datasets.synthesis.patches import patch_starts
 from fddb360_datasets.synthesis.recipe import Recipe, RecipeFrame, photo_seed
 from fddb360_datasets.synthesis.widening import with_margins
@@ -50,18 +50,22 @@ def _patch_frames(
         moved = steps + np.random.default_rng(seed).uniform(-0.5, 0.5, len(starts))
         starts = np.interp(moved, steps, starts).round().astype(int).tolist()
     if width >= height:
-        images, corners = list(window.paste_each(wide, starts)), [(x, 0) for x in starts]
+        patches = zip(window.paste_each(wide, starts), starts, repeat(0))
     else:
-        images, corners = (
-            [window.paste(wide[y : y + side]) for y in starts],
-            [(0, y) for y in starts],
-        )
-    radius = partial(radii, side=window.frame_side)
-    for image, (x, y) in zip(images, corners, strict=True):
-        copies = [
-            shown_objects(
-                objects, window, shapely.box(x - left, y, x - left + side, y + side), (x - left, y)
-            )
-            for left in photo_lefts
-        ]
-        yield RecipeFrame(image, frame_objects(copies, [0] * len(copies), radius), (sample,))
+        patches = zip((window.paste(wide[y : y + side]) for y in starts), repeat(0), starts)
+    copies = joined([objects] * len(photo_lefts))
+    for image, x, y in patches:
+        shown = _in_patch(copies, window, np.array([(x - left, y) for left in photo_lefts]))
+        shown.attributes["photo"][:] = 0  # both copies are of one photo
+        yield RecipeFrame(image, shown, (sample,))
+
+
+def _in_patch(copies: Objects, window: PaperWindow, corners: np.ndarray) -> Objects:
+    """`corners` holds the patch's top left in the pixels of each copy of the photo."""
+    return shown_objects(
+        copies,
+        shapely.box(*corners.T, *corners.T + window.side),
+        lambda points, copy: window.to_frame(points - corners[copy]),
+        window.frame_size,
+        lambda boxes: radii(boxes, window.frame_side),
+    )

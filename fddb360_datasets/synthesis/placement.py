@@ -75,6 +75,12 @@ def layouts(
         yield layout
 
 
+def photo_fovs(camera: Camera) -> tuple[float, float]:
+    """The least and greatest degrees across a photo's longer side."""
+    scale = min(camera.fov / NARROW_FIELD, 1)
+    return PHOTO_FOV[0] * scale, PHOTO_FOV[1] * scale
+
+
 def _probes(boxes: np.ndarray, size: tuple[int, int], random: np.random.Generator) -> np.ndarray:
     """N × 9 × 2 points of the objects, from the photo's centre, in lengths of its longer side."""
     if len(boxes) > MOST_OBJECTS:
@@ -100,7 +106,7 @@ class _Room:
     ) -> tuple[CameraWindow, bool]:
         """The best window found for a photo, and whether enough of it and its objects shows."""
         camera = self._camera
-        fov = random.uniform(*PHOTO_FOV) * min(camera.fov / NARROW_FIELD, 1)
+        fov = random.uniform(*photo_fovs(camera))
         span = 2 * math.tan(math.radians(fov / 2))
         sides = np.multiply(size, span / max(size))
         points = probes * span, _IN_PHOTO * sides, _AROUND * sides

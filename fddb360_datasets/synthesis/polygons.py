@@ -15,12 +15,13 @@ Shape = list[np.ndarray]
 
 def of_mask(mask: np.ndarray) -> Shape:
     """The polygons along the edges of an H × W mask's pixels."""
-    marked = np.ascontiguousarray(mask != 0).view(np.uint8)
-    left, top, width, height = cv2.boundingRect(marked)
-    if not width:
+    columns, rows = (np.flatnonzero(mask.any(axis=axis)) for axis in (0, 1))
+    if not len(rows):
         return []
+    left, top = columns[0], rows[0]
+    marked = (mask[top : rows[-1] + 1, left : columns[-1] + 1] != 0).view(np.uint8)
     # Contours run through pixel centres. At twice the size, each is next to one pixel corner.
-    doubled = marked[top : top + height, left : left + width].repeat(2, axis=0).repeat(2, axis=1)
+    doubled = cv2.resize(marked, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
     contours, tree = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
     rings: dict[int, Shape] = {}
     for place, (contour, parent) in enumerate(zip(contours, tree[0, :, 3].tolist(), strict=True)):
@@ -34,21 +35,22 @@ def of_mask(mask: np.ndarray) -> Shape:
 
 
 def cut_to(
-    area: shapely.Geometry, shapes: Sequence[Shape], bounds: np.ndarray
+    areas: np.ndarray, shapes: Sequence[Shape], bounds: np.ndarray
 ) -> tuple[list[Shape], np.ndarray]:
-    """The part of each shape that lies in `area`, and its share of the shape.
+    """The part of each shape that lies in its area, and that part's share of the shape.
 
-    `bounds` holds a Shapely box around each shape. Most shapes are settled by it alone.
+    `areas` and `bounds` hold a Shapely geometry for each shape. The box in `bounds` lies around the
+    shape, and settles most cases alone.
     """
-    shapely.prepare(area)
-    whole = shapely.covers(area, bounds)
+    shapely.prepare(areas)
+    whole = shapely.covers(areas, bounds)
     parts = [shape if kept else [] for shape, kept in zip(shapes, whole, strict=True)]
     shares = whole.astype(float)
-    for row in np.flatnonzero(~whole & shapely.intersects(area, bounds)).tolist():
+    for row in np.flatnonzero(~whole & shapely.intersects(areas, bounds)).tolist():
         geometry = _geometry(shapes[row])
-        if area.covers(geometry):
+        if areas[row].covers(geometry):
             parts[row], shares[row] = shapes[row], 1
-        elif (part := geometry.intersection(area)).area:
+        elif (part := geometry & areas[row]).area:
             parts[row], shares[row] = _shape(part), part.area / geometry.area
     return parts, shares
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.checks import checked_seed
+from fddb360_datasets.formats.ellipses import ellipse_objects
 from fddb360_datasets.objects import Frame, Objects
 from fddb360_datasets.synthesis.checks import checked_ellipses, checked_image
-from fddb360_datasets.synthesis.ellipses import ellipse_objects
 from fddb360_datasets.synthesis.inpainting.filling import fill_gap
 
 

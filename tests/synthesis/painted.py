@@ -1,4 +1,4 @@
-"""Photos whose objects each have a colour of their own, so that a frame's pixels check its labels."""
+"""Photos whose objects each have their own colour, so that pixels can check labels."""
 
 from itertools import chain
 from types import SimpleNamespace

@@ -6,14 +6,16 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import shapely
+from scipy.ndimage import center_of_mass
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.objects import Objects
+from fddb360_datasets.objects import Objects, Sample
 from fddb360_datasets.synthesis import camera_recipe
 from fddb360_datasets.synthesis.occlusion import shown_area
 from fddb360_datasets.synthesis.recipes import recipe_for, recipe_from_dict
@@ -79,6 +81,7 @@ def test_labels_of_partly_hidden_objects_match_their_pixels(camera, seed, monkey
         assert box_of(grown(pixels, 1)) == pytest.approx(objects.boxes[row], abs=3)
 
 
+@pytest.mark.slow
 @each_camera
 def test_visible_and_keypoints_follow_what_hides_an_object(camera, monkeypatch):
     frame, windows = careless_frame(camera, 7, monkeypatch)
@@ -125,6 +128,21 @@ def test_objects_stand_upright_for_the_mount(mount, outward):
     corners = np.concatenate([frame.polygons for frame in recipe_for(camera)(samples, 0)])
     head, feet = (camera.radius(corners[:, ends].mean(axis=1)) for ends in ([0, 1], [2, 3]))
     assert (outward * (head - feet) > 0).mean() >= 0.95
+
+
+@pytest.mark.parametrize("size", [(801, 603), (1603, 1207)])
+def test_a_photo_that_is_halved_first_lands_on_its_keypoints(size):
+    y, x = np.ogrid[: size[1], : size[0]]
+    marks = np.array([(0.15, 0.2), (0.85, 0.8)]) * size // 1 + 0.5
+    photo = np.zeros((*size[::-1], 3), np.uint8)
+    for channel, (across, down) in enumerate(marks - 0.5):
+        photo[..., channel] = 255 * (np.hypot(x - across, y - down) < size[0] / 40)
+    objects = Objects(np.hstack([marks - 50, np.full((2, 2), 100)]), keypoints=marks[:, None])
+    image = SimpleNamespace(pixels=lambda: photo)
+    (frame,) = recipe_for(CEILING)([Sample("a", "train", image, objects, size, 0)], 0)
+    for channel, ((x, y, flag),) in enumerate(frame.keypoints):
+        centre = np.add(center_of_mass(frame.image[..., channel])[::-1], 0.5)
+        assert flag == 2 and centre == pytest.approx((x, y), abs=0.1)
 
 
 def digest(seed=0):

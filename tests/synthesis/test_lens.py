@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fddb360_datasets.formats.ellipses import ellipse_boxes, ellipse_outlines
 from fddb360_datasets.lenses.paper import to_disc, to_square, view_side
-from fddb360_datasets.synthesis.ellipses import ellipse_boxes, ellipse_outlines
 
 coordinates = st.floats(-1, 1)
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import shapely
 
+from fddb360_datasets.formats.ellipses import ellipse_objects
 from fddb360_datasets.objects import Objects
 from fddb360_datasets.synthesis import polygons
-from fddb360_datasets.synthesis.ellipses import ellipse_objects
 from fddb360_datasets.synthesis.paper import PaperRecipe
 from fddb360_datasets.synthesis.patch_recipe import PatchRecipe
 from fddb360_datasets.synthesis.patches import patch_starts
@@ -82,7 +82,7 @@ def test_a_masks_polygons_hold_exactly_its_pixels_also_when_cut(seed):
     shape = polygons.of_mask(mask)
     assert np.array_equal(filled(shape, (16, 12)), mask)
     (part,), (share,) = polygons.cut_to(
-        shapely.box(0, 0, 9, 12), [shape], np.array([shapely.box(0, 0, 16, 12)])
+        np.array([shapely.box(0, 0, 9, 12)]), [shape], np.array([shapely.box(0, 0, 16, 12)])
     )
     assert np.array_equal(filled(part, (16, 12)), mask & (np.arange(16) < 9))
     assert share == pytest.approx(mask[:, :9].sum() / mask.sum())

@@ -13,10 +13,10 @@ import pytest
 from PIL import Image
 
 from fddb360_datasets import Fddb360Error, fisheye, widen
+from fddb360_datasets.formats.ellipses import ellipse_objects
 from fddb360_datasets.objects import Sample
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.synthesis.annotations import trim, visible_shares
-from fddb360_datasets.synthesis.ellipses import ellipse_objects
 from fddb360_datasets.synthesis.paper import PaperRecipe, paper_frames
 from fddb360_datasets.synthesis.patches import patch_lefts
 from fddb360_datasets.synthesis.recipe import encode_jpeg, photo_seed
