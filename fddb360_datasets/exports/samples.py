@@ -1,11 +1,9 @@
 """The parts of an export, and the samples that go to each."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +14,7 @@ from fddb360_datasets.store.protocols import tight_boxes
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.records import Part
 from fddb360_datasets.store.samples import batch_samples
-from fddb360_datasets.store.splits import CROSS_VALIDATION
+from fddb360_datasets.store.splits import CROSS_VALIDATION, checked_share, held_out
 
 _FIRST_CUT_FACE = 10**12  # its id; the faces' own are lower
 
@@ -36,9 +34,7 @@ def parts_of(store: Store, split: str, val: float | None) -> list[ExportPart]:
                 f"{argument('val')} divides `all` or one fold of a custom dataset. For a fixed "
                 f"training and test part, give {argument('split', 'cv_1')} without it."
             )
-        if not isinstance(val, Real) or not 0 < val < 1:
-            raise Fddb360Error(f"{argument('val')} takes a share between 0 and 1, not {val!r}.")
-        return _divided(store, store.folds_of(split), val)
+        return _divided(store, store.folds_of(split), checked_share(val))
     parts = CROSS_VALIDATION.get(split) or {split: store.folds_of(split)}
     folds = sorted(fold for part in parts.values() for fold in part)
     if store.manifest.custom and not store.manifest.folds.keys() >= {*folds}:
@@ -65,14 +61,11 @@ def _converted_parts(store: Store, split: str, val: float | None) -> list[Export
 
 
 def _divided(store: Store, folds: Part, val: float) -> list[ExportPart]:
-    """A photo's images stay together, and its name's hash decides."""
+    """A photo's images stay together."""
     table = store.annotations(folds)
     sources = dict(zip(table["image_id"].to_pylist(), table["source"].to_pylist(), strict=True))
-    photos = sorted({*sources.values()}, key=lambda name: hashlib.sha256(name.encode()).digest())
-    if len(photos) < 2:
-        raise Fddb360Error("one photo cannot make both a training and a validation part")
-    held_out = set(photos[: min(max(round(val * len(photos)), 1), len(photos) - 1)])
-    in_val = {number for number, source in sources.items() if source in held_out}
+    photos = held_out(sources.values(), val)
+    in_val = {number for number, source in sources.items() if source in photos}
     return [ExportPart("train", folds, sources.keys() - in_val), ExportPart("val", folds, in_val)]
 
 

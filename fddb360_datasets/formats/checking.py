@@ -288,8 +288,15 @@ def _first_listings(draft: Draft) -> np.ndarray:
 
 
 def _keys(photos: list[Photo]) -> list[str]:
-    """Each name without its extension. Those that clash get their split, then a number."""
-    keys = [without_suffix(inner_path(photo.name)) for photo in photos]
+    """Each photo's path in its folder, with no extension. Clashes get their split, then a number.
+
+    Keys are published, so they lack the folders that a label file names on its author's machine.
+    """
+    paths = (
+        photo.file if photo.file and hasattr(photo.folder, "parts") else None for photo in photos
+    )
+    names = (path or inner_path(photo.name) for path, photo in zip(paths, photos, strict=True))
+    keys = [*map(without_suffix, names)]
     counts = Counter(keys)
     copies: Counter[str] = Counter()
     for position, (photo, key) in enumerate(zip(photos, keys, strict=True)):

@@ -103,7 +103,7 @@ def test_a_name_finds_its_photo_inside_the_source(name):
     photo("set/images/a.jpg"), photo("set/thumbs/a.jpg", size=(10, 8))
     sample = read_labels(coco(images=[image(1, name)]))[0]
     assert sample.image.path == Path("set/images/a.jpg").absolute()
-    assert ".." not in sample.key and not sample.key.startswith(("/", "C:"))
+    assert sample.key in ("a", "images/a")
 
 
 def test_a_name_reaches_no_photo_outside_the_source():
