@@ -22,7 +22,7 @@ from fddb360_datasets.builders.catalog import (
 )
 from fddb360_datasets.cards.facts import HOMEPAGE, citation, summary
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.manifest import DATASET_VERSION
+from fddb360_datasets.store.manifest import DATASET_VERSION, with_folds
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES
 from fddb360_datasets.store.splits import CONFIGS
@@ -71,7 +71,7 @@ class Fddb360(parquet.Parquet):
             raise Fddb360Error("fddb360 takes no data_files; choose folds with split=")
         check_version("version", options.get("version"))
         store = current_store()
-        self.manifest = store.manifest if store else None
+        self.manifest = with_folds(store.manifest) if store else None
         self.splits = offered_splits(self.manifest, config_name or "default")
         self.source = None if data_dir is None else checked_source(str(data_dir))
         self.options = options
@@ -166,7 +166,7 @@ class Fddb360(parquet.Parquet):
 
     def _store_with(self, splits: Splits) -> Store:
         store = store_with([fold for folds in splits.values() for fold in folds], self.source)
-        sizes = split_sizes(store.manifest, splits)
+        sizes = split_sizes(with_folds(store.manifest), splits)
         if any(size != self.info.splits[name].num_examples for name, size in sizes.items()):
             raise Fddb360Error(f"{store.folder} was rebuilt since this builder was made; load anew")
         self.info.description = summary(store.manifest)

@@ -54,7 +54,7 @@ def _refusing_our_name(function: Callable[..., object], library: str, cause: Exc
         name = str(args[0] if args else kwargs.get("path", kwargs.get("name")))
         if library == "tensorflow_datasets":  # whose names may end in /config and :version
             name = name.partition(":")[0].partition("/")[0]
-        if name == "fddb360":
+        if name in ("fddb360", "fddb360_converted"):
             raise unsupported(library, cause) from cause
         return function(*args, **kwargs)
 

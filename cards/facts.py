@@ -26,11 +26,14 @@ def method_citation() -> str:
 
 
 def class_names(manifest: AnyManifest) -> list[str]:
-    """Names for a `ClassLabel`, which takes none twice. Those that repeat get their ids."""
+    """Names for a `ClassLabel`, each on one line. An empty or repeated one gets its id."""
     classes = classes_of(manifest)
-    counts = Counter(classes["names"])
-    pairs = zip(classes["names"], classes["ids"], strict=True)
-    return [name if counts[name] == 1 else f"{name} ({number})" for name, number in pairs]
+    names = [" ".join(name.split()) for name in classes["names"]]
+    counts = Counter(names)
+    return [
+        name if name and counts[name] == 1 else f"{name} ({number})".lstrip()
+        for name, number in zip(names, classes["ids"], strict=True)
+    ]
 
 
 def summary(manifest: AnyManifest | None) -> str:

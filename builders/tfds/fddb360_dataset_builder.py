@@ -1,17 +1,21 @@
-"""The TensorFlow Datasets builder. Importing this module registers the name "fddb360"."""
+"""FDDB-360's builder for TensorFlow Datasets. Importing this module registers both our names."""
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets.public_api as tfds
 from tensorflow_datasets.core import load
 
-from fddb360_datasets.builders.tfds.features import tfds_example, tfds_features
+from fddb360_datasets.builders import catalog
+from fddb360_datasets.builders.tfds import converted  # noqa: F401
 from fddb360_datasets.builders.tfds.preparing import StoreBackedBuilder
 from fddb360_datasets.cards import facts
 from fddb360_datasets.cards.prose import card_text
-from fddb360_datasets.store.manifest import DATASET_VERSION
-from fddb360_datasets.store.splits import CONFIGS
+from fddb360_datasets.store.manifest import DATASET_VERSION, with_folds
+from fddb360_datasets.store.splits import CONFIGS, FOLDS
 
 
 class Builder(StoreBackedBuilder):
@@ -32,28 +36,52 @@ class Builder(StoreBackedBuilder):
     """
     pkg_dir_path = tfds.core.Path(facts.FOLDER)  # where CITATIONS.bib and TAGS.txt are
 
+    def _find(self) -> dict[str, int]:
+        self.store = catalog.current_store()
+        self.manifest = with_folds(self.store.manifest) if self.store else None
+        self.splits = catalog.offered_splits(self.manifest, self.config_name)
+        self.built = self.manifest.configs().get(self.config_name, {}) if self.manifest else {}
+        return catalog.split_sizes(self.manifest, self.splits)
+
     def _info(self) -> tfds.core.DatasetInfo:
-        manifest = self.manifest
-        build = manifest and {
-            "label": manifest.label,
-            "seed": manifest.seed,
-            "digest": manifest.digest(),
-        }
         return self.dataset_info_from_configs(
-            description=card_text(manifest, "tfds") if manifest else facts.summary(None),
-            features=tfds_features(),
+            description=card_text(self.manifest, "tfds") if self.manifest else facts.summary(None),
             homepage=facts.HOMEPAGE,
-            supervised_keys=("image", "objects"),
-            metadata=tfds.core.MetadataDict(build or {}),
+            **self._facts(),
         )
 
-    def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
-        return {name: self._generate_examples(folds) for name, folds in self.built.items()}
+    def _build_data_dir(self, given_data_dir: str | None) -> tuple[str, str]:
+        """The usual folder is for the whole official dataset. Any other build gets its own."""
+        root, usual = super()._build_data_dir(given_data_dir)
+        if not self.manifest or (
+            len(self.manifest.folds) == len(FOLDS) and not self.manifest.marks
+        ):
+            return root, usual
+        variant = tfds.core.Path(root, "fddb360-variants", self.manifest.digest())
+        return root, os.fspath(variant / self.name / self.config_name / DATASET_VERSION)
 
-    def _generate_examples(self, folds: tuple[int, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
-        assert self.store is not None
-        for row in self.store.rows(folds):
-            yield row["name"], tfds_example(row)
+    def _build(self, splits: list[str], source: Sequence[str] = ()) -> None:
+        catalog.store_with([fold for name in splits for fold in self.splits[name]], list(source))
+
+    def _build_from_source(self, manual_dir: Any, downloads: Any) -> None:
+        source = _manual_source(manual_dir, downloads)
+        # With no source, a partly built dataset still serves its complete splits.
+        if source or os.environ.get("FDDB360_SOURCE") or not self.built:
+            self._build(list(self.splits), source)
+
+    def _names_in(self, split: Any) -> list[str]:
+        if isinstance(split, str):
+            return catalog.named_splits(split, self.config_name, self.splits)
+        return super()._names_in(split)
+
+
+def _manual_source(given: Any, downloads: Any) -> list[str]:
+    """The manual folder if one was given. The default one is shared, so take only FDDB from it."""
+    if given:
+        return [os.fspath(given)]
+    entries = sorted(Path(downloads, "manual").glob("*"))
+    ours = re.compile("fddb|originalpics|^200[23]$", re.IGNORECASE)
+    return [str(entry) for entry in entries if ours.search(entry.name)]
 
 
 def _from_files_first(*args: Any, **options: Any) -> bool:

@@ -18,8 +18,8 @@ def checked_format(wanted: str | FileFormat | None) -> FileFormat:
     chosen = FileFormat.from_value(wanted)
     if chosen not in (TFRECORD, ARRAY_RECORD):
         raise Fddb360Error(
-            f"fddb360 cannot be prepared as {chosen.value}; use tfrecord or array_record. "
-            "The folder that `fddb360 build` writes is Parquet already."
+            f"this dataset cannot be prepared as {chosen.value}; use tfrecord or array_record. "
+            "Its own folder is Parquet already."
         )
     if chosen == TFRECORD and not _has_tensorflow():
         raise Fddb360Error(

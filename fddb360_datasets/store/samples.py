@@ -86,4 +86,4 @@ def _lengths(lists: pa.ListArray) -> np.ndarray:
 def _numbers(column: Any) -> np.ndarray:
     if pa.types.is_fixed_size_list(column.type):
         return _numbers(column.flatten()).reshape(-1, column.type.list_size)
-    return column.to_numpy()
+    return np.from_dlpack(column)  # `to_numpy` would import pandas, which takes 0.3 s
