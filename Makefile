@@ -54,5 +54,5 @@ $(VENV)/.core: pyproject.toml requirements.lock
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(INSTALL) --editable ".[tfds,train]" --group dev
+	$(INSTALL) --editable ".[dask,tfds,train]" --group dev
 	touch $@

@@ -70,7 +70,7 @@ def _column(
 def _value(arrow: pa.DataType, meaning: str) -> features.FeatureConnector:
     if pa.types.is_string(arrow):
         return features.Text(doc=meaning)
-    if pa.types.is_list(arrow):  # `tfds.data_source` cannot decode lists of uneven lists
+    if pa.types.is_list(arrow):  # a mask's polygons differ in length, so they make no tensor
         return features.Text(doc=f"{meaning}. As JSON")
     if pa.types.is_fixed_size_list(arrow):
         return features.Tensor(shape=(arrow.list_size,), dtype=np.float32, doc=meaning)

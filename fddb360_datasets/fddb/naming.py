@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Container, Iterator
 
-from fddb360_datasets.formats.photos import SUFFIXES
+from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
 
 _FOLD_LIST = re.compile(r"(?:^|/)FDDB-fold-(\d+)-ellipseList\.txt$", re.IGNORECASE)
 
@@ -20,7 +20,7 @@ def fold_of_list(path: str) -> int | None:
 
 def photo_suffix(path: str) -> str:
     """A photo's extension in lower case, or "" if the path has none."""
-    return path[path.rindex(".") :].lower() if path.lower().endswith(SUFFIXES) else ""
+    return path[path.rindex(".") :].lower() if path.lower().endswith(PHOTO_SUFFIXES) else ""
 
 
 def photo_name(path: str) -> str:

@@ -8,9 +8,9 @@ from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.fddb.samples import Source, ellipse_digest, sample_of
+from fddb360_datasets.fddb.samples import Source, sample_of
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.formats.fddb import parse_ellipse_list
+from fddb360_datasets.formats.fddb import ellipse_digest, parse_ellipse_list
 from fddb360_datasets.formats.photos import PhotoFile
 
 SOURCE_DIGEST = "fddb"

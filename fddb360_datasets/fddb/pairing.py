@@ -13,8 +13,8 @@ from pathlib import Path
 from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
+from fddb360_datasets.formats.folders import PHOTO_FOLDERS
 
-PHOTO_FOLDERS = {"originalpics", "images", "imgs", "img", "jpegimages", "photos", "pics", "data"}
 _PREFERRED_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 _Folder = tuple[str, ...]

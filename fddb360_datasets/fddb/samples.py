@@ -1,6 +1,5 @@
 """What a checked source holds, whether it is FDDB or a custom one."""
 
-import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,15 +16,6 @@ class Source:
     samples: list[Sample]  # in the order of the fold lists
     digest: str  # stands for the content of all its photos and lists
 
-    @property
-    def photos(self) -> list:
-        from fddb360_datasets.fddb.photo import Photo
-
-        return [
-            Photo(s.key, int(s.split[5:]), s.id, s.objects.attributes["ellipse"], s.image)
-            for s in self.samples
-        ]
-
 
 def sample_of(
     name: str, fold: int, position: int, photo: PhotoFile, ellipses: np.ndarray
@@ -34,8 +24,3 @@ def sample_of(
     reduced = ellipses / [photo.reduction, photo.reduction, 1, photo.reduction, photo.reduction]
     faces = ellipse_objects(reduced, *photo.size)
     return Sample(name, f"fold_{fold}", photo, faces, photo.size, position)
-
-
-def ellipse_digest(ellipses: np.ndarray) -> str:
-    """A hash of the numbers, however a list spelled them."""
-    return hashlib.sha256((ellipses + 0.0).astype("<f8").tobytes()).hexdigest()[:16]

@@ -54,10 +54,6 @@ def open_shard(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetFile]:
         raise damage(path, f"cannot be read ({str(error).strip():.150})") from error
 
 
-def open_fold(path: Path) -> Any:
-    return open_shard(path, ARROW_SCHEMA)
-
-
 def batches(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
         yield from file.read_row_group(group, columns, use_threads=False).to_batches()

@@ -1,0 +1,67 @@
+"""A conversion on a real Dask cluster, whose workers and client die midway."""
+
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from fddb360_datasets import Fddb360Error, convert, open_store, verify
+from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.pipeline.tasks import plan_tasks
+from tests.conversion.cluster import cluster, started, wait_until
+from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, make_coco
+from tests.support import contents
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed(tmp_path):
+    pytest.importorskip("distributed")
+    source = make_coco("shapes", {"train": 640, "val": 64})
+    local = convert(source, "local", camera=CAMERA)
+
+    def finished():
+        return {path: path.stat().st_mtime_ns for path in Path("out/data").glob("*")}
+
+    with cluster(tmp_path) as (address, workers):
+        args = ["convert", source, "--out", "out", "--scheduler", address, *CAMERA_OPTIONS]
+        with started("fddb360_datasets.cli.main", *args) as client:
+            wait_until(lambda: len(finished()) >= 2, client, *workers)
+        kept = finished()
+        assert not Path("out/manifest.json").exists()
+
+        with started("fddb360_datasets.cli.main", *args, stderr=subprocess.PIPE) as client:
+            wait_until(lambda: len(finished()) >= len(kept) + 4, client, *workers)
+            workers[0].kill()
+            assert len(finished()) < len(local.manifest.shards)
+            progress = client.communicate(timeout=300)[1].decode()
+            assert client.returncode == 0, progress
+        assert "704/704" in progress
+        assert workers[1].poll() is None
+    assert kept.items() <= finished().items()
+    assert verify("out").manifest.shards == local.manifest.shards
+    assert contents(Path("out/data")) == contents(Path("local/data"))
+
+
+def test_a_worker_that_sees_neither_the_output_nor_the_photos_says_so(coco, copy):
+    labels = read_labels(coco)
+    task = next(plan_tasks(copy, open_store(copy).manifest, labels, skip_bad=True))
+    with pytest.raises(Fddb360Error, match="a worker does not see"):
+        replace(task, folder=Path("elsewhere")).run()
+    with pytest.raises(Fddb360Error, match="same release"):
+        replace(task, version="0.1.0").run()
+    (copy / ".staging").mkdir()
+    lost = replace(task.labels, folders=[Path("elsewhere")] * len(task.labels))
+    with pytest.raises(Fddb360Error, match="no photo of a shard can be read"):
+        replace(task, labels=lost, known=None).run()
+
+
+def test_an_absent_scheduler_is_a_clear_error(coco, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "1s")
+    args = ["convert", coco, "--out", "out", "--scheduler", "127.0.0.1:9"]
+    with started("fddb360_datasets.cli.main", *args, stderr=subprocess.PIPE, text=True) as client:
+        message = client.communicate()[1]
+    assert (client.returncode, "Traceback" in message) == (1, False)
+    assert "cannot reach a Dask scheduler at 127.0.0.1:9" in message
