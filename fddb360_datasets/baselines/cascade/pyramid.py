@@ -39,7 +39,8 @@ def scales(grey: np.ndarray, zoom: float = 1.0) -> Iterator[Scale]:
         source = next((s for s in reversed(sources) if len(s) >= 2 * height - 1), grey)
         method = cv2.INTER_AREA if height < full_height else cv2.INTER_LINEAR
         sources.append(cv2.resize(source, (width, height), interpolation=method))
-        padded = cv2.copyMakeBorder(sources[-1], *[MARGIN + 1] * 4, cv2.BORDER_REPLICATE)
+        edge = MARGIN + 1
+        padded = cv2.copyMakeBorder(sources[-1], edge, edge, edge, edge, cv2.BORDER_REPLICATE)
         yield Scale(padded, width, height)
 
 

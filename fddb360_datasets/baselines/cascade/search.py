@@ -36,7 +36,8 @@ def lens_windows(cascade: Cascade, grey: np.ndarray, zoom: float = 1.0) -> np.nd
     for scale in pyramid.scales(lens.without_black(grey), zoom):
         plan = lens.plan(cascade, scale.height)
         inner, dx, dy = grey_and_gradients(scale.grey)
-        integral = integrate(inner, *plan.patch_gradients(dx, dy))
+        dx, dy = plan.patch_gradients(dx, dy)
+        integral = integrate(inner, dx, dy)
         passed, margins = _passing(cascade, integral, 1, plan.grid, plan.layouts)
         margins = margins * lens.trust(passed, scale.height)
         rows.append(np.column_stack([lens.patch_windows(passed, scale.height), margins]))
