@@ -27,7 +27,10 @@ MOST_LOST = 0.1  # of a photo's objects
 LEAST_SHOWN = 0.3  # of a photo's area
 # A direction scores the share of the photo that shows, and these for each share of:
 SNUG = 0.6  # the band around it that is taken, since a gap there would stay black
-HIDDEN, LOST = -1.0, -2.0  # its objects' area that is hidden; its objects that are mostly so
+HIDDEN, LOST = (
+    -1.0,
+    -2.0,
+)  # its objects' area that is hidden; its objects that lose much, or their head
 INVERTED = -1.0  # its objects that lie past the point straight down or up, and so hang head down
 
 
@@ -37,6 +40,7 @@ def _lattice(steps: Sequence[float]) -> np.ndarray:
 
 # Points that are looked up in the map: of a box, from its corner; of a photo, from its centre.
 _IN_BOX = _lattice([0.1, 0.5, 0.9])
+_HEAD, _MIDDLE = 1, 4  # places among those
 _IN_PHOTO = _lattice([-0.44, -0.27, -0.09, 0.09, 0.27, 0.44])
 _AROUND = _lattice([-0.54, -0.27, 0, 0.27, 0.54])
 _AROUND = _AROUND[abs(_AROUND).max(axis=1) > 0.5]
@@ -211,10 +215,11 @@ def _search(
             if score <= best:
                 break
             hidden = 1 - _free_share(free, scale, axes, objects[k])
-            mostly = hidden > 0.4
-            inverted = fall * (1 + objects[k, 4, 0] ** 2) < ahead * objects[k, 4, 1]
-            score += (HIDDEN * hidden + LOST * mostly + INVERTED * inverted) / count
-            lost += mostly / count
+            head = objects[k, _HEAD : _HEAD + 1]
+            spoilt = hidden > 0.4 or (hidden > 0 and _free_share(free, scale, axes, head) == 0)
+            inverted = fall * (1 + objects[k, _MIDDLE, 0] ** 2) < ahead * objects[k, _MIDDLE, 1]
+            score += (HIDDEN * hidden + LOST * spoilt + INVERTED * inverted) / count
+            lost += spoilt / count
         if score > best:
             best, best_axes, best_lost, best_shown = score, axes, lost, shown
     return best_axes[2], best_lost, best_shown
