@@ -1,54 +1,71 @@
 """`fddb360 leaderboard`."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
-from fddb360_datasets.cli import options
-from fddb360_datasets.cli.evaluate import add_bootstrap
+from fddb360_datasets.cli.evaluate import add_bootstrap, add_truth, truth_from
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import check_output, write_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER", help="holds a file or a folder for each submission")
-    options.add_dataset(parser)
-    options.add_split(parser)
+    add_truth(parser, "all", "the folder of --truth's photos")
     add(
         "--out",
         type=Path,
         action="append",
         default=[],
         metavar="FILE",
-        help="write the table as .md, .csv, .json or .html; may be repeated",
+        help="write the table as .md, .tex, .csv, .json or .html, or the curves as .pdf, .svg or "
+        ".png; may be repeated",
+    )
+    add(
+        "--plot",
+        choices=("roc", "continuous", "pr", "radius"),
+        default="roc",
+        help="what a .pdf, .svg or .png shows (default: roc)",
+    )
+    add(
+        "--curve",
+        type=_named_file,
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="also draw this published DiscROC.txt or ContROC.txt; may be repeated",
     )
     add("--json", action="store_true", help="print JSON instead of the table")
     add("--rank-by", choices=("tpr", "ap"), default="tpr", help="(default: tpr)")
     add_bootstrap(parser, "resamples for the intervals and the paired tests")
 
 
-def run(args: Namespace) -> None:
-    from fddb360_datasets.reports import tables
-    from fddb360_datasets.reports.leaderboard import PAGE_SUFFIXES, find_submissions, rank
+def _named_file(text: str) -> tuple[str, str]:
+    name, _, file = text.partition("=")
+    if not name or not file:
+        raise ArgumentTypeError(f"expected NAME=FILE, such as MTCNN=DiscROC.txt, not {text!r}")
+    return name, file
 
+
+def run(args: Namespace) -> None:
+    from fddb360_datasets.reports import leaderboard, tables
+
+    curves, suffixes = dict(args.curve), {path.suffix.lower() for path in args.out}
+    if len(curves) < len(args.curve):
+        raise Fddb360Error("each --curve needs a name of its own")
+    if (curves or args.plot != "roc") and suffixes.isdisjoint(leaderboard.FIGURE_SUFFIXES):
+        raise Fddb360Error("--curve and --plot need a figure, such as --out curves.pdf")
+    inputs = [*leaderboard.find_submissions(args.folder), *curves.values(), args.truth, args.camera]
     for path in args.out:
-        suffix, inside = path.suffix.lower(), path.resolve().is_relative_to(args.folder.resolve())
-        if suffix not in tables.FORMATS:
-            raise Fddb360Error(f"--out {path}: the name must end in {', '.join(tables.FORMATS)}")
-        if inside and suffix not in PAGE_SUFFIXES:
+        leaderboard.checked_output(path, inputs)
+        inside = path.resolve().is_relative_to(args.folder.resolve())
+        if inside and path.suffix.lower() not in leaderboard.PAGE_SUFFIXES:
             raise Fddb360Error(f"--out {path} would pass for a submission; write it elsewhere")
-        check_output(path, find_submissions(args.folder))
-    board = rank(
-        args.folder,
-        args.dataset,
-        args.split,
-        by=args.rank_by,
-        resamples=args.resamples,
-        seed=args.seed,
+    board = leaderboard.rank(
+        args.folder, by=args.rank_by, resamples=args.resamples, seed=args.seed, **truth_from(args)
     )
     for path in args.out:
-        write_text(path, tables.FORMATS[path.suffix.lower()](board))
+        board.write(path, args.plot, curves=curves)
         print(f"Wrote {path}", file=sys.stderr)
     print(tables.as_json(board) if args.json else tables.as_text(board), end="")
     if refused := board.data["refused"]:

@@ -5,10 +5,9 @@ import gc
 import os
 from collections.abc import Sequence
 
-from fddb360_datasets.cli.evaluate import add_reading
 from fddb360_datasets.cli.exit_status import run_for_user
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.boxes import ELLIPSE
+from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,6 +40,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         gc.freeze()  # else the interpreter still collects everything as it exits
     return status
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--box-format",
+        choices=BOX_FORMATS,
+        metavar="F",
+        help=f"{', '.join(BOX_FORMATS)} (default: xywh; for YOLO files, cxcywh_norm)",
+    )
+    parser.add_argument(
+        "--resized-to",
+        metavar="N",
+        help="the boxes are for images resized to N x N; also WxH, long:N, letterbox:N, short:N, "
+        "scale:N, pad:N, border:N, or none",
+    )
 
 
 def _run(args: argparse.Namespace) -> None:

@@ -8,7 +8,13 @@ from matplotlib.patches import Circle
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.measure import FALSE_POSITIVES_A_FOLD, CrossValidation
-from fddb360_datasets.scoring.plots import draw_precision_recall, draw_roc, finish
+from fddb360_datasets.scoring.plots import (
+    draw_precision_recall,
+    draw_recall_by_radius,
+    draw_roc,
+    finish,
+)
+from fddb360_datasets.scoring.regions import bounds
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.store.schema import RADIUS_BANDS
 
@@ -29,9 +35,10 @@ def missed_centres(result: Result, false_positives: int | None = None) -> np.nda
     if truth.radius is None:
         raise Fddb360Error("only a result on fisheye images has a disc to draw")
     missed = ~result.found(false_positives)
-    boxes, sizes = truth.faces[missed], truth.sizes[truth.face_image[missed]]
-    centres = (2 * boxes[:, :2] + boxes[:, 2:]) / sizes - 1
-    return centres / np.maximum(np.hypot(*centres.T), 1)[:, None]
+    boxes, sizes = bounds(truth.faces[missed]), truth.sizes[truth.face_image[missed]]
+    offsets = boxes[:, :2] + boxes[:, 2:] / 2 - sizes * truth.axis
+    scale = np.minimum(truth.radius[missed], 1) / np.maximum(np.hypot(*offsets.T), 1e-9)
+    return offsets * scale[:, None]
 
 
 def draw_missed_faces(ax: Axes, result: Result, false_positives: int | None = None) -> None:
@@ -39,32 +46,12 @@ def draw_missed_faces(ax: Axes, result: Result, false_positives: int | None = No
     centres = missed_centres(result, false_positives)
     size = float(np.clip(8000 / max(len(centres), 1), 1.5, 20))
     ax.scatter(centres[:, 0], centres[:, 1], s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
-    for radius in (*RADIUS_BANDS, 1):
+    for radius in (*(result.radius_bands or RADIUS_BANDS), 1):
         ax.add_patch(Circle((0, 0), radius, fill=False, color="0.4", ls=":" if radius < 1 else "-"))
     ticks = [-1, -0.5, 0, 0.5, 1]
     ax.set(xlim=(-1.05, 1.05), ylim=(1.05, -1.05), xticks=ticks, yticks=ticks, aspect="equal")
-    ax.set_title(f"Missed faces: {len(centres):,} of {len(result.truth.faces):,}")
+    ax.set_title(f"Missed {result.truth.noun}s: {len(centres):,} of {len(result.truth.faces):,}")
     ax.spines[:].set_visible(False)
-
-
-def draw_recall_by_radius(
-    ax: Axes, results: Mapping[str, Result], false_positives: int | None = None
-) -> None:
-    width, groups = 0.8 / len(results), []
-    for index, result in enumerate(results.values()):
-        bands = result.recall_by_radius(false_positives)
-        places = np.arange(len(bands)) - 0.4 + (index + 0.5) * width
-        groups.append(
-            ax.bar(places, [band.recall or 0 for band in bands], width, color=f"C{index}")
-        )
-        if len(results) <= 3:
-            figures = ["no faces" if b.recall is None else f"{b.recall:.0%}" for b in bands]
-            ax.bar_label(groups[-1], figures, padding=2, fontsize="small")
-    ax.set_xticks(range(len(bands)), [band.label for band in bands])
-    ax.set(xlabel="Distance from the centre (1 is the rim)", ylabel="Recall")
-    ax.set_title("Recall by radius", pad=14)
-    finish(ax, None, list(results), groups)
-    ax.grid(False, axis="x")
 
 
 def draw_causes(ax: Axes, counts: Mapping[str, int]) -> None:
@@ -78,6 +65,7 @@ def draw_cross_validation(ax: Axes, splits: CrossValidation) -> None:
     most = 4 * FALSE_POSITIVES_A_FOLD
     for curve in splits.curves.values():
         (each,) = ax.plot(curve.roc(most), color="0.7", lw=1, drawstyle="steps-post")
-    (mean,) = ax.plot(splits.mean_roc(most), color="C0", drawstyle="steps-post")
+    each.set_label("each split")
+    ax.plot(splits.mean_roc(most), color="C0", drawstyle="steps-post", label="mean")
     ax.set(title="The five test splits", xlabel="False positives", ylabel="True positive rate")
-    finish(ax, most, ["mean", "each split"], [mean, each])
+    finish(ax, most)

@@ -1,18 +1,20 @@
 """Scoring a folder of submissions, and ranking them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, check_output, write_text
 from fddb360_datasets.reports.escaping import printable
-from fddb360_datasets.reports.tables import as_text
+from fddb360_datasets.reports.tables import FORMATS, as_text
 from fddb360_datasets.scoring import bootstrap
-from fddb360_datasets.scoring.dataset import dataset_truth
-from fddb360_datasets.scoring.evaluation import evaluate_on
+from fddb360_datasets.scoring.evaluation import evaluate_on, find_truth
+from fddb360_datasets.scoring.measure import checked_bands
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.scoring.submission import (
     Description,
@@ -22,9 +24,16 @@ from fddb360_datasets.scoring.submission import (
 )
 from fddb360_datasets.scoring.truth import Truth
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from fddb360_datasets.lenses.camera import Camera
+
 FORMAT_VERSION = 1
-PAGE_SUFFIXES = (".md", ".html")  # never submissions, so they may stand in the folder
-_CHECKED = ("dataset_digest", "split", "training_folds")
+FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
+# Never submissions, so they may stand in the folder.
+PAGE_SUFFIXES = (".md", ".html", ".tex", *FIGURE_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Entry:
     file: str
     description: Description | None
     result: Result
-    samples: bootstrap.Samples
+    samples: bootstrap.Samples  # of the real sample alone, if there can be no intervals
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +56,40 @@ class Leaderboard:
     data: dict[str, Any]
     results: list[Result]
 
+    def plot(
+        self,
+        kind: str = "roc",
+        *,
+        ax: "Axes | None" = None,
+        curves: Mapping[str, StrPath] | None = None,
+    ) -> "Figure":
+        """The first twelve entries in one plot, as wide as a paper's column.
+
+        Args:
+            kind: `roc`, `continuous`, `pr` or `radius`.
+            ax: Axes of your own to draw on instead.
+            curves: Published curves to draw too: each name's `DiscROC.txt` or `ContROC.txt`.
+        """
+        from fddb360_datasets.reports.curves import column_figure, draw_board
+
+        if ax is None:
+            return column_figure(self, kind, curves or {})
+        draw_board(ax, self, kind, curves or {})
+        return ax.figure.figure
+
+    def write(
+        self, path: StrPath, kind: str = "roc", *, curves: Mapping[str, StrPath] | None = None
+    ) -> None:
+        """Write the table as .md, .tex, .csv, .json or .html, or `plot` as .pdf, .svg or .png."""
+        inputs = [file for result in self.results for file in result.inputs]
+        path = checked_output(path, [*inputs, *(curves or {}).values()])
+        if path.suffix.lower() in FIGURE_SUFFIXES:
+            from fddb360_datasets.reports.curves import save
+
+            save(self.plot(kind, curves=curves), path)
+        else:
+            write_text(path, FORMATS[path.suffix.lower()](self))
+
     def __repr__(self) -> str:
         refused = ["Refused {file}: {reason}".format(**each) for each in self.data["refused"]]
         return "\n".join([as_text(self).rstrip("\n"), *refused])
@@ -55,39 +98,57 @@ class Leaderboard:
 def rank(
     folder: StrPath,
     dataset: StrPath | None = None,
-    split: str = "all",
+    split: str | None = None,
     *,
     by: Literal["tpr", "ap"] = "tpr",
     resamples: int = bootstrap.RESAMPLES,
     seed: int = 0,
+    protocol: str | None = None,
+    radius_bands: Sequence[float] | None = None,
+    truth: Any = None,
+    images: StrPath | None = None,
+    class_name: str | None = None,
+    camera: "Camera | None" = None,
+    groups: str | None = None,
+    truth_box_format: str | None = None,
 ) -> Leaderboard:
-    """Score every submission in a folder, and rank those that are not refused.
+    """Score every submission in a folder by one protocol, and rank those that are not refused.
+
+    The arguments that are not listed here are those of `evaluate`. With FDDB's lists as `truth`,
+    it ranks results on plain FDDB.
 
     Args:
         folder: Holds a file or a folder for each submission, with its description beside it.
-        dataset: The dataset's folder, as for `evaluate`.
-        split: `all`, `fold_K` or `cv_K`.
+        split: `all` (the default), `fold_K` or `cv_K`; for other data, one of its own splits.
         by: `tpr`, at the split's headline count of false positives, or `ap`.
         resamples: For the intervals and the paired tests.
         seed: Of the resampling.
+        images: With `truth`, the folder of its photos.
 
     Example:
         >>> print(rank("submissions", split="cv_1"))  # doctest: +SKIP
     """
     if by not in ("tpr", "ap"):
         raise Fddb360Error(f"{argument('by')} takes tpr or ap, not {by!r}")
-    paths, truth = find_submissions(Path(folder).expanduser()), dataset_truth(dataset, split)
+    paths, bands = find_submissions(Path(folder).expanduser()), checked_bands(radius_bands)
+    about_labels = {"camera": camera, "groups": groups, "truth_box_format": truth_box_format}
+    truth = find_truth(dataset, split, protocol, truth, images=images, **about_labels)
+    no_intervals = bootstrap.why_no_intervals(truth)
     entries, refused = [], []
     for path in tqdm(paths, "Scoring", unit="submission", leave=False, disable=None):
         try:
             description = _checked_description(path, paths, truth)
-            result = evaluate_on(truth, path)
+            result = evaluate_on(truth, path, class_name=class_name, radius_bands=bands)
         except (Fddb360Error, OSError) as error:
             # The table may be published, so it does not say where the folder is.
             reason = str(error).replace(str(path.with_name("_"))[:-1], "")
             refused.append({"file": printable(path.name), "reason": printable(reason)})
         else:
-            samples = bootstrap.resample(result, None, resamples, seed)
+            samples = (
+                _unsampled(result)
+                if no_intervals
+                else bootstrap.resample(result, None, resamples, seed)
+            )
             entries.append(Entry(path.name, description, result, samples))
     if not entries:
         reasons = "".join("\n  {file}: {reason}".format(**refusal) for refusal in refused)
@@ -101,15 +162,24 @@ def rank(
     ]
     data = {
         "format_version": FORMAT_VERSION,
-        **truth.provenance(),
-        "scored_on": truth.title,
+        **entries[0].result.truth.provenance(),
         "false_positives": entries[0].result.headline,
         "ranked_by": by,
         "bootstrap": {"resamples": resamples, "seed": seed},
+        "no_intervals": no_intervals,
         "entries": rows,
         "refused": refused,
     }
     return Leaderboard(data, [entry.result for entry in entries])
+
+
+def checked_output(path: StrPath, inputs: Sequence[StrPath | None]) -> Path:
+    """Refuse a place where a leaderboard cannot go. A command can ask before it scores."""
+    path, suffixes = Path(path).expanduser(), [*FORMATS, *FIGURE_SUFFIXES]
+    if path.suffix.lower() not in suffixes:
+        raise Fddb360Error(f"cannot write {path}: the name must end in {', '.join(suffixes)}")
+    check_output(path, inputs)
+    return path
 
 
 def find_submissions(folder: Path) -> list[Path]:
@@ -140,17 +210,33 @@ def _checked_description(path: Path, others: list[Path], truth: Truth) -> Descri
         return None
     if twins := [other for other in others if other != path and description_path(other) == beside]:
         raise Fddb360Error(f"{beside.name} may describe it or {twins[0].name}; rename one of them")
-    if description.split not in (None, truth.split):
-        raise Fddb360Error(
-            f"it is for split {description.split}, and this leaderboard is for {truth.split}"
-        )
+    if description.split not in (None, split := truth.split or "all"):
+        raise Fddb360Error(f"it is for split {description.split}, and this leaderboard for {split}")
     return description
 
 
+def _unsampled(result: Result) -> bootstrap.Samples:
+    measures = result.ap, result.tpr_at(), result.tpr_at(continuous=True)
+    return dict(zip(("ap", "tpr", "continuous_tpr"), np.array(measures)[:, None], strict=True))
+
+
 def _row(entry: Entry) -> dict[str, Any]:
-    description = entry.description or Description(entry.file, None)
-    unstated = [field for field in _CHECKED if getattr(description, field) is None]
-    intervals = bootstrap.intervals_of(entry.samples)
+    description, truth = entry.description or Description(entry.file, None), entry.result.truth
+    stateable = {
+        "dataset_digest": truth.digest,
+        "split": truth.split,
+        "training_folds": truth.folds.any(),
+    }
+    unstated = [
+        key for key, there in stateable.items() if there and getattr(description, key) is None
+    ]
+    if len(entry.samples["ap"]) > 1:
+        measures = {name: i._asdict() for name, i in bootstrap.intervals_of(entry.samples).items()}
+    else:
+        measures = {
+            n: {"value": float(v[0]), "low": None, "high": None} for n, v in entry.samples.items()
+        }
+    bands = entry.result.recall_by_radius() if truth.radius is not None else []
     return {
         "method": printable(description.method),
         "file": printable(entry.file),
@@ -160,14 +246,14 @@ def _row(entry: Entry) -> dict[str, Any]:
         "training_folds": description.training_folds,
         "detections": len(entry.result.detections.scores),
         "notes": entry.result.notes(),
-        **{name: intervals[name]._asdict() for name in ("tpr", "continuous_tpr", "ap")},
-        "recall_by_radius": [band._asdict() for band in entry.result.recall_by_radius()],
+        **{name: measures[name] for name in ("tpr", "continuous_tpr", "ap")},
+        "recall_by_radius": [band._asdict() for band in bands],
     }
 
 
 def _versus(entry: Entry, below: Entry | None, by: str) -> dict[str, Any] | None:
     """The paired test of an entry's lead over the next."""
-    if below is None:
+    if below is None or len(entry.samples[by]) == 1:
         return None
     leads = entry.samples[by] - below.samples[by]
     interval, p = bootstrap.intervals_of({by: leads})[by], bootstrap.p_value(leads)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath, check_output, write_text
 from fddb360_datasets.reports import figures
 from fddb360_datasets.reports.escaping import printable
@@ -12,7 +11,6 @@ from fddb360_datasets.reports.pages import chart, data_uri, render
 from fddb360_datasets.scoring.bootstrap import RESAMPLES
 from fddb360_datasets.scoring.measure import CAUSES
 from fddb360_datasets.scoring.result import Result
-from fddb360_datasets.store.reading import Store
 
 _WORST_IMAGES = 12
 _BOXES_AN_IMAGE = 60
@@ -36,50 +34,55 @@ def write_report(
     Example:
         >>> write_report(evaluate("detections.txt"), "report.html")  # doctest: +SKIP
     """
-    if result.truth.store is None:
-        raise Fddb360Error("a report needs a result on a built dataset")
     check_output(path, result.inputs)
     metrics = metrics or result.to_dict(resamples=RESAMPLES)
     alone, splits = {"": result}, result.cross_validation()
+    fisheye, noun = result.truth.radius is not None, result.truth.noun
     charts = {
         "discrete": chart(figures.draw_roc, alone),
         "continuous": chart(figures.draw_roc, alone, continuous=True),
         "precision": chart(figures.draw_precision_recall, alone),
-        "missed": chart(figures.draw_missed_faces, result),
-        "radius": chart(figures.draw_recall_by_radius, alone),
+        "missed": fisheye and chart(figures.draw_missed_faces, result),
+        "radius": fisheye and chart(figures.draw_recall_by_radius, alone),
         "causes": chart(figures.draw_causes, metrics["false_positives_by_cause"]),
         "splits": splits and chart(figures.draw_cross_validation, splits),
     }
-    worst = _worst_images(result, result.truth.store)
     page = render(
-        "report.html", title=printable(title), m=metrics, charts=charts, worst=worst, causes=CAUSES
+        "report.html",
+        title=printable(title),
+        m=metrics,
+        charts=charts,
+        worst=_worst_images(result),
+        causes=CAUSES,
+        noun=noun,
     )
     write_text(path, page)
 
 
-def _worst_images(result: Result, store: Store) -> list[dict[str, Any]]:
-    """The images with most misses and false positives, no two of them from one photo."""
+def _worst_images(result: Result) -> list[dict[str, Any]]:
+    """The images with most misses and false positives, no two from one photo or video."""
     truth, detections = result.truth, result.detections
     found, wrong = result.found(), result.false_positive_rows()
     missed = np.bincount(truth.face_image[~found], minlength=len(truth.names))
     false = np.bincount(detections.image[wrong], minlength=len(truth.names))
     order = np.argsort(-(missed + false), kind="stable")[: np.count_nonzero(missed + false)]
     chosen = order[np.sort(np.unique(truth.groups[order], return_index=True)[1])][:_WORST_IMAGES]
-    jpegs = store.images(truth.names[image] for image in chosen)
+    jpegs = truth.pictures([truth.names[image] for image in chosen]) if truth.pictures else {}
     kept = np.flatnonzero(result.counted & (detections.scores >= result.threshold_at()))
+    aside = truth.cut if len(truth.cut.image) else truth.ignored
 
     def describe(image: int) -> dict[str, Any]:
         rows, own = kept[detections.image[kept] == image], truth.face_image == image
         rows = rows[np.argsort(-detections.scores[rows], kind="stable")][:_BOXES_AN_IMAGE]
-        is_false = np.isin(rows, wrong)
+        is_false, jpeg = np.isin(rows, wrong), jpegs.get(truth.names[image])
         return {
             "name": truth.names[image],
             "size": truth.sizes[image].tolist(),
-            "uri": data_uri("image/jpeg", jpegs[truth.names[image]]),
+            "uri": jpeg and data_uri("image/jpeg", jpeg),
             "missed": int(missed[image]),
             "false": int(false[image]),
             "shapes": {
-                "cut": truth.cut.rows[truth.cut.image == image].tolist(),
+                "cut": aside.rows[aside.image == image].tolist(),
                 "hit": detections.shapes[rows[~is_false]].tolist(),
                 "missed": truth.faces[own & ~found].tolist(),
                 "false": detections.shapes[rows[is_false]].tolist(),

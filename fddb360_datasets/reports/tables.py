@@ -1,4 +1,4 @@
-"""A leaderboard as text, Markdown, CSV, JSON or HTML."""
+"""A leaderboard as text, Markdown, LaTeX, CSV, JSON or HTML."""
 
 import csv
 import io
@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from fddb360_datasets.reports.escaping import cell_text, markdown_text, web_address
+from fddb360_datasets.reports.escaping import cell_text, latex_text, markdown_text, web_address
 from fddb360_datasets.scoring.result import Result
 
-_CURVES = 10  # of the best entries; more could not be told apart
+_CURVES = 10  # of the best entries: one for each colour
 
 
 class Board(Protocol):
@@ -50,9 +50,51 @@ def as_markdown(board: Board) -> str:
     return "\n".join([*lines, ""])
 
 
+def as_latex(board: Board) -> str:
+    """A `table*` to `\\input`. It needs no package. Each column's best figure is bold."""
+    data = board.data
+    entries, bands = data["entries"], data["entries"][0]["recall_by_radius"]
+    columns = [[entry[name] for entry in entries] for name in ("tpr", "ap")]
+    columns += [
+        [{"value": entry["recall_by_radius"][band]["recall"]} for entry in entries]
+        for band in range(len(bands))
+    ]
+
+    def cell(measure: dict[str, Any], column: list[dict[str, Any]]) -> str:
+        if measure["value"] is None:
+            return "--"
+        text = f"{measure['value']:.3f}"
+        if text == f"{max(each['value'] for each in column):.3f}":
+            text = rf"\textbf{{{text}}}"
+        if measure.get("low") is not None:
+            text += r" {{\scriptsize ({low:.3f}--{high:.3f})}}".format(**measure)
+        return text
+
+    table = [["Method", f"TPR at {data['false_positives']}", "AP", *map(_band_heading, bands)]]
+    for row, entry in enumerate(entries):
+        table.append([latex_text(_shortened(entry["method"])), *(cell(c[row], c) for c in columns)])
+    # An empty group begins each row, or a method's `[` or `*` would be an argument of `\\`.
+    rows = ["{}" + " & ".join(row) + r" \\" for row in table]
+    above = [rf"& & & \multicolumn{{{len(bands)}}}{{c}}{{Recall by radius}} \\"] if bands else []
+    caption = " ".join([f"{data['scored_on']}.", *_method_notes(data)])
+    lines = [
+        r"\begin{table*}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{latex_text(caption)}}}",
+    ]
+    lines += [r"\smallskip", rf"\begin{{tabular}}{{l{'c' * len(columns)}}}", r"\hline", *above]
+    lines += [rows[0], r"\hline", *rows[1:], r"\hline", r"\end{tabular}", r"\end{table*}"]
+    return "\n".join([*lines, ""])
+
+
+def _band_heading(band: dict[str, Any]) -> str:
+    return band["label"].replace("under ", "$<$").replace(" to ", "--").replace("from ", r"$\ge$")
+
+
 def as_csv(board: Board) -> str:
     data = board.data
     common = {key: data[key] for key in ("false_positives", "dataset", "split", "digest")}
+    common |= {"protocol": data["protocol"], "scored_on": data["scored_on"]}
     rows = [{**_flat(entry), **common} for entry in data["entries"]]
     rows += [
         {"file": r["file"], "status": "refused", "notes": r["reason"]} for r in data["refused"]
@@ -77,13 +119,14 @@ def as_html(board: Board) -> str:
 
     entries = board.data["entries"]
     best = {str(place): result for place, result in enumerate(board.results[:_CURVES])}
-    overlay = partial(chart, results=best, legend=False)  # the page has one key for all four
+    overlay = partial(chart, results=best, legend=False)  # the page has one key for all
     charts = {
         "Discrete ROC curves": overlay(figures.draw_roc),
         "Continuous ROC curves": overlay(figures.draw_roc, continuous=True),
         "Precision–recall curves": overlay(figures.draw_precision_recall),
-        "Recall by radius": overlay(figures.draw_recall_by_radius),
     }
+    if entries[0]["recall_by_radius"]:
+        charts["Recall by radius"] = overlay(figures.draw_recall_by_radius)
     return render(
         "leaderboard.html",
         title="Leaderboard",
@@ -98,6 +141,7 @@ def as_html(board: Board) -> str:
 
 FORMATS: dict[str, Callable[[Board], str]] = {
     ".md": as_markdown,
+    ".tex": as_latex,
     ".csv": as_csv,
     ".json": as_json,
     ".html": as_html,
@@ -106,31 +150,51 @@ FORMATS: dict[str, Callable[[Board], str]] = {
 
 def _headings(data: dict[str, Any]) -> list[str]:
     tpr = f"TPR at {data['false_positives']}"
-    return ["Rank", "Method", tpr, "AP", "Continuous", "Rim recall", "Ahead of next?", "Status"]
+    rim = ["Rim recall"] if data["entries"][0]["recall_by_radius"] else []
+    return ["Rank", "Method", tpr, "AP", "Continuous", *rim, "Ahead of next?", "Status"]
 
 
 def _cells(entry: dict[str, Any]) -> list[str]:
-    versus, rim = entry["versus_next"], entry["recall_by_radius"][-1]["recall"]
+    def with_interval(measure: dict[str, Any]) -> str:
+        interval = "" if measure["low"] is None else " ({low:.4f}-{high:.4f})".format(**measure)
+        return f"{measure['value']:.4f}{interval}"
+
+    versus, rim = entry["versus_next"], [band["recall"] for band in entry["recall_by_radius"][-1:]]
     return [
         str(entry["rank"]),
-        entry["method"] if len(entry["method"]) <= 60 else entry["method"][:57] + "...",
-        *("{value:.4f} ({low:.4f}-{high:.4f})".format(**entry[name]) for name in ("tpr", "ap")),
+        _shortened(entry["method"]),
+        *(with_interval(entry[name]) for name in ("tpr", "ap")),
         f"{entry['continuous_tpr']['value']:.4f}",
-        "-" if rim is None else f"{rim:.4f}",
+        *("-" if recall is None else f"{recall:.4f}" for recall in rim),
         f"{'yes' if versus['differs'] else 'no'} (p = {versus['p_value']:.3f})" if versus else "",
         entry["status"],
     ]
 
 
+def _shortened(method: str) -> str:
+    return method if len(method) <= 60 else method[:57] + "..."
+
+
+def _method_notes(data: dict[str, Any]) -> list[str]:
+    ranked = (
+        f"Ranked by {data['ranked_by'].upper()}. TPR is at {data['false_positives']} false "
+        "positives. AP is by FDDB's rules, at an overlap of 0.5, and is not COCO's."
+    )
+    if data["no_intervals"]:
+        return [ranked, f"{data['no_intervals']}."]
+    resamples = data["bootstrap"]["resamples"]
+    return [ranked, f"Intervals are 95%, from {resamples:,} resamples of the source photos."]
+
+
 def _notes(data: dict[str, Any]) -> list[str]:
-    notes = [
-        f"Ranked by {data['ranked_by'].upper()}. The 95% intervals and the paired tests come from "
-        f"{data['bootstrap']['resamples']:,} resamples of the source photos."
-    ]
+    notes = _method_notes(data)
     if any(entry["unstated"] for entry in data["entries"]):
-        notes.append("Unverified entries do not state their digest, split and training folds.")
-    entry_notes = [(entry["file"], note) for entry in data["entries"] for note in entry["notes"]]
-    return notes + [f"{note} (in {file})" for file, note in entry_notes]
+        notes.append("Unverified entries do not state what they were run on and trained on.")
+    files_of: dict[str, list[str]] = {}
+    for entry in data["entries"]:
+        for note in entry["notes"]:
+            files_of.setdefault(note, []).append(entry["file"])
+    return notes + [f"{note} (in {', '.join(files)})" for note, files in files_of.items()]
 
 
 def _flat(entry: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Scoring detections by FDDB's rules.
 
-`evaluation` runs four stages in order, a module each: `read`, `diagnose`, `match`, `measure`.
-They work on a `truth`, which comes from a built `dataset`, from `annotations` or from arrays.
-`coverage` is the part of the diagnosis that looks at images rather than boxes.
-`result` is what the caller gets, with intervals from `bootstrap` and curves from `plots`.
+`evaluation` runs four stages in order: `read`, `diagnose`, `match`, `measure`. The diagnosis also
+looks at which images a run reached, in `coverage`, and at its `classes`.
+They work on a `truth`, from a `dataset`, from a user's `labels` or from FDDB's `annotations`.
+`result` is what the caller gets: with `bootstrap` intervals, `plots`, and `coco` metrics.
 """

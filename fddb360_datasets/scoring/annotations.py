@@ -77,18 +77,17 @@ def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:
 
 
 def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
-    pins = list(photo_pins().values())
-    index = NameIndex(list(photo_pins()), list)
-    sizes = []
-    for name in names:
-        photo = index.find(name)
-        if photo is None:
+    pins = photo_pins()
+    if not all(map(pins.__contains__, names)):  # they are spelled in another way
+        known = list(pins)
+        photos = list(map(NameIndex(known, list).find, names))
+        if None in photos:
             raise Fddb360Error(
-                f"{name!r} is not one of FDDB's photos, so its size is unknown; "
-                "pass the folder of images with -i"
+                f"{names[photos.index(None)]!r} is not one of FDDB's photos, so its size is "
+                "unknown; pass the folder of images with -i"
             )
-        sizes.append((pins[photo].width, pins[photo].height))
-    return sizes
+        names = [known[photo or 0] for photo in photos]
+    return [(pins[name].width, pins[name].height) for name in names]
 
 
 def _read_sizes(names: list[str], images: str, extension: str | None) -> list[tuple[int, int]]:

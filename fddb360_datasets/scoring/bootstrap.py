@@ -1,19 +1,24 @@
 """95% intervals, from drawing the truth's groups of images again with replacement.
 
-A photo's six views show the same faces, so they are a group. Results on one truth get the
-same draws from the same seed, which makes their differences paired.
+A photo's six views show the same faces, so they are a group, as are a video's frames. Results on
+one truth get the same draws from the same seed, which makes their differences paired.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fddb360_datasets.checks import checked_seed
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.scoring.measure import Curve, Scores, by_radius
+from fddb360_datasets.scoring.measure import Scores, average_precision
+from fddb360_datasets.scoring.truth import Truth
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 RESAMPLES = 1000
+LEAST_GROUPS = 10
 _DRAWS_AT_ONCE = 32
 
 
@@ -63,9 +68,13 @@ def difference(
         >>> print(lead.value, lead.excludes_zero)  # doctest: +SKIP
     """
     if a.truth.names != b.truth.names or not np.array_equal(a.truth.faces, b.truth.faces):
-        raise Fddb360Error("a paired difference needs two results on the same images and faces")
+        raise Fddb360Error(
+            "a paired difference needs two results on the same images and faces, by one protocol"
+        )
     of_a, of_b = (resample(result, false_positives, resamples, seed) for result in (a, b))
-    return intervals_of({measure: of_a[measure] - of_b[measure] for measure in of_a})
+    return intervals_of(
+        {measure: of_a[measure] - of_b[measure] for measure in of_a if measure in of_b}
+    )
 
 
 def p_value(differences: np.ndarray) -> float:
@@ -75,50 +84,94 @@ def p_value(differences: np.ndarray) -> float:
     return min(1.0, 2 * (int(rarer) + 1) / (len(draws) + 1))
 
 
+def why_no_intervals(truth: Truth) -> str | None:
+    """A sentence, if the truth's stated groups are too few for resampling to mean anything."""
+    if truth.stated_groups is None:
+        return None
+    images = np.bincount(truth.groups)
+    # Kish's effective number: one long video beside a few photos is still about one group.
+    if images.sum() ** 2 >= LEAST_GROUPS * (images**2).sum():
+        return None
+    held = f"{len(images):,} independent group{'s' * (len(images) > 1)}"
+    if len(images) >= LEAST_GROUPS:
+        held += f", one of which holds {images.max():,}"
+    return (
+        f"No intervals: the {images.sum():,} images form {held}, and resampling needs "
+        f"{LEAST_GROUPS} of like size"
+    )
+
+
 def resample(result: Scores, false_positives: int | None, resamples: int, seed: int) -> Samples:
     """`ap`, `tpr`, `continuous_tpr` and each radius band's recall. Each draw has its own curve."""
-    from scipy.sparse import csr_array
-
     if resamples < 1:
         raise Fddb360Error(f"intervals need {argument('resamples')} of 1 or more, not {resamples}")
-    seed = checked_seed(seed)
-    k = result.headline if false_positives is None else false_positives
-    truth, matches = result.truth, result.matches
-    groups, face_group = int(truth.groups.max()) + 1, truth.groups[truth.face_image]
-
-    # Only scores at which some match changes can raise a rate, so the others are merged away.
-    levels, level = np.unique(-matches.threshold, return_inverse=True)
-    detection_level = np.searchsorted(levels, -result.detections.scores)
-    hits, overlap = matches.gains()
-
-    def tally(values: np.ndarray, level: np.ndarray, group: np.ndarray) -> csr_array:
-        return csr_array((values, (level, group)), shape=(len(levels) + 1, groups))[:-1]
-
-    tallies = [
-        tally(result.counted.astype(float), detection_level, truth.groups[result.detections.image]),
-        tally(hits.astype(float), level, face_group[matches.face]),
-        tally(overlap, level, face_group[matches.face]),
-    ]
-    grouping = by_radius(truth)
-    labels, band = grouping or (["all"], np.zeros(len(truth.faces), np.int64))
-    faces = np.zeros((len(labels), groups))
-    np.add.at(faces, (band, face_group), 1)
-    by_level = np.argsort(level)
-    hit_cell = (band * groups + face_group)[matches.face[by_level]]
-    hit_level, hits = levels[level[by_level]], hits[by_level]
+    if reason := why_no_intervals(result.truth):
+        raise Fddb360Error(reason)
+    seed, k = checked_seed(seed), result.headline if false_positives is None else false_positives
+    result.tpr_at(k)  # refuses a rate
+    truth, bands = result.truth, result.by_radius
+    labels, band = bands or (["all"], np.zeros(len(truth.faces), np.int64))
+    faces = np.zeros((len(labels), int(truth.groups.max()) + 1))
+    np.add.at(faces, (band, truth.groups[truth.face_image]), 1)
+    false, true, overlap, *true_in_band = _tallies(result, band, len(labels))
 
     rows = []
-    for draws in _draws(groups, resamples, seed):
-        sums = [np.ascontiguousarray((tally @ draws.T).T).cumsum(axis=1) for tally in tallies]
-        for weights, *columns in zip(draws, *sums, strict=True):
-            in_band = (faces * weights).sum(axis=1)
-            curve = Curve(-levels, columns[0], columns[1], columns[2], int(in_band.sum()))
-            reached = np.searchsorted(hit_level, -curve.threshold_at(k), "right")
-            found = np.bincount(hit_cell[:reached], hits[:reached], faces.size).reshape(faces.shape)
-            recall = (found * weights).sum(axis=1) / np.maximum(in_band, 1)
-            rows.append([curve.ap, curve.tpr_at(k), curve.tpr_at(k, continuous=True), *recall])
-    measures = ["ap", "tpr", "continuous_tpr", *(labels if grouping else [])]
-    return dict(zip(measures, np.array(rows).T, strict=False))
+    for draws in _draws(faces.shape[1], resamples, seed):
+        weights = np.ascontiguousarray(draws.T)
+        in_band = (faces[:, None] * draws).sum(axis=2)
+        total = np.maximum(in_band.sum(axis=0), 1)
+        wrong, found = _curves(false, weights), _curves(true, weights)
+        ap = average_precision(found / total[:, None], found / np.maximum(found + wrong, 1))
+
+        allowed = wrong <= k
+        allowed = allowed[:, : np.flatnonzero(allowed.any(axis=0))[-1] + 1]
+        points = allowed.shape[1]
+        found = np.where(allowed, found[:, :points], -1)
+        last_best = np.arange(len(draws)), points - 1 - found[:, ::-1].argmax(axis=1)
+        continuous = (_curves(overlap[:points], weights) * allowed).max(axis=1)
+        recalls = [_curves(tally[:points], weights)[last_best] for tally in true_in_band]
+        rates = [found[last_best] / total, continuous / total, *(recalls / np.maximum(in_band, 1))]
+        rows.append(np.array([ap, *rates]))
+    measures = ["ap", "tpr", "continuous_tpr", *(labels if bands else [])]
+    return dict(zip(measures, np.hstack(rows), strict=False))
+
+
+def _tallies(result: Scores, band: np.ndarray, bands: int) -> "list[csr_array]":
+    """What each group adds at each point of the curve, as points × groups. Point 0 is the origin.
+
+    They are the false positives, the true ones, the overlap, and the true ones of each band.
+    Only points that can be a corner of some draw's curve are kept, which is about a fifth.
+    """
+    from scipy.sparse import csr_array
+
+    truth, matches = result.truth, result.matches
+    groups, hit_group = int(truth.groups.max()) + 1, truth.groups[truth.face_image[matches.face]]
+    hits, overlap = matches.gains()
+
+    def tally(values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int) -> csr_array:
+        table = csr_array((values.astype(float), (point, group)), shape=(points + 1, groups))[:-1]
+        table.eliminate_zeros()
+        return table
+
+    # Only scores at which some match changes can raise a rate.
+    levels, level = np.unique(-matches.threshold, return_inverse=True)
+    false_level = np.append(np.searchsorted(levels, -result.detections.scores), level)
+    false_group = np.append(truth.groups[result.detections.image], hit_group)
+    false = np.append(result.counted, -hits)
+    # A level that adds no false positive betters the point before it in every draw.
+    starts = np.diff(tally(false, false_level, false_group, len(levels)).indptr) > 0
+    starts[:1] = True
+    point = np.append(starts, True).cumsum()
+    by_match = [hits, overlap, *(hits * (band[matches.face] == each) for each in range(bands))]
+    return [
+        tally(false, point[false_level], false_group, point[-1]),
+        *(tally(values, point[level], hit_group, point[-1]) for values in by_match),
+    ]
+
+
+def _curves(tally: "csr_array", weights: np.ndarray) -> np.ndarray:
+    """Draws × points: the running sums, given how often each group is drawn."""
+    return np.ascontiguousarray((tally @ weights).T).cumsum(axis=1)
 
 
 def _draws(groups: int, resamples: int, seed: int) -> Iterator[np.ndarray]:

@@ -33,7 +33,7 @@ def check_coverage(reading: Reading, training_folds: Collection[int]) -> None:
     _check_no_gap(reading, listed, np.arange(len(listed)), "")
     if not listed.all():
         _check_no_gap(reading, listed, truth.by_name, " in order of name")
-    if truth.fddb_folds.all():
+    if _has_gap(detected) and truth.fddb_folds.all():
         _check_no_gap(reading, detected, np.arange(len(listed)), "")
     if (listed & ~detected).any() and np.count_nonzero(~listed) > max(_LEFT_OUT * len(listed), 20):
         raise Fddb360Error(
@@ -66,12 +66,17 @@ def _missing_folds(reading: Reading, covered: np.ndarray, by_listing: bool) -> s
     return words if chance < (1e-3 if found == groups - absent else _NOT_CHANCE) else None
 
 
+def _has_gap(covered: np.ndarray) -> bool:
+    """No gap of under three images is told from chance, so most runs need not be grouped."""
+    return not (covered[2:] | covered[1:-1] | covered[:-2]).all()
+
+
 def _check_no_gap(reading: Reading, covered: np.ndarray, order: np.ndarray, how: str) -> None:
     """Refuse a stretch of groups, in this order of the images, in which none is covered."""
     truth = reading.truth
-    # No gap of under three images is told from chance, so most runs need not be grouped.
-    uncovered = ~covered[order]
-    if not covered.any() or not (uncovered[2:] & uncovered[1:-1] & uncovered[:-2]).any():
+    if truth.own_labels:  # they may end in a stretch of backgrounds, which a list cannot name
+        order = order[np.isin(order, truth.face_image) | covered[order]]
+    if not covered.any() or not _has_gap(covered[order]):
         return
     group_is_covered = np.bincount(truth.groups, covered) > 0
     groups = truth.groups[order]
@@ -108,7 +113,7 @@ def _chance_of_avoiding(total: int, avoided: int, drawn: int) -> float:
 def _advice_on_folds(reading: Reading, covered: np.ndarray, training_folds: Collection[int]) -> str:
     """Name a split only if the source covers just that one: more folds may be training folds."""
     truth = reading.truth
-    if truth.store is None or truth.subset_of:
+    if truth.store is None or truth.subset_of or truth.own_labels:
         return _subset(reading)
     folds = set(truth.folds[covered].tolist())
     if len(outside := np.flatnonzero(reading.image_of_name == OUTSIDE)):
@@ -131,5 +136,5 @@ def _advice_on_folds(reading: Reading, covered: np.ndarray, training_folds: Coll
 
 
 def _subset(reading: Reading) -> str:
-    flag = "" if reading.truth.store else " (-l in fddb-evaluate)"
+    flag = "" if reading.truth.protocol else " (-l in fddb-evaluate)"
     return f"To score only some images, name them with {argument('images')}{flag}."

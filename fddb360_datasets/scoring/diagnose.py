@@ -15,7 +15,7 @@ from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE, NOT_RESIZED, RE
 from fddb360_datasets.formats.resizing import Resizing, to_xywh
 from fddb360_datasets.scoring.coverage import check_coverage
 from fddb360_datasets.scoring.read import UNKNOWN, Reading
-from fddb360_datasets.scoring.regions import HIT
+from fddb360_datasets.scoring.regions import HIT, bounds
 from fddb360_datasets.scoring.truth import Truth
 
 _SAMPLE = 1000
@@ -60,12 +60,28 @@ def diagnose(reading: Reading, training_folds: Collection[int] = ()) -> list[str
     _check_ids_are_known(reading)
     check_coverage(reading, training_folds)
     _check_not_annotations(reading)
+    return list(_remarks(reading, sample, hits))
+
+
+def _remarks(reading: Reading, sample: "_Sample", hits: int) -> Iterator[str]:
+    truth, listing = reading.truth, reading.listing
     if len(sample.rows) >= 50 and not sample.beats_chance(sample.boxes, hits):
-        return [
-            "No better than chance: these boxes find about as many faces in other images as in "
-            "their own. Check the images' names or ids"
-        ]
-    return []
+        yield (
+            f"No better than chance: these boxes find about as many {truth.noun}s in other images "
+            "as in their own. Check the images' names or ids"
+        )
+    elif truth.own_labels and hits < _LEAST_GAIN * len(sample.rows):
+        yield (
+            f"Only {hits} of the best {len(sample.rows):,} boxes lie on a label. Check the images' "
+            "names or ids"
+        )
+    if listing.incomplete is not None:
+        yield f"The run is marked as incomplete: {listing.incomplete!r:.300}"
+    if truth.protocol == "rotated" and listing.rotated is None:
+        yield (
+            "The labels are rotated boxes, and the detections upright ones. "
+            f"{argument('protocol', 'upright')} scores them against the labels' upright bounds"
+        )
 
 
 def _finds_far_more(other: _Other) -> bool:
@@ -128,9 +144,20 @@ def _other_ids(sample: "_Sample") -> Iterator[_Other]:
         "the images in their own order": lambda: own,
         "a sorted list of the images' files": lambda: truth.by_name,
     }
-    if truth.split != "all":
+    if truth.store and truth.split != "all":
         lists["the whole dataset in its own order"] = lambda: _whole_dataset(truth, 1)
         lists["a sorted list of the whole dataset's files"] = lambda: _whole_dataset(truth, 0)
+
+    def moved_to(image_of_name: np.ndarray, seem: str) -> _Other:
+        image = image_of_name[reading.listing.name_of_row]
+        moved = _Sample(reading, image, reading.listing.rows[:, -1])
+        labels = "labels' own ids" if truth.store is None else "dataset's image_id column"
+        advice = f"the image ids seem to {seem}. Use the {labels}, or the images' names."
+        return _Other(advice, moved, moved.boxes, moved.overlaps(moved.boxes), moved.as_given)
+
+    if truth.own_labels and truth.numbered.keys() >= set(names):
+        by_name = np.array([truth.numbered[number] for number in ids.tolist()])
+        yield moved_to(by_name, "be the numbers that name the images' files")
     for order, images_of in lists.items():
         # Reading the whole dataset's names takes time, which a sound reading need not pay.
         if "whole" in order and np.count_nonzero(sample.as_given > HIT) > len(sample.rows) / 2:
@@ -140,14 +167,7 @@ def _other_ids(sample: "_Sample") -> Iterator[_Other]:
             if first <= ids.min() and ids.max() < first + len(images):
                 image_of_name = images[ids - first]
                 if not np.array_equal(image_of_name, reading.image_of_name):
-                    image = image_of_name[reading.listing.name_of_row]
-                    moved = _Sample(reading, image, reading.listing.rows[:, -1])
-                    advice = (
-                        f"the image ids seem to count from {first} along {order}. "
-                        "Use the dataset's image_id column, or the images' names."
-                    )
-                    overlap = moved.overlaps(moved.boxes)
-                    yield _Other(advice, moved, moved.boxes, overlap, moved.as_given)
+                    yield moved_to(image_of_name, f"count from {first} along {order}")
 
 
 def _whole_dataset(truth: Truth, column: int) -> np.ndarray:
@@ -245,11 +265,13 @@ def _advice(reading: Reading, box_format: str, frame: Resizing | None) -> str:
 
 def _check_ids_are_known(reading: Reading) -> None:
     if (unknown := reading.image_of_name == UNKNOWN).any():
-        place = int(unknown.argmax())
+        place, truth = int(unknown.argmax()), reading.truth
+        remedy = "use the dataset's own ids, as the COCO export has them, or"
+        if truth.store is None:
+            remedy = "use" if truth.image_ids is None else "use the labels' own ids, or"
         raise Fddb360Error(
             f"{reading.listing.place_of_name(place)}: unknown image "
-            f"{reading.listing.names[place]!r:.200}: use the dataset's own ids, as the COCO "
-            "export has them, or the images' names"
+            f"{reading.listing.names[place]!r:.200}: {remedy} the images' names"
         )
 
 
@@ -287,7 +309,7 @@ class _Sample:
         self._first_face = np.searchsorted(truth.face_image, np.arange(len(truth.names) + 1))
         rows = rows[np.diff(self._first_face)[image_of_row[rows]].cumsum() <= _PAIRS]
         self.reading, self.rows, self.image = reading, rows, image_of_row[rows]
-        self.sizes, self.numbers = truth.sizes[self.image], _bounds(all_rows[rows, :-1])
+        self.sizes, self.numbers = truth.sizes[self.image], bounds(all_rows[rows, :-1])
         self.box_format = "xywh" if reading.box_format == ELLIPSE else reading.box_format
         self.boxes = to_xywh(self.numbers, self.box_format, self.sizes, reading.resizing)
 
@@ -334,8 +356,11 @@ class _Sample:
 
     def beats_chance(self, boxes: np.ndarray, hits: int) -> bool:
         """Whether the boxes find clearly more faces in their own images than in others'."""
-        if len(set(self.image.tolist())) < 20:
-            return True  # too few images to tell
+        truth = self.reading.truth
+        # In one video, a box may well fit the other frames too.
+        scenes = self.image if truth.stated_groups is None else truth.groups[self.image]
+        if len(set(scenes.tolist())) < 20:
+            return True  # too few to tell
         shuffled = np.argsort(np.arange(len(boxes)) * 0.618034 % 1)  # a fixed, even shuffle
         moved = boxes * np.tile(self.sizes[shuffled] / self.sizes, 2)
         chance = np.count_nonzero(self.overlaps(moved, self.image[shuffled]) > HIT)
@@ -345,15 +370,7 @@ class _Sample:
         first = self._first_face[image]
         counts = self._first_face[image + 1] - first
         face = np.arange(counts.sum()) + np.repeat(first - (counts.cumsum() - counts), counts)
-        return np.repeat(np.arange(len(image)), counts), _bounds(self.reading.truth.faces[face])
-
-
-def _bounds(shapes: np.ndarray) -> np.ndarray:
-    if shapes.shape[1] == 4:
-        return shapes
-    cos, sin = np.cos(shapes[:, 2]), np.sin(shapes[:, 2])
-    reach = np.hypot(shapes[:, 0] * [cos, sin], shapes[:, 1] * [sin, cos]).T
-    return np.hstack([shapes[:, 3:] - reach, 2 * reach])
+        return np.repeat(np.arange(len(image)), counts), bounds(self.reading.truth.faces[face])
 
 
 def _centres(boxes: np.ndarray) -> np.ndarray:

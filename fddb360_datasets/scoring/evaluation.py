@@ -1,9 +1,9 @@
 """Scoring detections: read, diagnose, match, measure."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
@@ -11,10 +11,14 @@ from fddb360_datasets.formats.results.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.scoring.diagnose import diagnose
 from fddb360_datasets.scoring.match import match, on_ignored_regions
+from fddb360_datasets.scoring.measure import checked_bands
 from fddb360_datasets.scoring.read import read
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.scoring.submission import Description, descriptions_of
 from fddb360_datasets.scoring.truth import Truth
+
+if TYPE_CHECKING:
+    from fddb360_datasets.lenses.camera import Camera
 
 
 def evaluate(
@@ -25,10 +29,17 @@ def evaluate(
     box_format: str | None = None,
     resized_to: int | str | None = None,
     images: Iterable[Any] | StrPath | None = None,
+    protocol: str | None = None,
+    radius_bands: Sequence[float] | None = None,
+    truth: Any = None,
+    class_name: str | None = None,
+    camera: "Camera | None" = None,
+    groups: str | None = None,
+    truth_box_format: str | None = None,
 ) -> Result:
-    """Score detections on a built dataset, by FDDB's rules.
+    """Score detections on a dataset or on labels of your own, by FDDB's rules.
 
-    The annotations are read once and kept, so later calls cost only the matching.
+    A dataset's annotations are read once and kept, so later calls cost only the matching.
 
     Args:
         detections: A file (FDDB text, COCO results, CSV), a folder of fold files or of one file
@@ -36,15 +47,26 @@ def evaluate(
             id to a detector's output: N × 5 rows of x, y, w, h, score in pixels, a pair
             `(boxes, scores)`, None, or a dict from torchvision or Transformers. A description
             beside a file is obeyed.
-        dataset: The dataset's folder. By default ./fddb360, else the one in the home.
+        dataset: The folder of a built or converted dataset. By default ./fddb360, else the one
+            in the home.
         split: `all`, `fold_K`, or `cv_K` for that cross-validation split's test folds. By
-            default the description's, else `all`.
+            default the description's, else `all`. For other data, one of its own splits.
         box_format: `xywh`, `xyxy`, `yxyx` or `cxcywh`, with `_norm` for 0–1 coordinates; or
             `ellipse`. If it is not given, boxes that are plainly in another format are refused.
         resized_to: The size of the detector's input, such as 640, if the boxes are in that
             frame. Also `"640x480"`, `"long:640"`, `"letterbox:640"`, `"short:800"`, `"scale:2"`,
             `"pad:512"` or `"border:32"`. `"none"` vouches that they are in the image's pixels.
-        images: The names or ids of the only images to score, or a file with one a line.
+        images: The names or ids of the only images to score, or a file with one a line. With
+            `truth`, it may instead be the folder of the photos, as for `convert`.
+        protocol: On FDDB-360, `paper` (the default) or `tight`. On other data, `upright` or
+            `rotated`; labels that have rotated boxes default to those.
+        radius_bands: The edges between the bands of radius; by default 0.5 and 0.75.
+        truth: Labels to score on instead of a dataset: anything that `convert` reads.
+        class_name: Score only this class. Without it, each class is matched apart.
+        camera: The camera that took the labelled images, for recall by radius.
+        groups: What is resampled: each `image`, or each `folder`. By default, numbered images of
+            one size stay together, as frames of a video.
+        truth_box_format: How the labels write their boxes, if their format leaves that open.
 
     Raises:
         Fddb360Error: The detections cannot be read, are plainly misread or incomplete, or
@@ -55,15 +77,59 @@ def evaluate(
         >>> result = evaluate(found, split="cv_1")  # doctest: +SKIP
         >>> print(result.ap, result.tpr_at(200))  # doctest: +SKIP
     """
-    from fddb360_datasets.scoring.dataset import dataset_truth  # `fddb-evaluate` never loads Arrow
-
     if split is None:
         description, _ = descriptions_of(detections)
-        split = (description and description.split) or "all"
-    truth = dataset_truth(dataset, split)
-    return evaluate_on(
-        truth, detections, box_format=box_format, resized_to=resized_to, images=images
+        split = description.split if description else None
+    photos = None
+    if (
+        truth is not None
+        and isinstance(images, str | os.PathLike)
+        and Path(images).expanduser().is_dir()
+    ):
+        photos, images = images, None
+    chosen = find_truth(
+        dataset,
+        split,
+        protocol,
+        truth,
+        images=photos,
+        camera=camera,
+        groups=groups,
+        truth_box_format=truth_box_format,
     )
+    return evaluate_on(
+        chosen,
+        detections,
+        box_format=box_format,
+        resized_to=resized_to,
+        images=images,
+        class_name=class_name,
+        radius_bands=radius_bands,
+    )
+
+
+def find_truth(
+    dataset: StrPath | None,
+    split: str | None,
+    protocol: str | None,
+    labels: Any,
+    **about_labels: Any,
+) -> Truth:
+    """The ground truth that the arguments of `evaluate` or `rank` name."""
+    # Imported here, as `fddb-evaluate` loads neither Arrow nor the readers of labels.
+    if labels is None:
+        from fddb360_datasets.scoring.dataset import dataset_truth
+
+        if given := [name for name, value in about_labels.items() if value is not None]:
+            raise Fddb360Error(f"{argument(given[0])} is for labels given with {argument('truth')}")
+        return dataset_truth(dataset, split, protocol)
+    if dataset is not None:
+        raise Fddb360Error(f"give {argument('dataset')} or {argument('truth')}, but not both")
+    if isinstance(labels, Truth):
+        raise Fddb360Error("truth= takes labels; to score on a `Truth`, use evaluate_on")
+    from fddb360_datasets.scoring.labels import labelled_truth
+
+    return labelled_truth(labels, split, protocol, **about_labels)
 
 
 def evaluate_on(
@@ -73,6 +139,8 @@ def evaluate_on(
     box_format: str | None = None,
     resized_to: int | str | None = None,
     images: Iterable[Any] | StrPath | None = None,
+    class_name: str | None = None,
+    radius_bands: Sequence[float] | None = None,
 ) -> Result:
     """Score detections on any ground truth. The other arguments are those of `evaluate`.
 
@@ -82,6 +150,9 @@ def evaluate_on(
         >>> evaluate_on(truth, {"a": [[12, 10, 40, 50, 0.9]]}).ap
         1.0
     """
+    bands = checked_bands(radius_bands)
+    if bands and truth.radius is None:
+        raise Fddb360Error(f"{argument('radius_bands')} needs {argument('camera')}")
     inputs = [given for given in (detections, images) if isinstance(given, str | os.PathLike)]
     if isinstance(images, str | os.PathLike):
         images = [line for _, line in numbered_lines(Path(images).expanduser(), str(images))]
@@ -102,9 +173,17 @@ def evaluate_on(
 
     reading = read(detections, truth, box_format, resized_to)
     remarks = diagnose(reading, whole.seen_folds if whole else ())
+    remarks += whole.remarks(truth) if whole else []
     found = reading.detections
+    if truth.classes or class_name is not None:
+        from fddb360_datasets.scoring.classes import chosen_class, with_classes
+
+        chosen = chosen_class(truth, class_name)
+        found, on_classes = with_classes(reading, chosen)
+        truth, remarks = truth if chosen is None else truth.only_class(chosen), remarks + on_classes
     ignored = on_ignored_regions(truth, found)
-    return Result(truth, found, match(truth, found, ignored), ignored, remarks, [*inputs, *files])
+    matches = match(truth, found, ignored)
+    return Result(truth, found, matches, ignored, remarks, [*inputs, *files, *truth.files], bands)
 
 
 def _agreed(key: str, given: Any, descriptions: dict[str, Description]) -> Any:

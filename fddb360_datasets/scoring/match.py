@@ -6,14 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fddb360_datasets.scoring.read import Detections
-from fddb360_datasets.scoring.regions import (
-    HIT,
-    Pairs,
-    Shapes,
-    batches,
-    best_overlaps,
-    overlapping_pairs,
-)
+from fddb360_datasets.scoring.regions import HIT, Pairs, batches, best_overlaps, overlapping_pairs
 from fddb360_datasets.scoring.truth import Truth
 
 _HIT_BONUS = 1e-12  # of two matchings with equal sums, the one with more hits wins
@@ -44,10 +37,9 @@ def on_ignored_regions(truth: Truth, detections: Detections) -> np.ndarray:
     """The rows of the detections that lie mostly in an ignored region, and on no face."""
     if not len(truth.ignored.image):
         return np.empty(0, np.int64)
-    found = Shapes(detections.image, detections.shapes)
+    found = detections.as_shapes
     rows = np.flatnonzero(best_overlaps(truth.ignored, found, truth.sizes, of_detection=True) > 0.5)
-    inside = Shapes(found.image[rows], found.rows[rows])
-    return rows[best_overlaps(Shapes(truth.face_image, truth.faces), inside, truth.sizes) <= HIT]
+    return rows[best_overlaps(truth.as_shapes, found.take(rows), truth.sizes) <= HIT]
 
 
 def match(truth: Truth, detections: Detections, ignored: np.ndarray) -> Matches:
@@ -66,13 +58,9 @@ def match(truth: Truth, detections: Detections, ignored: np.ndarray) -> Matches:
         rows = np.arange(first_detection[images.start], first_detection[images.stop])
         rows = rows[counted[rows]]
         rows = rows[np.lexsort((-detections.scores[rows], detections.image[rows]))]
-        image = detections.image[rows]
-        pairs = overlapping_pairs(
-            Shapes(truth.face_image[faces], truth.faces[faces]),
-            Shapes(image, detections.shapes[rows]),
-            truth.sizes,
-        )
-        pair, cause = _changes(pairs, image)
+        ranked = detections.as_shapes.take(rows)
+        pairs = overlapping_pairs(truth.as_shapes.take(faces), ranked, truth.sizes)
+        pair, cause = _changes(pairs, ranked.image)
         face, detection = pairs.face[pair] + faces.start, rows[pairs.detection[pair]]
         found.append((face, detections.scores[rows[cause]], detection, pairs.overlap[pair]))
     return Matches(*map(np.concatenate, zip(*found, strict=True)))

@@ -8,23 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, check_output, replacing
 from fddb360_datasets.scoring.match import Matches
 from fddb360_datasets.scoring.read import Detections
-from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps
+from fddb360_datasets.scoring.regions import HIT, best_overlaps, side_lengths
 from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
 
 FALSE_POSITIVES_A_FOLD = 100  # so 1000 on all ten, and the paper's 200 on a test split
 SIZE_BANDS = (32, 96)  # pixels, of the square root of the box's area: COCO's bands
 CAUSES = {
-    "duplicate": "overlaps a face by more than 0.5, but is not its match",
-    "poor overlap": "overlaps a face by more than 0.1, and at most 0.5",
+    "duplicate": "overlaps a label by more than 0.5, but is not its match",
+    "poor overlap": "overlaps a label by more than 0.1, and at most 0.5",
     "cut face": "lies on a face that is mostly outside the view, and so not ground truth",
-    "background": "overlaps no face by more than 0.1",
+    "background": "overlaps no label by more than 0.1",
+    "other class": "overlaps a label of another class by more than 0.5",
 }
 _NEAR = 0.1
+_MOST_BANDS = 20
 _ROWS_A_WRITE = 2**16
 
 
@@ -60,12 +62,11 @@ class Curve(NamedTuple):
     @property
     def ap(self) -> float:
         """The area under the precision–recall curve, precision interpolated at all points."""
-        recall, precision = self.interpolated()
-        return float((np.diff(recall, prepend=0) * precision).sum())
+        return float(average_precision(self.tpr, self.precision))
 
     def interpolated(self) -> tuple[np.ndarray, np.ndarray]:
         """The recall reached by each point, and the best precision from there on."""
-        return np.maximum.accumulate(self.tpr), np.maximum.accumulate(self.precision[::-1])[::-1]
+        return _interpolated(self.tpr, self.precision)
 
     def tpr_at(self, false_positives: float, continuous: bool = False) -> float:
         """The highest rate with at most this many false positives."""
@@ -94,6 +95,17 @@ class Curve(NamedTuple):
                 f"false positives are a count, such as 1000, and not a rate; got {k!r}"
             )
         return self.false_positives <= false_positives
+
+
+def average_precision(recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """The AP of each curve, whose points lie along the last axis."""
+    recall, precision = _interpolated(recall, precision)
+    return (np.diff(recall, prepend=0) * precision).sum(axis=-1)
+
+
+def _interpolated(recall: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    best_so_far = np.maximum.accumulate
+    return best_so_far(recall, axis=-1), best_so_far(precision[..., ::-1], axis=-1)[..., ::-1]
 
 
 def curve_of(scores: np.ndarray, matches: Matches, faces: int) -> Curve:
@@ -160,13 +172,22 @@ class Grouping(NamedTuple):
         ]
 
 
-def by_radius(truth: Truth) -> Grouping | None:
-    """None unless the truth's faces have a radius."""
-    if truth.radius is None:
+def checked_bands(edges: Sequence[float] | None) -> tuple[float, ...] | None:
+    """The edges between radius bands, as a caller gave them."""
+    if edges is None:
         return None
-    from fddb360_datasets.store.schema import RADIUS_BANDS  # `fddb-evaluate` never loads Arrow
-
-    return _grouping(truth.radius, RADIUS_BANDS, "")
+    try:
+        numbers = tuple(map(float, edges))
+    except (TypeError, ValueError):
+        numbers = ()
+    if not 0 < len(numbers) < _MOST_BANDS or not all(
+        a < b for a, b in pairwise([0, *numbers, 1.5])
+    ):
+        raise Fddb360Error(
+            f"{argument('radius_bands')} takes up to {_MOST_BANDS - 1} rising edges above 0, where "
+            f"1 is the rim, such as 0.5,0.75; not {edges!r:.80}"
+        )
+    return numbers
 
 
 def by_size(truth: Truth) -> Grouping:
@@ -174,14 +195,13 @@ def by_size(truth: Truth) -> Grouping:
 
 
 def face_sizes(truth: Truth) -> np.ndarray:
-    """The side of a square as large as each face's box; an ellipse's box lies along its axes."""
-    sides = truth.faces[:, 2:] if truth.faces.shape[1] == 4 else 2 * truth.faces[:, :2]
-    return np.sqrt(sides.prod(axis=1))
+    """The side of a square as large as each face's own box."""
+    return np.sqrt(side_lengths(truth.faces).prod(axis=1))
 
 
 def _grouping(values: np.ndarray, edges: Sequence[float], unit: str) -> Grouping:
-    middle = [f"{low} to {high}" for low, high in pairwise(edges)]
-    labels = [f"under {edges[0]}", *middle, f"from {edges[-1]}"]
+    middle = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
+    labels = [f"under {edges[0]:g}", *middle, f"from {edges[-1]:g}"]
     return Grouping([label + unit for label in labels], np.digitize(values, edges))
 
 
@@ -199,6 +219,7 @@ class Scores:
     ignored: np.ndarray  # the rows of `detections` that count neither way
     remarks: Sequence[str] = ()  # from the diagnosis
     inputs: Sequence[StrPath] = ()  # the files that were read, which no output may replace
+    radius_bands: tuple[float, ...] | None = None  # the edges between them, if not the usual ones
 
     @cached_property
     def counted(self) -> np.ndarray:
@@ -219,9 +240,24 @@ class Scores:
 
     @property
     def headline(self) -> int:
-        """1000 false positives on all folds, 200 on a cross-validation split, 100 on a fold."""
-        folds = SPLITS[self.truth.split] if self.truth.split else self.truth.whole_folds
-        return FALSE_POSITIVES_A_FOLD * len(folds or FOLDS)
+        """1000 false positives on all folds, 200 on a cross-validation split, 100 on a fold.
+
+        Elsewhere it is a fifth of the faces, as on plain FDDB: to one digit, and at least 10.
+        """
+        truth = self.truth
+        if truth.own_labels and not truth.whole_folds:
+            return max(10, int(float(f"{len(truth.faces) / 5:.1g}")))
+        folds = truth.whole_folds if truth.own_labels else SPLITS.get(truth.split or "")
+        return FALSE_POSITIVES_A_FOLD * len(folds or truth.whole_folds or FOLDS)
+
+    @cached_property
+    def by_radius(self) -> Grouping | None:
+        """None unless the truth's faces have a radius."""
+        if self.truth.radius is None:
+            return None
+        from fddb360_datasets.store.schema import RADIUS_BANDS  # `fddb-evaluate` never loads Arrow
+
+        return _grouping(self.truth.radius, self.radius_bands or RADIUS_BANDS, "")
 
     def tpr_at(self, false_positives: int | None = None, continuous: bool = False) -> float:
         """The highest true positive rate with at most this many false positives."""
@@ -237,9 +273,11 @@ class Scores:
         return np.isin(np.arange(len(self.truth.faces)), matches.face[matches.overlap > HIT])
 
     def recall_by_radius(self, false_positives: int | None = None) -> list[Band]:
-        """Recall near the centre, in the middle and at the rim."""
-        if (grouping := by_radius(self.truth)) is None:
-            raise Fddb360Error("recall by radius needs ground truth whose faces have a radius")
+        """Recall in each radius band: by default near the centre, in the middle and at the rim."""
+        if (grouping := self.by_radius) is None:
+            raise Fddb360Error(
+                f"recall by radius needs labels that have a radius, as {argument('camera')} gives"
+            )
         return grouping.recall(self.found(false_positives))
 
     def recall_by_size(self, false_positives: int | None = None) -> list[Band]:
@@ -257,7 +295,21 @@ class Scores:
     def false_positives_by_cause(self, false_positives: int | None = None) -> dict[str, int]:
         """How many are duplicates, poor overlaps, cut faces and background."""
         causes = self.causes_of(self.false_positive_rows(false_positives))
-        return dict(zip(CAUSES, np.bincount(causes, minlength=len(CAUSES)).tolist(), strict=True))
+        counts = dict(zip(CAUSES, np.bincount(causes, minlength=len(CAUSES)).tolist(), strict=True))
+        possible = {
+            "cut face": not self.truth.own_labels,
+            "other class": len(self.truth.classes) > 1,
+        }
+        return {cause: count for cause, count in counts.items() if possible.get(cause, True)}
+
+    def per_class(self) -> dict[str, Curve]:
+        """Each class's own curve, by name, for the classes that have a label."""
+        truth = self.truth
+        return {
+            name: self._curve_of_part(faces, self.detections.as_shapes.of_class(place))
+            for place, name in enumerate(truth.classes.values())
+            if (faces := truth.as_shapes.of_class(place)).any()
+        }
 
     def per_fold(self) -> dict[int, Curve]:
         """Each fold's own curve, with its `ap` and `tpr_at`."""
@@ -277,8 +329,11 @@ class Scores:
             "Images outside the split, left out: {:,} "
             f"(with {found.outside_detections:,} detections)": found.outside_images,
             "Detections that exactly repeat another, and are scored too: {:,}": found.repeats(),
-            "Detections on ignored regions, which count neither way: {:,}": len(self.ignored),
         }
+        if self.truth.protocol != "tight":  # whose name says so
+            counts["Detections on ignored regions, which count neither way: {:,}"] = len(
+                self.ignored
+            )
         notes = [note.format(count) for note, count in counts.items() if count]
         if len(curve.thresholds) and (tied := int(curve.detections[0])) > 1:
             alone, wrong = len(curve.thresholds) == 1, int(curve.false_positives[0])
@@ -288,7 +343,19 @@ class Scores:
                     f"so the curve starts at {wrong:,} false positives, and the TPR at any lower "
                     "count is 0"
                 )
-        return [*self.remarks, *notes]
+        return [*self.truth.remarks, *self.remarks, *notes, *self._on_poor_overlap()]
+
+    def _on_poor_overlap(self) -> list[str]:
+        protocol = self.truth.protocol
+        causes = self.false_positives_by_cause() if protocol else {}
+        if causes.get("poor overlap", 0) <= max(sum(causes.values()) / 2, 5):
+            return []
+        note = "Poor overlap causes most false positives, so the score reflects the boxes' shape"
+        if self.truth.own_labels:
+            return [note]
+        note += ". `fddb360 detect` can reshape them with --fit-boxes and --unwarp"
+        tight = f", and {argument('protocol', 'tight')} scores against the faces' own outlines"
+        return [note + tight * (protocol == "paper")]
 
     def write_roc(self, prefix: StrPath) -> tuple[str, str]:
         """Write the official `<prefix>DiscROC.txt` and `<prefix>ContROC.txt`; return the paths."""
@@ -314,18 +381,23 @@ class Scores:
 
     def causes_of(self, rows: np.ndarray) -> np.ndarray:
         """For false positives, given by ascending row, each one's index in CAUSES."""
-        truth, wrong = self.truth, Shapes(self.detections.image[rows], self.detections.shapes[rows])
-        face = best_overlaps(Shapes(truth.face_image, truth.faces), wrong, truth.sizes)
+        truth, wrong = self.truth, self.detections.as_shapes.take(rows)
+        face = best_overlaps(truth.as_shapes, wrong, truth.sizes)
         cut = best_overlaps(truth.cut, wrong, truth.sizes)
-        return np.select([face > HIT, (face > _NEAR) & (face >= cut), cut > _NEAR], [0, 1, 2], 3)
+        other = face
+        if len(truth.classes) > 1:
+            other = best_overlaps(truth.as_shapes, wrong._replace(classes=None), truth.sizes)
+        tests = [face > HIT, other > HIT, (face > _NEAR) & (face >= cut), cut > _NEAR]
+        return np.select(tests, [0, 4, 1, 2], 3)
 
     def _curve_of_folds(self, folds: Sequence[int]) -> Curve:
-        """Images are matched apart from one another, so a part needs no new matching."""
         images = np.isin(self.truth.folds, folds)
-        faces = images[self.truth.face_image]
+        return self._curve_of_part(images[self.truth.face_image], images[self.detections.image])
+
+    def _curve_of_part(self, faces: np.ndarray, detections: np.ndarray) -> Curve:
+        """Images and classes are matched apart from one another, so they need no new matching."""
         inside = Matches(*(column[faces[self.matches.face]] for column in self.matches))
-        scores = self.detections.scores[images[self.detections.image] & self.counted]
-        return curve_of(scores, inside, int(faces.sum()))
+        return curve_of(self.detections.scores[detections & self.counted], inside, int(faces.sum()))
 
     def _or_headline(self, false_positives: int | None) -> int:
         return self.headline if false_positives is None else false_positives

@@ -26,10 +26,13 @@ def photo_key(name: str) -> str:
 class NameIndex:
     """The images being scored. `others` lists the other real ones, and is called only if needed."""
 
-    def __init__(self, names: list[str], others: Callable[[], Iterable[str]]) -> None:
+    def __init__(
+        self, names: list[str], others: Callable[[], Iterable[str]], *, by_ending: bool = False
+    ) -> None:
+        """With `by_ending`, a name's first folders may be left out, if the rest is unique."""
         self.exact = dict(zip(names, range(len(names)), strict=True))
         self.fisheye = bool(names) and _VIEW in names[0]
-        self._others = others
+        self._others, self._by_ending = others, by_ending
 
     def find(self, name: str) -> int | None:
         """The image's index, OUTSIDE, or None. Folders may stand before the whole name."""
@@ -42,7 +45,7 @@ class NameIndex:
                 return self._by_key[key]
             if key in self._other_keys:
                 return OUTSIDE
-        return None
+        return self._endings.get(name_key("/".join(folders))) if self._by_ending else None
 
     def why_unknown(self, name: str) -> str:
         """What is wrong with a name that `find` does not know, and the remedy."""
@@ -56,19 +59,30 @@ class NameIndex:
         key = name_key(name[-200:])
         name_of = {name_key(known): known for known in self.exact}
         if longer := [known for its_key, known in name_of.items() if its_key.endswith(f"_{key}")]:
-            return f"FDDB repeats base names, so give the whole name, such as {longer[0]!r}"
+            return f"folders may repeat base names, so give the whole name, such as {longer[0]!r}"
         nearest = nearest_name(key, name_of)
         return f"the nearest name is {name_of[nearest]!r}" if nearest else "there are no images"
 
     @cached_property
     def _by_key(self) -> dict[str, int | None]:
-        """A key that two images share stands for neither."""
-        by_key: dict[str, int | None] = {}
-        for name, image in self.exact.items():
-            key = name_key(name)
-            by_key[key] = None if key in by_key else image
-        return by_key
+        return _unique((name_key(name), image) for name, image in self.exact.items())
+
+    @cached_property
+    def _endings(self) -> dict[str, int | None]:
+        return _unique(
+            (name_key(name[slash.end() :]), image)
+            for name, image in self.exact.items()
+            for slash in re.finditer("/", name)
+        )
 
     @cached_property
     def _other_keys(self) -> set[str]:
         return set(map(name_key, self._others()))
+
+
+def _unique(keys: Iterable[tuple[str, int]]) -> dict[str, int | None]:
+    """A key that two images share stands for neither."""
+    by_key: dict[str, int | None] = {}
+    for key, image in keys:
+        by_key[key] = None if key in by_key else image
+    return by_key

@@ -1,4 +1,4 @@
-"""ROC and precision–recall curves, drawn on Matplotlib axes."""
+"""Curves and recall by radius, drawn on Matplotlib axes."""
 
 import io
 from collections.abc import Mapping
@@ -8,13 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.scoring.measure import Scores
 
 _LABEL_LENGTH = 40
 _RECALLS = np.linspace(0, 1, 1001)
+_DASHES = ("-", (0, (4, 1.2)), (0, (1, 1)), (0, (4, 1, 1, 1)))  # so that grey prints can be read
 
 
-class _NotebookFigure(Figure):
+class NotebookFigure(Figure):
     """Shows itself in a notebook, even one that has not imported pyplot."""
 
     def _repr_png_(self) -> bytes:
@@ -22,14 +24,23 @@ class _NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: Scores) -> Figure:
-    figure = _NotebookFigure(figsize=(13, 4.2), layout="constrained")
-    discrete, continuous, precision = figure.subplots(1, 3)
-    draw_roc(discrete, {"": result})
-    draw_roc(continuous, {"": result}, continuous=True)
-    draw_precision_recall(precision, {"": result})
+def overview(result: Scores, label: str) -> Figure:
+    figure = NotebookFigure(figsize=(13, 4.2), layout="constrained")
+    for ax, kind in zip(figure.subplots(1, 3), ("roc", "continuous", "pr"), strict=True):
+        draw(ax, kind, {label: result})
     figure.suptitle(result.truth.title, parse_math=False)
     return figure
+
+
+def draw(ax: Axes, kind: str, results: Mapping[str, Scores]) -> None:
+    if kind in ("roc", "continuous"):
+        draw_roc(ax, results, continuous=kind == "continuous")
+    elif kind == "pr":
+        draw_precision_recall(ax, results)
+    elif kind == "radius":
+        draw_recall_by_radius(ax, results)
+    else:
+        raise Fddb360Error(f"{argument('kind')} takes roc, continuous, pr or radius, not {kind!r}")
 
 
 def draw_roc(
@@ -40,44 +51,59 @@ def draw_roc(
 ) -> None:
     """One line for each labelled result. By default they reach twice the headline count."""
     most = max_false_positives or 2 * max(result.headline for result in results.values())
-    for index, result in enumerate(results.values()):
-        ax.step(
-            np.arange(most + 1), result.curve.roc(most, continuous), where="post", **_style(index)
-        )
+    for label, result in results.items():
+        rates = result.curve.roc(most, continuous)
+        add_line(ax, label, np.arange(most + 1), rates, drawstyle="steps-post")
     kind = "Continuous" if continuous else "Discrete"
     ax.set(title=f"{kind} ROC", xlabel="False positives", ylabel="True positive rate")
-    finish(ax, most, list(results), ax.lines[-len(results) :])
+    finish(ax, most)
 
 
 def draw_precision_recall(ax: Axes, results: Mapping[str, Scores]) -> None:
     """The interpolated curves, whose areas are the APs."""
-    for index, result in enumerate(results.values()):
+    for label, result in results.items():
         recall, precision = result.curve.interpolated()
         reached = np.append(_RECALLS[recall.max(initial=0) > _RECALLS], recall[-1:])
         at = precision[np.searchsorted(recall, reached)]
-        ax.plot(np.append(reached, reached[-1:]), np.append(at, 0 * at[-1:]), **_style(index))
+        add_line(ax, label, np.append(reached, reached[-1:]), np.append(at, 0 * at[-1:]))
     ax.set(title="Precision–recall", xlabel="Recall", ylabel="Precision")
-    finish(ax, 1, list(results), ax.lines[-len(results) :])
+    finish(ax, 1)
 
 
-def finish(ax: Axes, right: float | None, labels: list[str], artists: Any) -> None:
-    """Give axes of rates the common look, and a legend in which labels stay plain text."""
+def draw_recall_by_radius(
+    ax: Axes, results: Mapping[str, Scores], false_positives: int | None = None
+) -> None:
+    """A line for each result, through the recall in each band."""
+    for label, result in results.items():
+        bands = result.recall_by_radius(false_positives)
+        recalls = np.array([band.recall for band in bands], float)  # an empty band leaves a gap
+        add_line(ax, label, np.arange(len(bands)), recalls, marker="o", markersize=3.5)
+    names = [band.label for band in bands]
+    ax.set_xticks(range(len(bands)), [n.replace(" ", "\n", len(bands) > 4) for n in names])
+    ax.set(xlabel="Distance from the centre (1 is the rim)", ylabel="Recall")
+    ax.set(title="Recall by radius", xlim=(-0.3, len(bands) - 0.7))
+    finish(ax, None)
+
+
+def add_line(ax: Axes, label: str, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+    """Each line on the axes gets another colour and dash, also across calls."""
+    index = len(ax.lines)
+    usual: dict[str, Any] = {"color": f"C{index % 10}", "linestyle": _DASHES[index % len(_DASHES)]}
+    short = label if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…"
+    ax.plot(x, y, **usual | style)[0].set_label(as_label(short))
+
+
+def as_label(text: str) -> str:
+    """Matplotlib would take `$…$` for a formula, and hide a label that begins with `_`."""
+    return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
+
+
+def finish(ax: Axes, right: float | None) -> None:
+    """Give axes of rates the common look, and a legend if any line has a label."""
     ax.set(xlim=None if right is None else (0, right), ylim=(0, 1.02), axisbelow=True)
     if right is not None:
-        ax.locator_params(axis="x", nbins=5)
+        ax.locator_params(axis="x", nbins=5, integer=right > 1)
     ax.grid(color="0.9")
     ax.spines[["top", "right"]].set_visible(False)
-    if any(labels):
-        legend = ax.legend(
-            artists,
-            ["-"] * len(labels),
-            fontsize="small",
-            loc="lower left" if right is None else "best",
-        )
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            short = label if len(label) <= _LABEL_LENGTH else label[: _LABEL_LENGTH - 1] + "…"
-            text.set(text=short, parse_math=False)
-
-
-def _style(index: int) -> dict[str, Any]:
-    return {"color": f"C{index % 10}", "linestyle": ("-", "--", ":", "-.")[index // 10 % 4]}
+    if ax.get_legend_handles_labels()[1]:
+        ax.legend(fontsize="small")

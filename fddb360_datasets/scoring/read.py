@@ -15,7 +15,7 @@ from fddb360_datasets.formats.resizing import Resizing, ellipses_in_image, parse
 from fddb360_datasets.formats.results.listing import Listing
 from fddb360_datasets.formats.results.sources import Source, read_listing
 from fddb360_datasets.scoring.names import name_key
-from fddb360_datasets.scoring.regions import first_bad_shape
+from fddb360_datasets.scoring.regions import Shapes, corners, first_bad_shape
 from fddb360_datasets.scoring.truth import Truth
 
 UNKNOWN = -2  # an id that no image has; the diagnosis may explain it
@@ -27,11 +27,16 @@ class Detections(NamedTuple):
     """Ordered by image, and within an image as they were given."""
 
     image: np.ndarray  # index into the truth's images
-    shapes: np.ndarray  # N × 4 `x y w h`, or N × 5 `major minor angle x y`
+    shapes: np.ndarray  # as `Shapes.rows`
     scores: np.ndarray
     unlisted_images: int  # being scored, but never named
     outside_images: int  # named, but not being scored
     outside_detections: int
+    classes: np.ndarray | None = None  # places in the truth's `classes`
+
+    @property
+    def as_shapes(self) -> Shapes:
+        return Shapes(self.image, self.shapes, self.classes)
 
     @property
     def images_with_detections(self) -> int:
@@ -40,7 +45,8 @@ class Detections(NamedTuple):
     def repeats(self) -> int:
         """Rows that equal another. A 64-bit hash stands for each, as sorting rows is slow."""
         hashes = self.image.astype(np.uint64)
-        for column in (*self.shapes.T, self.scores):
+        classes = () if self.classes is None else (self.classes,)
+        for column in (*self.shapes.T, self.scores, *classes):
             hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
             hashes ^= hashes >> np.uint64(32)
         return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
@@ -72,12 +78,16 @@ class Reading:
         return np.bincount(images, minlength=len(self.truth.names)) > 0
 
     @cached_property
+    def scored_rows(self) -> np.ndarray:
+        """The listing's row of each of `detections`."""
+        outside = np.count_nonzero(self.image_of_row < 0)
+        return np.argsort(self.image_of_row, kind="stable")[outside:]
+
+    @cached_property
     def detections(self) -> Detections:
         """Those on the truth's images, in its pixels. A shape that cannot be drawn is refused."""
-        listing, truth = self.listing, self.truth
-        outside = int(np.count_nonzero(self.image_of_row < 0))
-        rows = np.argsort(self.image_of_row, kind="stable")[outside:]
-        image = self.image_of_row[rows]
+        listing, truth, rows = self.listing, self.truth, self.scored_rows
+        image, outside = self.image_of_row[rows], len(listing.rows) - len(rows)
         if self.box_format == ELLIPSE:
             shapes = listing.rows[rows, :5]
             if self.resizing:
@@ -90,8 +100,23 @@ class Reading:
                 shapes[step] = to_xywh(boxes, self.box_format, sizes, self.resizing)
         if fault := first_bad_shape(shapes):
             raise Fddb360Error(f"{listing.place_of_row(int(rows[fault[0]]))}: {fault[1]}")
+        if truth.protocol == "rotated":
+            shapes = corners(shapes) if listing.rotated is None else self._rotated(listing.rotated)
         unlisted, others = int((~self.listed).sum()), int((self.image_of_name < 0).sum())
         return Detections(image, shapes, listing.rows[:, -1][rows], unlisted, others, outside)
+
+    def _rotated(self, given: np.ndarray) -> np.ndarray:
+        rows = self.scored_rows
+        boxes = given[rows]
+        if (bad := (boxes[:, 2:4] < 0).any(axis=1) | ~np.isfinite(boxes).all(axis=1)).any():
+            raise Fddb360Error(
+                f"{self.listing.place_of_row(int(rows[bad.argmax()]))}: the rotated box has a "
+                "negative side, or a number that is not finite"
+            )
+        if not self.resizing:
+            return corners(boxes)
+        scale, offset = self.resizing.transform(self.truth.sizes[self.image_of_row[rows]])
+        return (corners(boxes) - np.tile(offset, 4)) / np.tile(scale, 4)
 
 
 def read(
@@ -108,12 +133,21 @@ def read(
         raise Fddb360Error(f"{listing.source}: names no image, so there is nothing to score")
     if box_format == ELLIPSE and listing.rows.shape[1] != 6:
         raise Fddb360Error(f"{listing.source}: only FDDB's text format can hold ellipses")
+    if truth.protocol == "rotated" and box_format == ELLIPSE:
+        raise Fddb360Error(f"to score ellipses, pass {argument('protocol', 'upright')}")
+    if listing.rotated is not None and box_format not in (None, "xywh"):
+        raise Fddb360Error(
+            f"{listing.source}: rotated boxes have one format; leave out {argument('box_format')}"
+        )
+    if not truth.subset_of:
+        listing.check_complete(f", or name the images that it reached with {argument('images')}")
     listing.check_finite()
-    listing.check_one_class()
+    if not truth.classes:
+        listing.check_one_class()
 
     exact: Mapping[Any, int] = truth.index.exact
     images = list(map(exact.get, listing.names))
-    if None in images:
+    if None in images or truth.text_ids:
         listing = listing._replace(names=[_name_or_id(name, truth) for name in listing.names])
         images = [_find_image(listing, place, truth) for place in range(len(images))]
     reading = Reading(truth, listing, np.array(images, np.int64), box_format, resized_to, resizing)

@@ -1,4 +1,8 @@
-"""Rectangles and ellipses as FDDB's evaluator sees them: sets of pixels, clipped to the image."""
+"""Shapes and their overlaps.
+
+Rectangles and ellipses are as FDDB's evaluator sees them: sets of pixels, clipped to the image.
+It has no rotated boxes. Those are exact polygons.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,14 +13,23 @@ import numpy as np
 HIT = 0.5  # a match is a discrete true positive when its overlap is above this
 # OpenCV draws in 32-bit fixed point with 16 bits of fraction, and walks every row of an ellipse.
 ELLIPSE_REACH = 16_000
+_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 _BATCH = 2**16  # small enough to stay in the processor's cache
 
 
 class Shapes(NamedTuple):
-    """Boxes or ellipses in many images."""
+    """Boxes, ellipses or rotated boxes in many images. The rows' width tells which."""
 
     image: np.ndarray  # the index of each one's image, ascending
-    rows: np.ndarray  # N × 4 `x y w h`, or N × 5 `major minor angle x y`
+    rows: np.ndarray  # N × 4 `x y w h`, N × 5 `major minor angle x y`, or N × 8 `x1 y1 … x4 y4`
+    classes: np.ndarray | None = None  # if both sides have them, only those of one class overlap
+
+    def of_class(self, place: int) -> np.ndarray:
+        """Whether each is of this class."""
+        return np.ones(len(self.image), bool) if self.classes is None else self.classes == place
+
+    def take(self, chosen: np.ndarray | slice) -> "Shapes":
+        return Shapes(*(None if column is None else column[chosen] for column in self))  # type: ignore[arg-type]
 
 
 class Pairs(NamedTuple):
@@ -25,6 +38,36 @@ class Pairs(NamedTuple):
     face: np.ndarray
     detection: np.ndarray
     overlap: np.ndarray
+
+
+def bounds(shapes: np.ndarray) -> np.ndarray:
+    """The upright `x y w h` box around each shape."""
+    if shapes.shape[1] == 4:
+        return shapes
+    if shapes.shape[1] == 8:
+        points = shapes.reshape(-1, 4, 2)
+        return np.hstack([points.min(axis=1), np.ptp(points, axis=1)])
+    cos, sin = np.cos(shapes[:, 2]), np.sin(shapes[:, 2])
+    reach = np.hypot(shapes[:, 0] * [cos, sin], shapes[:, 1] * [sin, cos]).T
+    return np.hstack([shapes[:, 3:] - reach, 2 * reach])
+
+
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """N × 8, from N × 4 `x y w h`, or N × 5 of the centre, the sides and degrees clockwise."""
+    turned = boxes.shape[1] == 5
+    centres = boxes[:, :2] if turned else boxes[:, :2] + boxes[:, 2:] / 2
+    angles = np.radians(boxes[:, 4:]) if turned else 0
+    x, y = boxes[:, 2:3] * _CORNERS[:, 0], boxes[:, 3:4] * _CORNERS[:, 1]
+    cos, sin = np.cos(angles), np.sin(angles)
+    points = np.stack([x * cos - y * sin, x * sin + y * cos], axis=2)
+    return (points + centres[:, None]).reshape(-1, 8)
+
+
+def side_lengths(shapes: np.ndarray) -> np.ndarray:
+    """N × 2: the sides of each shape's own box, which for an ellipse lies along its axes."""
+    if shapes.shape[1] == 8:
+        return np.linalg.norm(np.diff(shapes.reshape(-1, 4, 2)[:, :3], axis=1), axis=2)
+    return shapes[:, 2:] if shapes.shape[1] == 4 else 2 * shapes[:, :2]
 
 
 def first_bad_shape(shapes: np.ndarray) -> tuple[int, str] | None:
@@ -51,7 +94,11 @@ def overlapping_pairs(
     faces: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
 ) -> Pairs:
     """Overlap is intersection over union or, with `of_detection`, over the detection's area."""
-    regions = [_regions(shapes.rows, sizes[shapes.image]) for shapes in (faces, detections)]
+    rotated = 8 in (faces.rows.shape[1], detections.rows.shape[1])
+    regions = [
+        _polygons(shapes.rows) if rotated else _regions(shapes.rows, sizes[shapes.image])
+        for shapes in (faces, detections)
+    ]
     first = np.searchsorted(detections.image, faces.image, "left")
     counts = np.searchsorted(detections.image, faces.image, "right") - first
     found = []
@@ -59,6 +106,9 @@ def overlapping_pairs(
         face = np.repeat(np.arange(batch.start, batch.stop), counts[batch])
         starts = np.cumsum(counts[batch]) - counts[batch]
         detection = np.arange(len(face)) + np.repeat(first[batch] - starts, counts[batch])
+        if faces.classes is not None and detections.classes is not None:
+            same = faces.classes[face] == detections.classes[detection]
+            face, detection = face[same], detection[same]
         places, both, face_area, area = _areas(regions[0], face, regions[1], detection)
         overlap = both / (area if of_detection else face_area + area - both)
         found.append((face[places], detection[places], overlap))
@@ -82,10 +132,20 @@ def batches(costs: np.ndarray) -> Iterator[slice]:
 
 
 class _Regions(NamedTuple):
-    """N regions. A rectangle is its window; an ellipse is drawn inside its window."""
+    """N regions. A rectangle is its window; an ellipse or a polygon lies inside its window."""
 
     windows: np.ndarray  # 4 × N: left, top, right, bottom; the last two are just outside
     ellipses: np.ndarray | None = None  # N × 5: centre in the window, radii, degrees
+    polygons: np.ndarray | None = None  # N of Shapely's
+
+
+def _polygons(shapes: np.ndarray) -> _Regions:
+    import shapely
+
+    points = shapes if shapes.shape[1] == 8 else corners(shapes)
+    # The hull of a box with no area is a valid line, where a polygon would be invalid.
+    polygons = shapely.convex_hull(shapely.linestrings(points.reshape(-1, 4, 2)))
+    return _Regions(shapely.bounds(polygons).T, polygons=polygons)
 
 
 def _regions(shapes: np.ndarray, sizes: np.ndarray) -> _Regions:
@@ -124,7 +184,12 @@ def _areas(a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray) -> tupl
     )
     touching = np.flatnonzero((shared[0] < shared[2]) & (shared[1] < shared[3]))
     in_a, in_b, shared = in_a[touching], in_b[touching], shared[:, touching]
-    if a.ellipses is None and b.ellipses is None:
+    if a.polygons is not None and b.polygons is not None:
+        from shapely import area, intersection
+
+        of_a, of_b = a.polygons[in_a], b.polygons[in_b]
+        both, area_a, area_b = area(intersection(of_a, of_b)), area(of_a), area(of_b)
+    elif a.ellipses is None and b.ellipses is None:
         both, area_a, area_b = _area(shared), _area(a.windows)[in_a], _area(b.windows)[in_b]
     elif b.ellipses is None:
         both, area_a = _ellipses_with_rectangles(a, in_a, shared)

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fddb360_datasets.scoring.bootstrap import RESAMPLES, Interval, intervals_of, resample
+from fddb360_datasets.scoring.bootstrap import (
+    RESAMPLES,
+    Interval,
+    intervals_of,
+    resample,
+    why_no_intervals,
+)
 from fddb360_datasets.scoring.measure import (
     CAUSES,
     FALSE_POSITIVES_A_FOLD,
@@ -13,15 +19,21 @@ from fddb360_datasets.scoring.measure import (
     Scores,
     face_sizes,
 )
-from fddb360_datasets.scoring.regions import HIT
+from fddb360_datasets.scoring.regions import HIT, Shapes
+from fddb360_datasets.scoring.truth import Truth
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 REPORTED_FALSE_POSITIVES = (100, 200, 500, 1000, 2000)
 _KINDS = {"discrete": False, "continuous": True}
-_SHAPE_COLUMNS = {4: ("x", "y", "w", "h"), 5: ("major", "minor", "angle", "x", "y")}
+_SHAPE_COLUMNS = {
+    4: ("x", "y", "w", "h"),
+    5: ("major", "minor", "angle", "x", "y"),
+    8: ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"),
+}
 _OUTCOMES = (*CAUSES, "true positive", "below threshold", "ignored")
 
 
@@ -44,8 +56,21 @@ class Result(Scores):
         resamples: int = RESAMPLES,
         seed: int = 0,
     ) -> dict[str, Interval]:
-        """95% intervals of `ap`, `tpr`, `continuous_tpr`, and recall in each radius band."""
+        """95% intervals of `ap`, `tpr`, `continuous_tpr`, and recall in each radius band.
+
+        Raises:
+            Fddb360Error: The images form too few independent groups, as one video's frames do.
+        """
         return intervals_of(resample(self, false_positives, resamples, seed))
+
+    def coco(self) -> dict[str, float | None]:
+        """COCO's twelve metrics, by COCO's rules: `mAP`, `AP50`, `AP75`, `AP_small` and so on.
+
+        One is None if its size band has no label.
+        """
+        from fddb360_datasets.scoring.coco import coco_metrics
+
+        return coco_metrics(self.truth, self.detections)
 
     def face_matches(self, false_positives: int | None = None) -> "DataFrame":
         """A row for each face: where it is, whether it was found, and by which detection.
@@ -60,7 +85,7 @@ class Result(Scores):
 
         return _table(
             {
-                **_located(truth.names, "face", truth.face_image, truth.faces),
+                **_located(truth, "face", truth.as_shapes),
                 "size": face_sizes(truth),
                 **({"radius": truth.radius} if truth.radius is not None else {}),
                 "found": per_face(matches.overlap > HIT, False),
@@ -84,7 +109,7 @@ class Result(Scores):
         face = _within_image(truth.face_image)[matches.face]
         return _table(
             {
-                **_located(truth.names, "detection", detections.image, detections.shapes),
+                **_located(truth, "detection", detections.as_shapes),
                 "score": detections.scores,
                 "outcome": Categorical.from_codes(outcome, Index(_OUTCOMES)),
                 "face": _scattered(face, matches.detection, count, -1),
@@ -115,17 +140,17 @@ class Result(Scores):
         ]
         return _table(rows).set_index("split")
 
-    def to_dict(self, *, resamples: int = 0, seed: int = 0) -> dict[str, Any]:
-        """Every metric, as `fddb360 evaluate --json` prints it; intervals only with resamples."""
+    def to_dict(self, *, resamples: int = 0, seed: int = 0, coco: bool = False) -> dict[str, Any]:
+        """Every metric, as `fddb360 evaluate --json` prints it; intervals and COCO's if asked."""
         truth, detections, threshold = self.truth, self.detections, self.threshold_at()
         radius = self.recall_by_radius() if truth.radius is not None else []
-        data = {
+        data: dict[str, Any] = {
             **truth.provenance(),
-            "scored_on": truth.title,
             "subset": truth.subset_of is not None,
             "images": len(truth.names),
             "detections": len(detections.scores),
             **_metrics(self.curve),
+            "detections_ignored": len(self.ignored),
             "images_left_out": detections.unlisted_images,
             "images_outside_split": detections.outside_images,
             "detections_outside_split": detections.outside_detections,
@@ -140,7 +165,12 @@ class Result(Scores):
             "recall_by_size": [band._asdict() for band in self.recall_by_size()],
             "false_positives_by_cause": self.false_positives_by_cause(),
             "folds": {str(fold): _metrics(curve) for fold, curve in self.per_fold().items()},
+            "per_class": {
+                name: {"faces": curve.faces, "ap": curve.ap}
+                for name, curve in self.per_class().items()
+            },
             "cross_validation": None,
+            "coco": self.coco() if coco else None,
             "intervals": None,
         }
         if splits := self.cross_validation():
@@ -153,20 +183,34 @@ class Result(Scores):
                 "splits": {name: _metrics(curve) for name, curve in splits.curves.items()},
                 "mean_roc": splits.mean_roc().round(6).tolist(),
             }
-        if resamples:
+        if resamples and (reason := why_no_intervals(truth)):
+            data["notes"].append(reason)
+        elif resamples:
             intervals = self.intervals(resamples=resamples, seed=seed)
             data["intervals"] = {name: [low, high] for name, (_, low, high) in intervals.items()}
             data["bootstrap"] = {"resamples": resamples, "seed": seed}
         return data
 
-    def plot(self) -> "Figure":
-        """Both ROC curves and precision–recall. Use the figure's `savefig` to keep it."""
-        from fddb360_datasets.scoring.plots import overview
+    def plot(
+        self, kind: str | None = None, *, ax: "Axes | None" = None, label: str = ""
+    ) -> "Figure":
+        """Both ROC curves and precision–recall. Use the figure's `savefig` to keep it.
 
-        return overview(self)
+        Args:
+            kind: Draw one plot alone: `roc`, `continuous`, `pr` or `radius`.
+            ax: Axes to draw that on, over what they hold; then `kind` is `roc` by default.
+            label: For the legend.
+        """
+        from fddb360_datasets.scoring import plots
+
+        if ax is None and kind is None:
+            return plots.overview(self, label)
+        ax = ax or plots.NotebookFigure(figsize=(4.5, 4), layout="constrained").subplots()
+        plots.draw(ax, kind or "roc", {label: self})
+        return ax.figure.figure
 
     def __str__(self) -> str:
-        return as_text(self.to_dict())
+        return as_text(self.to_dict(), self.truth.noun)
 
     def __repr__(self) -> str:
         return (
@@ -175,7 +219,7 @@ class Result(Scores):
         )
 
 
-def as_text(data: dict[str, Any]) -> str:
+def as_text(data: dict[str, Any], noun: str) -> str:
     """The table that `fddb360 evaluate` prints, from `Result.to_dict`."""
     headline, intervals = data["headline"], data["intervals"] or {}
 
@@ -186,7 +230,7 @@ def as_text(data: dict[str, Any]) -> str:
 
     lines = [
         data["scored_on"],
-        "{images:,} images, {faces:,} faces, {detections:,} detections".format(**data),
+        "{images:,} images, {faces:,} {}s, {detections:,} detections".format(noun, **data),
         *data["notes"],
         "",
         f"{'False positives':<30}" + "".join(f"{k:<8}" for k in data["discrete"]).rstrip(),
@@ -195,7 +239,7 @@ def as_text(data: dict[str, Any]) -> str:
             for kind in _KINDS
         ),
         "",
-        row("AP", data["ap"], "ap", "95% intervals over photos" if intervals else ""),
+        row("AP, by FDDB's rules", data["ap"], "ap", "95% intervals" if intervals else ""),
         row(f"TPR at {headline['false_positives']} false positives", headline["tpr"], "tpr"),
     ]
     for kind in ("radius", "size"):
@@ -204,16 +248,24 @@ def as_text(data: dict[str, Any]) -> str:
                 f"  {kind} {band['label']}",
                 band["recall"],
                 band["label"],
-                f"{band['faces']:,} faces",
+                f"{band['faces']:,} {noun}s",
             )
             for band in data[f"recall_by_{kind}"]
         ]
+    if len(data["classes"]) > 1:
+        classes = data["per_class"]
+        mean = sum(each["ap"] for each in classes.values()) / max(len(classes), 1)
+        lines += ["", row("Mean of the classes' own AP", mean)]
+        for name, each in classes.items():
+            lines.append(row(f"  {name:.27}", each["ap"], more=f"{each['faces']:,} {noun}s"))
     if splits := data["cross_validation"]:
         tpr, ap = ("{mean:.4f} (sd {std:.4f})".format(**splits[name]) for name in ("tpr", "ap"))
         lines += [
             "",
             f"Mean of the five test splits: TPR {tpr} at {splits['false_positives']}, AP {ap}",
         ]
+    if coco := data["coco"]:
+        lines += ["", "By COCO's rules", *(row(f"  {name}", value) for name, value in coco.items())]
     return "\n".join(lines)
 
 
@@ -231,9 +283,14 @@ def _table(data: Any) -> "DataFrame":
     return DataFrame(data)
 
 
-def _located(names: list[str], kind: str, image: np.ndarray, shapes: np.ndarray) -> dict[str, Any]:
-    columns = dict(zip(_SHAPE_COLUMNS[shapes.shape[1]], shapes.T, strict=True))
-    return {"name": np.array(names, object)[image], kind: _within_image(image), **columns}
+def _located(truth: Truth, kind: str, shapes: Shapes) -> dict[str, Any]:
+    columns = {
+        "name": np.array(truth.names, object)[shapes.image],
+        kind: _within_image(shapes.image),
+    }
+    if shapes.classes is not None:
+        columns["class"] = np.array([*truth.classes.values()], object)[shapes.classes]
+    return columns | dict(zip(_SHAPE_COLUMNS[shapes.rows.shape[1]], shapes.rows.T, strict=True))
 
 
 def _within_image(image: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from fddb360_datasets.formats.fddb import format_regions
 from fddb360_datasets.formats.resizing import parse_resizing, to_xywh
 from fddb360_datasets.formats.results.sources import Source, read_listing
 from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.store.protocols import PROTOCOLS
 from fddb360_datasets.store.splits import SPLITS, checked_folds
 
 FORMAT_VERSION = 1
@@ -45,6 +46,7 @@ class Description:
         box_format: As `evaluate` takes it.
         resized_to: As `evaluate` takes it.
         fitted_folds: The folds on which the boxes' shape was fitted, if any.
+        fitted_protocol: The protocol whose boxes that fit used, if not `paper`.
     """
 
     method: str
@@ -55,6 +57,7 @@ class Description:
     box_format: str | None = None
     resized_to: int | str | None = None
     fitted_folds: tuple[int, ...] | None = None
+    fitted_protocol: str | None = None
 
     def __post_init__(self) -> None:
         for field in ("method", "split", "link", "dataset_digest", "box_format"):
@@ -63,8 +66,8 @@ class Description:
                 raise Fddb360Error(f"{field} must be text, not {value!r:.80}")
         if not self.method.strip():
             raise Fddb360Error("method must not be empty")
-        if self.split not in (None, *SPLITS):
-            raise Fddb360Error(f"split must be all, fold_K or cv_K, not {self.split!r:.80}")
+        if self.fitted_protocol not in (None, *PROTOCOLS):
+            raise Fddb360Error(f"fitted_protocol must be one of {', '.join(PROTOCOLS)}")
         if self.box_format not in (None, *BOX_FORMATS):
             raise Fddb360Error(f"box_format must be one of {', '.join(BOX_FORMATS)}")
         parse_resizing(self.resized_to, "resized_to")
@@ -84,8 +87,12 @@ class Description:
             truth: The described split, or some of its folds or images.
             part: Whether other files hold the detections for the truth's other folds.
         """
+        if truth.own_labels:
+            self._check_labels(truth)
+        if self.split not in (None, *SPLITS) and not truth.own_labels:
+            raise Fddb360Error(f"split must be all, fold_K or cv_K, not {self.split!r:.80}")
         scored = set(truth.folds.tolist()) - {0}
-        described = set(SPLITS[self.split]) if self.split else scored
+        described = set(SPLITS.get(self.split or "", scored))
         trained = self.seen_folds
         if seen := sorted(trained & scored & described):
             raise Fddb360Error(f"it was trained on its test folds: {', '.join(map(str, seen))}")
@@ -95,7 +102,7 @@ class Description:
                 f"it is for split {self.split}, and fold {min(scored - described)} is being scored"
                 + remedy * trained.isdisjoint(described)
             )
-        if truth.store and self.dataset_digest is not None:
+        if truth.store and self.dataset_digest is not None and not truth.own_labels:
             manifest, split = truth.store.manifest, self.split or truth.split
             built = described.intersection(manifest.folds)
             if built == described or (split == "all" and manifest.custom):
@@ -105,6 +112,24 @@ class Description:
                         f"its dataset digest is {self.dataset_digest:.40}, "
                         f"but this dataset's split {split} has {digest}"
                     )
+
+    def _check_labels(self, truth: Truth) -> None:
+        if truth.folds.any():
+            return  # these are FDDB's photos, labelled anew, and the folds decide
+        if self.split not in (None, "all", truth.split):
+            raise Fddb360Error(f"it is for split {self.split!r:.80}, and {truth.title} is scored")
+        digest = truth.store.manifest.digest(self.split or truth.split) if truth.store else None
+        if self.dataset_digest not in (None, truth.digest, digest):
+            raise Fddb360Error(
+                f"its dataset digest is {self.dataset_digest:.40}, and {truth.title} is scored"
+            )
+
+    def remarks(self, truth: Truth) -> list[str]:
+        """What a result on this truth should say of the submission."""
+        fitted = self.fitted_protocol or ("paper" if self.fitted_folds else None)
+        if fitted and truth.protocol and fitted != truth.protocol:
+            return [f"The boxes were fitted for the {fitted} protocol, and not for this one"]
+        return []
 
 
 def describe(
@@ -128,7 +153,7 @@ def describe(
     from fddb360_datasets.store.reading import open_store  # `fddb-evaluate` never loads Arrow
 
     store = open_store(dataset)
-    digest = store.manifest.digest(store.folds_of(split))
+    digest = store.manifest.digest(split if store.converted else store.folds_of(split))
     folds = None if training_folds is None else checked_folds(training_folds, "training_folds")
     return Description(method, split, link, folds, digest, box_format, resized_to)
 
@@ -213,6 +238,7 @@ def write_submission(path: StrPath, detections: Source, description: Description
     source = [detections] if isinstance(detections, str | os.PathLike) else []
     path = checked_target(path, source, description)
     listing = read_listing(detections, description.box_format)
+    listing.check_complete()
     listing.check_finite()
     listing.check_one_class()
     if not all(isinstance(name, str) for name in listing.names):

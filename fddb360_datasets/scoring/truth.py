@@ -1,6 +1,6 @@
 """The ground truth that detections are scored against."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,16 +9,22 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.fddb import ellipse_digest
 from fddb360_datasets.formats.results.listing import image_key
 from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, name_key, photo_key
 from fddb360_datasets.scoring.regions import Shapes, first_bad_shape
+from fddb360_datasets.store.protocols import LABEL_PROTOCOLS
 from fddb360_datasets.store.splits import PATCHES
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from fddb360_datasets.lenses.camera import Camera
     from fddb360_datasets.store.reading import Store
+
+# From images' names to their JPEG bytes, for those that are at hand.
+Pictures = Callable[[list[str]], Mapping[str, bytes]]
 
 
 class KnownImage(NamedTuple):
@@ -37,17 +43,25 @@ def _no_shapes() -> Shapes:
 class Truth:
     """Images and their faces. `plain_truth` makes one, and a result keeps its own as `truth`.
 
+    The objects to be found are called faces, whatever their class.
+
     Attributes:
         label: What the images are, such as `FDDB-360 1.0.0`.
         names: The M images' names.
         sizes: M × 2 widths and heights, in pixels.
         face_image: For each of N faces, the index of its image, ascending.
-        faces: N × 4 `x y w h`, or N × 5 `major minor angle x y`.
+        faces: N × 4 `x y w h`, N × 5 `major minor angle x y`, or N × 8 rotated boxes' corners.
         radius: Each face's distance from a fisheye's centre, 1 being the rim; or None.
         ignored: Regions in which a detection counts neither as true nor as false.
         cut: Faces that are mostly out of view. They only explain false positives.
         image_ids: The M images' COCO ids, if they have any.
-        store: The built dataset that it was read from, if any; then `split` and `digest` are set.
+        store: The dataset that it was read from, if any.
+        split: The part of that dataset, or of the labels.
+        digest: Of that part.
+        protocol: Which shapes are the truth: `paper`, `tight`, `upright` or `rotated`. None for
+            plain FDDB and for arrays.
+        classes: Each class's id in the labels, and its name. Empty for FDDB and for arrays.
+        face_class: Each face's place in `classes`; None if that is empty.
         subset_of: If only some images were chosen, how many there were to choose from.
     """
 
@@ -64,6 +78,16 @@ class Truth:
     split: str | None = None
     digest: str | None = None
     subset_of: int | None = None
+    protocol: str | None = None
+    classes: Mapping[int, str] = field(default_factory=dict)
+    face_class: np.ndarray | None = None
+    areas: np.ndarray | None = None  # as the labels state them, for COCO's size bands
+    text_ids: Sequence[str] = ()  # the images' COCO ids, where those are no numbers
+    axis: tuple[float, float] = (0.5, 0.5)  # the fisheye's centre, in shares of the image's size
+    official: bool = False  # the pinned FDDB-360, or FDDB
+    remarks: Sequence[str] = ()  # for a result's notes
+    pictures: Pictures | None = None
+    files: Sequence[StrPath] = ()  # that it was read from, which no output may replace
     stated_folds: np.ndarray | None = None  # see `folds`
     stated_groups: Sequence[Hashable] | None = None  # see `groups`
     # Lists more real images, whose detections are left out rather than refused.
@@ -73,23 +97,44 @@ class Truth:
     def title(self) -> str:
         """What a score on this truth was measured on."""
         title = self.label
-        if self.store:
-            title += f", split {self.split}, digest {self.digest}"
+        for part, value in (("split", self.split), ("digest", self.digest)):
+            title += f", {part} {value}" if value else ""
+        if self.protocol:
+            title += f", {self.protocol} protocol"
+        if len(names := list(self.classes.values())) == 1:
+            title += f", class {names[0]}"
+        elif names:
+            title += f", {len(names):,} classes pooled"
         if self.subset_of:
             title += f", a subset: {len(self.names):,} of {self.subset_of:,} images"
         return title
 
     def provenance(self) -> dict[str, Any]:
         """The title's parts, for JSON."""
-        if not self.store:
-            return {"dataset": self.label}
         return {
             "dataset": self.label,
-            "dataset_version": self.store.manifest.dataset_version,
-            "official": not self.store.manifest.marks and not self.subset_of,
+            "dataset_version": self.store.manifest.dataset_version if self.store else None,
+            "official": self.official and not self.subset_of,
             "split": self.split,
             "digest": self.digest,
+            "protocol": self.protocol,
+            "classes": list(self.classes.values()),
+            "scored_on": self.title,
         }
+
+    @property
+    def noun(self) -> str:
+        """What text calls one of `faces`."""
+        return "object" if {name.lower() for name in self.classes.values()} - {"face"} else "face"
+
+    @property
+    def own_labels(self) -> bool:
+        """Whether these are a user's labels or a converted dataset, and not a form of FDDB."""
+        return self.protocol in LABEL_PROTOCOLS
+
+    @property
+    def as_shapes(self) -> Shapes:
+        return Shapes(self.face_image, self.faces, self.face_class)
 
     @cached_property
     def folds(self) -> np.ndarray:
@@ -111,7 +156,7 @@ class Truth:
         if self.subset_of:
             return ()
         if self.store:
-            return tuple(sorted(set(self.folds.tolist())))
+            return tuple(sorted(set(self.folds.tolist()) - {0}))
         whole = np.bincount([pin.fold for pin in photo_pins().values()])
         here = np.bincount(self.folds, minlength=len(whole))
         return tuple(fold for fold in range(1, len(whole)) if here[fold] >= whole[fold])
@@ -133,7 +178,7 @@ class Truth:
 
     @cached_property
     def index(self) -> NameIndex:
-        return NameIndex(self.names, self._other_names)
+        return NameIndex(self.names, self._other_names, by_ending=self.own_labels)
 
     @cached_property
     def known_images(self) -> list[KnownImage]:
@@ -146,11 +191,21 @@ class Truth:
 
     def find(self, given: str | int) -> int | None:
         """The index of the image with this name or id; OUTSIDE if it is not scored; else None."""
-        if isinstance(given, int):
-            if (image := self._image_of_id.get(given)) is not None:
-                return image
-            return OUTSIDE if given in self._known_ids else self.index.find(str(given))
-        return self.index.find(given)
+        if (image := self._image_of_id.get(given)) is not None:
+            return image
+        if isinstance(given, str):
+            return self.index.find(given)
+        if given in self._known_ids:
+            return OUTSIDE
+        # A number is never an id in one place and a name in another.
+        return self.numbered.get(given) if self.image_ids is None else None
+
+    @cached_property
+    def numbered(self) -> dict[int, int]:
+        """The images whose file's name is a number, by that number; none if two share one."""
+        stems = [name_key(name.rpartition("/")[2]) for name in self.names]
+        found = [(int(stem), image) for image, stem in enumerate(stems) if stem.isdecimal()]
+        return dict(found) if len(dict(found)) == len(found) else {}
 
     def subset(self, images: Iterable[Any]) -> "Truth":
         """The same truth for only these images, given by name or id."""
@@ -170,30 +225,46 @@ class Truth:
             raise Fddb360Error(f"{argument('images')} names no image")
         if keep.all():
             return self
-        new_index, kept_faces = keep.cumsum() - 1, keep[self.face_image]
+        images, new_index = np.flatnonzero(keep).tolist(), keep.cumsum() - 1
 
         def kept(shapes: Shapes) -> Shapes:
-            inside = keep[shapes.image]
-            return Shapes(new_index[shapes.image[inside]], shapes.rows[inside])
+            inside = shapes.take(keep[shapes.image])
+            return inside._replace(image=new_index[inside.image])
 
+        fewer = self._with_faces(keep[self.face_image])
         return replace(
-            self,
-            names=[self.names[image] for image in np.flatnonzero(keep)],
+            fewer,
+            names=[self.names[image] for image in images],
             sizes=self.sizes[keep],
-            face_image=new_index[self.face_image[kept_faces]],
-            faces=self.faces[kept_faces],
-            radius=None if self.radius is None else self.radius[kept_faces],
+            face_image=new_index[fewer.face_image],
             ignored=kept(self.ignored),
             cut=kept(self.cut),
             image_ids=None if self.image_ids is None else self.image_ids[keep],
+            text_ids=self.text_ids and [self.text_ids[image] for image in images],
             subset_of=self.subset_of or len(self.names),
             stated_folds=self.folds[keep],
-            stated_groups=self.groups[keep].tolist(),
+            stated_groups=self.stated_groups and self.groups[keep].tolist(),
             other_images=self._all_images,
         )
 
+    def only_class(self, place: int) -> "Truth":
+        """The same truth for only the class at this place in `classes`."""
+        fewer = self._with_faces(self.as_shapes.of_class(place))
+        return replace(
+            fewer,
+            classes=dict([list(self.classes.items())[place]]),
+            face_class=np.zeros(len(fewer.faces), np.int64),
+            ignored=self.ignored.take(self.ignored.of_class(place))._replace(classes=None),
+        )
+
+    def _with_faces(self, kept: np.ndarray) -> "Truth":
+        names = "face_image", "faces", "face_class", "radius", "areas"
+        columns = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: c[kept] for name, c in columns.items() if c is not None})
+
     def _all_images(self) -> list[KnownImage]:
-        return [*map(KnownImage, self.names), *self.known_images]  # the later has id and fold
+        named = map(KnownImage, [*self.names, *self.text_ids])
+        return [*named, *self.known_images]  # the later has id and fold
 
     def _other_names(self) -> list[str]:
         return [image.name for image in self.known_images]
@@ -203,13 +274,28 @@ class Truth:
         return list(map(photo_key, self.names))
 
     @cached_property
-    def _image_of_id(self) -> dict[int, int]:
-        ids = [] if self.image_ids is None else self.image_ids.tolist()
+    def _image_of_id(self) -> dict[int | str, int]:
+        ids = self.text_ids if self.image_ids is None else self.image_ids.tolist()
         return {image_id: image for image, image_id in enumerate(ids)}
 
     @cached_property
     def _known_ids(self) -> set[int | None]:
         return {image.image_id for image in self.known_images}
+
+
+def only_split(splits: Collection[str], source: object) -> str:
+    """The split to score if none is named. `all` would put training images among the test's."""
+    if len(splits) > 1:
+        raise Fddb360Error(
+            f"{source} has the splits {', '.join(splits)}. Choose one with {argument('split')}."
+        )
+    return next(iter(splits))
+
+
+def axis_of(camera: "Camera | None") -> tuple[float, float]:
+    """Where the lens's axis meets the frame, in shares of its size."""
+    x, y = (0.5, 0.5) if camera is None else camera.project([0, 0, 1]) / camera.size
+    return float(x), float(y)
 
 
 def fddb_images(fisheye: bool, more: Iterable[str] = ()) -> list[KnownImage]:
@@ -264,14 +350,14 @@ def plain_truth(
         if list(map(len, each)) != np.bincount(faces.image, minlength=len(names)).tolist():
             raise Fddb360Error("radius= needs one number for each face")
         radii = np.concatenate([np.empty(0), *each])
-    if label is None:
-        is_fddb = names and all(_is_fddbs(name, regions[name], sizes[name]) for name in names)
-        label = "FDDB" if is_fddb else "custom ground truth"
+    is_fddb = bool(names) and all(is_fddbs(name, regions[name], sizes[name]) for name in names)
     return Truth(
-        label,
+        label or ("FDDB" if is_fddb else "custom ground truth"),
         names,
         np.array([sizes[name] for name in names], np.int64).reshape(-1, 2),
-        *faces,
+        faces.image,
+        faces.rows,
+        official=is_fddb,
         radius=radii,
         ignored=_shapes(names, ignored or {}, "ignored"),
         stated_groups=None if groups is None else [groups[name] for name in names],
@@ -291,7 +377,7 @@ def _shapes(names: list[str], given: "Mapping[str, ArrayLike]", what: str) -> Sh
     return shapes
 
 
-def _is_fddbs(name: str, faces: "ArrayLike", size: Sequence[int]) -> bool:
+def is_fddbs(name: str, faces: "ArrayLike", size: Sequence[int]) -> bool:
     pin = photo_pins().get(name.removesuffix(".jpg"))
     found = *size, ellipse_digest(np.asarray(faces, np.float64))
     return pin is not None and found == (pin.width, pin.height, pin.ellipses)

@@ -62,7 +62,7 @@ def test_the_first_format_stays_readable():
         ('{"method": "m", "training_folds": "1,2"}', "list of numbers"),
         ('{"method": "m", "training_folds": [0]}', "from 1 to 10"),
         ('{"method": "m", "training_folds": [1], "training_folds": []}', "twice"),
-        ('{"method": "m", "split": "test"}', "split must be"),
+        ('{"method": "m", "fitted_protocol": "loose"}', "fitted_protocol must be"),
         ('{"method": " "}', "method"),
         ('{"format_version": "1"}', "whole number"),
         ('{"method": "m",}', "not valid JSON.*line 1"),
@@ -161,7 +161,7 @@ def test_names_stay_text(name, submit, command, capsys, read_page):
         assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row)
 
 
-@pytest.mark.parametrize("out, words", [("in/a.json", "pass for a submission"), ("a.pdf", ".md")])
+@pytest.mark.parametrize("out, words", [("in/a.json", "pass for a submission"), ("a.doc", ".md")])
 def test_outputs_are_checked_first(out, words, submit, command, capsys):
     submit("a")
     assert words in refusal(capsys, *command, "--out", out)

@@ -59,6 +59,6 @@ def test_unusual_results(rows, box_format, words, demo_dataset, truth, read_page
 
 def test_missed_centres_stay_on_the_disc(truth):
     faces = np.array([[0.2, 0.4, 0.1, 0.2], [0.9, 0, 0.1, 0.1]]) * truth.sizes[0, 0]
-    two = replace(truth, faces=faces, face_image=np.zeros(2, int))
+    two = replace(truth, faces=faces, face_image=np.zeros(2, int), radius=np.array([0.5, 1.27]))
     centres = missed_centres(evaluate_on(two, dict.fromkeys(truth.names, ())))
     np.testing.assert_allclose(centres, [[-0.5, 0], [0.5**0.5, -(0.5**0.5)]], atol=1e-12)

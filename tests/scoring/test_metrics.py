@@ -46,7 +46,7 @@ def test_false_positives_are_a_count(k):
 def test_headline_and_provenance(split, k, demo_dataset, detections, score):
     result, store = score(detections, split=split), open_store(demo_dataset)
     title = f"not FDDB-360 (custom source), split {split}, "
-    title += f"digest {store.manifest.digest(store.folds_of(split))}"
+    title += f"digest {store.manifest.digest(store.folds_of(split))}, paper protocol"
     assert result.headline == k and not result.to_dict()["official"]
     assert title in str(result) and title in repr(result)
     assert set(result.to_pandas()["scored_on"]) == {title}

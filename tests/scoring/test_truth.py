@@ -60,14 +60,14 @@ def test_any_truth_may_have_a_radius_and_groups(truth, detections, score):
     result = evaluate_on(plain_truth(*known, radius=radius), detections)
     assert result.recall_by_radius(20) == score(detections).recall_by_radius(20)
     one_clip = plain_truth(*known, groups=dict.fromkeys(truth.names, "clip"))
-    value, low, high = evaluate_on(one_clip, detections).intervals(resamples=9)["ap"]
-    assert low == value == high
+    with pytest.raises(Fddb360Error, match="form 1 independent group,"):
+        evaluate_on(one_clip, detections).intervals()
 
 
 def test_other_faces_are_not_called_fddb():
     name, pin = next(iter(photo_pins().items()))
     truth = plain_truth({name: [[30, 20, 1, 50, 50]]}, {name: (pin.width, pin.height)})
-    assert "FDDB" not in str(evaluate_on(truth, {name: []}))
+    assert str(evaluate_on(truth, {name: []})).startswith("custom ground truth\n")
 
 
 @pytest.mark.slow

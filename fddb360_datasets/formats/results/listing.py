@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Callable, Hashable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,14 @@ class Listing(NamedTuple):
     rows: np.ndarray  # N × 5 for boxes, N × 6 for ellipses; the score is last
     place_of_name: Callable[[int], str]  # such as "detections.txt:12"
     place_of_row: Callable[[int], str]
-    classes: np.ndarray | None = None  # each row's class, if the source gives several
+    classes: np.ndarray | None = None  # each row's class, as a number or as text
     box_format: str = "xywh"  # the usual one in this kind of source
     scores_are_marks: bool = False  # all are the bare `1` that ends an annotation's row
     names_once: bool = True  # False where every row names its own image
     lists_empty_images: bool = True  # False where tools leave out an image with no detection
+    class_numbers: Literal["ids", "places"] | None = None  # what they are, if the format says
+    rotated: np.ndarray | None = None  # N × 5: centre, width, height and degrees clockwise
+    incomplete: str | None = None  # why the run stopped early, if the source says that it did
 
     def check_finite(self) -> None:
         if not np.isfinite(self.rows).all():
@@ -30,6 +33,13 @@ class Listing(NamedTuple):
             raise Fddb360Error(
                 f"{self.place_of_row(row)}: expected finite numbers, "
                 f"but found {self.rows[row].tolist()}"
+            )
+
+    def check_complete(self, remedy: str = "") -> None:
+        if self.incomplete is not None:
+            raise Fddb360Error(
+                f"{self.source}: is marked as incomplete: {self.incomplete!r:.300}. "
+                f"Run the detector again{remedy}."
             )
 
     def check_one_class(self) -> None:
@@ -51,10 +61,15 @@ class Records:
         self._name_of_row, self._numbers = array("q"), array("d")
         self._name_positions, self._row_positions = array("q"), array("q")
         self._label: Hashable = None
-        self._class_runs: list[tuple[int, str]] = [(0, "None")]  # the first row of each run
+        self._class_runs: list[tuple[int, Hashable]] = [(0, None)]  # the first row of each run
+        self._width = 0
+        self.incomplete: str | None = None
 
     def add(self, position: int, name: str | int, numbers: list[float], label: Hashable) -> None:
-        """With no numbers, the image is named as having no detection."""
+        """`numbers` are the box, the score, and perhaps the five of a rotated box.
+
+        With none, the image is named as having no detection.
+        """
         image = self._names.get(name)
         if image is None:
             image = self._names[name] = len(self._names)
@@ -65,28 +80,37 @@ class Records:
             return
         if label != self._label:
             self._label = label
-            self._class_runs.append((len(self._name_of_row), str(label)))
+            self._class_runs.append((len(self._name_of_row), label))
+        if len(numbers) != self._width:
+            if self._width:
+                raise Fddb360Error(
+                    f"{self._place(position)}: some detections have a rotated box, and some none"
+                )
+            self._width = len(numbers)
         self._numbers.fromlist(numbers)
         self._name_of_row.append(image)
         self._row_positions.append(position)
         if len(self._name_of_row) > limits.DETECTIONS:
             check_count(self._source, len(self._name_of_row))
 
-    def listing(self, box_format: str = "xywh") -> Listing:
+    def listing(self, box_format: str = "xywh", classes_are_ids: bool = False) -> Listing:
         starts, labels = zip(*self._class_runs, strict=True)
         lengths = np.diff([*starts, len(self._name_of_row)])
-        several = np.count_nonzero(lengths) > 1
+        numbers = np.frombuffer(self._numbers).reshape(-1, self._width or 5)
         return Listing(
             self._source,
             list(self._names),
             np.frombuffer(self._name_of_row, np.int64),
-            np.frombuffer(self._numbers).reshape(-1, 5),
+            numbers[:, :5],
             lambda name: self._place(self._name_positions[name]),
             lambda row: self._place(self._row_positions[row]),
-            np.repeat(np.array(labels, object), lengths) if several else None,
+            np.repeat(np.array(labels, object), lengths) if len(labels) > 1 else None,
             box_format,
             names_once=False,
             lists_empty_images=False,
+            class_numbers="ids" if classes_are_ids else None,
+            rotated=numbers[:, 5:] if self._width > 5 else None,
+            incomplete=self.incomplete,
         )
 
 

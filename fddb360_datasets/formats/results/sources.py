@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.formats.boxes import ELLIPSE
 from fddb360_datasets.formats.fddb import read_regions
 from fddb360_datasets.formats.results.listing import Listing, check_count, image_key
 from fddb360_datasets.formats.results.text import fddb_listing, read_yolo
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "StrPath | Mapping[Any, Any] | Sequence[Mapping[str, Any]] | DataFrame"
 _NOT_DETECTIONS = ("classes.txt", "readme.txt")
-_NO_ROWS = np.empty((0, 5))
 _JSON = re.compile(r'\s*(\[\s*(\{|\]\s*$)|\{\s*")')  # an image's name may also begin with [
 
 
@@ -57,27 +57,35 @@ def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> List
     def place_of_row(row: int) -> str:
         return f"{place_of_name(name_of_row[row])}[{row - counts[: name_of_row[row]].sum()}]"
 
-    outputs: Iterable[Any] = detections.values()
-    if list in set(map(type, outputs)):
-        outputs = map(_as_array, outputs)
-    rows, counts, classes = read_outputs(outputs, place_of_name, box_format)
+    outputs = list(detections.values())
+    read = None if box_format == ELLIPSE else _plain_lists(outputs)
+    rows, counts, classes = read or read_outputs(outputs, place_of_name, box_format)
     check_count("detections", len(rows))
     name_of_row = np.repeat(np.arange(len(names)), counts)
-    return Listing("detections", names, name_of_row, rows, place_of_name, place_of_row, classes)
+    listing = Listing("detections", names, name_of_row, rows, place_of_name, place_of_row, classes)
+    if any(hasattr(kind, "rotated") for kind in set(map(type, outputs))):
+        turned: list[Any] = [getattr(each, "rotated", None) for each in compress(outputs, counts)]
+        if turned and all(each is not None for each in turned):
+            return listing._replace(rotated=np.concatenate(turned))
+    return listing
 
 
-def _as_array(output: Any) -> Any:
-    """Lists of plain rows take the arrays' fast path, which halves the time of `evaluate`."""
-    if type(output) is not list:
-        return output
-    if not output:
-        return _NO_ROWS
-    if type(output[0]) is list and len(output[0]) == 5 and type(output[0][-1]) is float:
-        try:
-            return np.array(output, np.float64)
-        except (TypeError, ValueError, OverflowError, RuntimeError):
-            pass  # the reader names the fault
-    return output
+def _plain_lists(outputs: Collection[Any]) -> tuple[np.ndarray, np.ndarray, None] | None:
+    """Lists of rows of plain numbers, read at once. That halves the time of `evaluate`."""
+    if set(map(type, outputs)) != {list}:
+        return None
+    rows = list(chain.from_iterable(outputs))
+    if (
+        set(map(type, rows)) != {list}
+        or set(map(len, rows)) != {5}
+        or type(rows[0][4]) is not float
+    ):
+        return None
+    try:
+        numbers = np.fromiter(chain.from_iterable(rows), np.float64, 5 * len(rows))
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return None  # the general reader names the fault
+    return numbers.reshape(-1, 5), np.fromiter(map(len, outputs), np.int64, len(outputs)), None
 
 
 def _read_file(path: Path, box_format: str | None) -> Listing:

@@ -16,7 +16,9 @@ from fddb360_datasets.formats.text import is_number, numbered_lines
 # Titles are compared in lower case, without spaces, hyphens or underscores. The first found counts.
 _NAMES = ("name", "filename", "imagename", "imagepath", "file", "path", "image", "imageid")
 _SCORES = ("score", "confidence", "conf")
-_CLASSES = ("class", "classid", "classname", "cls", "label", "category", "categoryid")
+_CLASSES = ("classname", "label", "category", "class", "cls", "classid", "categoryid")
+_ROTATED = ("rotatedcx", "rotatedcy", "rotatedw", "rotatedh", "rotateddegrees")
+_INCOMPLETE = "# incomplete:"  # begins the last line of a run that failed
 # Corners stand before `width` and `height`, which beside them are usually the image's.
 _BOXES = {
     "x y w h": "xywh",
@@ -38,21 +40,21 @@ _LINES_BEFORE_HEADER = 10  # such as a title, or Excel's `sep=;`
 
 class _Columns(NamedTuple):
     name: int
-    numbers: list[int]  # the box, then the score
-    classes: list[int]
+    numbers: list[int]  # the box, the score, and the rotated box if there is one
+    label: int | None
     box_format: str
+    classes_are_ids: bool
 
 
 def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Listing:
-    rows = _rows(chunks, where)
+    records = Records(where, lambda line: f"{where}:{line}")
+    rows = _rows(_unmarked(chunks, records), where)
     line, header = next(rows, (1, []))
     titles = [title.strip() for title in header]
     while titles and not titles[-1]:
         titles.pop()
     columns, width = _columns(titles, f"{where}:{line}", box_format), len(titles)
     cells_of = itemgetter(*columns.numbers)
-    class_of = itemgetter(*columns.classes) if columns.classes else None
-    records = Records(where, lambda line: f"{where}:{line}")
     line_of_mark: dict[str, int] = {}
     for line, row in rows:
         try:
@@ -75,7 +77,8 @@ def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Listi
                 raise Fddb360Error(f"{where}:{line}: {_fault(row, titles, columns)}") from None
             row, numbers = row + [""] * width, []
         if name := row[columns.name].strip():
-            records.add(line, name, numbers, class_of and class_of(row))
+            label = None if columns.label is None else row[columns.label].strip() or None
+            records.add(line, name, numbers, label)
         elif numbers:
             raise Fddb360Error(f"{where}:{line}: the {titles[columns.name]} is missing")
     if len(line_of_mark) > 1:
@@ -83,7 +86,18 @@ def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Listi
             f"{where}:{line_of_mark[',']}: a number has a comma, and one on line "
             f"{line_of_mark['.']} a point. Use one decimal mark, and none for thousands"
         )
-    return records.listing(columns.box_format)
+    return records.listing(columns.box_format, columns.classes_are_ids)
+
+
+def _unmarked(chunks: Iterable[str], records: Records) -> Iterator[str]:
+    """The text without the line that marks it as incomplete, whose reason `records` gets."""
+    for chunk in chunks:
+        if _INCOMPLETE in chunk and (
+            mark := re.search(f'^"?{_INCOMPLETE}(.*)', chunk, re.MULTILINE)
+        ):
+            records.incomplete = mark[1].strip('",; \t')
+            chunk = chunk.replace(mark[0], "")
+        yield chunk
 
 
 def read_data_frame(frame: Any, box_format: str | None) -> Listing:
@@ -99,14 +113,19 @@ def read_data_frame(frame: Any, box_format: str | None) -> Listing:
     except (TypeError, ValueError) as error:
         raise Fddb360Error(f"detections: the box and score must be numbers: {error}") from None
     empty = np.isnan(table).all(axis=1).tolist()
-    names, *classes = (frame[titles[at]].to_list() for at in (columns.name, *columns.classes))
+    names = frame[titles[columns.name]].to_list()
+    labels = [None] * len(names)
+    if columns.label is not None:
+        labels = frame[titles[columns.label]].to_list()
     records = Records("detections", "detections.iloc[{}]".format)
-    for row, (name, numbers, *label) in enumerate(
-        zip(names, table.tolist(), *classes, strict=True)
-    ):
+    for row, (name, numbers, label) in enumerate(zip(names, table.tolist(), labels, strict=True)):
         name = name if type(name) is str else image_key(name)
-        records.add(row, name, [] if empty[row] else numbers, "/".join(map(str, label)))
-    return records.listing(columns.box_format)
+        if str(name).startswith(_INCOMPLETE):
+            records.incomplete = str(name).removeprefix(_INCOMPLETE).strip()
+        else:
+            label = None if columns.label is None else str(label)
+            records.add(row, name, [] if empty[row] else numbers, label)
+    return records.listing(columns.box_format, columns.classes_are_ids)
 
 
 def _rows(chunks: Iterable[str], where: str) -> Iterator[tuple[int, list[str]]]:
@@ -158,8 +177,15 @@ def _columns(titles: list[str], place: str, box_format: str | None) -> _Columns:
         raise Fddb360Error(
             f"{place}: the columns {box} contradict {argument('box_format', box_format)}"
         )
-    classes = [column for column, key in enumerate(keys) if key in _CLASSES]
-    return _Columns(keys.index(name), list(map(keys.index, wanted[1:])), classes, _BOXES[box])
+    label = next((key for key in _CLASSES if key in keys), None)
+    numbers = [*wanted[1:], *(_ROTATED if set(_ROTATED) <= set(keys) else ())]
+    return _Columns(
+        keys.index(name),
+        list(map(keys.index, numbers)),
+        keys.index(label) if label else None,
+        _BOXES[box],
+        classes_are_ids=label == "categoryid",
+    )
 
 
 def _is_padded(row: list[str], width: int) -> bool:

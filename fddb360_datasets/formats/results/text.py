@@ -123,6 +123,7 @@ def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
         rows[:, 0],
         box_format="cxcywh_norm",
         lists_empty_images=False,
+        class_numbers="places",
     )
 
 

@@ -1,0 +1,57 @@
+"""COCO's metrics, from faster-coco-eval."""
+
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+
+from fddb360_datasets.scoring.read import Detections
+from fddb360_datasets.scoring.regions import Shapes, bounds, side_lengths
+from fddb360_datasets.scoring.truth import Truth
+
+# The first twelve of `COCOeval.stats`.
+_METRICS = (
+    *("mAP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large"),
+    *("AR1", "AR10", "AR100", "AR_small", "AR_medium", "AR_large"),
+)
+
+
+def coco_metrics(truth: Truth, detections: Detections) -> dict[str, float | None]:
+    """Ignored regions are crowds, ellipses are their bounds, and rotated boxes are masks."""
+    # COCO takes equal scores in the order of their images' ids.
+    order = truth.image_ids if truth.image_ids is not None else truth.text_ids or truth.names
+    ids = np.argsort(np.argsort(order, kind="stable"))
+    images = [
+        {"id": image, "width": width, "height": height}
+        for image, (width, height) in zip(ids.tolist(), truth.sizes.tolist(), strict=True)
+    ]
+    categories = [{"id": place} for place in range(len(truth.classes) or 1)]
+
+    def annotations(shapes: Shapes, **columns: Any) -> list[dict[str, Any]]:
+        boxes, rotated = bounds(shapes.rows), shapes.rows.shape[1] == 8
+        columns = {
+            "image_id": ids[shapes.image],
+            "category_id": 0 if shapes.classes is None else shapes.classes,
+            "area": side_lengths(shapes.rows if rotated else boxes).prod(axis=1),
+            **{name: column for name, column in columns.items() if column is not None},
+        }
+        lists = {name: np.broadcast_to(c, len(boxes)).tolist() for name, c in columns.items()}
+        lists["bbox"] = boxes.tolist()
+        if rotated:
+            lists["segmentation"] = shapes.rows[:, None].tolist()
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+
+    def dataset(entries: list[dict[str, Any]]) -> COCO:
+        for number, entry in enumerate(entries, 1):
+            entry["id"] = number
+        return COCO({"images": images, "categories": categories, "annotations": entries})
+
+    faces = annotations(truth.as_shapes, iscrowd=0, area=truth.areas)
+    labels = dataset(faces + annotations(truth.ignored, iscrowd=1))
+    found = dataset(annotations(detections.as_shapes, iscrowd=0, score=detections.scores))
+    scorer = COCOeval_faster(labels, found, "segm" if truth.protocol == "rotated" else "bbox")
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
+    values = zip(_METRICS, scorer.stats, strict=False)
+    return {name: None if value < 0 else float(value) for name, value in values}
