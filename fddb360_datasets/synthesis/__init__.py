@@ -1,1 +1,1 @@
-"""The recipe: arrays in, arrays out, no files."""
+"""The recipes: labelled photos in, fisheye frames out, and no files."""

@@ -65,9 +65,3 @@ def radii(boxes: np.ndarray, side: int) -> np.ndarray:
 def snapped(values: np.ndarray, step: float = PIXEL_STEP) -> np.ndarray:
     """The nearest multiples of a stored step."""
     return np.rint(values / step) * step + 0.0  # adding zero turns -0.0 into 0.0
-
-
-def to_view(points: np.ndarray, patch_side: int) -> np.ndarray:
-    from fddb360_datasets.lenses.paper_window import PaperWindow
-
-    return to_frame(points, PaperWindow.of_patch(patch_side))

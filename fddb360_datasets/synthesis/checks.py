@@ -10,7 +10,7 @@ from fddb360_datasets.formats.ellipses import ellipse_slip
 LARGEST_COORDINATE = 1e9
 
 
-def checked_image(image: ArrayLike, name: str) -> np.ndarray:
+def checked_image(image: ArrayLike, name: str, largest: int = limits.IMAGE_SIDE) -> np.ndarray:
     """A contiguous, writable H × W × 3 uint8 array: the one kind the kernels are compiled for."""
     pixels = _as_array(image, name)
     if pixels.ndim != 3 or pixels.shape[2] != 3:
@@ -23,9 +23,9 @@ def checked_image(image: ArrayLike, name: str) -> np.ndarray:
             f"{name} must have dtype uint8, not {pixels.dtype}. Scale it to 0–255 and convert it."
         )
     height, width = pixels.shape[:2]
-    if not (1 <= width <= limits.IMAGE_SIDE and 1 <= height <= limits.IMAGE_SIDE):
+    if not (1 <= width <= largest and 1 <= height <= largest):
         raise Fddb360Error(
-            f"{name} is {width} × {height} pixels; each side must be from 1 to {limits.IMAGE_SIDE}."
+            f"{name} is {width} × {height} pixels; each side must be from 1 to {largest}."
         )
     return np.require(pixels, requirements=["C", "W"])
 

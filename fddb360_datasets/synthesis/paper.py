@@ -16,9 +16,10 @@ from fddb360_datasets.synthesis.widening import widened
 
 @dataclass(frozen=True)
 class PaperRecipe(Recipe):
-    """Six frames for each photo, from left to right. Every number is exact in float32.
+    """FDDB-360's own: six frames for each photo, and boxes from the paper's eight points.
 
     Objects get the attribute `radius`. One with half or less of its box in the patch is ignored.
+    Every number is exact in float32. Other datasets take `PatchRecipe`.
     """
 
     name = "paper"
