@@ -15,6 +15,7 @@ EVERYTHING = [
     "lenses",
     "loading",
     "exports",
+    "converting",
     "training",
     "cascade",
     "detecting",

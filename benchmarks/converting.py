@@ -1,149 +1,135 @@
-"""The camera recipe on real datasets and cameras: what its frames hold, and its CPU time.
+"""Converting on Dask and at scale: `python -m benchmarks.converting [dask] [scale]`.
 
-FDDB360_TEST_DATA holds the datasets and calibrations. The peer is deltacamera 0.9, which is left
-out if it is not installed. Name a part to run only that: `python -m benchmarks.converting speed`.
+The source is the COCO sample in FDDB360_TEST_DATA, repeated. Each run has two workers.
 """
 
+import json
+import os
+import shutil
 import sys
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from functools import cache
-from importlib.util import find_spec
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-import cv2
 import numpy as np
+import psutil
+from faster_coco_eval.core import mask as rle
+from PIL import Image
 
 from benchmarks.measuring import folder_from, report
-from fddb360_datasets.formats.sources import read_labels
-from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.objects import Sample
-from fddb360_datasets.synthesis.placement import layouts
-from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
-from fddb360_datasets.synthesis.recipes import recipe_for
+from benchmarks.sources import repeat_sample
+from fddb360_datasets import open_store
+from tests.conversion.cluster import cluster, started
 
-DATA = folder_from("FDDB360_TEST_DATA")
-CEILING = Camera.ideal("equidistant", 180, (1024, 1024), mount="ceiling")
-BANDS = [0, 0.25, 0.5, 0.75, 1]
+CAMERA = ["--camera", "equidistant:180", "--mount", "ceiling"]
+DASK_PHOTOS = 3_000
+SHRINK = 4  # the scale run's photos and frames have sides this many times shorter
 
 
-class White:
-    """In place of a photo, so that a frame shows what is covered."""
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    memory: int  # the peak of the summed resident sizes of the command and its workers
 
-    def __init__(self, size: tuple[int, int]) -> None:
-        self.size = size
-
-    def pixels(self) -> np.ndarray:
-        return np.full((*self.size[::-1], 3), 255, np.uint8)
-
-
-@cache
-def samples_of(name: str, white: bool = False) -> list[Sample]:
-    """A dataset as one split."""
-    return [
-        Sample(s.key, "train", White(s.size) if white else s.image, s.objects, s.size, s.id)
-        for s in read_labels(DATA / "datasets" / name)
-    ]
+    def __str__(self) -> str:
+        return f"{self.wall:.1f} s, {self.cpu:.1f} s of CPU, {self.memory / 1e6:,.0f} MB"
 
 
-def frames_of(samples: Sequence[Sample], camera: Camera) -> Iterator[RecipeFrame]:
-    recipe = recipe_for(camera)
-    for group in recipe.groups(len(samples)):
-        yield from recipe(samples[group.start : group.stop], 0)
+def cost_of(*args: object) -> Cost:
+    start, peak, before = time.perf_counter(), 0, sum(os.times()[2:4])
+    with (
+        Path(os.devnull).open("w") as nowhere,
+        started("fddb360_datasets.cli.main", *args, stdout=nowhere) as command,
+    ):
+        root = psutil.Process(command.pid)
+        while command.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_info().rss for p in [root, *root.children(True)]))
+            time.sleep(0.2)
+    assert command.returncode == 0
+    return Cost(time.perf_counter() - start, sum(os.times()[2:4]) - before, peak)
 
 
-def frames() -> None:
-    """Ground truth as a share of the source's; the field's covered pixels; objects by radius."""
-    cameras = {
-        "wall": Camera.ideal("equidistant"),
-        "table": Camera.ideal("equidistant", mount="table"),
-        "stereographic:220": Camera.ideal("stereographic", 220, mount=-30),
-        "Kalibr": Camera.from_file(DATA / "cameras/ros/camera_info.yaml"),
-        "OpenCV": Camera.from_file(DATA / "cameras/opencv-json/calibration.json"),
-        "OCamCalib": Camera.from_file(DATA / "cameras/ocamcalib/calib_results_0.txt", fov=190),
-    }
-    runs = [(name, "ceiling", CEILING) for name in ("coco", "voc", "wider", "yolo")]
-    for name, title, camera in runs + [("coco", *each) for each in cameras.items()]:
-        samples, covered, radii = samples_of(name, white=True), [], []
-        centres = np.dstack(np.meshgrid(*(np.arange(0, side, 4) for side in camera.size))) + 0.5
-        field = camera.radius(centres) < 1
-        for frame in frames_of(samples, camera):
-            covered.append((frame.image[::4, ::4, 0] > 127)[field].mean())
-            radii.extend(frame.objects.attributes["radius"][~frame.objects.ignored])
-        kept = len(radii) / sum((~sample.objects.ignored).sum() for sample in samples)
-        report(
-            f"{name}, {title}: {len(samples)} photos in {len(covered)} frames",
-            f"{kept:.1%} kept; {np.mean(covered):.0%} covered; {np.histogram(radii, BANDS)[0]}",
+def dask_beside_local(scratch: Path) -> None:
+    (source := scratch / "source").mkdir()
+    repeat_sample(source, DASK_PHOTOS)
+    local = cost_of("convert", source, "--out", scratch / "local", *CAMERA, "--workers", 2)
+    with cluster(scratch) as (address, scheduler, workers):
+
+        def spent() -> float:
+            return sum(sum(psutil.Process(p.pid).cpu_times()[:2]) for p in [scheduler, *workers])
+
+        before = spent()
+        dask = cost_of(
+            "convert", source, "--out", scratch / "dask", *CAMERA, "--scheduler", address
         )
+        client, dask = dask.cpu, dask._replace(cpu=dask.cpu + spent() - before)
+    shards = open_store(scratch / "local").manifest.records()
+    assert shards == open_store(scratch / "dask").manifest.records()
+    size = sum(shard.size for shard in shards)
+    report(f"{DASK_PHOTOS:,} photos on local processes", f"{local}; {size / 1e6:.0f} MB written")
+    report("on Dask, with the scheduler's and workers' CPU", f"{dask} (client: {client:.1f} s)")
+    speed = f"{local.wall / dask.wall:.0%} by the clock, {local.cpu / dask.cpu:.0%} by CPU time"
+    report("Dask's speed, as a share of the local one", speed)
 
 
-def with_deltacamera(samples: Sequence[Sample], layout: dict[int, CameraWindow]) -> bytes:
-    """A plain script, given the poses: 2 × 2 samples a pixel, boxes only, and no occlusion."""
-    import deltacamera
-
-    def intrinsics(focal: float, size: Sequence[int]) -> np.ndarray:
-        return np.array([[focal, 0, (size[0] - 1) / 2], [0, focal, (size[1] - 1) / 2], [0, 0, 1]])
-
-    fisheye = deltacamera.Camera(
-        intrinsic_matrix=intrinsics(CEILING.matrix[0][0], CEILING.size),
-        distortion_model=deltacamera.FisheyeKannalaBrandt(np.zeros(4)),
-        image_shape=CEILING.size,
-    )
-    frame = np.zeros((*CEILING.size, 3), np.uint8)
-    for photo, window in reversed(layout.items()):
-        pinhole = deltacamera.Camera(
-            rot_world_to_cam=window.axes,
-            intrinsic_matrix=intrinsics(window.focal, window.size),
-            image_shape=window.size[::-1],
+def scale(scratch: Path) -> None:
+    write_shrunk_sample(scratch / "datasets/coco")
+    os.environ["FDDB360_TEST_DATA"] = str(scratch)
+    costs, size = [], f"{1024 // SHRINK}x{1024 // SHRINK}"
+    for photos in (12_000, 120_000):
+        (source := scratch / f"source-{photos}").mkdir()
+        repeat_sample(source, photos)
+        out = scratch / f"out-{photos}"
+        costs.append(
+            cost_of("convert", source, "--out", out, *CAMERA, "--size", size, "--workers", 2)
         )
-        left, top, right, bottom = window.bounds  # only the photo's part of the frame is rendered
-        part = fisheye.copy(
-            intrinsic_matrix=fisheye.intrinsic_matrix - [[0, 0, left], [0, 0, top], [0, 0, 0]],
-            image_shape=(bottom - top, right - left),
-        )
-        pixels = deltacamera.reproject_image(
-            samples[photo].image.pixels(), pinhole, part, antialias_factor=2
-        )
-        cv2.copyTo(pixels, cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), frame[top:bottom, left:right])
-        for box in samples[photo].objects.boxes:
-            deltacamera.reproject_box_side_midpoints(box, pinhole, fisheye)
-    return encode_jpeg(frame)
+        report(f"convert {photos:,} photos", str(costs[-1]))
+        shutil.rmtree(source)
+    few, many = costs
+    ratio = f"{many.wall / few.wall:.1f} by the clock, {many.cpu / few.cpu:.1f} by CPU time"
+    report("ten times the photos take this many times as long", ratio)
+    for kind in ("coco", "yolo"):
+        cost = cost_of("export", "--dataset", out, "--format", kind, "--out", scratch / kind)
+        report(f"export the larger one as {kind}", str(cost))
 
 
-def speed() -> None:
-    """CPU time a photo, as the best of three turns. A floor only decodes and codes."""
-    for name in ("coco", "voc", "wider"):
-        samples = samples_of(name)[:64]
-        images = [frame.image for frame in frames_of(samples, CEILING)]
+def write_shrunk_sample(folder: Path) -> None:
+    """The same objects, polygons and keypoints, on smaller photos."""
+    sample = folder_from("FDDB360_TEST_DATA") / "datasets/coco"
+    for name in ("train2017", "annotations"):
+        (folder / name).mkdir(parents=True)
+    for photo in (sample / "train2017").iterdir():
+        Image.open(photo).reduce(SHRINK).save(folder / "train2017" / photo.name)
+    for file in (sample / "annotations").glob("*_train2017.json"):
+        labels = json.loads(file.read_bytes())
+        for image in labels["images"]:
+            image.update({side: -(-image[side] // SHRINK) for side in ("width", "height")})
+        for entry in labels["annotations"]:
+            _shrink(entry)
+        (folder / "annotations" / file.name).write_text(json.dumps(labels))
 
-        def floor(decode, samples=samples, images=images):
-            return [decode(each).shape for each in samples], [*map(encode_jpeg, images)]
 
-        def peer(samples=samples):
-            sizes, boxes = [s.size for s in samples], [s.objects.boxes for s in samples]
-            poses = layouts(CEILING, sizes, boxes, np.random.default_rng(0))
-            return [with_deltacamera(samples, layout) for layout in poses]
+def _shrink(entry: dict) -> None:
+    def shrunk(numbers: list[float]) -> list[float]:
+        return np.divide(numbers, SHRINK).round(2).tolist()
 
-        jobs = {
-            "floor": lambda floor=floor: floor(lambda each: each.image.pixels()),
-            "floor with cv2.imread": lambda f=floor: f(
-                lambda each: cv2.imread(str(each.image.path))
-            ),
-            "ours": lambda each=samples: [encode_jpeg(f.image) for f in frames_of(each, CEILING)],
-        }
-        if name == "coco" and find_spec("deltacamera"):
-            jobs["deltacamera"] = peer
-        best = dict.fromkeys(jobs, np.inf)
-        for title, job in 3 * [*jobs.items()]:
-            start = time.process_time()
-            job()
-            best[title] = min(best[title], time.process_time() - start)
-        for title, cost in best.items():
-            figure = f"{1000 * cost / len(samples):.2f} ms ({cost / best['floor']:.2f}×)"
-            report(f"{name}: {title}", figure)
+    if "bbox" in entry:
+        entry.update(bbox=shrunk(entry["bbox"]), area=entry["area"] / SHRINK**2)
+    if isinstance(shape := entry.get("segmentation"), dict):
+        mask = rle.decode(rle.frPyObjects(shape, *shape["size"]))[::SHRINK, ::SHRINK]
+        coded = rle.encode(np.asfortranarray(mask))
+        entry["segmentation"] = {"size": coded["size"], "counts": coded["counts"].decode()}
+    elif shape:
+        entry["segmentation"] = [shrunk(polygon) for polygon in shape]
+    if points := entry.get("keypoints"):
+        points[0::3], points[1::3] = shrunk(points[0::3]), shrunk(points[1::3])
 
 
 if __name__ == "__main__":
-    cv2.setNumThreads(1)
-    for part in sys.argv[1:] or ("frames", "speed"):
-        {"frames": frames, "speed": speed}[part]()
+    for name, benchmark in {"dask": dask_beside_local, "scale": scale}.items():
+        if name in sys.argv[1:] or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as scratch:
+                benchmark(Path(scratch))

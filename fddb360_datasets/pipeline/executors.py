@@ -71,7 +71,10 @@ def dask_runner(address: str) -> Iterator[Runner]:
 
     def room() -> int:
         """Asked anew after each task, since a cluster may grow."""
-        return 2 * sum(client.nthreads().values()) + 8
+        try:
+            return 2 * sum(client.nthreads().values()) + 8
+        except OSError as error:
+            raise CancelledError from error
 
     with client:
         if not client.nthreads():

@@ -1,9 +1,9 @@
 """A conversion as tasks, each of which writes one shard and needs no other task."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,25 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import sha256_of
 from fddb360_datasets.formats.labels import Labels
+from fddb360_datasets.objects import Sample
 from fddb360_datasets.pipeline.card import SPLITS
 from fddb360_datasets.pipeline.folder import STAGING, move
 from fddb360_datasets.pipeline.privacy import without_places
 from fddb360_datasets.pipeline.rows import ShardRows
-from fddb360_datasets.pipeline.shards import Job, Shard, make_shard, one_opencv_thread
+from fddb360_datasets.pipeline.shards import (
+    Group,
+    Job,
+    Row,
+    Shard,
+    Work,
+    make_shard,
+    one_opencv_thread,
+)
 from fddb360_datasets.store.conversion import RECIPE_VERSION, Conversion, ShardRecord
 from fddb360_datasets.store.parquet import describe_shard
 from fddb360_datasets.store.records import short_hash
 from fddb360_datasets.store.schema import converted_schema
+from fddb360_datasets.synthesis.labels import traced
 from fddb360_datasets.synthesis.recipes import recipe_from_dict
 
 # A split has about 32 shards, so that workers and loaders can share it, within these bounds on
@@ -125,9 +135,23 @@ class Task:
         kept = ([position for position in run.tolist() if position not in faults] for run in runs)
         groups = [self.labels.subset(positions) for positions in kept if positions]
         with draft.open("wb") as file:
-            make_shard(job, Shard(self.split, groups), file)
+            make_shard(job, Shard(self.split, groups), file, _one_group_at_a_time)
         skipped = without_places(list(faults.values()), set(self.labels.folders))
         return describe_shard(draft, self.file, job.schema, skipped)
+
+
+def _one_group_at_a_time(work: Work, groups: Iterable[Group]) -> Iterator[Iterable[Row]]:
+    """`Labels` decodes a sample whenever it is asked for, so each is asked for once.
+
+    Masks become polygons at once, since those of a group of large photos would fill the memory.
+    """
+
+    def compact(sample: Sample) -> Sample:
+        if all(mask is None for mask in sample.objects.masks or []):
+            return sample
+        return replace(sample, objects=traced(sample.objects, sample.size))
+
+    return (work([compact(sample) for sample in group]) for group in groups)
 
 
 def plan_tasks(

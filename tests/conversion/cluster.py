@@ -46,7 +46,7 @@ def wait_until(condition, *processes):
 
 @contextmanager
 def cluster(folder):
-    """Yields a scheduler's address, and its two workers once they have joined it."""
+    """Yields a scheduler's address, its process, and its two workers once they have joined."""
     log = Path(folder, "dask.log")
     with ExitStack() as stack:
         output = {"stderr": stack.enter_context(log.open("ab")), "cwd": folder}
@@ -61,4 +61,4 @@ def cluster(folder):
             for _ in range(2)
         ]
         wait_until(lambda: log.read_text().count("Registered to") == 2, scheduler, *workers)
-        yield address, workers
+        yield address, scheduler, workers

@@ -11,11 +11,12 @@ from fddb360_datasets import Camera
 CAMERA = Camera.ideal("equidistant", 180, (256, 256), mount="ceiling")
 CAMERA_OPTIONS = ["--camera", "equidistant:180", "--mount", "ceiling", "--size", "256x256"]
 COLOURS = {3: (255, 0, 0), 17: (0, 255, 0)}  # by class id
+CROWD = {"segmentation": {"size": [120, 160], "counts": [7290, *[20, 100] * 39, 20, 7210]}}
 
 
 def make_coco(folder, splits, names=("red", "green"), info=None):
     """`splits` gives each one's number of photos. A photo has a red mask with a keypoint, a green
-    bare box, and a crowd."""
+    bare box, and a crowd in RLE."""
     folder, rng = Path(folder), np.random.default_rng(0)
     (folder / "annotations").mkdir(parents=True)
     for split, count in splits.items():
@@ -33,7 +34,7 @@ def make_coco(folder, splits, names=("red", "green"), info=None):
             for labels in (
                 {"category_id": 3, "bbox": [x, y, 50, 50], **shapes},
                 {"category_id": 17, "bbox": [95, y, 50, 50]},
-                {"category_id": 17, "bbox": [60, 90, 40, 20], "iscrowd": 1},
+                {"category_id": 17, "bbox": [60, 90, 40, 20], "iscrowd": 1, **CROWD},
             ):
                 annotations.append({"id": len(annotations) + 1, "image_id": number, **labels})
         categories = [

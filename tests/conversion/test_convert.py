@@ -71,6 +71,18 @@ def test_frames_that_share_a_photo_share_a_group(coco, camera, views):
         assert len({row["group"] for row in rows}) == (len(rows) if camera else 17)
 
 
+def test_a_hugging_face_dataset_and_fddbs_text_convert_too(converted, demo_source, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(executors, "WORTH_PROCESSES", 0)
+    rows = datasets.load_dataset(str(converted), cache_dir="hf")
+    again = convert(rows, "again", camera=CAMERA, box_format="xywh", workers=2)
+    assert (list(again.splits), again.classes.names) == (["train", "val"], ("red", "green"))
+    faces = convert(demo_source, "faces", camera=CAMERA, workers=1)
+    assert list(faces.splits) == [f"fold_{fold}" for fold in range(1, 11)]
+    assert all(shard.masks == shard.objects > 0 for shard in faces.manifest.shards)
+
+
 def test_val_splits_by_photo_whatever_the_seed(coco):
     def photos(store, split):
         return {key for row in store.rows(split) for key in row["sources"]}
@@ -108,7 +120,10 @@ def test_photos_and_output_may_be_on_another_file_system(coco, converted, monkey
         memory.rm(str(store.files("val")[0]))
         convert(f"{place}/shapes", f"{place}/out", camera=CAMERA)
         assert fddb360("show", "--dataset", f"{place}/out") == 0
-        assert fddb360("export", "--format", "coco", "--dataset", f"{place}/out", "--out", "export") == 0
+        assert (
+            fddb360("export", "--format", "coco", "--dataset", f"{place}/out", "--out", "export")
+            == 0
+        )
         memory.rm(f"{place}/shapes/val/val1.jpg")
         break_pixels(Path(shutil.copy(coco / "val/val2.jpg", "broken.jpg")))
         memory.put("broken.jpg", f"{place}/shapes/val/val2.jpg")

@@ -16,15 +16,18 @@ from tests.support import contents
 pytestmark = pytest.mark.slow
 
 
-def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed(tmp_path):
+def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed(
+    tmp_path, monkeypatch
+):
     pytest.importorskip("distributed")
+    monkeypatch.setenv("DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT", "10s")
     source = make_coco("shapes", {"train": 640, "val": 64})
     local = convert(source, "local", camera=CAMERA)
 
     def finished():
         return {path: path.stat().st_mtime_ns for path in Path("out/data").glob("*")}
 
-    with cluster(tmp_path) as (address, workers):
+    with cluster(tmp_path) as (address, scheduler, workers):
         args = ["convert", source, "--out", "out", "--scheduler", address, *CAMERA_OPTIONS]
         with started("fddb360_datasets.cli.main", *args) as client:
             wait_until(lambda: len(finished()) >= 2, client, *workers)
@@ -39,6 +42,13 @@ def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed
             assert client.returncode == 0, progress
         assert "704/704" in progress
         assert workers[1].poll() is None
+
+        args[3] = "orphan"
+        with started("fddb360_datasets.cli.main", *args, stderr=subprocess.PIPE) as client:
+            wait_until(lambda: any(Path("orphan/data").glob("*")), client)
+            scheduler.kill()
+            message = client.communicate(timeout=300)[1].decode()
+        assert client.returncode == 1 and "was lost. Finished shards are kept" in message, message
     assert kept.items() <= finished().items()
     assert verify("out").manifest.shards == local.manifest.shards
     assert contents(Path("out/data")) == contents(Path("local/data"))
