@@ -31,15 +31,15 @@ class StoredImage:
 def batch_samples(batch: pa.RecordBatch, split: str) -> Iterator[Sample]:
     jpegs = batch["image"].field("bytes").to_pylist()
     columns = (batch[name].to_pylist() for name in ("name", "width", "height", "image_id"))
-    for jpeg, objects, name, width, height, number in zip(
-        jpegs, _objects(batch), *columns, strict=True
-    ):
-        image = StoredImage(name, jpeg)
-        yield Sample(file_stem(name), split, image, objects, (width, height), number)
+    objects, counts = batch_objects(batch)
+    spans = pairwise([0, *counts.cumsum().tolist()])
+    for jpeg, span, name, width, height, number in zip(jpegs, spans, *columns, strict=True):
+        image, own = StoredImage(name, jpeg), objects[slice(*span)]
+        yield Sample(file_stem(name), split, image, own, (width, height), number)
 
 
-def _objects(batch: pa.RecordBatch) -> Iterator[Objects]:
-    """Each image's ground truth, followed in format 2 by its ignored regions."""
+def batch_objects(batch: pa.RecordBatch) -> tuple[Objects, np.ndarray]:
+    """All objects, and each image's count. In format 2, its ignored regions come last."""
     kinds = [batch[name] for name in ("objects", "ignored") if name in batch.schema.names]
     counts = [_lengths(kind.field("bbox")) for kind in kinds]
     images = np.concatenate([np.arange(len(batch)).repeat(count) for count in counts])
@@ -51,21 +51,19 @@ def _objects(batch: pa.RecordBatch) -> Iterator[Objects]:
     segments = _segments(lists.pop("segmentation").take(order)) if "segmentation" in lists else None
     lists.pop("source", None)
     values = {name: _numbers(column)[order] for name, column in lists.items()}
-    values["ignored"] = order >= counts[0].sum()
-    for start, end in pairwise([0, *np.cumsum(sum(counts)).tolist()]):
-        own = {name: column[start:end] for name, column in values.items()}
-        yield Objects(
-            own["bbox"],
-            own["category"],
-            own["ignored"],
-            own["visible"],
-            own.get("source_index"),  # type: ignore[arg-type]
-            polygons=_points(own["polygon"], 2),
-            outlines=_points(own.get("outline"), 2),
-            segments=None if segments is None else segments[start:end],
-            keypoints=_points(own.get("keypoints"), 3),
-            attributes={name: own[name] for name in ("id", "area", "radius") if name in own},
-        )
+    objects = Objects(
+        values["bbox"],
+        values["category"],
+        order >= counts[0].sum(),
+        values["visible"],
+        values.get("source_index", np.arange(len(images)) - images.searchsorted(images)),
+        polygons=_points(values["polygon"], 2),
+        outlines=_points(values.get("outline"), 2),
+        segments=segments,
+        keypoints=_points(values.get("keypoints"), 3),
+        attributes={name: values[name] for name in ("id", "area", "radius") if name in values},
+    )
+    return objects, np.sum(counts, axis=0)
 
 
 def _segments(objects: pa.ListArray) -> list[list[np.ndarray]]:
