@@ -146,12 +146,25 @@ def check_folder(folder: StrPath, patterns: Iterable[str] = ("*",)) -> None:
     final, patterns = _resolved(folder), list(patterns)
     receipt = final / RECEIPT
     written = set(receipt.read_bytes().splitlines()) if receipt.is_file() else set()
-    for name, stamp in _stamps(final).items():
+    stamps = _stamps(final)
+    if not written and _is_listed_export(final, stamps):
+        return
+    for name, stamp in stamps.items():
         if stamp not in written and any(fnmatch(name, pattern) for pattern in patterns):
             raise Fddb360Error(
                 f"{final / name} would be lost: this command did not write it, or it was changed "
                 f"since. Move it away, or give {argument('out')} a new folder."
             )
+
+
+def _is_listed_export(folder: Path, stamps: dict[str, bytes]) -> bool:
+    """Whether export.json has the hash of every other file's stamp, as release 1.0.0 stores it."""
+    record = "export.json"
+    if record not in stamps:
+        return False
+    files = [(f"/{name}", *map(int, stamps[name].split()[:2])) for name in stamps.keys() - {record}]
+    listing = hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()
+    return listing.encode() in (folder / record).read_bytes()
 
 
 def _stamps(folder: Path) -> dict[str, bytes]:

@@ -1,7 +1,9 @@
 """The rule for writing."""
 
+import hashlib
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -104,3 +106,16 @@ def test_a_file_saved_while_a_folder_is_made_again_is_kept():
     with pytest.raises(Fddb360Error, match="would be lost"), refilling("out"):
         write_text("out/part/notes.txt", "mine")
     assert Path("out/part/notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("added", [None, "out/all/a.txt", "out/all/export.json"])
+def test_an_export_of_release_1_0_0_is_replaced_only_if_untouched(added):
+    write_text("out/all/a.txt", "old")
+    os.utime("out/all/a.txt", (9, 9))
+    listing = hashlib.sha256(b"[('/all/a.txt', 3, 9000000000)]").hexdigest()
+    write_text("out/export.json", f'{{"listing": "{listing}"}}')
+    if added:
+        write_text(added, "the user's")
+    with pytest.raises(Fddb360Error, match="would be lost") if added else nullcontext():
+        fill(refilling, "new")
+    assert Path("out/all").exists() == bool(added)
