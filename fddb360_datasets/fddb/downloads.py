@@ -25,6 +25,7 @@ COPIES = (
     "(photos) and pkdogcom/fddb-evaluate (fold lists). Get one, then run "
     "`fddb360 build --source PATH`, or set FDDB360_SOURCE to it."
 )
+TRIES = 3
 STALL_SECONDS = 20.0
 BACKOFF_SECONDS = 1.5
 LONGEST_WAIT_SECONDS = 120  # however long a server's Retry-After asks for
@@ -60,27 +61,36 @@ def discard(url: str) -> None:
 
 def _fetch(url: str, path: Path) -> None:
     retry = Retry(
-        total=2,
+        total=TRIES - 1,
         other=0,
         status_forcelist=(408, 429, 500, 502, 503, 504),
         backoff_factor=BACKOFF_SECONDS,
         retry_after_max=LONGEST_WAIT_SECONDS,
         raise_on_status=False,
     )
-    with requests.Session() as session, path.open("wb") as file:
+    with requests.Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
-        with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
-            response.raise_for_status()
-            size = response.raw.length_remaining
-            name = url.split("?")[0].rsplit("/", 1)[-1]
-            with tqdm(desc=name, total=size, unit="B", unit_scale=True) as progress:
-                for chunk in response.iter_content(2**16):
-                    progress.update(file.write(chunk))
-                    if max(size or 0, file.tell()) > limits.ARCHIVE_BYTES:
-                        raise Fddb360Error(
-                            f"{url} is larger than the limit of {limits.ARCHIVE_BYTES:,} bytes."
-                        )
+        # `Retry` covers a request only until its headers have come.
+        for tries_left in reversed(range(TRIES)):
+            with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
+                response.raise_for_status()
+                try:
+                    return _save(response, url, path)
+                except requests.RequestException:
+                    if not tries_left:
+                        raise
+
+
+def _save(response: requests.Response, url: str, path: Path) -> None:
+    size, name = response.raw.length_remaining, url.split("?")[0].rsplit("/", 1)[-1]
+    with path.open("wb") as file, tqdm(desc=name, total=size, unit="B", unit_scale=True) as bar:
+        for chunk in response.iter_content(2**16):
+            bar.update(file.write(chunk))
+            if max(size or 0, file.tell()) > limits.ARCHIVE_BYTES:
+                raise Fddb360Error(
+                    f"{url} is larger than the limit of {limits.ARCHIVE_BYTES:,} bytes."
+                )
 
 
 def _cause(error: requests.RequestException) -> str:

@@ -1,13 +1,17 @@
 """Finding the file that each name in a custom source's lists stands for.
 
 No hash tells a custom photo from its thumbnail or mask, so only its place can. A name is a path
-from a list's folder or one above it, or from a folder there that is usual for photos.
+from a list's folder or one above it, or from a folder there that is usual for photos. Only a
+source with no photo in those places may have them under any prefix that does not suggest copies.
 """
 
+import math
 import posixpath
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from fddb360_datasets.errors import Fddb360Error, argument, some_of
@@ -15,6 +19,10 @@ from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.formats.folders import PHOTO_FOLDERS
 
+_COPIES = re.compile(
+    r"thumb|mask|small|preview|resize|scaled|crop|low.?res|cache|trash|^[.@]\w|^__", re.IGNORECASE
+)
+_ANY_PREFIX = math.inf  # further than any number of steps
 _PREFERRED_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 _Folder = tuple[str, ...]
@@ -34,20 +42,22 @@ def files_by_name(
         path, readings = _parts(file.name), []
         for name in naming.listed_names(file.name, suffixes):
             steps = _steps_to(path[: -len(_parts(name))], starts[file.container])
-            if steps is None:
+            if steps in (None, _ANY_PREFIX):
                 elsewhere[name] = file.where
-            else:
+            if steps is not None:
                 readings.append((steps, name))
         if readings:
-            steps, name = min(readings)  # a file serves one name only
+            steps, name = min(readings, key=itemgetter(0))  # a file serves one name only
             suffix = naming.photo_suffix(file.name)
             rank = steps, suffix != suffixes[name], suffix not in _PREFERRED_SUFFIXES
             ranked[name, file.container].append((rank, file))
 
     found: dict[str, list[File]] = {name: [] for name in suffixes}
+    in_usual_places = any(rank[0] < _ANY_PREFIX for files in ranked.values() for rank, _ in files)
     for (name, _), files in ranked.items():
         best = min(rank for rank, _ in files)
-        found[name] += [file for rank, file in files if rank == best]
+        if best[0] < _ANY_PREFIX or not in_usual_places:
+            found[name] += [file for rank, file in files if rank == best]
     if missing := [name for name, files in found.items() if not files]:
         faults = [
             f"{name}{suffixes[name] or '.jpg'}"
@@ -84,10 +94,12 @@ def _starting_folders(
     return starts
 
 
-def _steps_to(folder: _Folder, starts: dict[_Folder, int]) -> int | None:
-    while folder not in starts and folder[-1].lower() in PHOTO_FOLDERS:
-        folder = folder[:-1]
-    return starts.get(folder)
+def _steps_to(folder: _Folder, starts: dict[_Folder, int]) -> float | None:
+    """How far up the start is that holds this folder. None for a folder of thumbnails or masks."""
+    depth = next(depth for depth in range(len(folder), -1, -1) if folder[:depth] in starts)
+    if PHOTO_FOLDERS.issuperset(part.lower() for part in folder[depth:]):
+        return starts[folder[:depth]]
+    return None if any(map(_COPIES.search, folder[depth:])) else _ANY_PREFIX
 
 
 def _parts(path: str) -> _Folder:

@@ -67,6 +67,11 @@ def test_passing_faults_are_retried(server, archive, demo_source):
     assert read(server.url) == read(demo_source)
 
 
+def test_a_download_that_is_cut_midway_starts_again(server, archive):
+    server.answers = [*[answer(archive[:-9], length=len(archive))] * 2, answer(archive)]
+    assert downloads.download(server.url).read_bytes() == archive
+
+
 def test_a_server_is_given_the_time_that_it_asks_for(server, archive, monkeypatch):
     waits = []
     monkeypatch.setattr("urllib3.util.retry.time.sleep", waits.append)
@@ -88,8 +93,8 @@ FAULTS = {
     "404 Not Found": lambda archive: [answer(status=404)],
     "503 Service": lambda archive: [answer(status=503)] * 3,
     "an HTML page": lambda archive: [answer(b"<html>For sale</html>")],
-    "stopped answering": lambda archive: [answer(b"x", length=999, then_stall=True)],
-    "cut midway": lambda archive: [answer(archive[:9999], length=len(archive))],
+    "stopped answering": lambda archive: [answer(b"x", length=999, then_stall=True)] * 3,
+    "cut midway": lambda archive: [answer(archive[:9999], length=len(archive))] * 3,
     "cut short": lambda archive: [answer(archive[:9999], length=None)],
     "larger than the limit": lambda archive: [answer(archive, length=10**12)],
 }

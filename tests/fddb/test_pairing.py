@@ -37,6 +37,9 @@ def chosen(places, paths):
         ("a.tif", "", "a.tif", ["a.jpg"]),
         ("x/a", "top/FDDB-folds/", "top/originalPics/x/a.BMP", ["top/thumbs/x/a.jpg"]),
         ("[1] a", "lists/", "[1] a.jpg", []),
+        ("a", "", "trip/day 1/a.jpg", ["trip/Thumbnails/a.jpg", "trip/@eaDir/a.jpg"]),
+        ("a", "small set/", "small set/trip/a.jpg", []),
+        ("a", "", "images/a.jpg", ["edited/a.jpg"]),
     ],
 )
 def test_the_photo_is_told_from_its_namesakes(name, list_in, photo, others, wrap):
@@ -49,6 +52,15 @@ def test_the_photo_is_told_from_its_namesakes(name, list_in, photo, others, wrap
 def test_a_namesake_alone_is_not_taken_for_the_photo(path, wrap):
     with pytest.raises(Fddb360Error, match=rf"lacks:\n  a.jpg \(.*{path}.* lies in another"):
         chosen(wrap(source(["a"], [path])), [path])
+
+
+def test_another_folder_never_fills_a_gap_or_wins_a_tie():
+    paths = ["a.jpg", "edited/b.jpg"]
+    with pytest.raises(Fddb360Error, match=r"b.jpg \(.*lies in another folder"):
+        chosen(as_folder(source(["a", "b"], paths)), paths)
+    paths = ["trip/a.jpg", "edited/a.jpg"]
+    with pytest.raises(Fddb360Error, match="same name but differ"):
+        chosen(as_zip(source(["a"], paths)), paths)
 
 
 def test_any_folder_of_photos_can_be_named_as_a_source():
