@@ -20,6 +20,12 @@ class ExactJpeg(features.Image):
 
         return tf.io.decode_jpeg(example, channels=3, dct_method="INTEGER_ACCURATE")
 
+    def to_proto(self) -> Any:
+        """Saved as TFDS's own class, so that prepared files open without this package."""
+        proto = super().to_proto()
+        proto.python_class_name = features.Image().to_proto().python_class_name
+        return proto
+
 
 def tfds_features(manifest: AnyManifest | None) -> features.FeaturesDict:
     """None stands for FDDB-360 before it is built."""

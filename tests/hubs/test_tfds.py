@@ -216,9 +216,10 @@ def test_every_reader_decodes_the_same_pixels(local):
     expected = {row["name"]: np.asarray(row["image"]) for row in rows}
     loaded = tfds.load("fddb360", split="fold_1", data_dir="tfds")
     from_files = tfds.builder_from_directory(tfds.builder("fddb360", data_dir="tfds").data_dir)
+    assert type(from_files.info.features["image"]) is tfds.features.Image  # needs no code of ours
     for examples in (
         tfds.as_numpy(loaded),
-        tfds.as_numpy(from_files.as_dataset("fold_1")),
+        tfds.as_numpy(tfds.load("fddb360:1.0.0", split="fold_1", data_dir="tfds")),
         tfds.data_source("fddb360", split="fold_1", data_dir="tfds"),
     ):
         np.testing.assert_equal({e["name"].decode(): e["image"] for e in examples}, expected)
