@@ -33,7 +33,7 @@ def add_camera(parser: ArgumentParser) -> None:
         "--fov",
         type=float,
         metavar="DEGREES",
-        help="for a FILE, the lens's field (default: to the frame's corners)",
+        help="for a FILE, the lens's field (default: 190, or what the frame suggests)",
     )
     group.add_argument("--camera-name", metavar="NAME", help="which camera, if a FILE has several")
 

@@ -180,9 +180,12 @@ def _camera(
 
 def _check_model(entries: Entries) -> bool:
     """Refuse a file that names another model than Kannala–Brandt. Return whether it names that."""
-    if entries.get("fisheyemodel") in (0, "0"):
-        raise pinhole_error("its fisheye_model is 0")
+    for key in ("fisheyemodel", "fisheye", "isfisheye"):
+        if str(entries.get(key)).lower() in ("0", "false"):
+            raise pinhole_error("it says that it is no fisheye")
     projection, distortion = entries.get("cameramodel"), entries.get("distortionmodel")
+    if _plain(entries.get("model")) in ("pinhole", *_PINHOLE):  # other values may name a product
+        projection = entries["model"]
     # Kalibr's fisheye is a `pinhole` projection with `equidistant` distortion.
     for name, allowed in ((projection, ("pinhole", *_FISHEYE)), (distortion, _FISHEYE)):
         if _plain(name) in ("", *allowed):
@@ -196,7 +199,7 @@ def _check_model(entries: Entries) -> bool:
     if "xi" in entries:
         raise Fddb360Error("cv2.omnidir's model is not supported. Calibrate with cv2.fisheye.")
     if _plain(projection) == "pinhole" and not distortion:
-        raise pinhole_error("its camera_model is pinhole")
+        raise pinhole_error("its model is pinhole")
     return bool(projection or distortion)
 
 

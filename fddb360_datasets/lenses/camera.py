@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Mount = str | float
 MOUNTS = {"wall": 0.0, "ceiling": -90.0, "table": 90.0}
+USUAL_FOV = 190.0  # degrees; the image circle of most fisheye lenses ends here or just before
 LARGEST_SIDE = 16_384  # pixels; 8K video has 7,680
 
 
@@ -66,8 +67,8 @@ class Camera:
         Args:
             path: The calibration file.
             mount: "wall" (the default), "ceiling", "table", or a pitch in degrees, upward.
-            fov: The field in degrees. By default it reaches the frame's corners, or ends where the
-                polynomial turns back.
+            fov: The field in degrees. By default 190, or more if the frame holds a wider circle
+                whole. It never passes the frame's corners, or where the polynomial turns back.
             size: Width and height to resize to. If the file has no size, the calibrated one.
             camera_name: Which camera, if the file has several.
         """
@@ -98,7 +99,15 @@ class Camera:
                 f"fy above 0, not {list(k)}. Transpose one from MATLAB."
             )
         matrix = [k[0], k[1], k[2] + 0.5, 0, k[4], k[5] + 0.5]
-        return calibrated("kannala-brandt", d, matrix, size, fov, mount)
+        camera = calibrated("kannala-brandt", d, matrix, size, fov, mount)
+        across, down = np.divide((k[2], k[5]), camera.size) * 2
+        if abs(across - 1) > 0.2 and abs(across - down) < 0.1:  # off centre along the diagonal
+            raise Fddb360Error(
+                f"the principal point suits images of about {2 * k[2]:.0f} × {2 * k[5]:.0f} "
+                f"pixels, not {camera.size[0]} × {camera.size[1]}. Give the camera matrix in "
+                "pixels, with the size of the images that were calibrated."
+            )
+        return camera
 
     @classmethod
     def ideal(
@@ -248,7 +257,7 @@ class Camera:
 def calibrated(
     model: str, coefficients: Any, matrix: Any, size: Any, fov: Any, mount: Mount
 ) -> Camera:
-    """A camera from unchecked values. With no `fov`, its field is all that the frame shows."""
+    """A camera from unchecked values. With no `fov`, its field is as in `Camera.from_file`."""
     if model not in projections.MODELS:
         raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(projections.MODELS)}")
     count = {"kannala-brandt": 4, "ocamcalib": None}.get(model, 0)
@@ -274,7 +283,9 @@ def calibrated(
     camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest, pitch_of(mount))
     if fov is None:
         corners = np.hypot(*camera._on_plane([(0, 0), (width, 0), (0, height), size]))
-        fov = math.degrees(2 * np.interp(corners.max(), radii, angles))
+        sides = np.hypot(*camera._on_plane([(0, y), (width, y), (x, 0), (x, height)]))
+        least, most = np.degrees(2 * np.interp([sides.min(), corners.max()], radii, angles))
+        fov = np.clip(USUAL_FOV, least, most)
         return replace(camera, fov=min(math.ceil(fov * 10) / 10, widest))
     fov = _checked_fov(fov)
     if fov > widest and widest < 359:
@@ -294,7 +305,7 @@ def pinhole_error(evidence: str) -> Fddb360Error:
 
 def pitch_of(mount: Mount) -> float:
     try:
-        pitch = MOUNTS[mount] if isinstance(mount, str) and mount in MOUNTS else float(mount)
+        pitch = float(MOUNTS.get(str(mount).lower(), mount))
     except (TypeError, ValueError):
         pitch = math.nan
     if not -90 <= pitch <= 90:

@@ -53,11 +53,9 @@ class CameraWindow:
         x, y, z = finite_numbers(direction, "a window's direction", 3)
         if not (length := math.hypot(x, y, z)):
             raise Fddb360Error("a window's direction must not be 0, 0, 0.")
-        if not (0 < fov < 180 and math.isfinite(roll)):
-            raise Fddb360Error(
-                f"a window has a fov between 0 and 180 degrees and a finite roll, not {fov} and "
-                f"{roll}."
-            )
+        fov, roll = finite_numbers((fov, roll), "a window's fov and roll", 2)
+        if not 0 < fov < 180:
+            raise Fddb360Error(f"a window has a fov between 0 and 180 degrees, not {fov:g}.")
         forward = x / length, y / length, z / length
         right = _cross(camera.down.tolist(), forward)
         length = math.hypot(*right)

@@ -69,14 +69,15 @@ def opencv_error(K, D, camera):
 
 
 def ocamcalib_error(path, camera):
-    """The furthest that a ray from OCamCalib's `cam2world` lands from its pixel."""
+    """The furthest that a ray from OCamCalib's `cam2world`, in the field, lands from its pixel."""
     lines = [line.split() for line in path.read_text().splitlines() if line[:1] not in "#"]
     (_, *direct), _, centre, (c, d, e), shape = ([*map(float, line)] for line in lines)
     row_column = np.random.default_rng(0).random((5000, 2)) * shape - 0.5
     row, column = (row_column - centre).T
     x, y = (row - d * column) / (c - d * e), (c * column - e * row) / (c - d * e)
     z = np.polyval(direct[::-1], np.hypot(x, y))
-    return np.abs(camera.project(np.stack([y, x, -z], 1)) - 0.5 - row_column[:, ::-1]).max()
+    errors = np.abs(camera.project(np.stack([y, x, -z], 1)) - 0.5 - row_column[:, ::-1])
+    return errors[np.degrees(np.arctan2(np.hypot(x, y), -z)) < camera.fov / 2].max()
 
 
 def round_trip_error(camera):

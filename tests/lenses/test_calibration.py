@@ -121,6 +121,8 @@ def test_tags_run_no_code():
         ({"cam0": KALIBR | {"distortion_model": "radtan"}}, {}, "pinhole calibration"),
         (PLAIN | {"D": [*D, 0.1]}, {}, "pinhole calibration"),
         (PLAIN | {"fisheye_model": 0}, {}, "pinhole calibration"),
+        (PLAIN | {"fisheye": False}, {}, "pinhole calibration"),
+        (PLAIN | {"model": "PINHOLE"}, {}, "pinhole calibration"),
         ({"cam0": KALIBR | {"camera_model": "ds"}}, {}, "ds is not supported"),
         (PLAIN | {"xi": 1.2}, {}, "not supported"),
         ({"cam0": KALIBR, "cam1": KALIBR}, {}, "cam0, cam1.*camera_name='cam0'"),

@@ -69,9 +69,18 @@ def test_what_the_lens_does_not_see():
 
 
 def test_the_default_field_ends_at_the_corners_or_where_the_polynomial_turns():
-    assert lens().radius([[0, 0], [960, 0], [0, 640], [960, 640]]).max() == pytest.approx(1, 0.002)
+    full = Camera.from_opencv(np.multiply(K, [1.5, 1.5, 1]), D, (960, 640))
+    assert full.radius([[0, 0], [960, 0], [0, 640], [960, 640]]).max() == pytest.approx(1, 0.002)
     turning = Camera.from_opencv(K, TURNS_BACK, (960, 640))
     assert turning.fov == pytest.approx(2 * np.degrees(0.6**-0.5), abs=0.05)
+
+
+@pytest.mark.parametrize("size", [(1080, 1080), (1920, 1080)])
+@pytest.mark.parametrize("across_the_height, default", [(185, 190), (220, 220)])
+def test_the_default_field_leaves_out_the_dark_around_a_disc(size, across_the_height, default):
+    focal, (x, y) = 1080 / np.radians(across_the_height), np.divide(size, 2) - 0.5
+    camera = Camera.from_opencv([[focal, 0, x], [0, focal, y], [0, 0, 1]], [0] * 4, size)
+    assert camera.fov == pytest.approx(default, abs=0.11)
 
 
 def test_resizing_scales_pixels_about_the_corner():
@@ -95,6 +104,8 @@ def test_a_camera_survives_json_and_pickle(camera):
         (lambda: Camera.from_opencv(np.transpose(K), D, (960, 640)), "Transpose"),
         (lambda: Camera.from_opencv(K, D, (640, 960)), "width, then the height"),
         (lambda: Camera.from_opencv(K, D, (480, 320)), "principal point"),
+        (lambda: Camera.from_opencv(K, D, (1440, 960)), "about 964 × 634"),
+        (lambda: Camera.from_opencv(K / np.c_[[960, 640, 1]], D, (960, 640)), "in pixels"),
         (lambda: Camera.from_opencv(K, TURNS_BACK, (960, 640), fov=180), "fov=147 or less"),
         (lambda: lens(fov=3.14), "degrees"),
         (lambda: lens(mount="floor"), "wall, ceiling, table"),
