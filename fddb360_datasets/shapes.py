@@ -185,11 +185,12 @@ def moved_keypoints(keypoints: np.ndarray, move: _Move, size: tuple[int, int]) -
     """Move points (..., 2), or (..., 3) with COCO's flags.
 
     A point with a flag becomes 0, 0, 0 if it is not labelled or leaves the image. One with no flag
-    keeps its true place, which may be outside, or is NaN if it has none.
+    keeps its true place, which may be outside, or is NaN if it has none. −1, −1 marks a missing
+    one, and stays.
     """
     points = move(keypoints[..., :2].reshape(-1, 2)).reshape(*keypoints.shape[:-1], 2)
     if keypoints.shape[-1] == 2:
-        return points
+        return np.where((keypoints == -1).all(axis=-1, keepdims=True), keypoints, points)
     flags = keypoints[..., 2:]
     shown = (flags > 0) & ((points >= 0) & (points <= size)).all(axis=-1, keepdims=True)
     return np.where(shown, np.concatenate([points, flags], axis=-1), 0)

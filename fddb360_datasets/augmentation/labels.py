@@ -47,7 +47,7 @@ def objects_of(
         forms = [_mask(mask, pixels) for mask in one_each(masks, boxes, "masks")]
         segments = [form if isinstance(form, list) else [] for form in forms]
         rasters = [None if isinstance(form, list) else form for form in forms]
-    return Objects(
+    objects = Objects(
         boxes,
         outlines=shapes.ellipses_in(boxes) if outlines is None else point_sets(outlines, boxes),
         segments=segments,
@@ -56,11 +56,25 @@ def objects_of(
         if keypoints is None
         else _keypoints(one_each(keypoints, boxes, "keypoints")),
     )
+    if outlines is not None:
+        _check_pixels(objects.outlines, "outlines")
+    if keypoints is not None:
+        _check_pixels(objects.keypoints, "keypoints")
+    if polygons := [polygon for parts in segments or () for polygon in parts]:
+        _check_pixels(np.concatenate(polygons), "polygons")
+    return objects
+
+
+def _check_pixels(points: Any, name: str) -> None:
+    if 0 < np.fmax.reduce(points[..., :2], None, initial=0) <= 1 and (points % 1 > 0).any():
+        raise Fddb360Error(f"{name} must be in pixels, not from 0 to 1.")
 
 
 def one_each(values: Column, objects: Sized, name: str) -> Column:
-    if len(values) != len(objects):
-        raise Fddb360Error(f"expected {name} for each of {len(objects)} boxes; got {len(values)}")
+    is_list = isinstance(values, Sized) and not isinstance(values, str | Mapping)
+    if not is_list or len(values) != len(objects):
+        got = len(values) if is_list else f"{values!r:.80}"
+        raise Fddb360Error(f"expected {name} for each of {len(objects)} boxes; got {got}")
     return values
 
 
@@ -80,8 +94,8 @@ def _keypoints(values: Any) -> np.ndarray:
     if not given:
         return np.empty((len(values), 0, 2))
     points = _numbers([values[row] for row in given], "keypoints")
-    if points.ndim == 2:  # flat, as COCO has them
-        flagged = points.shape[1] % 3 == 0 and np.isin(points[:, 2::3], (0, 1, 2)).all()
+    if points.ndim == 2:  # flat; a third number is COCO's flag, or a confidence
+        flagged = points.shape[1] % 3 == 0 and (abs(points[:, 2::3] - 1) <= 1).all()
         if flagged or points.shape[1] % 2 == 0:
             points = points.reshape(len(given), -1, 3 if flagged else 2)
     if points.ndim != 3 or points.shape[2] not in (2, 3):
@@ -131,6 +145,8 @@ def checked_mask(mask: Any, pixels: np.ndarray) -> np.ndarray:
 def _decoded(rle: Mapping[str, Any]) -> np.ndarray:
     from faster_coco_eval import mask as coco
 
+    if not {"size", "counts"} <= rle.keys():
+        raise Fddb360Error(f"COCO's RLE has size and counts, but this mask has {list(rle)}")
     rle = {"size": list(rle["size"]), "counts": rle["counts"]}
     packed = isinstance(rle["counts"], str | bytes)
     return coco.decode(rle if packed else coco.frPyObjects(rle, *rle["size"]))

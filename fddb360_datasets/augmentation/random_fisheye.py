@@ -130,4 +130,8 @@ class ThroughLens:
         return self.window.paste_mask(mask)
 
     def objects(self, objects: Objects) -> Objects:
+        low, sides = objects.boxes[:, :2], objects.boxes[:, 2:]
+        if (low < -0.5).any() or (low + sides - 0.5 > self.window.size).any():
+            # The frame goes on where the photo ends, so its border would not trim these.
+            objects = objects.carried(np.asarray, self.window.size, np.asarray)
         return objects.carried(self.points, self.size, self.mask)

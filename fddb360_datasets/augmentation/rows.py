@@ -58,9 +58,11 @@ class _Moved:
         rows = np.flatnonzero(chosen).tolist()
         return {name: self.column(name, values, rows) for name, values in self._columns.items()}
 
-    def column(self, name: str, values: Any, rows: list[int]) -> list[Any]:
+    def column(self, name: str, values: Any, rows: list[int]) -> Any:
         """One member, or a column beside them, which may hold more masks or keypoints."""
         moved = self.objects
+        if values is None:
+            return values
         if name in MASK_COLUMNS:
             if values is not _first(self._columns, MASK_COLUMNS):
                 moved = self._warp.objects(objects_of(self._pixels, self._old.boxes, masks=values))
@@ -97,7 +99,9 @@ def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Ro
         earlier = _Moved(ignored, pixels, objects_in(ignored, pixels), warp)
         hidden = moved.columns(~kept & (moved.objects.visible > 0))
         changed["ignored"] = {
-            name: values + hidden.get(name, [None] * len(hidden["bbox"]))
+            name: None
+            if values is None
+            else values + (hidden.get(name) or [None] * len(hidden["bbox"]))
             for name, values in earlier.columns(earlier.objects.visible > 0).items()
         }
     for name in (*MASK_COLUMNS, *KEYPOINT_COLUMNS):
@@ -114,7 +118,7 @@ def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Ro
 
 
 def _first(columns: Mapping[str, Any], names: tuple[str, ...]) -> Any:
-    return next((columns[name] for name in names if name in columns), None)
+    return next((columns[name] for name in names if columns.get(name) is not None), None)
 
 
 def _entry(values: Any, row: int) -> Any:
@@ -123,6 +127,8 @@ def _entry(values: Any, row: int) -> Any:
 
 def _is_one_set(keypoints: Any) -> bool:
     """Whether these are the points of the whole image, and not a list with those of each object."""
+    if isinstance(keypoints, Mapping):
+        raise Fddb360Error("keypoints are a list of x, y or x, y, flag, not a dict")
     return len(keypoints) > 0 and np.shape(keypoints[0]) in ((), (2,), (3,))
 
 

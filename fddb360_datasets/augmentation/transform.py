@@ -34,7 +34,7 @@ class RandomTransform(ABC):
         """Transform one image with its labels. Objects left half or less in view are dropped.
 
         Args:
-            image: H × W × 3 RGB uint8.
+            image: H × W × 3 RGB uint8, or a Pillow image.
             boxes: N × 4, as x, y, width and height in pixels.
             outlines: N × P × 2 points along each object's edge. They keep turned boxes tight.
             classes: N class numbers.
@@ -45,10 +45,10 @@ class RandomTransform(ABC):
             The new `image`, `boxes`, `outlines` and `keypoints`, and in `kept` each object's row
             in the input. `objects` has the `classes`, `masks` and `segments`.
         """
-        pixels = checked_image(image, "image")
+        pixels = _rgb(image)
         objects = objects_of(pixels, boxes, outlines, keypoints, masks)
         if classes is not None:
-            objects = replace(objects, classes=one_each(np.asarray(classes), objects, "classes"))
+            objects = replace(objects, classes=one_each(np.atleast_1d(classes), objects, "classes"))
         warp = self.draw(pixels, objects, keypoints is not None)
         return warped_frame(pixels, objects, warp)
 
@@ -58,7 +58,7 @@ class RandomTransform(ABC):
             return dict(batch)
         rows = rows_of(batch, type(self).__name__)
         for row in rows:
-            pixels = checked_image(row["image"], "image")
+            pixels = _rgb(row["image"])
             objects = objects_in(row["objects"], pixels)
             warp = self.draw(pixels, objects, has_keypoints(row))
             row.update(warped_row(row, pixels, objects, warp))
@@ -86,6 +86,13 @@ class RandomTransform(ABC):
             entropy = [self._seed, zlib.crc32(pixels.data), *_worker_seed()]
             self._random = np.random.default_rng(entropy)
         return self._random
+
+
+def _rgb(image: Any) -> np.ndarray:
+    """Datasets such as COCO hold a few grey or CMYK photos, which Pillow opens as they are."""
+    if getattr(image, "mode", None) in ("1", "L", "LA", "P", "RGBA", "CMYK"):
+        image = image.convert("RGB")
+    return checked_image(image, "image")
 
 
 def _worker_seed() -> tuple[int, ...]:

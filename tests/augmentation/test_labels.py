@@ -159,6 +159,24 @@ def test_ignored_regions_move_and_gain_the_objects_that_a_crop_hides():
     assert max(row["ignored"]["segmentation"][1][0][::2]) == 80
 
 
+def test_flat_keypoints_keep_their_confidences():
+    row = moved(3, {"keypoints": [np.c_[MARKS, [0.9, 0.4]].ravel().tolist()]})
+    points = np.reshape(row["objects"]["keypoints"], (2, 3))
+    np.testing.assert_allclose(points[:, :2], marks_in(row["image"]), atol=0.3)
+    assert points[:, 2].tolist() == [0.9, 0.4]
+
+
+def test_what_is_missing_stays_missing():
+    objects = moved(3, {"keypoints": [[[-1, -1], MARKS[1]]], "segmentation": None})["objects"]
+    assert (objects["keypoints"][0][0], objects["segmentation"]) == ([-1, -1], None)
+
+
+@pytest.mark.parametrize("mode", ["L", "CMYK"])
+def test_photos_that_pillow_opens_in_other_modes(mode):
+    photo = Image.fromarray(scene()).convert(mode)
+    np.testing.assert_equal(moved(0, image=photo), moved(0, image=photo.convert("RGB")))
+
+
 def test_an_image_with_no_object():
     empty = {name: [] for name in ("bbox", "area", "outline", "keypoints", "segmentation", "mask")}
     row = moved(0, empty, Augment(size=32), mask=filled(TRIANGLE), keypoints=[])
@@ -170,6 +188,11 @@ def test_an_image_with_no_object():
     [
         ({"keypoints": [[1, 2, 3, 4, 5]]}, {}, "x, y or x, y, flag"),
         ({"keypoints": [[1, 2], [3, 4]]}, {}, "each of 1 boxes"),
+        ({"keypoints": [[[0.4, 0.3], [0.5, 0.3]]]}, {}, "not from 0 to 1"),
+        ({"segmentation": [[[0.3, 0.2, 0.7, 0.3, 0.4, 0.7]]]}, {}, "not from 0 to 1"),
+        ({"segmentation": [{"counts": [1, 2]}]}, {}, "size and counts"),
+        ({"count": 1}, {}, "count for each of 1 boxes"),
+        ({}, {"landmarks": {"nose_x": 3}}, "not a dict"),
         ({"segmentation": [[[1, 2, 3]]]}, {}, "in pairs"),
         ({"mask": [np.zeros((8, 10), np.uint8)]}, {}, "image's height and width"),
         ({"mask": [np.zeros((8, 10))]}, {}, "image's height and width"),

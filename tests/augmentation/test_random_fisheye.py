@@ -80,6 +80,14 @@ def test_the_seed_fixes_the_draws_which_are_not_augments():
     assert abs(np.corrcoef(mirrored, fields)[0, 1]) < 0.4
 
 
+def test_labels_end_where_the_photo_does():
+    turn, white = RandomFisheye(CEILING), np.full((120, 160, 3), 255, np.uint8)
+    for _ in range(20):
+        out = turn.apply(white, [[162, 50, 10, 10], [150, 40, 40, 30], [130, 40, 40, 30]])
+        assert set(out.kept) <= {2}
+        assert (out.visible <= 0.75 + 1e-9).all()
+
+
 def test_photos_reach_the_whole_field():
     turn = RandomFisheye(CEILING)
     nothing = turn.apply(scene(), []).objects
