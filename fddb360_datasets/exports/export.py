@@ -11,15 +11,15 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.exports.samples import parts_of, samples_of
+from fddb360_datasets.exports.parts import ExportPart, batches_of, parts_of
 from fddb360_datasets.files import StrPath, check_output, refilling, write_new
 from fddb360_datasets.formats import coco, fddb, voc, yolo
+from fddb360_datasets.formats.batch import Batch
 from fddb360_datasets.formats.labels import Classes
-from fddb360_datasets.objects import Sample
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.store.reading import Store, open_store
 
-Writer = Callable[[Path, Iterable[Sample], Classes, str], None]
+Writer = Callable[[Path, Iterable[Batch], Classes, str], None]
 # Format -> the folder of a part's images, and the writer of its labels.
 FORMATS: dict[str, tuple[str, Writer]] = {
     "coco": (coco.IMAGES, coco.write),
@@ -87,23 +87,25 @@ def export(
     total = sum(len(part.image_ids or ()) or store.count(part.stored) for part in parts)
     left_out: Counter[str] = Counter()
 
-    def copied(samples: Iterator[Sample], folder: Path) -> Iterator[Sample]:
+    def copied(part: ExportPart, folder: Path) -> Iterator[Batch]:
+        """The part's labels, each batch once its images are written."""
         folder.mkdir(parents=True)
         prefix = f"{folder}/"
-        for sample in samples:
-            if "\\" in sample.key or os.path.splitdrive(sample.key)[0]:
-                raise Fddb360Error(f"{store.folder}: {sample.key!r} cannot be a file's name")
-            write_new(f"{prefix}{sample.key}.jpg", sample.image.jpeg)  # type: ignore[attr-defined]
-            if format not in _HOLD_IGNORED_REGIONS and any(ignored := sample.objects.ignored):
-                left_out[sample.split] += int(ignored.sum())
-                sample = replace(sample, objects=sample.objects[~ignored])
-            progress.update()
-            yield sample
+        for batch, jpegs in batches_of(store, part, tight):
+            for key, jpeg in zip(batch.keys, jpegs, strict=True):
+                if "\\" in key:  # a folder on Windows
+                    raise Fddb360Error(f"{store.folder}: {key!r} cannot be a file's name")
+                write_new(f"{prefix}{key}.jpg", jpeg)
+            if format not in _HOLD_IGNORED_REGIONS and (ignored := batch.objects.ignored).any():
+                left_out[part.name] += int(ignored.sum())
+                batch = batch.with_only(~ignored)
+            progress.update(len(jpegs))
+            yield batch
 
     with refilling(target) as draft, tqdm(total=total, desc="Exporting", unit="image") as progress:
         for part in parts:
-            samples = copied(samples_of(store, part, tight), draft / part.name / images)
-            write_labels(draft / part.name, samples, classes, label)
+            folder = draft / part.name
+            write_labels(folder, copied(part, folder / images), classes, label)
         if format in yolo.ROWS:
             named = classes if format == "yolo-pose" else replace(classes, keypoints=())
             yolo.write_data_yaml(draft, [part.name for part in parts], named)

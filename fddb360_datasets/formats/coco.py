@@ -10,27 +10,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats import masks
+from fddb360_datasets.formats.batch import Batch
 from fddb360_datasets.formats.draft import Draft, class_name
 from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.formats.polygons import polygons_of
 from fddb360_datasets.formats.text import text_chunks
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.objects import Objects
 
 NAME = "COCO"
 IMAGES = "images"
 BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
-_BATCH = 100  # images written at once
-# The sixteenths with a comma, and then with the space that ends a polygon.
-_ENDINGS = np.array([f"{str(n / 16)[1:]}{end}" for end in ", " for n in range(16)], "S")
 _LISTS = ("images", "annotations", "categories", "licenses")
 _OPENING = re.compile(r'(?!\s*\[).*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
 _OTHER_TASKS = ("captions", "image_info", "stuff", "panoptic")
@@ -312,7 +310,7 @@ def _class_id(value: Any) -> int:
     return number
 
 
-def write(folder: Path, samples: Iterable[Sample], classes: Classes, label: str) -> None:
+def write(folder: Path, batches: Iterable[Batch], classes: Classes, label: str) -> None:
     """Write annotations.json. An object's id is its `id` attribute, or counts from 1."""
     categories: list[dict[str, Any]] = [
         {"id": number, "name": name, "supercategory": "person" if name == "face" else name}
@@ -325,55 +323,69 @@ def write(folder: Path, samples: Iterable[Sample], classes: Classes, label: str)
         ]
     head = json.dumps({"info": {"description": label}, "licenses": [], "categories": categories})
     folder.mkdir(parents=True, exist_ok=True)
-    samples, numbers = iter(samples), count(1)
+    numbers = count(1)
     with (
-        tempfile.TemporaryFile(dir=folder) as annotations,
+        tempfile.TemporaryFile(dir=folder) as later,
         (folder / "annotations.json").open("wb") as file,
     ):
         file.write(f'{head.removesuffix("}")}, "images": ['.encode())
-        comma = ""
-        while batch := list(islice(samples, _BATCH)):
-            images = [
-                {"id": s.id, "file_name": f"{s.key}.jpg", "width": s.size[0], "height": s.size[1]}
-                for s in batch
-            ]
-            file.write(f"{comma}{json.dumps(images)[1:-1]}".encode())
-            comma = ", "
-            if text := ", ".join(_annotations(batch, classes, numbers)):
-                annotations.write(f"{comma * bool(annotations.tell())}{text}".encode())
+        start = file.tell()
+        for batch in batches:
+            images = (
+                f'{{"id": {number}, "file_name": {json.dumps(f"{key}.jpg")}, '
+                f'"width": {width}, "height": {height}}}'
+                for key, number, (width, height) in zip(
+                    batch.keys, batch.ids, batch.sizes.tolist(), strict=True
+                )
+            )
+            _append(file, start, images)
+            _append(later, 0, _annotations(batch, classes, numbers))
         file.write(b'], "annotations": [')
-        annotations.seek(0)
-        shutil.copyfileobj(annotations, file)
+        later.seek(0)
+        shutil.copyfileobj(later, file)
         file.write(b"]}")
 
 
-def _annotations(samples: list[Sample], classes: Classes, numbers: Iterator[int]) -> Iterator[str]:
-    shapes = [polygons_of(sample.objects) for sample in samples]
-    texts = iter(
-        _polygon_texts([polygon for each in shapes for parts in each for polygon in parts])
+def _append(file: IO[bytes], start: int, entries: Iterable[str]) -> None:
+    """Add to the list whose first entry is at `start`."""
+    if text := ", ".join(entries):
+        file.writelines([b", " * (file.tell() > start), text.encode()])
+
+
+def _annotations(batch: Batch, classes: Classes, numbers: Iterator[int]) -> Iterator[str]:
+    objects, shapes = batch.objects, polygons_of(batch.objects)
+    texts = iter(_polygon_texts([polygon for parts in shapes for polygon in parts]))
+    areas = objects.attributes.get("area") if objects.segments else None
+    columns = (
+        objects.attributes["id"].tolist()
+        if "id" in objects.attributes
+        else islice(numbers, len(objects)),
+        batch.owners.tolist(),
+        objects.classes.tolist(),
+        objects.boxes.tolist(),
+        (objects.boxes[:, 2:].prod(axis=1, dtype=float) if areas is None else areas).tolist(),
+        objects.ignored.tolist(),
+        shapes,
+        _keypoint_texts(objects, classes),
     )
-    for sample, polygons in zip(samples, shapes, strict=True):
-        objects = sample.objects
-        ids = objects.attributes["id"].tolist() if "id" in objects.attributes else numbers
-        areas = objects.attributes.get("area") if objects.segments else None
-        columns = objects.boxes.tolist(), objects.classes.tolist(), objects.ignored.tolist()
-        for row, ((x, y, w, h), category, ignored, parts, number) in enumerate(
-            zip(*columns, polygons, ids, strict=False)
-        ):
-            mask = f"[[{'], ['.join(islice(texts, len(parts)))}]]"
-            if ignored:
-                mask = json.dumps(masks.from_polygons(parts, sample.size))
-            more = ""
-            if classes.keypoints and objects.keypoints is not None:
-                points = [(px, py, int(flag)) for px, py, flag in objects.keypoints[row].tolist()]
-                flat = [value or 0 for point in points for value in point]
-                more = f', "keypoints": {flat}, "num_keypoints": {sum(map(bool, flat[2::3]))}'
-            area = w * h if areas is None else float(areas[row])
-            yield (
-                f'{{"id": {number}, "image_id": {sample.id}, '
-                f'"category_id": {classes.ids[category]}, "bbox": [{x}, {y}, {w}, {h}], '
-                f'"area": {area}, "iscrowd": {ignored:d}, "segmentation": {mask}{more}}}'
-            )
+    for number, image, category, box, area, ignored, parts, more in zip(*columns, strict=True):
+        mask = f"[[{'], ['.join(islice(texts, len(parts)))}]]"
+        if ignored:
+            mask = json.dumps(masks.from_polygons(parts, batch.sizes[image].tolist()))
+        yield (
+            f'{{"id": {number}, "image_id": {batch.ids[image]}, '
+            f'"category_id": {classes.ids[category]}, "bbox": {box}, '
+            f'"area": {area}, "iscrowd": {ignored:d}, "segmentation": {mask}{more}}}'
+        )
+
+
+def _keypoint_texts(objects: Objects, classes: Classes) -> Iterator[str]:
+    if not classes.keypoints or objects.keypoints is None:
+        yield from [""] * len(objects)
+        return
+    for points in objects.keypoints.tolist():
+        flat = [value or 0 for x, y, flag in points for value in (x, y, int(flag))]
+        yield f', "keypoints": {flat}, "num_keypoints": {sum(map(bool, flat[2::3]))}'
 
 
 def _polygon_texts(polygons: list[np.ndarray]) -> list[str]:
@@ -383,16 +395,15 @@ def _polygon_texts(polygons: list[np.ndarray]) -> list[str]:
     """
     if not polygons:
         return []
-    sixteenths = np.rint(np.concatenate(polygons, axis=None) * 16).astype(np.int64)
-    wholes, endings = np.divmod(abs(sixteenths), 16)
-    endings[np.cumsum([polygon.size for polygon in polygons]) - 1] += 16
-    texts = _whole_numbers(int(wholes.max()).bit_length())
-    cells = np.empty(len(wholes), [("whole", texts.dtype), ("ending", _ENDINGS.dtype)])
-    cells["whole"], cells["ending"] = texts[2 * wholes + (sixteenths < 0)], _ENDINGS[endings]
-    return cells.tobytes().translate(None, b"\0").decode().split()
+    sixteenths = np.rint(np.concatenate(polygons).ravel() * 16).astype(np.int64)
+    reach = 2 ** int(abs(sixteenths).max()).bit_length()
+    places = sixteenths + reach
+    places[np.cumsum([*map(len, polygons)]) * 2 - 1] += 2 * reach
+    return _sixteenths(reach).take(places).tobytes().translate(None, b"\0").decode().split()
 
 
 @cache
-def _whole_numbers(bits: int) -> np.ndarray:
-    """0, -0, 1, -1 and so on, as bytes."""
-    return np.array([f"{sign}{number}" for number in range(2**bits) for sign in ("", "-")], "S")
+def _sixteenths(reach: int) -> np.ndarray:
+    """The texts from -`reach` on, with a comma; then again with the space that ends a polygon."""
+    texts = np.array([*map(repr, (np.arange(-reach, reach) / 16).tolist())], "S")
+    return np.char.add(texts, [[b","], [b" "]]).ravel()

@@ -18,8 +18,8 @@ from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
 
 if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
+    from fddb360_datasets.formats.batch import Batch
     from fddb360_datasets.formats.draft import Draft
-    from fddb360_datasets.objects import Sample
 
 NAME = "FDDB"
 IMAGES = "images"
@@ -89,14 +89,15 @@ def add_photos(
     return zip(range(len(photos)), photos, found.row_lines.tolist(), strict=True)
 
 
-def write(folder: Path, samples: Iterable["Sample"], classes: object, label: str) -> None:
+def write(folder: Path, batches: Iterable["Batch"], classes: object, label: str) -> None:
     """list.txt and annotations.txt, as `fddb-evaluate` takes them."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "annotations.txt").open("wb") as file, (folder / "list.txt").open("wb") as names:
-        for sample in samples:
-            rows = np.array([[*box, 1] for box in sample.objects.boxes.tolist()])
-            file.write(_format_image(sample.key, rows).encode())
-            names.write(f"{sample.key}\n".encode())
+        for batch in batches:
+            rows = ([*box, 1.0] for box in batch.objects.boxes.tolist())
+            images = batch.by_image(map(_format_row, rows))
+            file.write("".join(f"{key}\n{count}\n{text}" for key, count, text in images).encode())
+            names.write("".join(f"{key}\n" for key in batch.keys).encode())
 
 
 def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
@@ -126,8 +127,11 @@ def format_regions(regions: Mapping[str, np.ndarray]) -> str:
 
 def _format_image(name: str, rows: np.ndarray) -> str:
     numbers = np.asarray(rows, np.float64).tolist()
-    body = "".join(" ".join(map(repr, row)) + "\n" for row in numbers)
-    return f"{name}\n{len(numbers)}\n" + body.replace(".0 ", " ").replace(".0\n", "\n")
+    return f"{name}\n{len(numbers)}\n" + "".join(map(_format_row, numbers))
+
+
+def _format_row(numbers: list[float]) -> str:
+    return (" ".join(map(repr, numbers)) + "\n").replace(".0 ", " ").replace(".0\n", "\n")
 
 
 def read_regions(

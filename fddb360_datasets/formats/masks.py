@@ -29,17 +29,9 @@ def box_of(rle: Mapping[str, Any]) -> list[float]:
     return coco.toBbox({"size": list(rle["size"]), "counts": packed(rle)}).tolist()
 
 
-def from_polygons(polygons: list[np.ndarray], size: tuple[int, int]) -> dict[str, Any]:
+def from_polygons(polygons: list[np.ndarray], size: list[int]) -> dict[str, Any]:
     """The RLE of P × 2 polygons in an image of this width and height."""
     from faster_coco_eval import mask as coco
 
     parts = coco.frPyObjects([polygon.ravel().tolist() for polygon in polygons], *size[::-1])
-    return {"size": list(size[::-1]), "counts": coco.merge(parts)["counts"].decode()}
-
-
-def encoded(mask: np.ndarray) -> dict[str, Any]:
-    """An H × W mask as RLE, with its counts packed into text."""
-    from faster_coco_eval import mask as coco
-
-    counts = coco.encode(np.asfortranarray(mask, np.uint8))["counts"]
-    return {"size": list(mask.shape), "counts": counts.decode()}
+    return {"size": size[::-1], "counts": coco.merge(parts)["counts"].decode()}

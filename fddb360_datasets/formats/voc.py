@@ -11,12 +11,12 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
+from fddb360_datasets.formats.batch import Batch
 from fddb360_datasets.formats.coco import stated_size
 from fddb360_datasets.formats.draft import Draft, class_name
 from fddb360_datasets.formats.folders import Tree, inner_path, opening, split_in, without_suffix
 from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.formats.text import numbered_lines, small_file
-from fddb360_datasets.objects import Sample
 
 NAME = "Pascal VOC"
 IMAGES = "JPEGImages"
@@ -151,26 +151,23 @@ def _text(element: Element, path: str, needed: bool = False) -> str:
     return text
 
 
-def write(folder: Path, samples: Iterable[Sample], classes: Classes, label: str) -> None:
+def write(folder: Path, batches: Iterable[Batch], classes: Classes, label: str) -> None:
     """An ignored region is a difficult object, which VOC's rules count neither way."""
     annotations, sets = folder / "Annotations", folder / "ImageSets" / "Main"
     annotations.mkdir(parents=True)
     sets.mkdir(parents=True)
     names, database = [*map(_as_text, classes.names)], _as_text(label)
     with (sets / f"{folder.name}.txt").open("wb") as listed:
-        for sample in samples:
-            (width, height), objects, parts = sample.size, sample.objects, []
-            columns = objects.boxes, objects.classes, objects.visible, objects.ignored
-            for (x, y, w, h), category, visible, ignored in zip(
-                *(column.tolist() for column in columns), strict=True
-            ):
-                (xmin, xmax), (ymin, ymax) = _pixels(x, w, width), _pixels(y, h, height)
-                parts.append(
-                    _OBJECT.format(names[category], visible < 1, ignored, xmin, ymin, xmax, ymax)
-                )
-            text = _IMAGE.format(escape(sample.key), database, width, height, "".join(parts))
-            write_new(f"{annotations}/{sample.key}.xml", text.encode())
-            listed.write(f"{sample.key}\n".encode())
+        for batch in batches:
+            objects, sizes = batch.objects, batch.sizes.tolist()
+            corners = _pixels(objects.boxes, batch.object_sizes).T.tolist()
+            labels = [names[category] for category in objects.classes.tolist()]
+            flags = (objects.visible < 1).tolist(), objects.ignored.tolist()
+            texts = batch.by_image(map(_OBJECT.format, labels, *flags, *corners))
+            for (key, _, text), size in zip(texts, sizes, strict=True):
+                xml = _IMAGE.format(escape(key), database, *size, text)
+                write_new(f"{annotations}/{key}.xml", xml.encode())
+            listed.write("".join(f"{key}\n" for key in batch.keys).encode())
 
 
 def _as_text(name: str) -> str:
@@ -178,7 +175,8 @@ def _as_text(name: str) -> str:
     return escape("".join(letter if letter.isprintable() else " " for letter in name))
 
 
-def _pixels(start: float, length: float, side: int) -> tuple[int, int]:
-    """A span's first and last pixel, counted from 1. It holds at least one of the image's."""
-    first = min(max(int(start + 0.5), 0) + 1, side)
-    return first, min(max(int(start + length + 0.5), first), side)
+def _pixels(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Each box's first and last pixel, counted from 1. It holds at least one of the image's."""
+    first = (np.floor(boxes[:, :2] + 0.5) + 1).clip(1, sizes)
+    last = np.floor(boxes[:, :2] + boxes[:, 2:] + 0.5).clip(first, sizes)
+    return np.hstack([first, last]).astype(int)

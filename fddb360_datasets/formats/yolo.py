@@ -11,6 +11,7 @@ import yaml
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
+from fddb360_datasets.formats.batch import Batch
 from fddb360_datasets.formats.draft import Draft, Shapes, class_name
 from fddb360_datasets.formats.folders import (
     PHOTO_SUFFIXES,
@@ -25,7 +26,6 @@ from fddb360_datasets.formats.folders import (
 from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.formats.polygons import joined, polygons_of, rotated_boxes
 from fddb360_datasets.formats.text import numbered_lines, small_text
-from fddb360_datasets.objects import Sample
 
 NAME = "YOLO"
 IMAGES = "images"
@@ -330,34 +330,30 @@ def _tell_rotated_boxes(draft: Draft) -> None:
         draft.shapes["segments"] = Shapes("f")
 
 
-def _box_rows(sample: Sample) -> list[list[float]]:
-    width, height = sample.size
-    return [
-        [(x + w / 2) / width, (y + h / 2) / height, w / width, h / height]
-        for x, y, w, h in sample.objects.boxes.tolist()
-    ]
+def _box_rows(batch: Batch) -> list[list[float]]:
+    low, sides = np.hsplit(batch.objects.boxes.astype(float), 2)
+    return (np.hstack([low + sides / 2, sides]) / np.tile(batch.object_sizes, 2)).tolist()
 
 
-def _mask_rows(sample: Sample) -> list[list[float]]:
-    polygons = (joined(parts) / sample.size for parts in polygons_of(sample.objects))
-    return [polygon.clip(0, 1).round(6).ravel().tolist() for polygon in polygons]
+def _mask_rows(batch: Batch) -> list[list[float]]:
+    pairs = zip(polygons_of(batch.objects), batch.object_sizes, strict=True)
+    return [(joined(parts) / size).clip(0, 1).round(6).ravel().tolist() for parts, size in pairs]
 
 
-def _pose_rows(sample: Sample) -> list[list[float]]:
-    assert sample.objects.keypoints is not None
-    points = (sample.objects.keypoints / (*sample.size, 1)).round(6)
-    return [
-        [*box, *each.ravel().tolist()] for box, each in zip(_box_rows(sample), points, strict=True)
-    ]
+def _pose_rows(batch: Batch) -> list[list[float]]:
+    assert batch.objects.keypoints is not None
+    points = batch.objects.keypoints.astype(float)
+    points[..., :2] /= batch.object_sizes[:, None]
+    pairs = zip(_box_rows(batch), points.round(6), strict=True)
+    return [box + each.ravel().tolist() for box, each in pairs]
 
 
-def _rotated_rows(sample: Sample) -> list[list[float]]:
+def _rotated_rows(batch: Batch) -> list[list[float]]:
     """Corners may lie outside the image, unless Ultralytics would then refuse the whole image."""
-    corners = rotated_boxes(sample.objects) / sample.size
+    corners = rotated_boxes(batch.objects) / batch.object_sizes[:, None]
     low, high = corners.min(axis=1, keepdims=True), corners.max(axis=1, keepdims=True)
     fits = ((high - low <= 1) & (low + high >= 0) & (low + high <= 2)).all(axis=2, keepdims=True)
-    corners = np.where(fits, corners, corners.clip(0, 1))
-    return corners.round(6).reshape(-1, 8).tolist()
+    return np.where(fits, corners, corners.clip(0, 1)).round(6).reshape(-1, 8).tolist()
 
 
 # An export's format -> the numbers that follow each object's class.
@@ -371,17 +367,19 @@ ROWS = {
 
 def write(
     folder: Path,
-    samples: Iterable[Sample],
+    batches: Iterable[Batch],
     classes: Classes,
     label: str,
-    rows: Callable[[Sample], list[list[float]]] = _box_rows,
+    rows: Callable[[Batch], list[list[float]]] = _box_rows,
 ) -> None:
     labels = folder / "labels"
     labels.mkdir(parents=True)
-    for sample in samples:
-        pairs = zip(sample.objects.classes.tolist(), rows(sample), strict=True)
+    prefix = f"{labels}/"
+    for batch in batches:
+        pairs = zip(batch.objects.classes.tolist(), rows(batch), strict=True)
         lines = (f"{category} {' '.join(map(repr, row))}\n" for category, row in pairs)
-        write_new(f"{labels}/{sample.key}.txt", "".join(lines).encode())
+        for key, _, text in batch.by_image(lines):
+            write_new(f"{prefix}{key}.txt", text.encode())
 
 
 def write_data_yaml(root: Path, parts: Sequence[str], classes: Classes) -> None:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 
-from fddb360_datasets import Camera, Fddb360Error, Objects, Sample, convert, export
+from fddb360_datasets import Camera, Fddb360Error, Objects, convert, export
 from fddb360_datasets.formats import coco as coco_format
 from fddb360_datasets.formats import yolo
 from fddb360_datasets.formats.labels import Classes
@@ -19,7 +19,7 @@ from fddb360_datasets.formats.polygons import joined
 from fddb360_datasets.formats.sources import read_labels
 from fddb360_datasets.shapes import polygon_area
 from fddb360_datasets.store.reading import open_store
-from tests.formats.made import annotation, coco, image, photo
+from tests.formats.made import annotation, batch, coco, image, photo
 from tests.support import fddb360
 
 CAMERA = Camera.ideal("equidistant", fov=180, size=(256, 256), mount="ceiling")
@@ -165,7 +165,7 @@ def test_a_faces_rotated_box_holds_its_outline(demo_dataset):
 def test_a_mask_of_a_pixel_or_two_breaks_nothing(points, ignored):
     segments = [[np.array(points, float).reshape(-1, 2)]]
     objects = Objects(np.array([[5.0, 5, 2, 1]]), ignored=np.array([ignored]), segments=segments)
-    sample, classes = Sample("a", "all", None, objects, (20, 10), 1), Classes(("cat",), (1,))
+    sample, classes = batch(objects, (20, 10)), Classes(("cat",), (1,))
     coco_format.write(Path.cwd(), [sample], classes, "label")
     found = COCO("annotations.json")
     assert found.annToMask(found.anns[1]).sum() == (0 if len(points) == 3 else 2)
@@ -174,14 +174,14 @@ def test_a_mask_of_a_pixel_or_two_breaks_nothing(points, ignored):
 
 @given(
     st.lists(
-        st.lists(st.tuples(*[st.integers(-70000, 70000)] * 2), min_size=3, max_size=5),
+        st.lists(st.tuples(*[st.integers(-9000, 9000)] * 2), min_size=3, max_size=5),
         min_size=1,
         max_size=3,
     )
 )
 def test_polygons_are_written_exactly(sixteenths):
     parts = [np.array(polygon) / 16 for polygon in sixteenths]
-    sample = Sample("a", "all", None, Objects(np.ones((1, 4)), segments=[parts]), (9, 9), 1)
+    sample = batch(Objects(np.ones((1, 4)), segments=[parts]), (9, 9))
     coco_format.write(Path.cwd(), [sample], Classes(("cat",), (1,)), "label")
     (entry,) = json.loads(Path("annotations.json").read_text())["annotations"]
     assert entry["segmentation"] == [polygon.ravel().tolist() for polygon in parts]

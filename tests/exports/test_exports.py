@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 from pycocotools.coco import COCO
 
-from fddb360_datasets import Fddb360Error, Objects, Sample, build, export
+from fddb360_datasets import Fddb360Error, Objects, build, export
 from fddb360_datasets.cli.official import main as fddb_evaluate
 from fddb360_datasets.formats import coco as coco_format
 from fddb360_datasets.formats import voc
@@ -20,6 +20,7 @@ from fddb360_datasets.formats.labels import Classes
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION
+from tests.formats.made import batch
 from tests.support import contents, die_at_step, fddb360, refusal, resource_limit, run_after
 
 READERS = {
@@ -71,7 +72,7 @@ def test_pycocotools_reads_the_ids_and_boxes(store):
 
 def test_voc_has_whole_pixels_inside_the_image():
     boxes = [[9.5, 19.4, 30, 40.2], [0, 0, 100, 80], [99.8, 79.9, 0.2, 0.1], [5.1, 5.1, 0.1, 0.1]]
-    sample = Sample("a", "all", None, Objects(np.array(boxes)), (100, 80), 0)
+    sample = batch(Objects(np.array(boxes)), (100, 80))
     voc.write(Path.cwd(), [sample], Classes(("R&D",), (0,)), "label")
     root = ElementTree.parse("Annotations/a.xml")
     corners = [[int(corner.text) for corner in box] for box in root.iter("bndbox")]
@@ -81,7 +82,7 @@ def test_voc_has_whole_pixels_inside_the_image():
 
 def test_coco_numbers_bare_boxes_from_one():
     objects = Objects(np.array([[1.0, 2, 3, 4], [5, 6, 7, 8]]), classes=np.array([1, 0]))
-    samples = [Sample(key, "all", None, objects, (20, 20), n) for n, key in enumerate('a"')]
+    samples = [batch(objects, (20, 20), key, n) for n, key in enumerate('a"')]
     coco_format.write(Path.cwd(), samples, Classes(("cat", "dog"), (1, 2)), "label")
     faces = COCO("annotations.json").dataset["annotations"]
     assert [(f["id"], f["category_id"]) for f in faces] == [(1, 2), (2, 1), (3, 2), (4, 1)]

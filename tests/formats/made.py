@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from fddb360_datasets import Fddb360Error
+from fddb360_datasets.formats.batch import Batch
 from fddb360_datasets.formats.sources import read_labels
 
 
@@ -51,3 +53,7 @@ def refused(*arguments, **options):
     with pytest.raises(Fddb360Error) as caught:
         read_labels(*arguments, **options)
     return str(caught.value)
+
+
+def batch(objects, size, key="a", number=1):
+    return Batch([key], [number], np.array([size]), objects, np.zeros(len(objects), int))

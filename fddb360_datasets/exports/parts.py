@@ -1,21 +1,26 @@
-"""The parts of an export, and the samples that go to each."""
+"""The parts of an export, and the images that go to each."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.objects import Objects, Sample
+from fddb360_datasets.formats.batch import Batch
+from fddb360_datasets.objects import Objects
+from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store.protocols import tight_boxes
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.records import Part
-from fddb360_datasets.store.samples import batch_samples
+from fddb360_datasets.store.samples import batch_objects
+from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION, checked_share, held_out
 
+_COLUMNS = ("name", "image_id", "width", "height")
+_AHEAD = 3  # batches
 _FIRST_CUT_FACE = 10**12  # its id; the faces' own are lower
 
 
@@ -69,29 +74,37 @@ def _divided(store: Store, folds: Part, val: float) -> list[ExportPart]:
     return [ExportPart("train", folds, sources.keys() - in_val), ExportPart("val", folds, in_val)]
 
 
-def samples_of(store: Store, part: ExportPart, tight: bool = False) -> Iterator[Sample]:
-    """A part's images, a few at a time. A sample's key is the stem of its files."""
-    cut_ids = count(_FIRST_CUT_FACE)
-    for batch in store.batches(part.stored):
-        cut_faces = batch["cut_faces"].field("bbox").to_pylist() if tight else []
-        for row, sample in enumerate(batch_samples(batch, part.name)):
-            if part.image_ids is None or sample.id in part.image_ids:
-                if tight:
-                    sample = replace(
-                        sample, objects=_tight(sample.objects, cut_faces[row], cut_ids)
-                    )
-                yield sample
+def batches_of(store: Store, part: ExportPart, tight: bool) -> Iterator[tuple[Batch, list[bytes]]]:
+    """A part's labels and JPEG files. The next ones are read and checked meanwhile."""
+    stored, cut_faces = store.batches(part.stored), _FIRST_CUT_FACE
+    with ThreadPoolExecutor(1) as pool:
+        for rows in map_ahead(pool, lambda _: next(stored, None), count(), _AHEAD):
+            if rows is None:
+                return
+            if part.image_ids is not None:
+                rows = rows.filter([n in part.image_ids for n in rows["image_id"].to_pylist()])
+            names, ids, *sizes = (rows[name].to_pylist() for name in _COLUMNS)
+            objects, counts = batch_objects(rows)
+            owners = np.arange(len(rows)).repeat(counts)
+            batch = Batch([*map(file_stem, names)], ids, np.array(sizes, int).T, objects, owners)
+            if tight:
+                batch = _tight(batch, rows["cut_faces"].field("bbox").to_pylist(), cut_faces)
+                cut_faces += batch.objects.ignored.sum()
+            yield batch, rows["image"].field("bytes").to_pylist()
 
 
-def _tight(faces: Objects, cut_boxes: list[list[float]], cut_ids: Iterator[int]) -> Objects:
-    """The faces with the boxes of their outlines, then the cut faces as ignored regions."""
+def _tight(batch: Batch, cut_boxes: list[list[list[float]]], first_id: int) -> Batch:
+    """The faces with the boxes of their outlines, and each image's cut faces as ignored regions."""
+    faces = batch.objects
     assert faces.outlines is not None
-    cut = np.reshape(cut_boxes, (-1, 4))
-    ignored = np.arange(len(faces) + len(cut)) >= len(faces)
-    return Objects(
+    cut = np.reshape([box for boxes in cut_boxes for box in boxes], (-1, 4))
+    owners = np.r_[batch.owners, np.arange(len(cut_boxes)).repeat([*map(len, cut_boxes)])]
+    objects = Objects(
         np.concatenate([tight_boxes(faces.outlines), cut]),
-        ignored=ignored,
+        ignored=np.arange(len(owners)) >= len(faces),
         visible=np.r_[faces.visible, np.zeros(len(cut))],
         segments=[*([outline] for outline in faces.outlines), *([] for _ in cut)],
-        attributes={"id": np.array([*faces.attributes["id"], *(next(cut_ids) for _ in cut)], int)},
+        attributes={"id": np.r_[faces.attributes["id"], first_id + np.arange(len(cut))]},
     )
+    order = np.argsort(owners, kind="stable")
+    return batch._replace(objects=objects[order], owners=owners[order])
