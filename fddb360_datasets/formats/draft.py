@@ -60,7 +60,7 @@ class Draft:
 
     def __init__(self, top: Path, images: Path | None, split: str | None, for_pixels: bool) -> None:
         self.top, self.images, self.split, self.for_pixels = top, images, split, for_pixels
-        self.folders = Folders()
+        self.folders = Folders(top)
         self.photos: list[Photo] = []
         self.splits_seen: dict[str, None] = {}
         self.classes: dict[int, str] = {}

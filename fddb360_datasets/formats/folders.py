@@ -18,6 +18,7 @@ _SPLIT = re.compile(
     r"|fold[-_]?0*(\d+))"
 )
 _OUTPUT_MARKS = {"export.json", "croissant.json"}
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information")
 _PROBES = 32  # the names from which a list's folder is told
 _LISTS_IN_A_FOLDER = 64  # a folder with more files of one kind has a file for each photo
 
@@ -85,7 +86,8 @@ class Start(NamedTuple):
 class Folders:
     """Lists each folder once, which on a remote file system saves a request for each file."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Path) -> None:
+        self._source = source
         self._listings: dict[Path, tuple[list[str], list[str]]] = {}
         self._indexes: dict[tuple[Path, str, Sequence[str]], dict[str, str]] = {}
 
@@ -94,9 +96,13 @@ class Folders:
         if folder not in self._listings:
             try:
                 kinds = dict(_entries(folder))
-            except OSError:
+            except (FileNotFoundError, NotADirectoryError):
                 kinds = {}
-            names = sorted(n for n in kinds if not n.startswith(".") and n != "__MACOSX")
+            except PermissionError:
+                if folder.is_relative_to(self._source):  # it may hold a split
+                    raise
+                kinds = {}
+            names = sorted(n for n in kinds if not n.startswith(".") and n not in _SYSTEM_FOLDERS)
             self._listings[folder] = [n for n in names if not kinds[n]], [*filter(kinds.get, names)]
         return self._listings[folder]
 

@@ -14,9 +14,7 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
 
-SUFFIXES = PHOTO_SUFFIXES
 _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF"]
 QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 # For each orientation, whether the stored x and y are mirrored, before any swap.

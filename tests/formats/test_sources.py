@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import pickle
 import shutil
 from dataclasses import asdict
@@ -180,6 +181,21 @@ def test_the_nearest_labels_are_read_and_our_own_outputs_are_not():
     labels = read_labels("set")
     assert labels.format == "YOLO"
     assert labels.oddities == {"more set of labels, not read: COCO, as in val.json": 1}
+
+
+def test_a_folder_that_cannot_be_listed_is_not_taken_as_empty(monkeypatch):
+    coco(path="set/train/labels.json"), coco(path="set/val/labels.json")
+    scandir, locked = os.scandir, Path.cwd()
+
+    def guarded(folder):
+        if folder == locked:
+            raise PermissionError(13, "Permission denied", str(folder))
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert len(read_labels(coco(), photos=False)) == 1  # photos are looked for up there too
+    locked = Path("set/val").absolute()
+    assert f"cannot read {locked}: Permission denied" in refused("set", photos=False)
 
 
 def test_what_is_no_source_is_refused():
