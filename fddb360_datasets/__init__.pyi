@@ -15,6 +15,7 @@ from .fddb.preset import build as build
 from .formats.arrays import Detections as Detections
 from .lenses.camera import Camera as Camera
 from .lenses.camera_window import CameraWindow as CameraWindow
+from .lenses.disc import find_disc as find_disc
 from .lenses.window import Window as Window
 from .objects import Frame as Frame
 from .objects import Objects as Objects

@@ -41,7 +41,9 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         path = path or SHIPPED
         trained = read_model(path)
         function = cascade_detector(spec, trained)
-        return Detector(function, spec, trained.training_folds, files=(path,))
+        has_lens = spec in ("cascade-lens", "cascade-unwarp")
+        flat = cascade_detector("cascade", trained) if has_lens else None
+        return Detector(function, spec, trained.training_folds, files=(path,), flat_function=flat)
     if model is not None:
         raise Fddb360Error(f"{argument('model')} goes with yunet or a cascade, not with {spec}.")
     if spec.endswith(".safetensors"):

@@ -1,13 +1,31 @@
 """`fddb360 detect`."""
 
-from argparse import ArgumentParser, Namespace
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli import options
+from fddb360_datasets.cli.camera import add_camera
+from fddb360_datasets.errors import Fddb360Error, argument
+
+if TYPE_CHECKING:
+    from fddb360_datasets.detection.detector import Detector
+
+_FOR_DATASET = "dataset", "split", "fit_boxes", "method", "link", "training_folds"
+_FOR_CAMERA = "mount", "size", "disc", "fov", "camera_name", "window_fov", "window_side"
+_FOR_PATHS = "camera", "draw", "min_score", *_FOR_CAMERA
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="your own images, videos, or folders of them (default: a split of the dataset)",
+    )
     parser.add_argument(
         "--detector",
         required=True,
@@ -19,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help="the .txt file to write; a .json goes beside it",
+        help="for a split, a .txt file, with a .json beside it; for PATH, .json (COCO) or .csv",
     )
     options.add_dataset(parser)
     parser.add_argument(
@@ -36,14 +54,39 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--unwarp",
         action="store_true",
-        help="undo the lens, detect in the flat picture, and carry the boxes back",
+        help="undo FDDB-360's lens, detect in the flat picture, and carry the boxes back",
     )
     parser.add_argument(
         "--fit-boxes",
         action="store_true",
         help="shift and scale the boxes to the dataset's shape, fitted outside the split",
     )
+    parser.add_argument(
+        "--batched",
+        action="store_true",
+        help="your function takes a list of images, such as a frame's windows, and returns a list",
+    )
     options.add_workers(parser)
+    add_camera(parser)
+    frames = parser.add_argument_group("for PATH")
+    frames.add_argument(
+        "--draw", metavar="PATH", help="a folder for the marked images and videos, or one file"
+    )
+    frames.add_argument(
+        "--min-score",
+        type=_score,
+        metavar="S",
+        help="drop lower scores (default: write all, and draw those from 0.5)",
+    )
+    frames.add_argument(
+        "--window-fov", type=float, metavar="DEGREES", help="each window's field (default: 90)"
+    )
+    frames.add_argument(
+        "--window-side",
+        type=options.positive,
+        metavar="PIXELS",
+        help="smaller is faster, and misses small objects (default: by the frame's resolution)",
+    )
     described = parser.add_argument_group("for the leaderboard")
     described.add_argument("--method", metavar="TEXT", help="(default: the detector's name)")
     described.add_argument("--link", metavar="URL", help="a paper or a repository")
@@ -55,8 +98,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def _score(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(score := float(text)):
+            return score
+    raise ArgumentTypeError(f"expected a number such as 0.5, not {text!r}")
+
+
 def run(args: Namespace) -> None:
     from fddb360_datasets.baselines.detectors import load_detector
+
+    unused = _FOR_DATASET if args.paths else _FOR_PATHS
+    for name in unused:
+        if getattr(args, name) is not None and getattr(args, name) is not False:
+            use = "a dataset's split, not with PATH" if args.paths else "your own frames, as PATH"
+            raise Fddb360Error(f"{argument(name)} goes with {use}.")
+    if args.camera is None and (args.window_fov, args.window_side) != (None, None):
+        raise Fddb360Error("--window-fov and --window-side need --camera.")
+    detector = load_detector(args.detector, args.model)
+    if args.batched:
+        if ":" not in args.detector:
+            raise Fddb360Error(f"--batched is for your own function, not for {args.detector}.")
+        detector = replace(detector, batched=True)
+    if args.paths:
+        from fddb360_datasets.cli import detect_frames
+
+        detect_frames.run(args, detector)
+    else:
+        _run_on_split(args, detector)
+
+
+def _run_on_split(args: Namespace, detector: "Detector") -> None:
     from fddb360_datasets.detection.datasets import describe_run, run_described
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
@@ -65,7 +137,6 @@ def run(args: Namespace) -> None:
     from fddb360_datasets.store.reading import open_store
 
     store, out = open_store(args.dataset), Path(args.out).expanduser()
-    detector = load_detector(args.detector, args.model)
     check_output(out, detector.files)
     if args.unwarp:
         detector = through_lens(detector)

@@ -21,7 +21,7 @@ COMMANDS = {
     "leaderboard": "rank a folder of submissions",
     "export": "write the dataset as COCO, YOLO, Pascal VOC or FDDB text",
     "push": "upload a built dataset to the Hugging Face Hub",
-    "detect": "run a detector over a split and write a submission",
+    "detect": "run a detector over a split, or over your own images and videos",
     "train-cascade": "train the covariance cascade on a split's training folds",
     "experiment": "train a CNN on plain photos, retrain it on FDDB-360, and compare",
 }

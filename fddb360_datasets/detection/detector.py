@@ -1,10 +1,10 @@
 """`Detector`: a function from an image to detections, with what a fair score needs to know."""
 
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from fddb360_datasets.formats.arrays import Detections, read_output
 from fddb360_datasets.store.splits import checked_folds
 from fddb360_datasets.synthesis.checks import checked_image
 
-DetectorFunction = Callable[[np.ndarray], Any]
+DetectorFunction = Callable[[Any], Any]  # of an image, or of a list of images
 
 
 class UnusableOutputError(Fddb360Error):
@@ -38,6 +38,8 @@ class Detector:
         fitted_folds: The folds that `fit_boxes` used.
         fitted_photos: Whose folds those are.
         files: The code and weights that it was loaded from, which no output may replace.
+        batched: Whether `function` takes a list of images, and returns a result for each.
+        flat_function: If FDDB-360's lens is built into `function`, its form for ordinary photos.
 
     Example:
         >>> guess = Detector(lambda image: [[10, 20, 30, 40, 0.9]], "guess", training_folds=())
@@ -52,6 +54,8 @@ class Detector:
     fitted_folds: tuple[int, ...] = ()
     fitted_photos: Photos = field(default=FDDB, repr=False)
     files: tuple[Path, ...] = field(default=(), repr=False)
+    batched: bool = False
+    flat_function: DetectorFunction | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.training_folds is not None:
@@ -60,22 +64,42 @@ class Detector:
 
     def __call__(self, image: ArrayLike | Image) -> Detections:
         """Detect in one H × W × 3 RGB uint8 array or PIL image."""
-        output = self.function(checked_image(np.asarray(image), "image"))
-        try:
-            found = read_output(output)
-        except Fddb360Error as error:
-            raise UnusableOutputError(str(error)) from None
-        if len(found) > limits.DETECTIONS_PER_IMAGE:
-            raise UnusableOutputError(
-                f"found {len(found):,} detections; the limit is {limits.DETECTIONS_PER_IMAGE:,}"
-            )
-        rows = found.rows
-        if (bad := ~np.isfinite(rows).all(axis=1) | (rows[:, 2:4] < 0).any(axis=1)).any():
-            raise UnusableOutputError(
-                f"the detection {rows[bad][0].tolist()} holds NaN, infinity or a negative size"
-            )
-        # A function may write its next answer into the same array.
-        return Detections(rows.copy(), found.classes)
+        return self.each([image])[0]
+
+    def each(self, images: Sequence[ArrayLike | Image]) -> list[Detections]:
+        """Detect in several images: in one call of the function, if it is `batched`."""
+        arrays = [checked_image(np.asarray(image), "image") for image in images]
+        if not self.batched:
+            return [_checked(self.function(array)) for array in arrays]
+        outputs = self.function(arrays)
+        if isinstance(outputs, Mapping) or not isinstance(outputs, Sized):
+            raise UnusableOutputError(f"expected a result for each image, not {outputs!r:.80}")
+        if len(outputs) != len(arrays):
+            raise UnusableOutputError(f"found {len(outputs)} results for {len(arrays)} images")
+        return list(map(_checked, cast(Sequence, outputs)))
+
+    def with_function(self, function: DetectorFunction, how: str) -> "Detector":
+        """What a wrapper returns: the same history, with a function of one image."""
+        name = f"{self.name}, {how}"
+        return replace(self, function=function, name=name, batched=False, flat_function=None)
+
+
+def _checked(output: Any) -> Detections:
+    try:
+        found = read_output(output)
+    except Fddb360Error as error:
+        raise UnusableOutputError(str(error)) from None
+    if len(found) > limits.DETECTIONS_PER_IMAGE:
+        raise UnusableOutputError(
+            f"found {len(found):,} detections; the limit is {limits.DETECTIONS_PER_IMAGE:,}"
+        )
+    rows = found.rows
+    if (bad := ~np.isfinite(rows).all(axis=1) | (rows[:, 2:4] < 0).any(axis=1)).any():
+        raise UnusableOutputError(
+            f"the detection {rows[bad][0].tolist()} holds NaN, infinity or a negative size"
+        )
+    # A function may write its next answer into the same array.
+    return replace(found, rows=rows.copy())
 
 
 def as_detector(detector: Detector | DetectorFunction) -> Detector:
@@ -97,8 +121,8 @@ class Reloading:
         self._recipe = load, *arguments
         self.loaded = load(*arguments)
 
-    def __call__(self, image: np.ndarray) -> Any:
-        return self.loaded(image)
+    def __call__(self, image: Any) -> Any:
+        return (self.loaded.function if isinstance(self.loaded, Detector) else self.loaded)(image)
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Reloading, self._recipe

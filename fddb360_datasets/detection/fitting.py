@@ -73,14 +73,9 @@ def fit_boxes(
     shape = tuple(np.median(shapes, axis=0).round(3).tolist())
     function: DetectorFunction = Reshaped(detector, shape)
     if lens := lens_of(detector):
-        function = replace(lens, flat=replace(lens.flat, function=Reshaped(lens.flat, shape)))
-    return replace(
-        detector,
-        function=function,
-        name=f"{detector.name}, fitted",
-        fitted_folds=folds,
-        fitted_photos=photos_of(store),
-    )
+        function = replace(lens, flat=lens.flat.with_function(Reshaped(lens.flat, shape), "fitted"))
+    fitted = detector.with_function(function, "fitted")
+    return replace(fitted, fitted_folds=folds, fitted_photos=photos_of(store))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from fddb360_datasets.detection.boxes import matched_shapes, overlaps, reshaped
 from fddb360_datasets.detection.detector import Detector
 from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
 from fddb360_datasets.detection.workers import find_faces
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.regions import HIT
@@ -26,6 +26,11 @@ def probe(detector: Detector, rows: Sequence[dict], workers: int | None) -> np.n
     has moved them, it no longer could.
     """
     lens = lens_of(detector)
+    if lens and lens.camera:
+        raise Fddb360Error(
+            f"{detector.name} looks through a camera, and the dataset's images have the paper's "
+            f"lens. Call through_lens without {argument('camera')}."
+        )
     bare = replace(detector, function=_InWindow(lens)) if lens else detector
     found, faces, sizes = find_faces(bare, rows, len(rows), workers), {}, {}
     for row in rows:

@@ -1,25 +1,44 @@
 """Letting a detector of ordinary photos read a fisheye frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, as_detector
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.lenses.covering import covering_windows
 from fddb360_datasets.lenses.paper_window import PaperWindow
 from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.synthesis.annotations import bounding_boxes, box_points
 
+_kept_windows = lru_cache(maxsize=4)(covering_windows)  # each keeps its maps
 
-def through_lens(detector: Detector | DetectorFunction) -> Detector:
-    """A detector that unwarps each frame, detects in the flat picture, and carries the boxes back.
 
-    The lens is FDDB-360's, so a frame is square and its disc fills it. Each box is carried by its
-    eight points, as the ground truth's were. Scores and classes are kept.
+def through_lens(
+    detector: Detector | DetectorFunction,
+    camera: Camera | None = None,
+    *,
+    window_fov: float | None = None,
+    window_side: int | None = None,
+) -> Detector:
+    """A detector that cuts flat windows from a frame, detects in them, and carries the boxes back.
+
+    A camera has overlapping windows, upright to gravity. An object that several show is reported
+    once, with its `rotated` box and its direction. Scores and classes are kept.
 
     Args:
-        detector: A `Detector`, or any function that one takes.
+        detector: A `Detector`, or any function that one takes. A `batched` one gets all the
+            windows of a frame in one call.
+        camera: Frames may have any size of its shape. With None, the lens is FDDB-360's: a frame
+            is square and has one window, and boxes are carried as the ground truth's were.
+        window_fov: Degrees across each of a camera's windows, from 30 to 140. By default 90.
+        window_side: Their side in pixels. By default it follows the frame's resolution.
 
     Example:
         >>> middle = through_lens(lambda flat: [[len(flat) / 2 - 10] * 2 + [20, 20, 0.9]])
@@ -27,9 +46,18 @@ def through_lens(detector: Detector | DetectorFunction) -> Detector:
         [[140.0, 140.0, 20.0, 20.0]]
     """
     flat = as_detector(detector)
-    if lens_of(flat):
+    if camera is None and (window_fov, window_side) != (None, None):
+        raise Fddb360Error(f"the windows' field and side go with {argument('camera')}.")
+    if not isinstance(camera, Camera | None):
+        raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}.")
+    if camera and flat.flat_function:
+        flat = replace(flat, function=flat.flat_function, flat_function=None)
+    if lens_of(flat) or flat.flat_function:
         raise Fddb360Error(f"{flat.name} already looks through the lens.")
-    return replace(flat, function=ThroughLens(flat), name=f"{flat.name}, unwarped")
+    lens = ThroughLens(flat, camera, window_fov, window_side)
+    if camera:
+        lens.windows(camera.size)  # refuses a bad field or side now
+    return flat.with_function(lens, "unwarped")
 
 
 @dataclass(frozen=True)
@@ -37,14 +65,31 @@ class ThroughLens:
     """The function of a detector that `through_lens` made."""
 
     flat: Detector
+    camera: Camera | None = None
+    window_fov: float | None = None
+    window_side: int | None = None
 
     def __call__(self, frame: np.ndarray) -> Detections:
-        window = self.window(frame.shape[1], frame.shape[0])
-        return carried_back(self.flat(window.cut(frame)), window)
+        windows = self.windows((frame.shape[1], frame.shape[0]))
+        found = self.flat.each([window.cut(frame) for window in windows])
+        if self.camera is None:
+            return carried_back(found[0], windows[0])
+        from fddb360_datasets.detection.merging import merged  # it loads Numba
+
+        return merged(cast(Sequence[CameraWindow], windows), found)
+
+    def windows(self, frame_size: tuple[int, int]) -> Sequence[Window]:
+        if self.camera is None:
+            return [self.window(*frame_size)]
+        return _kept_windows(self.camera.resized(frame_size), self.window_fov, self.window_side)
 
     def window(self, width: int, height: int) -> Window:
+        """The one window of FDDB-360's lens."""
         if width != height:
-            raise Fddb360Error(f"a fisheye view is square, and this image is {width} × {height}.")
+            raise Fddb360Error(
+                f"a view of FDDB-360's lens is square, and this image is {width} × {height}. "
+                f"For another lens, give {argument('camera')}."
+            )
         return PaperWindow.of_frame(width)
 
 

@@ -1,7 +1,7 @@
 """Detections in memory: the one reader of what a detector returns for an image."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ class Detections:
     Attributes:
         rows: N × 5, as x, y, width and height in pixels, and the score.
         classes: N class numbers or names; None if the detector gives none.
+        rotated: From `through_lens` with a camera, N × 5: the centre's x and y, width and height in
+            pixels, and degrees clockwise, of boxes that stand as the objects do. Otherwise None.
+        directions: With `rotated`, N × 2 degrees. Azimuth is clockwise seen from above, from where
+            the camera faces: under a ceiling, the frame's top. Elevation is above the horizon.
 
     Example:
         >>> found = Detections(np.array([[10.0, 20, 30, 40, 0.9]]))
@@ -28,6 +32,14 @@ class Detections:
 
     rows: np.ndarray
     classes: np.ndarray | None = None
+    rotated: np.ndarray | None = None
+    directions: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        """The rows and classes of several."""
+        rows, _, classes = read_outputs(parts, str)
+        return cls(rows, classes)
 
     @property
     def boxes(self) -> np.ndarray:
@@ -41,7 +53,8 @@ class Detections:
 
     def only(self, chosen: np.ndarray) -> "Detections":
         """The detections at these places, or where these flags are set, with their classes."""
-        return Detections(self.rows[chosen], None if self.classes is None else self.classes[chosen])
+        parts = self.classes, self.rotated, self.directions
+        return Detections(self.rows[chosen], *(p if p is None else p[chosen] for p in parts))
 
     def with_boxes(self, boxes: np.ndarray) -> "Detections":
         """The same scores and classes, with other N × 4 boxes."""
@@ -136,7 +149,7 @@ def _unpacked(output: Any, width: int) -> tuple[Detections, bool]:
     if output is None:
         return Detections(np.empty((0, width))), False
     if isinstance(output, Detections):
-        return Detections(_rows(output.rows, width), output.classes), False
+        return replace(output, rows=_rows(output.rows, width)), False
     if isinstance(output, list | tuple) and output:
         first = output[0]
         if isinstance(first, Mapping) and "boxes" not in first:

@@ -1,15 +1,30 @@
 """Overlapping upright windows that cover a camera's frame."""
 
 import math
+from numbers import Integral, Real
 
 import numpy as np
 
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 
+FOV = 90  # degrees
+LARGEST_SIDE = 4096
 
-def covering_windows(camera: Camera, fov: float = 90, side: int = 640) -> list[CameraWindow]:
+
+def covering_windows(
+    camera: Camera, fov: float | None = None, side: int | None = None
+) -> list[CameraWindow]:
     """Square windows of `fov` degrees and `side` pixels: one on the axis, and rings around it."""
+    fov = FOV if fov is None else fov
+    if not isinstance(fov, Real) or not 30 <= fov <= 140:
+        raise Fddb360Error(f"{argument('window_fov')} takes 30 to 140 degrees, not {fov!r:.80}.")
+    side = _matching_side(camera, fov) if side is None else side
+    if not isinstance(side, Integral) or not 32 <= side <= LARGEST_SIDE:
+        raise Fddb360Error(
+            f"{argument('window_side')} takes 32 to {LARGEST_SIDE:,} pixels, not {side!r:.80}."
+        )
     grid = np.meshgrid(*(np.linspace(0, length, 65) for length in camera.size))
     seen = camera.unproject(np.stack(grid, axis=-1).reshape(-1, 2))
     seen = seen[~np.isnan(seen[:, 0])]
@@ -27,3 +42,10 @@ def covering_windows(camera: Camera, fov: float = 90, side: int = 640) -> list[C
     # Where the frame cuts the field, a window may be the nearest to none of its pixels.
     needed = np.unique((seen @ np.transpose(directions)).argmax(axis=1)).tolist()
     return [camera.window(directions[index], fov, (side, side)) for index in needed]
+
+
+def _matching_side(camera: Camera, fov: float) -> int:
+    """A multiple of 32, at which a window's middle has the scale of the frame's."""
+    (x0, _), (x1, _) = camera.project([[0, 0, 1], [1e-3, 0, 1]])
+    side = 2 * (x1 - x0) / 1e-3 * math.tan(math.radians(fov / 2))
+    return int(np.clip(round(side / 32) * 32, 64, 1024))

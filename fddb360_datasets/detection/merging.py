@@ -1,0 +1,194 @@
+"""One detection for each object, from the boxes of overlapping windows.
+
+Two boxes are compared by their overlap in the part that both windows see. So a piece that one
+window's edge cuts off still matches the whole object in the next window, and two pieces match
+each other. Boxes of one window are never merged: that is the detector's own job.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.kernels import kernel
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.camera_window import CameraWindow
+
+SAME_OBJECT = 0.3  # intersection over union, in the part that both windows see
+PIECE = 0.5  # of a cut box: if a surer box holds more of it, it is a piece of that object
+EDGE = 0.01  # of a window's side: a box that ends this near its edge is cut by it
+_GRID = 6  # an overlap is measured on this many points along each side of a box
+_TURNS = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+# In shares of a box: the ellipse that fills it, from its right edge clockwise. The bounds of a
+# turned box's corners would be up to twice as large as the object's.
+_ELLIPSE = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)]) / 2 + 0.5
+_RIGHT, _BOTTOM, _LEFT, _TOP = 0, 8, 16, 24
+
+
+def merged(windows: Sequence[CameraWindow], found: Sequence[Detections]) -> Detections:
+    """Each window's detections as those of the frame, surest first.
+
+    An object has its best score, and the box of the window that sees it whole and most squarely.
+    If none sees it whole, its box holds all its pieces.
+    """
+    camera, window = windows[0].camera, np.repeat(range(len(found)), list(map(len, found)))
+    joined, to_ray = Detections.joined(found), np.array([_to_ray(each) for each in windows])
+    # From here on, a box is its left, top, right and bottom in shares of its window.
+    low, sizes = joined.boxes[:, :2], np.array([each.size * 2 for each in windows])[window]
+    corners = (np.hstack([low, low + joined.boxes[:, 2:]]) / sizes).clip(0, 1)
+    cut = ((corners < EDGE) | (corners > 1 - EDGE)).any(axis=1)
+    centres, reach = _caps(to_ray[window], corners)
+
+    shown = (corners[:, 2:] > corners[:, :2]).all(axis=1) & camera.sees(centres)
+    order = np.lexsort([-reach, cut, -joined.scores])
+    order = order[shown[order]]
+    joined = joined.only(order)
+    window, corners, cut, centres, reach = (
+        x[order] for x in (window, corners, cut, centres, reach)
+    )
+
+    classes = np.zeros(len(order)) if joined.classes is None else joined.classes
+    kind = np.unique(classes, return_inverse=True)[1]
+    between = np.linalg.inv(to_ray)[None] @ to_ray[:, None]
+    first = _first_of_object(window, corners, kind, cut, between, centres, reach)
+
+    axes = np.array([each.axes for each in windows])[window]
+    used = _boxes_to_use(first, joined.scores, cut, _slant(axes, centres, camera.down))
+    rays = _rays(to_ray[window[used]], corners[used], _ELLIPSE)
+    objects, starts = np.unique(first[used], return_index=True)
+    return _in_frame(camera, joined.only(objects), camera.project(rays, clamp=True), starts)
+
+
+def _to_ray(window: CameraWindow) -> np.ndarray:
+    """3 × 3, from homogeneous shares of a window's width and height to the camera's rays."""
+    (width, height), (right, down, _) = window.size, window.axes / window.focal
+    return np.column_stack([right * width, down * height, window.rays([0, 0])])
+
+
+def _rays(to_ray: np.ndarray, corners: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """N × P × 3 rays through P points, given in shares of each of N boxes."""
+    low, sides = corners[:, :2, None], (corners[:, 2:] - corners[:, :2])[:, None]
+    across = to_ray[..., :2]
+    start = across @ low + to_ray[..., 2:]
+    return ((across * sides) @ points.T + start).transpose(0, 2, 1)
+
+
+def _caps(to_ray: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's centre as a unit ray, and the distance on the unit sphere that holds the box."""
+    rays = _rays(to_ray, corners, np.array([[0.5, 0.5], [0, 0], [0, 1], [1, 0], [1, 1]]))
+    rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
+    return rays[:, 0].copy(), np.linalg.norm(rays - rays[:, :1], axis=2).max(axis=1)
+
+
+@kernel
+def _first_of_object(
+    window: np.ndarray,
+    corners: np.ndarray,
+    kind: np.ndarray,
+    cut: np.ndarray,
+    between: np.ndarray,
+    centres: np.ndarray,
+    reach: np.ndarray,
+) -> np.ndarray:
+    """For each box, the surest box of its object. `between[a, b]` maps window a's points to b's."""
+    first = np.arange(len(window))
+    has_window = np.zeros((len(window), len(between)), np.bool_)
+    for new in range(len(window)):
+        best = SAME_OBJECT
+        for old in range(new):
+            if kind[old] != kind[new] or window[old] == window[new]:
+                continue
+            distance = 0.0
+            for axis in range(3):
+                distance += (centres[old, axis] - centres[new, axis]) ** 2
+            if distance > (reach[old] + reach[new]) ** 2:
+                continue
+            a = _share(corners[new], between[window[new], window[old]], corners[old], cut[old])
+            if a <= best:
+                continue
+            overlap = 0.0
+            if not has_window[first[old], window[new]]:
+                b = _share(corners[old], between[window[old], window[new]], corners[new], cut[new])
+                overlap = a * b / (a + b - a * b)
+            if cut[new] and a > PIECE:
+                overlap = max(overlap, SAME_OBJECT + a / 100)  # any true match is preferred
+            if overlap > best:
+                best, first[new] = overlap, first[old]
+        has_window[first[new], window[new]] = True
+    return first
+
+
+@kernel
+def _share(box: np.ndarray, to_other: np.ndarray, other: np.ndarray, other_is_cut: bool) -> float:
+    """How much of a box lies in another. If that is cut, only what its window sees counts."""
+    inside = counted = 0
+    for row in range(_GRID):
+        for column in range(_GRID):
+            x = box[0] + (box[2] - box[0]) * (column + 0.5) / _GRID
+            y = box[1] + (box[3] - box[1]) * (row + 0.5) / _GRID
+            depth = max(to_other[2, 0] * x + to_other[2, 1] * y + to_other[2, 2], 1e-9)
+            u = (to_other[0, 0] * x + to_other[0, 1] * y + to_other[0, 2]) / depth
+            v = (to_other[1, 0] * x + to_other[1, 1] * y + to_other[1, 2]) / depth
+            inside += (other[0] <= u) & (u <= other[2]) & (other[1] <= v) & (v <= other[3])
+            counted += not other_is_cut or max(abs(u - 0.5), abs(v - 0.5)) <= 0.5
+    return inside / max(counted, 1)
+
+
+def _slant(axes: np.ndarray, centres: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """In radians, how much upright things lean at each box, plus a little for being off centre."""
+    right, _, forward = axes.transpose(1, 0, 2)
+    level = np.cross(down, centres)
+    across = right - centres * (right * centres).sum(axis=1, keepdims=True)
+    lean = np.arctan2(np.linalg.norm(np.cross(level, across), axis=1), (level * across).sum(axis=1))
+    return lean + np.arccos((forward * centres).sum(axis=1).clip(-1, 1)) / 4
+
+
+def _boxes_to_use(
+    first: np.ndarray, scores: np.ndarray, cut: np.ndarray, slant: np.ndarray
+) -> np.ndarray:
+    """The boxes that give the objects their shapes: object by object, the least slanted first."""
+    order = np.lexsort([slant, cut, first])
+    # A box with under half its object's score is a guess that happens to lie there.
+    best = scores[first[order]]
+    order = order[scores[order] >= best - abs(best) / 2]
+    _, starts, counts = np.unique(first[order], return_index=True, return_counts=True)
+    used = cut[order[starts]].repeat(counts)
+    used[starts] = True
+    return order[used]
+
+
+def _in_frame(
+    camera: Camera, objects: Detections, outlines: np.ndarray, starts: np.ndarray
+) -> Detections:
+    """Boxes around M × P × 2 outlines in the frame. An object's run of them begins at its start."""
+    x, y = (outlines[..., axis].clip(0, camera.size[axis]) for axis in (0, 1))
+
+    def span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        low = np.minimum.reduceat(values.min(axis=1), starts)
+        return low, np.maximum.reduceat(values.max(axis=1), starts) - low
+
+    (left, width), (top, height) = span(x), span(y)
+
+    # Points are complex numbers here, so that turning is a product. Where the lens shears a box,
+    # its rectangle follows the longer side.
+    points = outlines[starts] @ [1, 1j]
+    across, down = points[:, _RIGHT] - points[:, _LEFT], points[:, _BOTTOM] - points[:, _TOP]
+    angle = np.angle(across * abs(across) - 1j * down * abs(down))
+    turn = np.exp(1j * angle)
+    upright = (x + 1j * y) * turn.conj().repeat(np.diff(starts, append=len(x)))[:, None]
+    (u, along), (v, tall) = span(upright.real), span(upright.imag)
+    centre = (u + along / 2 + 1j * (v + tall / 2)) * turn
+    rotated = np.column_stack([centre.real, centre.imag, along, tall, np.degrees(angle)])
+    rows = np.column_stack([np.column_stack([left, top, width, height]).round(1), objects.scores])
+    return Detections(rows, objects.classes, rotated.round(1), _directions(camera, rotated[:, :2]))
+
+
+def _directions(camera: Camera, pixels: np.ndarray) -> np.ndarray:
+    """Azimuth and elevation in degrees, N × 2."""
+    # The middle of a rectangle at the rim may lie just outside the field.
+    centre = np.array(camera.matrix)[:, 2]
+    rays = camera.unproject(centre + (pixels - centre) / camera.radius(pixels).clip(1)[:, None])
+    _, down_y, down_z = down = camera.down
+    right, ahead, up = rays[:, 0], rays @ [0, -down_z, down_y], -rays @ down
+    angles = np.arctan2(right, ahead), np.arctan2(up, np.hypot(right, ahead))
+    return np.degrees(np.column_stack(angles)).round(2)

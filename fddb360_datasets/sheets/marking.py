@@ -1,0 +1,93 @@
+"""Images and videos with their detections drawn on them."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from glob import escape
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from fddb360_datasets.detection.frames import Source, SourceFrame
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import check_folder, check_output, filling, replacing
+from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
+from fddb360_datasets.formats.video import VIDEO_SUFFIXES, WRITTEN_SUFFIXES, VideoWriter
+from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE
+
+_COLOURS = FACE, CUT_FACE, GUIDE, "#ffe14c", "#ff6ad5", "#ff5c5c", "#b59bff", "#ffffff"
+_font = cache(ImageFont.load_default)
+
+
+def marked(pixels: np.ndarray, found: Detections) -> Image.Image:
+    """The frame with each box, class and score. A rotated box's top edge is thicker."""
+    picture = Image.fromarray(pixels)
+    pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 640), 1)
+    font, boxes = _font(8 + 5 * line), found.rotated
+    if boxes is None:
+        centres = found.boxes[:, :2] + found.boxes[:, 2:] / 2
+        boxes = np.column_stack([centres, found.boxes[:, 2:], np.zeros(len(found))])
+    for row in np.argsort(found.scores):
+        label = "" if found.classes is None else f"{found.classes[row]!s:.40} "
+        colour = _COLOURS[zlib.crc32(label.encode(errors="replace")) % len(_COLOURS)]
+        x, y, width, height, degrees = boxes[row].clip(-1e5, 1e5).tolist()
+        corners = list(map(tuple, cv2.boxPoints(((x, y), (width, height), degrees)).tolist()))
+        pen.line([*corners, corners[0]], colour, line)
+        if found.rotated is not None:
+            pen.line(corners[1:3], colour, 2 * line + 1)
+        place = x, max(min(corner[1] for corner in corners) - line, 10 + 5 * line)
+        text = " ".join(f"{label}{found.scores[row]:.2f}".split())
+        pen.text(place, text, colour, font, "md", stroke_width=2, stroke_fill="black")
+    return picture
+
+
+class Drawings:
+    """Where `--draw` writes: a folder with a file for each source, or the file for one source."""
+
+    def __init__(self, target: Path, sources: Sequence[Source], inputs: Sequence[Path]) -> None:
+        self._target, suffix = target, target.suffix.lower()
+        self._is_file = suffix in PHOTO_SUFFIXES + VIDEO_SUFFIXES and not target.is_dir()
+        check_output(target, inputs, folder=not self._is_file)
+        fitting = WRITTEN_SUFFIXES if sources[0].is_video else PHOTO_SUFFIXES
+        if not self._is_file:
+            check_folder(target, (escape(_file_name(each)) for each in sources))
+        elif len(sources) > 1:
+            raise Fddb360Error(f"for {len(sources):,} files, {argument('draw')} takes a folder.")
+        elif suffix not in fitting:
+            raise Fddb360Error(
+                f"cannot draw {sources[0].path} as {target}: name a folder, or a file that ends "
+                f"in {', '.join(fitting)}."
+            )
+        self._video: VideoWriter | None = None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """The files take their places when the block ends."""
+        with (replacing if self._is_file else filling)(self._target) as self._draft, closing(self):
+            yield
+
+    def add(self, frame: SourceFrame, found: Detections) -> None:
+        picture = marked(frame.pixels, found)
+        if frame.number in (None, 1):
+            self.close()
+            path = self._draft if self._is_file else self._draft / _file_name(frame.source)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if frame.number is None:
+                picture.save(path, quality=90, compress_level=1)
+            else:
+                self._video = VideoWriter(path)
+        if self._video:
+            self._video.add(frame.seconds or 0, np.asarray(picture))
+
+    def close(self) -> None:
+        video, self._video = self._video, None
+        if video:
+            video.close()
+
+
+def _file_name(source: Source) -> str:
+    return source.name + (".mp4" if source.is_video else ".jpg")

@@ -1,0 +1,170 @@
+"""`through_lens` with a camera, and `find_disc`."""
+
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from fddb360_datasets import Camera, Detector, Fddb360Error, find_disc, load_detector, through_lens
+from fddb360_datasets.detection.boxes import overlaps
+from fddb360_datasets.detection.datasets import detect
+from fddb360_datasets.lenses.covering import covering_windows
+from tests.detection.blobs import find, find_in_batch, ray, scene
+
+pytestmark = pytest.mark.slow  # the first call loads compiled kernels
+
+CEILING = Camera.ideal("equidistant", 180, (256, 256), mount="ceiling")
+CAMERAS = [
+    CEILING,
+    Camera.ideal("equisolid", 200, (256, 256)),
+    Camera.ideal("stereographic", 180, (256, 256), mount=-35),
+]
+
+
+def bounds(frame):
+    return np.array([cv2.boundingRect((frame.max(axis=2) > 160).view(np.uint8))], float)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(CAMERAS), st.floats(0, 75), st.floats(0, 360), st.floats(12, 60))
+def test_an_object_is_found_once_wherever_it_is(camera, off_axis, turn, degrees):
+    frame = scene(camera, [(ray(off_axis, turn), (degrees * 0.7, degrees), "red")])
+    found = through_lens(find, camera)(frame)
+    assert found.classes.tolist() == ["red"]
+    assert overlaps(found.rows, bounds(frame))[0, 0] > 0.65
+
+
+def test_an_object_that_no_window_holds_is_put_together():
+    frame = scene(CEILING, [(ray(45, 10), (110, 25), "red")])
+    found = through_lens(find, CEILING)(frame)
+    assert len(found) == 1 and overlaps(found.rows, bounds(frame))[0, 0] > 0.55
+
+
+@given(st.floats(20, 70), st.floats(0, 360))
+def test_neighbours_stay_apart_and_so_do_classes_in_one_place(off_axis, turn):
+    window = CEILING.window(ray(off_axis, turn), 14, (2, 2))
+    left, right = window.rays([[0, 1], [2, 1]])
+    blobs = [(left, (10, 16), "red"), (right, (10, 16), "red"), (left, (10, 16), "blue")]
+    found = through_lens(find, CEILING)(scene(CEILING, blobs))
+    assert sorted(found.classes) == ["blue", "red", "red"]
+
+
+@pytest.mark.parametrize("azimuth", [0, 50, 90, 170, -110])
+def test_under_a_ceiling_a_rotated_box_points_outward(azimuth):
+    frame = scene(CEILING, [(ray(50, azimuth - 90), (10, 30), "red")])
+    found = through_lens(find, CEILING)(frame)
+    (*_, width, height, degrees), direction = found.rotated[0], found.directions[0]
+    assert direction == pytest.approx([azimuth, -40], abs=1)
+    assert degrees == pytest.approx(azimuth, abs=18)  # as the nearest window stands
+    assert height == pytest.approx(30 * 256 / 180, rel=0.1) and width < height / 2
+
+
+def test_on_a_wall_azimuth_runs_right_and_elevation_up():
+    camera = CAMERAS[1]
+    found = through_lens(find, camera)(scene(camera, [((1, -(2**0.5), 1), (15, 15), "red")]))
+    assert found.directions[0] == pytest.approx([45, 45], abs=1)
+
+
+@given(st.floats(100, 240), st.sampled_from([None, 40, 70, 120]), st.floats(-90, 90), st.booleans())
+def test_the_windows_cover_all_that_the_camera_sees(fov, window_fov, mount, cut):
+    disc = (200, 120, 190 if cut else 120)
+    camera = Camera.ideal("equidistant", fov, (400, 240), disc=disc, mount=mount)
+    pixels = np.random.default_rng(0).uniform(0, camera.size, (2000, 2))
+    pixels = pixels[camera.radius(pixels) <= 1]
+    flat = np.array([each.to_flat(pixels) for each in covering_windows(camera, window_fov, 100)])
+    assert ((flat >= 0) & (flat <= 100)).all(axis=2).any(axis=0).all()
+
+
+def test_a_batched_detector_gets_all_windows_at_once():
+    calls, frame = [], scene(CEILING, [(ray(40, 20), (20, 20), "green")])
+
+    def batch(images):
+        calls.append(len(images))
+        return find_in_batch(images)
+
+    found = through_lens(Detector(batch, "batch", batched=True), CEILING)(frame)
+    assert calls == [len(covering_windows(CEILING))]
+    assert np.array_equal(found, through_lens(find, CEILING)(frame))
+    with pytest.raises(Fddb360Error, match=r"found 1 results for \d+ images"):
+        through_lens(Detector(lambda images: [None], "short", batched=True), CEILING)(frame)
+
+
+def test_nothing_found_and_boxes_outside_the_field_give_empty_results():
+    for output in (None, [[-50, -50, 10, 10, 1]], [[5, 5, 0, 0, 1]]):
+        found = through_lens(lambda image, output=output: output, CEILING)(scene(CEILING, []))
+        assert (found.rows.shape, found.rotated.shape) == ((0, 5), (0, 5))
+
+
+def test_a_frame_may_have_another_size_but_not_another_shape():
+    detector = pickle.loads(pickle.dumps(through_lens(find, CEILING)))
+    frame = scene(CEILING.resized((400, 400)), [(ray(40, 20), (20, 20), "red")])
+    assert overlaps(detector(frame).rows, bounds(frame))[0, 0] > 0.85
+    with pytest.raises(Fddb360Error, match="400 × 300 is another shape"):
+        detector(frame[:300])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"camera": "equidistant:180"}, "takes a Camera"),
+        ({"window_side": 300}, "go with camera="),
+        ({"camera": CEILING, "window_fov": 170}, "window_fov= takes 30 to 140"),
+        ({"camera": CEILING, "window_side": 1e9}, "window_side= takes"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(arguments, message):
+    with pytest.raises(Fddb360Error, match=message):
+        through_lens(find, **arguments)
+
+
+def test_a_camera_is_refused_on_the_papers_images(demo_dataset):
+    with pytest.raises(Fddb360Error, match="paper's lens"):
+        detect(through_lens(find, CEILING), demo_dataset)
+
+
+@pytest.mark.parametrize("name", ["cascade-lens", "cascade-unwarp"])
+def test_a_lens_aware_cascade_finds_a_face_through_a_camera(demo_source, name):
+    photo = np.array(Image.open(demo_source / "originalPics/demo/portrait_1.jpg"))
+    camera = Camera.ideal("equidistant", 180, (640, 360), disc=(320, 180, 300), mount="ceiling")
+    window = camera.window(ray(50, 0), 60, photo.shape[1::-1])
+    found = through_lens(load_detector(name), camera)(window.paste(photo))
+    flat = load_detector("cascade")(photo)
+    x, y, width, height = flat.boxes[flat.scores.argmax()]
+    assert found.rotated[0, :2] == pytest.approx(
+        window.to_frame([x + width / 2, y + height / 2]), abs=8
+    )
+    with pytest.raises(Fddb360Error, match="already"):
+        through_lens(load_detector(name))
+
+
+@settings(max_examples=15)
+@given(st.integers(280, 360), st.integers(160, 200), st.integers(150, 290), st.integers(0, 25))
+def test_a_disc_is_found_though_cut_dark_in_places_and_stamped(x, y, radius, black):
+    random = np.random.default_rng(radius)
+    picture = cv2.resize(random.integers(40, 255, (9, 16, 3), np.uint8), (640, 360))
+    picture[y : y + 60, :x] = black
+    inside = np.hypot(*(np.indices((360, 640)).T + 0.5 - (y, x)).T) < radius
+    frame = np.where(inside[..., None], picture, black) + random.normal(0, 2, (360, 640, 1))
+    frame = frame.clip(0, 255).astype(np.uint8)
+    cv2.putText(frame, "13:00:05", (4, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 2)
+    assert find_disc(frame) == pytest.approx((x, y, radius), abs=2)
+
+
+def test_a_frame_with_no_round_edge_has_no_disc():
+    bars = np.pad(np.full((200, 200, 3), 150, np.uint8), ((0, 0), (80, 80), (0, 0)))
+    for frame in (bars, bars * 0, bars[:1, :1], bars[:, 80:280]):
+        assert find_disc(frame) is None
+
+
+def test_real_discs_lie_near_their_calibrated_centres(shared_data):
+    def disc(path):
+        return find_disc(np.array(Image.open(shared_data / path).convert("RGB")))
+
+    assert disc("frames/ceiling/images/Lunch3_000001.jpg") == pytest.approx([1024] * 3, abs=4)
+    camera = Camera.from_file(shared_data / "cameras/opencv-json/calibration.json")
+    centre = np.array(camera.matrix)[:, 2]
+    assert disc("cameras/opencv-json/board-1.png")[:2] == pytest.approx(centre, abs=20)

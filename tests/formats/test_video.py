@@ -1,0 +1,102 @@
+import struct
+
+import av
+import cv2
+import numpy as np
+import pytest
+
+from fddb360_datasets import Fddb360Error
+from fddb360_datasets.formats.video import VideoWriter, read_video
+
+FRAMES = 40
+KINDS = [
+    ("mp4", "libx264", {"movflags": "faststart"}),
+    ("mkv", "libx264", {}),
+    ("webm", "libvpx", {}),
+    ("avi", "mpeg4", {}),
+    ("flv", "libx264", {}),
+]
+
+
+def record(path, codec="libx264", options=None, seconds_of_sound=0):
+    noise = np.random.default_rng(0).integers(0, 255, (48, 64 + FRAMES, 3), np.uint8)
+    with av.open(str(path), "w", options=options or {}) as container:
+        stream = container.add_stream(codec, 10, width=64, height=48)
+        sound = container.add_stream("aac", 8000, layout="mono") if seconds_of_sound else None
+        for number in range(FRAMES):
+            pixels = noise[:, number : number + 64] // 2 + np.uint8(number % 2 * 100)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode())
+        if sound:
+            silence = np.zeros((1, 8000 * seconds_of_sound), np.float32)
+            frame = av.AudioFrame.from_ndarray(silence, "fltp", "mono")
+            frame.sample_rate, frame.pts = 8000, 0
+            container.mux(sound.encode(frame) + sound.encode())
+    return path
+
+
+@pytest.mark.parametrize("kind", [*KINDS, ("ts", "libx264", {})])
+def test_a_whole_video_gives_each_frame_and_its_time(tmp_path, kind):
+    times = [time for time, _ in read_video(record(tmp_path / f"a.{kind[0]}", *kind[1:]))]
+    assert times == pytest.approx(np.arange(FRAMES) / 10, abs=0.002)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, suffix):
+    assert len([*read_video(record(tmp_path / f"a.{suffix}", seconds_of_sound=7))]) == FRAMES
+
+
+@pytest.mark.parametrize("share", [0.6, 0.85])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_cut_video_gives_its_first_frames_and_then_names_the_place(tmp_path, kind, share):
+    path = record(tmp_path / f"a.{kind[0]}", *kind[1:])
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    frames = []
+    with pytest.raises(Fddb360Error, match="is cut or damaged") as caught:
+        frames.extend(read_video(path))
+    assert 0 < len(frames) < FRAMES
+    assert f"{path} is cut or damaged after frame {len(frames)} " in str(caught.value)
+
+
+@pytest.mark.parametrize("length", [0, 30, 3000])
+def test_a_recording_without_its_index_is_refused(tmp_path, length):
+    path = record(tmp_path / "a.mp4")
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(Fddb360Error, match=r"cannot read the video .*a\.mp4"):
+        next(read_video(path))
+
+
+def with_matrix(path, a, b, c, d):
+    """Set the track's display matrix, which is the second identity in the file."""
+
+    def matrix(a, b, c, d):
+        return struct.pack(">9i", a << 16, b << 16, 0, c << 16, d << 16, 0, 0, 0, 1 << 30)
+
+    before, _, after = path.read_bytes().rpartition(matrix(1, 0, 0, 1))
+    path.write_bytes(before + matrix(a, b, c, d) + after)
+
+
+@pytest.mark.parametrize("matrix", [(0, 1, -1, 0), (-1, 0, 0, -1), (0, -1, 1, 0)])
+def test_a_stored_rotation_is_honoured_as_opencv_does(tmp_path, matrix):
+    with_matrix(path := record(tmp_path / "a.mp4"), *matrix)
+    capture = cv2.VideoCapture(str(path))
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+    theirs, ours = capture.read()[1][..., ::-1], next(read_video(path))[1]
+    assert ours.shape == theirs.shape and np.abs(ours - theirs.astype(int)).mean() < 5
+
+
+def test_a_stored_mirroring_is_honoured(tmp_path):
+    stored = next(read_video(path := record(tmp_path / "a.mp4")))[1]
+    with_matrix(path, -1, 0, 0, 1)
+    assert np.array_equal(next(read_video(path))[1], stored[:, ::-1])
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv"])
+def test_a_written_video_keeps_colours_and_uneven_times(tmp_path, suffix):
+    writer, times = VideoWriter(path := tmp_path / f"a:b.{suffix}"), [0, 0.1, 0.5, 0.54]
+    for time in times:
+        writer.add(time, np.full((33, 47, 3), (200, 30, 90), np.uint8))
+    writer.close()
+    read_times, frames = zip(*read_video(path), strict=True)
+    assert read_times == pytest.approx(times, abs=0.002)
+    assert np.abs(np.array(frames, int) - (200, 30, 90)).max() < 6
