@@ -60,13 +60,15 @@ def write_report(
 
 
 def _worst_images(result: Result) -> list[dict[str, Any]]:
-    """The images with most misses and false positives, no two from one photo or video."""
+    """The images with most misses and false positives, and first one from each group."""
     truth, detections = result.truth, result.detections
     found, wrong = result.found(), result.false_positive_rows()
     missed = np.bincount(truth.face_image[~found], minlength=len(truth.names))
     false = np.bincount(detections.image[wrong], minlength=len(truth.names))
     order = np.argsort(-(missed + false), kind="stable")[: np.count_nonzero(missed + false)]
-    chosen = order[np.sort(np.unique(truth.groups[order], return_index=True)[1])][:_WORST_IMAGES]
+    first = np.isin(np.arange(len(order)), np.unique(truth.groups[order], return_index=True)[1])
+    # A user's labels may be of one video, whose other frames then fill the gallery.
+    chosen = np.append(order[first], order[~first & truth.own_labels])[:_WORST_IMAGES]
     jpegs = truth.pictures([truth.names[image] for image in chosen]) if truth.pictures else {}
     kept = np.flatnonzero(result.counted & (detections.scores >= result.threshold_at()))
     aside = truth.cut if len(truth.cut.image) else truth.ignored

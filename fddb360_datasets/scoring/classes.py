@@ -93,26 +93,30 @@ def _places(labels: list[Any], reading: Reading) -> tuple[np.ndarray, bool]:
 def _check_numbering(
     reading: Reading, labels: list[Any], kind: np.ndarray, place_of_kind: np.ndarray
 ) -> None:
-    """Refuse numbers from another list of classes: another pairing then explains most boxes."""
+    """Refuse numbers from another list of classes: some then lie steadily on another class.
+
+    Pairs are one to one, so a weak model that takes everything for the commonest class passes.
+    """
     truth, found = reading.truth, reading.detections
     rows = np.sort(np.argsort(-found.scores, kind="stable")[:_SAMPLE])
     best = Shapes(found.image[rows], found.shapes[rows])
     pairs = overlapping_pairs(truth.as_shapes, best, truth.sizes)
     hits = pairs.overlap > HIT
-    if np.count_nonzero(hits) < _LEAST_HITS or truth.face_class is None:
-        return
+    assert truth.face_class is not None
     met = np.column_stack([kind[rows[pairs.detection[hits]]], truth.face_class[pairs.face[hits]]])
     cells, counts = np.unique(met, axis=0, return_counts=True)
-    as_given = counts[place_of_kind[cells[:, 0]] == cells[:, 1]].sum()
+    hits_of_kind = np.bincount(cells[:, 0], counts)
     pairing: dict[int, int] = {}
-    explained = 0
+    wrong, misplaced = [], 0
     for cell in np.argsort(-counts, kind="stable"):
-        its_kind, place = cells[cell].tolist()
+        (its_kind, place), count = cells[cell].tolist(), counts[cell]
         if its_kind not in pairing and place not in pairing.values():
-            pairing[its_kind], explained = place, explained + counts[cell]
-    wrong = [each for each, place in pairing.items() if place != place_of_kind[each]]
+            pairing[its_kind] = place
+            if place != place_of_kind[its_kind] and count > max(0.7 * hits_of_kind[its_kind], 2):
+                wrong.append(its_kind)
+                misplaced += count
     unknown_alone = place_of_kind.tolist() == [_NO_CLASS]  # its own error has the better remedy
-    if explained > max(0.6 * counts.sum(), 2 * as_given) and not unknown_alone:
+    if misplaced >= _LEAST_HITS and not unknown_alone:
         number, name = list(truth.classes.items())[pairing[wrong[0]]]
         raise Fddb360Error(
             f"{reading.listing.source}: its classes seem to be numbered unlike the labels'. "

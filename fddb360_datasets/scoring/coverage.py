@@ -15,6 +15,7 @@ from fddb360_datasets.scoring.read import Reading
 from fddb360_datasets.store.splits import CROSS_VALIDATION, SPLITS
 
 _NOT_CHANCE = 1e-8
+_LEAST_STRIDES = 28  # so many images lie at even steps with a chance under `_NOT_CHANCE`
 _LEFT_OUT = 0.05  # the share of images that a source may omit though it lists empty ones
 
 
@@ -29,6 +30,7 @@ def check_coverage(reading: Reading, training_folds: Collection[int]) -> None:
             advice = _advice_on_folds(reading, covered, training_folds)
             raise Fddb360Error(f"{listing.source}: has {what} for {missing}. {advice}")
 
+    _check_no_stride(reading, detected)
     # FDDB's lists are in random order. In other data, a detector may well fail on a whole stretch.
     _check_no_gap(reading, listed, np.arange(len(listed)), "")
     if not listed.all():
@@ -64,6 +66,24 @@ def _missing_folds(reading: Reading, covered: np.ndarray, by_listing: bool) -> s
         return None if sparse and not reading.listing.lists_empty_images else words
     # A small dataset cannot reach `_NOT_CHANCE`, even if every other photo has a detection.
     return words if chance < (1e-3 if found == groups - absent else _NOT_CHANCE) else None
+
+
+def _check_no_stride(reading: Reading, detected: np.ndarray) -> None:
+    """Refuse the share of one process of several, each of which took every k-th image."""
+    if not _LEAST_STRIDES <= np.count_nonzero(detected) <= (len(detected) + 1) / 2:
+        return
+    truth = reading.truth
+    for order in (np.arange(len(detected)), truth.by_name):
+        stride = _stride(detected[order])
+        if stride > 1 and _stride(np.isin(order, truth.face_image)) % stride:
+            raise Fddb360Error(
+                f"{reading.listing.source}: has detections for only one image in every {stride}. "
+                f"It seems to be one process's share of a run; join them all. {_subset(reading)}"
+            )
+
+
+def _stride(flags: np.ndarray) -> int:
+    return int(np.gcd.reduce(np.diff(np.flatnonzero(flags))))
 
 
 def _has_gap(covered: np.ndarray) -> bool:
@@ -113,6 +133,8 @@ def _chance_of_avoiding(total: int, avoided: int, drawn: int) -> float:
 def _advice_on_folds(reading: Reading, covered: np.ndarray, training_folds: Collection[int]) -> str:
     """Name a split only if the source covers just that one: more folds may be training folds."""
     truth = reading.truth
+    if truth.own_labels and not covered.any():
+        return f"Its images are of another {argument('split')} or another dataset."
     if truth.store is None or truth.subset_of or truth.own_labels:
         return _subset(reading)
     folds = set(truth.folds[covered].tolist())

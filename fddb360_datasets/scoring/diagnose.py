@@ -21,6 +21,7 @@ from fddb360_datasets.scoring.truth import Truth
 _SAMPLE = 1000
 _PAIRS = 50_000  # of a sampled box and a face in its image; crowds make the sample smaller
 _LEAST_GAIN = 0.1  # of the sample, for another reading to count
+_HABIT_SHIFT = 0.3  # of a face's size; a centre that is read as a corner is off by 0.5
 _NORMALISED_REACH = 2  # 0–1 coordinates stay below this, even for boxes past the edge
 _USUAL_SIDES = np.array([*range(96, 673, 32), 300, 500, 600, 720, 768, 800, 896, 960, 1024])
 _USUAL_SIDES = np.append(_USUAL_SIDES, [1080, 1280, 1333, 1536, 1920, 2048])
@@ -48,12 +49,12 @@ def diagnose(reading: Reading, training_folds: Collection[int] = ()) -> list[str
     sample = _Sample(reading, reading.image_of_row, reading.listing.rows[:, -1])
     hits = int(np.count_nonzero(sample.as_given > HIT))
     if hits <= (1 - _LEAST_GAIN) * len(sample.rows):
-        table = [_other_ids, _other_formats_and_frames, _other_columns]
+        table = [_other_ids, _neighbours, _other_formats_and_frames, _other_columns]
         better = [other for rows in table for other in rows(sample) if _finds_far_more(other)]
         # Readings are listed from the simplest, which wins a tie.
         most = max((other.overlap.mean() for other in better), default=0)
         best = next((other for other in better if other.overlap.mean() > 0.995 * most), None)
-        if best and best.advice:
+        if best and best.advice and not _is_a_habit(sample, best):
             raise Fddb360Error(f"{source}: {best.advice}")
         if reading.named_format is None and (box_format := _only_format_that_fits(sample)):
             raise Fddb360Error(f"{source}: {_advice(reading, box_format, reading.resizing)}")
@@ -95,6 +96,11 @@ def _finds_far_more(other: _Other) -> bool:
         and gained > 4 * lost
         and other.sample.beats_chance(other.boxes, int(hits.sum()))
     )
+
+
+def _is_a_habit(sample: "_Sample", other: _Other) -> bool:
+    """Whether the boxes only have another shape: reshaped, they fit as well as `other`'s."""
+    return sample.reshaped_overlap(sample.boxes) > 0.98 * other.sample.reshaped_overlap(other.boxes)
 
 
 def _other_formats_and_frames(sample: "_Sample") -> Iterator[_Other]:
@@ -149,11 +155,9 @@ def _other_ids(sample: "_Sample") -> Iterator[_Other]:
         lists["a sorted list of the whole dataset's files"] = lambda: _whole_dataset(truth, 0)
 
     def moved_to(image_of_name: np.ndarray, seem: str) -> _Other:
-        image = image_of_name[reading.listing.name_of_row]
-        moved = _Sample(reading, image, reading.listing.rows[:, -1])
         labels = "labels' own ids" if truth.store is None else "dataset's image_id column"
         advice = f"the image ids seem to {seem}. Use the {labels}, or the images' names."
-        return _Other(advice, moved, moved.boxes, moved.overlaps(moved.boxes), moved.as_given)
+        return _in_other_images(reading, image_of_name, advice)
 
     if truth.own_labels and truth.numbered.keys() >= set(names):
         by_name = np.array([truth.numbered[number] for number in ids.tolist()])
@@ -168,6 +172,21 @@ def _other_ids(sample: "_Sample") -> Iterator[_Other]:
                 image_of_name = images[ids - first]
                 if not np.array_equal(image_of_name, reading.image_of_name):
                     yield moved_to(image_of_name, f"count from {first} along {order}")
+
+
+def _neighbours(sample: "_Sample") -> Iterator[_Other]:
+    """Names and outputs that a loop paired one step apart."""
+    reading, images = sample.reading, sample.reading.image_of_name
+    if np.count_nonzero(sample.as_given > HIT) < len(sample.rows) / 2:
+        for step, side in ((1, "before"), (-1, "after")):
+            advice = f"each image's boxes seem to be those of the image that is listed {side} it."
+            yield _in_other_images(reading, np.roll(images, step), advice)
+
+
+def _in_other_images(reading: Reading, image_of_name: np.ndarray, advice: str) -> _Other:
+    image = image_of_name[reading.listing.name_of_row]
+    moved = _Sample(reading, image, reading.listing.rows[:, -1])
+    return _Other(advice, moved, moved.boxes, moved.overlaps(moved.boxes), moved.as_given)
 
 
 def _whole_dataset(truth: Truth, column: int) -> np.ndarray:
@@ -203,7 +222,7 @@ def _fitted_frames(sample: "_Sample", box_format: str) -> Iterator[Resizing]:
         frame = Resizing(kind, (_rounded(kind, x), _rounded(kind, y)))
         scale, offset = frame.transform(sample.sizes)
         # A slight change would only correct a detector's habits of drawing boxes.
-        changed = (np.abs(scale - 1) > (0.2 if kind == "scale" else 0.07)) | (offset >= 12)
+        changed = (np.abs(scale - 1) > 0.07) | (offset >= 12)
         if min(frame.amount) > 0 and changed.mean() > _LEAST_GAIN:
             yield frame
 
@@ -259,7 +278,7 @@ def _advice(reading: Reading, box_format: str, frame: Resizing | None) -> str:
     otherwise = f"; if they are not, pass {denial[0]}" if denial else ""
     return (
         f"the boxes seem to be {', and '.join(seems)}. "
-        f"Pass {' '.join(remedy)} to score them so{otherwise}."
+        f"Pass {' and '.join(remedy)} to score them so{otherwise}."
     )
 
 
@@ -353,6 +372,19 @@ class _Sample:
     ) -> _Other:
         boxes = to_xywh(numbers, box_format, self.sizes, frame)
         return _Other(advice, self, boxes, self.overlaps(boxes), self.as_given)
+
+    def reshaped_overlap(self, boxes: np.ndarray) -> float:
+        """The mean overlap, once all boxes are shifted and scaled by the median to their faces."""
+        box, faces = self.pairs
+        overlap = _overlap(boxes[box], faces)
+        near = (overlap == self.overlaps(boxes)[box]) & (overlap > 0.1)
+        if not near.any():
+            return 0.0
+        own, faces = boxes[box[near]], faces[near]
+        sides = boxes[:, 2:] * np.median(faces[:, 2:] / own[:, 2:], axis=0)
+        shift = np.median((_centres(faces) - _centres(own)) / faces[:, 2:], axis=0)
+        centres = _centres(boxes) + sides * shift.clip(-_HABIT_SHIFT, _HABIT_SHIFT)
+        return float(self.overlaps(np.hstack([centres - sides / 2, sides])).mean())
 
     def beats_chance(self, boxes: np.ndarray, hits: int) -> bool:
         """Whether the boxes find clearly more faces in their own images than in others'."""

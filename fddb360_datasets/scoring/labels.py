@@ -17,12 +17,13 @@ import numpy as np
 from PIL import Image
 
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.labels import Labels
 from fddb360_datasets.formats.sources import read_labels
 from fddb360_datasets.scoring.names import photo_key
 from fddb360_datasets.scoring.regions import Shapes, bounds
-from fddb360_datasets.scoring.truth import Truth, axis_of, is_fddbs, only_split
+from fddb360_datasets.scoring.truth import Truth, axis_of, fddb_images, is_fddbs, only_split
 from fddb360_datasets.store.protocols import LABEL_PROTOCOLS, checked_protocol
 from fddb360_datasets.store.splits import SPLITS
 
@@ -68,10 +69,10 @@ def labelled_truth(
     truth = replace(_truth(labels, label, protocol), files=[source] if is_path else [])
 
     if protocol is None and _is_fddb(truth):
-        truth, split = replace(truth, label="FDDB", official=True), split or "all"
-    elif labels.has_splits:
-        split = split or only_split(labels.splits, label)
-    truth = replace(_split_of(truth, labels, split), split=split, subset_of=None)
+        truth = _as_fddb(_split_of(truth, labels, split))
+    else:
+        split = split or (only_split(labels.splits, label) if labels.has_splits else None)
+        truth = replace(_split_of(truth, labels, split), split=split, subset_of=None)
     if not len(truth.faces):
         raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")
     if not truth.official:
@@ -113,6 +114,20 @@ def _truth(labels: Labels, label: str, protocol: str | None) -> Truth:
 def _is_fddb(truth: Truth) -> bool:
     ends = np.searchsorted(truth.face_image, np.arange(1, len(truth.names)))
     return all(map(is_fddbs, truth.names, np.split(truth.faces, ends), truth.sizes.tolist()))
+
+
+def _as_fddb(truth: Truth) -> Truth:
+    """Named by the split that its photos make up, whichever lists were given."""
+    folds, here = sorted(pin.fold for pin in photo_pins().values()), sorted(truth.folds.tolist())
+    split = next((name for name in SPLITS if [f for f in folds if f in SPLITS[name]] == here), None)
+    return replace(
+        truth,
+        label="FDDB",
+        official=True,
+        split=split,
+        subset_of=None if split else len(folds),
+        other_images=partial(fddb_images, fisheye=False),
+    )
 
 
 def _split_of(truth: Truth, labels: Labels, split: str | None) -> Truth:

@@ -1,10 +1,15 @@
 import csv
 import json
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
+from PIL import Image
 
 from fddb360_datasets import Fddb360Error, evaluate
 from fddb360_datasets.reports.leaderboard import rank
@@ -166,6 +171,81 @@ def test_outputs_are_checked_first(out, words, submit, command, capsys):
     submit("a")
     assert words in refusal(capsys, *command, "--out", out)
     assert read_description(Path("in/a.json")).method == "a"
+
+
+def test_one_protocol_for_all_and_it_is_named(submit, command, demo_dataset, capsys):
+    submit("a")
+    assert fddb360(*command, "--protocol", "tight", *OUTPUTS, "--out", "board.tex") == 0
+    for text in (capsys.readouterr().out, *(path.read_text() for path in Path().glob("board.*"))):
+        assert "tight protocol" in text and "paper protocol" not in text
+    (entry,) = json.loads(Path("board.json").read_text())["entries"]
+    tight, paper = (evaluate("in/a.txt", demo_dataset, protocol=p).ap for p in ("tight", None))
+    assert entry["ap"]["value"] == pytest.approx(tight) != paper
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_and_names_stay_text(submit, command):
+    names = [r"a_b & 50% \input{x}", '[1] *#$^~<>|"--', "Bajić 人 ^^5cinput{x} !`"]
+    for file, name in enumerate(names):
+        submit(str(file), 0.05 + file / 10, method=name)
+    assert fddb360(*command, "--out", "board.tex") == 0
+    Path("x.tex").write_text(r"\errmessage{a name ran as code}")
+    Path("paper.tex").write_text(
+        r"\documentclass{article}\begin{document}\input{board}\end{document}"
+    )
+    latex = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
+    run = subprocess.run(latex, capture_output=True, text=True, errors="replace", check=False)
+    assert run.returncode == 0 and "Missing character" not in Path("paper.log").read_text("latin-1")
+    assert r"a\_b \& 50\% \textbackslash{}input\{x\}" in Path("board.tex").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_curves_fit_a_column_and_are_the_same_each_time(submit, command):
+    submit("a", method=r"_first $\frac$")
+    figures = [word for kind in ("pdf", "svg", "png") for word in ("--out", f"in/curves.{kind}")]
+    written = []
+    for _ in range(2):
+        assert fddb360(*command, *figures) == 0
+        written.append([path.read_bytes() for path in sorted(Path("in").glob("curves.*"))])
+    assert written[0] == written[1] and b"/Type3" not in written[0][0]
+    assert Image.open("in/curves.png").width == 3.25 * 600
+
+
+def test_a_published_curve_lies_on_its_own_result(submit, demo_dataset):
+    submit("a", 0.2, method="_mine")
+    board = rank("in", demo_dataset, resamples=1)
+    for kind, file in zip(("roc", "continuous"), board.results[0].write_roc("x"), strict=True):
+        board.plot(kind, ax=(ax := Figure().subplots()), curves={"Theirs": file})
+        mine, (counts, rates) = ax.lines[0].get_ydata(), ax.lines[1].get_data()
+        last = np.diff(counts, append=np.inf) > 0
+        np.testing.assert_allclose(rates[last], mine[counts[last].astype(int)], atol=1e-5)
+        labels = [text.get_text().strip("\u200b") for text in ax.get_legend().get_texts()]
+        assert labels == ["_mine", "Theirs (published)"]
+    with pytest.raises(Fddb360Error, match="kind='continuous'"):
+        board.plot(curves={"Theirs": file})
+
+
+@pytest.mark.parametrize(
+    "text, words",
+    [("100 0.5\n", ":1: expected a rate"), ("0.5 0.1\n", "is a rate"), ("", "a curve has lines")],
+)
+def test_bad_curves(text, words, submit, command, capsys):
+    submit("a")
+    Path("curve.txt").write_text(text)
+    assert words in refusal(capsys, *command, "--out", "c.png", "--curve", "A=curve.txt")
+    assert not Path("c.png").exists()
+
+
+@pytest.mark.slow
+def test_plain_fddb(real_fddb, real_scoring):
+    Path("in").mkdir()
+    shutil.copy(real_scoring / "mtcnn/detections.txt", "in")
+    board = rank("in", truth=real_fddb, resamples=10)
+    assert board.data["scored_on"] == "FDDB, split all" and "Rim" not in str(board)
+    discrete, _ = board.results[0].write_roc("ours")
+    assert Path(discrete).read_bytes() == (real_scoring / "mtcnn/DiscROC.txt").read_bytes()
+    one_list = next(real_fddb.rglob("*-03-ellipseList.txt"))
+    assert rank("in", truth=one_list, resamples=1).data["scored_on"] == "FDDB, split fold_3"
 
 
 def test_nothing_to_rank(command, capsys):

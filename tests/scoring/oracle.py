@@ -4,6 +4,7 @@ import math
 
 import cv2
 import numpy as np
+import pytest
 from scipy.optimize import linear_sum_assignment
 
 
@@ -58,3 +59,17 @@ def assert_same_curve(curve, plain):
     assert curve.detections.tolist() == plain[:, 1].tolist()
     assert curve.true_positives.tolist() == plain[:, 2].tolist()
     np.testing.assert_allclose(curve.overlap_sum, plain[:, 3], rtol=0, atol=1e-8)
+
+
+def pycocotools_metrics(labels, results, kind="bbox", category=None):
+    """The twelve metrics of two COCO files; None where pycocotools gives −1."""
+    truth = pytest.importorskip("pycocotools.coco").COCO(str(labels))
+    truth.dataset.setdefault("info", {})
+    found = truth.loadRes(str(results))
+    scorer = pytest.importorskip("pycocotools.cocoeval").COCOeval(truth, found, kind)
+    if category is not None:
+        scorer.params.catIds = [category]
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
+    return [None if value < 0 else value for value in scorer.stats]

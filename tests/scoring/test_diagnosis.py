@@ -80,7 +80,7 @@ def test_corners_in_a_frame_and_a_frame_wrongly_named(photos, found):
         evaluate_on(photos, found, resized_to=640)
     for rows in resized.values():
         rows[:, 2:4] += rows[:, :2]
-    with pytest.raises(Fddb360Error, match="box_format='xyxy' resized_to='letterbox:640'"):
+    with pytest.raises(Fddb360Error, match="box_format='xyxy' and resized_to='letterbox:640'"):
         evaluate_on(photos, resized)
 
 
@@ -158,8 +158,41 @@ def test_a_run_that_went_on_with_nothing(photos, found):
         evaluate_on(photos, found | dict.fromkeys(names[400:]))
     with pytest.raises(Fddb360Error, match="no detection for fold 2"):
         evaluate_on(photos, found | dict.fromkeys(np.array(names)[photos.folds == 2]))
+    some = [name for place, name in enumerate(names) if place % 3]
     with pytest.raises(Fddb360Error, match="yet leaves out"):
-        evaluate_on(photos, {name: found[name] for name in names[::2]} | {names[1]: []})
+        evaluate_on(photos, {name: found[name] for name in some} | {names[1]: []})
+
+
+@pytest.mark.parametrize("processes", [2, 8])
+def test_the_share_of_one_process(processes, photos, found):
+    with pytest.raises(Fddb360Error, match=f"one image in every {processes}"):
+        evaluate_on(photos, dict(list(found.items())[1::processes]))
+
+
+def test_names_that_are_one_image_behind(photos, found):
+    names = list(found)
+    with pytest.raises(Fddb360Error, match="the image that is listed before it"):
+        evaluate_on(photos, dict(zip(names[1:] + names[:1], found.values(), strict=True)))
+
+
+@pytest.mark.parametrize("scale", [0.85, 1.15])
+def test_a_slightly_wrong_scale(scale, photos, found):
+    with pytest.raises(Fddb360Error, match=f"scale:{scale}"):
+        evaluate_on(photos, {name: rows * [*[scale] * 4, 1] for name, rows in found.items()})
+
+
+@pytest.mark.parametrize("protocol", ["paper", "tight"])
+@pytest.mark.parametrize(
+    "shift, scale", [((0, 0.1), (0.6, 0.7)), ((0, 0), (0.5, 0.5)), ((-0.2, 0.2), (1.5, 1.5))]
+)
+def test_a_box_habit_is_scored_and_named(shift, scale, protocol, demo_dataset, score):
+    habit = {}
+    for name, boxes in faces_of(dataset_truth(demo_dataset, protocol=protocol)).items():
+        centres, sides = boxes[:, :2] + boxes[:, 2:] * np.add(0.5, shift), boxes[:, 2:] * scale
+        habit[name] = np.hstack([centres - sides / 2, sides]), np.linspace(1, 0.5, len(boxes))
+    note = score(habit, protocol=protocol).notes()[-1]
+    assert note.startswith("Poor overlap") and "--fit-boxes" in note and "--unwarp" in note
+    assert ("protocol='tight'" in note) == (protocol == "paper")
 
 
 def test_empty_entries_for_the_other_folds(truth, detections, score):

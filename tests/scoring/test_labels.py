@@ -1,0 +1,301 @@
+"""Scoring on a user's labels and on converted datasets."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from fddb360_datasets import Camera, Fddb360Error, convert, describe, evaluate, rank
+from fddb360_datasets.scoring.regions import Shapes, best_overlaps, corners
+from tests.scoring.oracle import pycocotools_metrics
+from tests.scoring.samples import points
+from tests.support import fddb360, refusal
+
+CLASSES = {2: "cat", 5: "dog", 6: "bird"}
+
+
+def save(name, content):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(json.dumps(content))
+    return name
+
+
+def labels_of(objects, names=("a",), size=(400, 400), classes=CLASSES):
+    """COCO labels from (image's place, class id, box) and perhaps a dict of more keys."""
+    images = [
+        {"id": place, "file_name": f"{name}.jpg", "width": size[0], "height": size[1]}
+        for place, name in enumerate(names)
+    ]
+    annotations = [
+        {"id": number, "image_id": image, "category_id": kind, "bbox": box, **dict(*more)}
+        for number, (image, kind, box, *more) in enumerate(objects, 1)
+    ]
+    categories = [{"id": number, "name": name} for number, name in classes.items()]
+    return {"images": images, "annotations": annotations, "categories": categories}
+
+
+def result_of(image, kind, box, score=1, **more):
+    return {"image_id": image, "category_id": kind, "bbox": box, "score": score, **more}
+
+
+@pytest.fixture
+def scene():
+    """Forty photos with ids in no order, three classes, crowds, tied scores and wrong classes."""
+    random, objects, results = np.random.default_rng(0), [], []
+    ids = random.permutation(40).tolist()
+    for image in np.repeat(ids, 4).tolist():
+        box, kind = random.uniform([0, 0, 10, 10], [250, 250, 140, 140]), random.choice([*CLASSES])
+        more = {"iscrowd": int(random.random() < 0.1), "area": 0.7 * box[2] * box[3]}
+        objects.append((image, int(kind), box.tolist(), more))
+        for its_kind in (int(kind), int(random.choice([*CLASSES])))[: random.integers(1, 3)]:
+            near = np.abs(box + random.normal(0, 0.1, 4) * np.tile(box[2:], 2))
+            results.append(result_of(image, its_kind, near.tolist(), round(random.random(), 1)))
+    labels = labels_of(objects, [f"photo-{image}" for image in range(40)])
+    labels["images"] = [{**labels["images"][image], "width": 400 + image} for image in ids]
+    save("labels.json", labels)
+    return labels, results
+
+
+@pytest.mark.parametrize("name, category", [(None, None), ("dog", 5)])
+def test_coco_metrics_equal_pycocotools(name, category, scene, capsys):
+    options = ["--truth", "labels.json", "--coco", "--json", *(["--class", name] if name else [])]
+    assert fddb360("evaluate", save("found.json", scene[1]), *options, "--resamples", 0) == 0
+    metrics = json.loads(capsys.readouterr().out)["coco"]
+    expected = pycocotools_metrics("labels.json", "found.json", category=category)
+    assert list(metrics.values()) == pytest.approx(expected, abs=1e-6) and metrics["mAP"] > 0.1
+
+
+def test_each_class_scores_as_it_does_alone(scene):
+    together = evaluate(scene[1], truth="labels.json")
+    alone = {
+        name: evaluate(scene[1], truth="labels.json", class_name=name) for name in CLASSES.values()
+    }
+    assert {name: curve.ap for name, curve in together.per_class().items()} == {
+        name: result.ap for name, result in alone.items()
+    }
+    assert together.curve.true_positives[-1] == sum(
+        r.curve.true_positives[-1] for r in alone.values()
+    )
+    assert "3 classes pooled" in repr(together) and "class dog" in repr(alone["dog"])
+
+
+def test_a_box_or_a_crowd_of_another_class_does_not_count():
+    box, crowd = [10, 10, 50, 50], [200, 200, 150, 150]
+    save("labels.json", labels_of([(0, 2, box), (0, 2, crowd, {"iscrowd": 1})]))
+    found = [result_of(0, kind, each) for kind in (2, 5) for each in (box, [210, 210, 30, 30])]
+    outcomes = evaluate(found, truth="labels.json").detection_matches()["outcome"].tolist()
+    assert outcomes == ["true positive", "ignored", "other class", "background"]
+
+
+def test_every_form_of_results_scores_the_same(scene):
+    labels, results = scene
+    own_ids = {  # a whole COCO file, whose ids are all valid in the labels, and all wrong
+        "images": [{**image, "id": 39 - image["id"]} for image in labels["images"]],
+        "categories": [
+            {"id": 8 - number, "name": name.upper()} for number, name in CLASSES.items()
+        ],
+        "annotations": [
+            {**each, "image_id": 39 - each["image_id"], "category_id": 8 - each["category_id"]}
+            for each in results
+        ],
+    }
+    table, outputs = ["name,x,y,w,h,score,class"], {}
+    Path("yolo").mkdir()
+    for each in results:
+        name, kind, (x, y, w, h) = f"photo-{each['image_id']}", each["category_id"], each["bbox"]
+        table.append(f"photos/{name}.jpg,{x},{y},{w},{h},{each['score']},{CLASSES[kind]}")
+        outputs.setdefault(name, []).append(each)
+        box = np.divide([x + w / 2, y + h / 2, w, h], [400 + each["image_id"], 400] * 2).tolist()
+        with Path(f"yolo/{name}.txt").open("a") as file:
+            print([*CLASSES].index(kind), *box, each["score"], file=file)
+    Path("found.csv").write_text("\n".join(table))
+    expected = points(evaluate(results, truth="labels.json"))
+    for source in (save("whole.json", own_ids), "found.csv", "yolo", outputs):
+        assert points(evaluate(source, truth="labels.json")) == expected
+
+
+@pytest.mark.parametrize(
+    "key, change, words",
+    [
+        ("image_id", lambda image: image + 1000, r"detections\[0\]: unknown image 10"),
+        (
+            "image_id",
+            lambda image: image + 1,
+            "seem to count from 1|listed before it|unknown image 40",
+        ),
+        ("category_id", {2: 2, 5: 6, 6: 5}.get, "numbered unlike the labels'"),
+        ("category_id", {2: 0, 5: 1, 6: 2}.get, "numbered unlike the labels'"),
+        ("category_id", lambda kind: None, "have no class.*class_name="),
+    ],
+)
+def test_ids_and_classes_that_fit_no_label(key, change, words, scene):
+    true = [result_of(a["image_id"], a["category_id"], a["bbox"]) for a in scene[0]["annotations"]]
+    with pytest.raises(Fddb360Error, match=words):
+        evaluate([{**each, key: change(each[key])} for each in true], truth="labels.json")
+
+
+def test_ids_in_an_unknown_order_are_not_silent(scene):
+    order = np.random.default_rng(1).permutation(40).tolist()
+    found = [{**each, "image_id": order[each["image_id"]]} for each in scene[1]]
+    assert "Check the images' names or ids" in str(evaluate(found, truth="labels.json"))
+
+
+def test_ids_that_are_the_files_numbers(scene):
+    labels, results = scene
+    labels["images"] = [
+        {**each, "file_name": f"{39 - each['id']:06}.jpg"} for each in labels["images"]
+    ]
+    found = [{**each, "image_id": 39 - each["image_id"]} for each in results]
+    with pytest.raises(Fddb360Error, match="the numbers that name the images' files"):
+        evaluate(found, truth=save("labels.json", labels))
+
+
+def test_a_class_beyond_the_labels_is_left_out_only_on_request(scene, capsys):
+    found = [{**each, "category": CLASSES[each["category_id"]]} for each in scene[1]]
+    command = "evaluate", save("found.json", [*found, {**found[0], "category": "chair"}])
+    message = refusal(capsys, *command, "--truth", "labels.json")
+    assert f"entry {len(found) + 1}): the class 'chair' fits no label" in message
+    assert "pass --class." in message
+    assert evaluate("found.json", truth="labels.json", class_name="cat").ap == (
+        evaluate(found, truth="labels.json", class_name="cat").ap
+    )
+
+
+@pytest.mark.parametrize("name", ["found.json", "found.csv"])
+def test_an_incomplete_run_is_never_scored_as_whole(name):
+    save("labels.json", labels_of([(0, 2, [1, 1, 9, 9]), (1, 2, [1, 1, 9, 9])], "ab"))
+    save("found.json", [result_of("a", 2, [1, 1, 9, 9]), {"incomplete": "b.jpg is cut"}])
+    Path("found.csv").write_text(
+        "name,x,y,w,h,score,class\na,1,1,9,9,1,cat\n# incomplete: b.jpg is cut\n"
+    )
+    for images in (None, ["a", "b"]):
+        with pytest.raises(Fddb360Error, match=r"marked as incomplete: 'b\.jpg is cut'"):
+            evaluate(name, truth="labels.json", images=images)
+    part = evaluate(name, truth="labels.json", images=["a"])
+    assert part.ap == 1 and "a subset" in repr(part) and "incomplete" in str(part)
+
+
+def video_labels(clips, frames=12):
+    names = [f"clip{clip}_{frame:04}" for clip in range(clips) for frame in range(frames)]
+    objects = [(image, 2, [20 + image % frames, 20, 50, 50]) for image in range(len(names))]
+    found = [result_of(image, 2, box) for image, _, box in objects if image // frames % 2 == 0]
+    lists = {name: [] for name in names} | {names[each["image_id"]]: [each] for each in found}
+    return save("labels.json", labels_of(objects, names, classes={2: "cat"})), lists
+
+
+def test_a_video_is_resampled_as_a_whole():
+    labels, found = video_labels(12)
+    by_clip, by_frame = (evaluate(found, truth=labels, groups=g) for g in (None, "image"))
+    assert by_clip.truth.groups.max() == 11 and "chance" not in str(by_clip)
+    wide, narrow = (np.ptp(each.intervals(resamples=200)["tpr"]) for each in (by_clip, by_frame))
+    assert wide > 2.5 * narrow
+
+
+@pytest.mark.slow
+def test_too_few_videos_give_no_interval_and_say_why(capsys):
+    labels, found = video_labels(2)
+    with pytest.raises(Fddb360Error, match="24 images form 2 independent groups"):
+        evaluate(found, truth=labels).intervals()
+    for name in ("a", "b"):
+        save(f"in/{name}.json", [each for entries in found.values() for each in entries])
+    assert fddb360("evaluate", "in/a.json", "--truth", labels, "--json") == 0
+    data = json.loads(capsys.readouterr().out)
+    assert data["intervals"] is None and data["notes"][-1].startswith("No intervals")
+    board = rank("in", truth=labels)
+    assert [(e["ap"]["low"], e["versus_next"]) for e in board.data["entries"]] == [(None, None)] * 2
+    for name in ("b.md", "b.tex", "b.html"):
+        board.write(name)
+        assert "No intervals" in Path(name).read_text("utf-8")
+
+
+ROTATED = st.tuples(*[st.integers(80, 120)] * 2, *[st.integers(20, 70)] * 2, st.integers(-180, 180))
+
+
+@given(ROTATED, ROTATED)
+def test_rotated_overlap_equals_that_of_drawn_boxes(one, other):
+    masks = np.zeros((2, 1600, 1600), np.uint8)
+    for mask, (x, y, w, h, degrees) in zip(masks, (one, other), strict=True):
+        polygon = cv2.boxPoints(((8 * x, 8 * y), (8 * w, 8 * h), degrees))
+        cv2.fillConvexPoly(mask, polygon.round().astype(np.int32), 1)
+    a, b = (Shapes(np.zeros(1, int), corners(np.array([box], float))) for box in (one, other))
+    expected = np.count_nonzero(masks[0] & masks[1]) / np.count_nonzero(masks[0] | masks[1])
+    assert best_overlaps(a, b, np.array([[200, 200]]))[0] == pytest.approx(expected, abs=0.02)
+
+
+def test_rotated_boxes_under_both_protocols():
+    box, crossed = [200, 200, 40, 200, 45], [200, 200, 40, 200, -45]
+    labels = save("labels.json", labels_of([(0, 2, box)]))
+    upright = [115.147, 115.147, 169.706, 169.706]
+    columns = ",".join(f"rotated_{name}" for name in ("cx", "cy", "w", "h", "degrees"))
+    row = ",".join(map(str, ["a", *upright, 1, "cat", *box]))
+    Path("found.csv").write_text(f"name,x,y,w,h,score,class,{columns}\n{row}")
+    for found, hit in [
+        ([result_of(0, 2, box)], 1),
+        ([result_of(0, 2, upright, rotated_box=box)], 1),
+        ("found.csv", 1),
+        ([result_of(0, 2, crossed)], 0),
+        ([result_of(0, 2, upright)], 0),
+    ]:
+        rotated, bounds = (evaluate(found, truth=labels, protocol=p) for p in (None, "upright"))
+        assert (rotated.ap, rotated.coco()["mAP"], bounds.ap) == pytest.approx((hit, hit, 1))
+    assert "protocol='upright'" in rotated.notes()[0]
+    halved = [result_of(0, 2, [100, 100, 20, 100, 45])]
+    assert evaluate(halved, truth=labels, resized_to=200).tpr_at(0, True) == pytest.approx(1)
+
+
+@pytest.mark.slow
+def test_a_camera_gives_recall_by_radius_and_the_report_shows_the_photo(capsys):
+    boxes = [[290, 190, 20, 20], [410, 190, 20, 20], [290, 10, 20, 20]]
+    save("labels.json", labels_of([(0, 2, box) for box in boxes], size=(600, 400)))
+    Image.new("RGB", (600, 400)).save("a.jpg")
+    found = save("found.json", [result_of(0, 2, box) for box in boxes[:2]])
+    camera = Camera.ideal("equidistant", 180, (1200, 800))
+    result = evaluate(found, truth="labels.json", camera=camera)
+    np.testing.assert_allclose(result.truth.radius, [0, 0.6, 0.9], atol=1e-6)
+    options = "--truth", "labels.json", "--camera", "equidistant:180", "--report", "r.html"
+    assert fddb360("evaluate", found, *options, "--json") == 0
+    bands = json.loads(capsys.readouterr().out)["recall_by_radius"]
+    assert [band["recall"] for band in bands] == [1, 1, 0]
+    assert "data:image/jpeg" in Path("r.html").read_text("utf-8")
+
+
+def test_the_labels_are_never_replaced(scene, capsys):
+    save("in/found.json", scene[1])
+    refusal(capsys, "leaderboard", "in", "--truth", "labels.json", "--out", "labels.json")
+    with pytest.raises(Fddb360Error):
+        rank("in", truth="labels.json", resamples=1).write("labels.json")
+    assert json.loads(Path("labels.json").read_text()) == scene[0]
+
+
+@pytest.mark.slow
+def test_a_converted_dataset(scene):
+    for image in scene[0]["images"]:
+        Image.new("RGB", (image["width"], 400), "grey").save(image["file_name"])
+    camera = Camera.ideal("equidistant", 180, (320, 320), mount="ceiling")
+    store = convert("labels.json", "out", camera=camera, val=0.5, workers=1)
+    by_place, by_id = {}, []
+    for row in store.rows("val"):
+        objects = {key: row["objects"][key] + row["ignored"][key] for key in ("bbox", "category")}
+        pairs = list(zip(objects["bbox"], objects["category"], strict=True))
+        by_place[row["name"]] = [result_of(0, place, box) for box, place in pairs]
+        by_id += [result_of(row["image_id"], [*CLASSES][place], box) for box, place in pairs]
+    for found in (by_place, by_id):
+        result = evaluate(found, "out", "val")
+        assert result.tpr_at(continuous=True) == 1 and len(result.ignored) > 0
+    assert describe("m", "out", "val").dataset_digest == result.truth.digest
+    assert 0 < evaluate(by_id, "out", "val", protocol="rotated").ap < 1
+    for split, words in ((None, "has the splits train, val"), ("train", "of another split")):
+        with pytest.raises(Fddb360Error, match=words):
+            evaluate(by_id, "out", split)
+
+
+@pytest.mark.slow
+def test_other_peoples_results(shared_data):
+    folder = shared_data / "datasets/voc-twins"
+    metrics = evaluate(folder / "detections.json", truth=folder / "coco.json").coco()
+    assert [round(value, 4) for value in [*metrics.values()][:3]] == [0.3470, 0.6100, 0.3537]
