@@ -59,7 +59,9 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
 
     @functools.cached_property
     def info(self) -> tfds.core.DatasetInfo:
-        return self._info()  # TFDS never drops its cached one, and `_open` must
+        info = self._info()  # TFDS never drops its cached one, and `_open` must
+        info.initialize_from_bucket = lambda: None  # TFDS's public bucket knows no user's build
+        return info
 
     def _facts(self) -> dict[str, Any]:
         """The arguments of `DatasetInfo` that follow from the manifest alone."""
@@ -105,6 +107,7 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
             if stale and self.data_path.exists():  # as a run with max_examples_per_split leaves it
                 self.data_path.rmtree()
                 self._open()
+            options["download_config"] = config.replace(try_download_gcs=False)
             super().download_and_prepare(file_format=file_format, **options)
             self.info.read_from_directory(self.data_dir)
 

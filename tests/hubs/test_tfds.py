@@ -19,6 +19,13 @@ pytestmark = pytest.mark.slow
 RAW = {"image": tfds.decode.SkipDecoding()}
 
 
+@pytest.fixture(autouse=True)
+def no_bucket(monkeypatch):
+    monkeypatch.setattr(
+        tfds.core.utils.gcs_utils, "gcs_path", lambda *_: pytest.fail("asked TFDS's public bucket")
+    )
+
+
 def triples(examples):
     """As the `stored` fixture gives them, but sorted, because TFDS shuffles."""
     return sorted(
