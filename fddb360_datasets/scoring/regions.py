@@ -208,9 +208,7 @@ def _area(windows: np.ndarray) -> np.ndarray:
 
 
 def _ellipses_with_rectangles(a: _Regions, in_a: np.ndarray, shared: np.ndarray) -> np.ndarray:
-    from cv2 import countNonZero
-
-    counts = [(countNonZero(part), area) for part, area in _drawn(a, in_a, shared)]
+    counts = [n for part, area in _drawn(a, in_a, shared) for n in (np.count_nonzero(part), area)]
     return np.array(counts, np.int64).reshape(-1, 2).T
 
 
@@ -224,7 +222,7 @@ def _ellipses_with_ellipses(
 
 def _drawn(
     regions: _Regions, chosen: np.ndarray, shared: np.ndarray
-) -> Iterator[tuple[np.ndarray, int]]:
+) -> Iterator[tuple[np.ndarray, np.intp]]:
     """For each chosen ellipse, its mask inside the shared window, and its whole area."""
     import cv2  # scoring rectangles alone never pays for this import
 
@@ -239,5 +237,5 @@ def _drawn(
         if index != drawn:
             drawn, mask = index, np.zeros((height, width), np.uint8)
             cv2.ellipse(mask, (x, y), (major, minor), degrees, 0, 360, 1, -1)
-            area = cv2.countNonZero(mask)
+            area = np.count_nonzero(mask)
         yield mask[top:bottom, left:right], area

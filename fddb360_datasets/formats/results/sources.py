@@ -58,12 +58,13 @@ def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> List
         return f"{place_of_name(name_of_row[row])}[{row - counts[: name_of_row[row]].sum()}]"
 
     outputs = list(detections.values())
-    read = None if box_format == ELLIPSE else _plain_lists(outputs)
+    kinds = set(map(type, outputs))
+    read = _plain_lists(outputs) if kinds == {list} and box_format != ELLIPSE else None
     rows, counts, classes = read or read_outputs(outputs, place_of_name, box_format)
     check_count("detections", len(rows))
     name_of_row = np.repeat(np.arange(len(names)), counts)
     listing = Listing("detections", names, name_of_row, rows, place_of_name, place_of_row, classes)
-    if any(hasattr(kind, "rotated") for kind in set(map(type, outputs))):
+    if any(hasattr(kind, "rotated") for kind in kinds):
         turned: list[Any] = [getattr(each, "rotated", None) for each in compress(outputs, counts)]
         if turned and all(each is not None for each in turned):
             return listing._replace(rotated=np.concatenate(turned))
@@ -72,8 +73,6 @@ def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> List
 
 def _plain_lists(outputs: Collection[Any]) -> tuple[np.ndarray, np.ndarray, None] | None:
     """Lists of rows of plain numbers, read at once. That halves the time of `evaluate`."""
-    if set(map(type, outputs)) != {list}:
-        return None
     rows = list(chain.from_iterable(outputs))
     if (
         set(map(type, rows)) != {list}
