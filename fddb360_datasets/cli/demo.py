@@ -1,8 +1,13 @@
-"""`fddb360 demo`."""
+"""`fddb360 demo`: the four tasks in turn, through the commands that a user would type."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
+from contextlib import chdir
+from pathlib import Path
 
-DETECTOR = "cascade-lens"
+from fddb360_datasets.cli.main import parse
+
+CAMERA = "--camera", "equidistant:180", "--mount", "ceiling"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -10,32 +15,45 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.baselines.detectors import load_detector
     from fddb360_datasets.demo.folder import build_demo, claim, loaded_by_datasets
-    from fddb360_datasets.detection.datasets import detect
-    from fddb360_datasets.files import filling
-    from fddb360_datasets.reports.report import write_report
-    from fddb360_datasets.scoring.evaluation import evaluate
-    from fddb360_datasets.scoring.submission import describe, write_submission
-    from fddb360_datasets.sheets.drawing import save
-    from fddb360_datasets.sheets.views import contact_sheet
 
     out = claim(args.out)
-    print("1. Building a small dataset from a public-domain portrait. The first run compiles.")
+    print("1. Load it: a small dataset, built from a public-domain portrait. A first run compiles.")
     store = build_demo(out)
-    print(store.summary())
+    print(f"{store.summary()}\nload_dataset gives fold_1: {loaded_by_datasets(store)}")
+    _show(out, "show", "--dataset", store.folder, "--out", "sheet.png")
 
-    print(f"\n2. Loading it with `datasets`.\nfold_1: {loaded_by_datasets(store)}")
-    with filling(out) as draft:
-        save(contact_sheet(store, store.annotations([1, 2])), draft / "sheet.png")
+    print("\n2. Score on it.")
+    found, dataset = "cascade-lens.txt", ("--dataset", store.folder)
+    _show(out, "detect", "--detector", "cascade-lens", *dataset, "--out", found)
+    _show(out, "evaluate", out / found, *dataset, "--report", "report.html")
 
-    print(f"\n3. Finding its faces with {DETECTOR}, and scoring them.")
-    submission = out / f"{DETECTOR}.txt"
-    detections = detect(load_detector(DETECTOR), store.folder, workers=None)
-    with filling(out) as draft:
-        about = describe(DETECTOR, store.folder, training_folds=[])
-        write_submission(draft / submission.name, detections, about)
-    result = evaluate(submission, store.folder)
-    with filling(out) as draft:
-        write_report(result, draft / "report.html", f"{DETECTOR} on the demo")
-    print(f"{result}\n\nLook at {out / 'sheet.png'}\nand at  {out / 'report.html'}")
+    print("\n3. Make your own: the same photos, as a ceiling camera would see them.")
+    photos, converted = ("--images", out / "source"), out / "ceiling"
+    _show(out, "convert", out / "faces.txt", *photos, *CAMERA, "--out", converted)
+    _show(out, "show", "--dataset", converted, "--out", "ceiling.png")
+    _show(out, "export", "--format", "coco", "--dataset", converted, "--out", out / "frames")
+
+    print("\n4. Use your camera: those frames stand in for a real one's.")
+    frames, camera = out / "frames" / "train", (*CAMERA, "--disc", "512,512,512")
+    outputs = "--window-side", "320", "--out", "found.json", "--draw", "drawn"
+    _show(out, "detect", frames / "images", "--detector", "cascade", *camera, *outputs)
+    _show(out, "evaluate", out / "found.json", "--truth", frames, "--groups", "image", *camera)
+
+    print("\nLook at:")
+    for name in ("sheet.png", "report.html", "ceiling.png", "drawn"):
+        print(f"  {out / name}")
+
+
+def _show(out: Path, *words: str | Path) -> None:
+    """Print a command as it is typed in `out`, and run it.
+
+    What it writes under a relative name replaces only the demo's own earlier output.
+    """
+    from fddb360_datasets.files import filling
+
+    shown = (word.relative_to(out).as_posix() if isinstance(word, Path) else word for word in words)
+    print(f"\n$ fddb360 {shlex.join(shown)}", flush=True)
+    command, args = parse([*map(str, words)])
+    with filling(out) as draft, chdir(draft):
+        command(args)

@@ -4,7 +4,7 @@ import argparse
 import atexit
 import gc
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from fddb360_datasets import __version__
@@ -12,11 +12,11 @@ from fddb360_datasets.cli.exit_status import run_for_user
 
 # Each command is a module of this package with `add_arguments(parser)` and `run(args)`.
 COMMANDS = {
-    "demo": "run the whole pipeline on a made-up source; needs no FDDB",
+    "demo": "show every task on made-up photos; needs no FDDB and no download",
     "build": "make FDDB-360 from FDDB",
     "convert": "make a fisheye dataset from any labelled photos, for any camera",
     "verify": "check a built dataset against its manifest and the pinned digests",
-    "show": "draw images with their boxes, or each stage of the recipe",
+    "show": "draw images with their boxes, the stages of the recipe, or a camera",
     "evaluate": "score detections",
     "leaderboard": "rank a folder of submissions",
     "export": "write the dataset as COCO, YOLO, Pascal VOC or FDDB text",
@@ -27,9 +27,13 @@ COMMANDS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def parse(
+    argv: Sequence[str] | None,
+) -> tuple[Callable[[argparse.Namespace], None], argparse.Namespace]:
+    """The chosen command, and its arguments."""
     parser = argparse.ArgumentParser(
-        prog="fddb360", description="Build, inspect, export and score FDDB-360."
+        prog="fddb360",
+        description="Build and score FDDB-360, make fisheye datasets, and detect in fisheye frames.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -43,10 +47,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog=f"fddb360 {chosen.command}", description=COMMANDS[chosen.command]
     )
     command.add_arguments(parser)
-    args = parser.parse_args(rest)
+    return command.run, parser.parse_args(rest)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, args = parse(argv)
     if argv is None:  # the process is ours
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up, as on Ctrl-C
         # Collecting garbage while importing and at exit would slow every command.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-    return run_for_user(command.run, args)
+    return run_for_user(command, args)

@@ -12,7 +12,16 @@ from fddb360_datasets.store.locating import NAME, home_dataset
 from fddb360_datasets.store.manifest import holds_manifest, read_manifest
 from fddb360_datasets.store.reading import Store
 
-OUTPUTS = ["source/*", "sheet.png", "report.html", "cascade-lens.*"]
+OUTPUTS = [
+    "source/*",
+    "faces.txt",
+    "sheet.png",
+    "cascade-lens.*",
+    "report.html",
+    "ceiling.png",
+    "found.json",
+    "drawn/*",
+]
 
 
 def claim(out: StrPath) -> Path:
@@ -31,7 +40,8 @@ def build_demo(folder: Path) -> Store:
     """Write the source and build it. A dataset that the user built in its place is refused."""
     source, dataset = folder / "source", folder / "dataset"
     with filling(folder) as draft:
-        make_source(draft / source.name)
+        lists = sorted(make_source(draft / source.name).rglob("*.txt"))
+        (draft / "faces.txt").write_bytes(b"".join(map(Path.read_bytes, lists)))
     with open_source(source, custom=True) as made:
         if holds_manifest(dataset) and read_manifest(dataset).custom_source != made.digest:
             raise Fddb360Error(f"{dataset} is not the demo's. Move it away, or give a new --out.")
