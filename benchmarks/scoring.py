@@ -109,6 +109,7 @@ def in_memory(truth: Truth) -> None:
         "face_matches",
         "detection_matches",
         "intervals",
+        "coco",
         "plot",
     ):
         report(f"Result.{method}()", f"{seconds(getattr(result, method), 2):.3f} s")
@@ -135,12 +136,15 @@ def commands(truth: Truth, scratch: Path) -> None:
         "one fold": ["--split", "fold_1"],
         "no intervals": ["--resamples", 0],
         "with intervals": [],
+        "tight, with intervals": ["--protocol", "tight"],
         "with the report": ["--report", scratch / "report.html"],
     }.items():
         time = seconds(lambda more=more: run("fddb360", "evaluate", board / "0.txt", *more), 1)
         report(f"fddb360 evaluate, 40,000 detections, {label}", f"{time:.2f} s")
-    time = seconds(lambda: run("fddb360", "leaderboard", board, "--out", scratch / "b.html"), 1)
-    report("fddb360 leaderboard, 3 submissions, HTML", f"{time:.2f} s")
+    for kind in ("html", "tex", "pdf"):
+        out = scratch / f"b.{kind}"
+        time = seconds(lambda out=out: run("fddb360", "leaderboard", board, "--out", out), 1)
+        report(f"fddb360 leaderboard, 3 submissions, .{kind}", f"{time:.2f} s")
 
 
 def write_in_format(kind: str, path: Path, truth: Truth, detections: Rows) -> None:

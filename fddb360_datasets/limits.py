@@ -9,6 +9,7 @@ IMAGE_SIDE = 4096  # pixels; a larger photo is reduced on reading. FDDB's have a
 LINE_LENGTH = 10_000  # characters, in FDDB text, CSV and YOLO files
 DETECTIONS = 20_000_000  # in all; 300 an image on FDDB-360 make five million
 DETECTIONS_PER_IMAGE = 100_000
+WHOLE_RESULTS = 2**29  # characters in a COCO file whose annotations are detections
 FACES_PER_PHOTO = 4_000  # FDDB's most crowded photo has 27
 VIEWS = 1_000  # passes over a source in one conversion
 PHOTOS = 20_000_000  # in a source; Objects365 has 2 million and Open Images 9

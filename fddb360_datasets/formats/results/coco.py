@@ -11,11 +11,11 @@ from io import StringIO
 from itertools import chain, starmap
 from typing import Any
 
+from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.results.listing import Listing, Records, image_key
 
 _ENTRY_CHARACTERS = 2**20  # the longest entry that we read
-_WHOLE_FILE_CHARACTERS = 2**29  # it is parsed at once, in about eight times its size
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _GAP = re.compile(r"\s*(.?)\s*")
 _SPACE = re.compile(r"\s*")
@@ -42,8 +42,11 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Listing:
     """Its ids are its own, and need not be the labels'. So only the names are passed on."""
     text = StringIO()
     for chunk in chunks:
-        if text.write(chunk) and text.tell() > _WHOLE_FILE_CHARACTERS:
-            raise Fddb360Error(f"{where}: too large for this layout; write a list of results")
+        if text.write(chunk) and text.tell() > limits.WHOLE_RESULTS:
+            raise Fddb360Error(
+                f"{where}: a whole COCO file of results has a limit of {limits.WHOLE_RESULTS:,} "
+                "characters. Write a list of results"
+            )
     try:
         content = json.loads(text.getvalue())
         entries = content["annotations"]
