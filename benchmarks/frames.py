@@ -1,15 +1,17 @@
-"""Detection in real frames. Name the parts to run: `python -m benchmarks.frames speed memory`.
+"""Detection in real frames. Name the parts to run: `python -m benchmarks.frames video memory`.
 
 FDDB360_TEST_DATA holds the real frames, and FDDB360_TEST_YUNET names YuNet's weights if not the
 Hub's. `people` needs Transformers, timm and torchvision, so it runs only when it is named.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import chdir, closing
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -17,8 +19,19 @@ import numpy as np
 import shapely
 
 from benchmarks.measuring import folder_from, report
-from fddb360_datasets import Camera, Detections, Detector, load_detector, through_lens
+from fddb360_datasets import (
+    Camera,
+    Detections,
+    Detector,
+    evaluate,
+    find_disc,
+    load_detector,
+    through_lens,
+)
+from fddb360_datasets.detection.frames import detecting, find_sources, read_frames
 from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.video import VideoWriter
+from fddb360_datasets.lenses.covering import covering_windows
 from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
 from fddb360_datasets.synthesis.recipes import recipe_for
 
@@ -86,3 +99,177 @@ def hits_upright(frame: RecipeFrame) -> np.ndarray:
         face = upright_shapes((box[None] - (left, top, 0, 0)) * scale)
         hit.append(hits(face, yunet()(crop))[0])
     return np.array(hit, bool)
+
+
+def by_band(radii: np.ndarray, hit: np.ndarray) -> np.ndarray:
+    return np.histogram(radii[hit], BANDS)[0]
+
+
+def directions() -> None:
+    """YuNet's recall on held-out photos under a ceiling, beside the same faces upright."""
+    detector, columns = through_lens(yunet(), CEILING), []
+    for frame in converted_photos("val", views=6):
+        faces, pixels = frame.objects.only(~frame.objects.ignored), as_stored(frame)
+        windows = hits(shapely.polygons(faces.polygons), detector(pixels))
+        raw = hits(upright_shapes(faces.boxes), yunet()(pixels))
+        columns.append([faces.attributes["radius"], hits_upright(frame), windows, raw])
+    radii, *found = map(np.concatenate, zip(*columns, strict=True))
+    counts, (upright, windows, raw) = (
+        np.histogram(radii, BANDS)[0],
+        (by_band(radii, f) for f in found),
+    )
+    for band, count in enumerate(counts):
+        report(
+            f"Radius from {BANDS[band]}: {count} faces in {len(columns)} frames",
+            f"upright {upright[band] / count:.3f}, windows {windows[band] / count:.3f} "
+            f"({windows[band] / upright[band]:.0%}), raw {raw[band] / count:.3f}",
+        )
+
+
+def real_frames(folder: str, mount: str) -> tuple[dict[str, np.ndarray], Camera]:
+    frames = {each.name: each.pixels for each in read_frames(find_sources([shared(folder)]))}
+    first = next(iter(frames.values()))
+    size = first.shape[1::-1]
+    return frames, Camera.ideal("equidistant", 180, size, disc=find_disc(first), mount=mount)
+
+
+def faces() -> None:
+    """The frames have no labels, so look at them with `fddb360 detect --draw` too."""
+    frames, camera = real_frames("frames/faces", "wall")
+    for name, detector in {"raw": yunet(), "in windows": through_lens(yunet(), camera)}.items():
+        scores = [detector(frame).scores for frame in frames.values()]
+        sure = [np.sort(each[each >= SURE])[::-1].round(2).tolist() for each in scores]
+        report(f"YuNet's sure scores in each real frame, {name}", str(sure))
+
+
+def detr() -> Detector:
+    import torch
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    processor = AutoImageProcessor.from_pretrained("facebook/detr-resnet-50")
+    model = AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+
+    @torch.inference_mode()
+    def find(images: list[np.ndarray]) -> list[dict]:
+        outputs = model(**processor(images=images, return_tensors="pt"))
+        sizes = [image.shape[:2] for image in images]
+        return [
+            each | {"labels": [model.config.id2label[label] for label in each["labels"].tolist()]}
+            for each in processor.post_process_object_detection(outputs, 0.01, sizes)
+        ]
+
+    return Detector(find, "DETR", batched=True)
+
+
+def people() -> None:
+    frames, camera = real_frames("frames/ceiling/images", "ceiling")
+    raw, truth = detr(), shared("frames/ceiling/annotations.json")
+    for name, detector in {"raw": raw, "in windows": through_lens(raw, camera)}.items():
+        found = {key: detector(frame) for key, frame in frames.items()}
+        for protocol in ("rotated", "upright"):
+            result = evaluate(found, truth=truth, class_name="person", protocol=protocol)
+            report(f"DETR's AP50 on the ceiling frames, {name}, {protocol}", f"{result.ap:.3f}")
+
+
+def cpu_seconds(*jobs: Callable[[], object], repeats: int = 15) -> np.ndarray:
+    """The median of each, taken in turns."""
+    times = np.empty((repeats, len(jobs)))
+    for repeat, job in np.ndindex(times.shape):
+        start = time.process_time()
+        jobs[job]()
+        times[repeat, job] = time.process_time() - start
+    return np.median(times, axis=0)
+
+
+def cutting() -> None:
+    """All that `through_lens` adds to a detector that answers at once, as YuNet did."""
+    crowd = as_stored(next(converted_photos("val", views=1)))
+    ceiling, real_camera = real_frames("frames/ceiling/images", "ceiling")
+    lunch = next(iter(ceiling.values()))
+    for frame, camera, side in (
+        (crowd, CEILING, None),
+        (lunch, real_camera, None),
+        (lunch, real_camera, 512),
+    ):
+        windows = covering_windows(camera, side=side)
+        answers = [yunet()(window.cut(frame)) for window in windows]
+        replay = Detector(lambda _, answers=answers: answers, "replay", batched=True)
+        centres = np.indices(windows[0].size).T + 0.5
+        maps = [np.nan_to_num(each.to_frame(centres) - 0.5, nan=-9) for each in windows]
+        floats = [[*np.moveaxis(each, 2, 0).astype(np.float32, order="C")] for each in maps]
+        fixed = [cv2.convertMaps(*pair, cv2.CV_16SC2) for pair in floats]
+        ours, *theirs = cpu_seconds(
+            partial(through_lens(replay, camera, window_side=side), frame),
+            partial(remap_all, frame, floats),
+            partial(remap_all, frame, fixed),
+        )
+        report(
+            f"{camera.size}: {len(windows)} windows of {windows[0].size[0]}, "
+            f"{sum(map(len, answers))} boxes",
+            f"{ours * 1e3:.1f} ms, {ours / min(theirs):.2f} × cv2.remap",
+        )
+
+
+def remap_all(frame: np.ndarray, maps: list) -> list[np.ndarray]:
+    return [cv2.remap(frame, *pair, cv2.INTER_LINEAR) for pair in maps]
+
+
+def film(path: Path, frames: Iterable[np.ndarray]) -> Path:
+    with closing(VideoWriter(path)) as writer:
+        for number, frame in enumerate(frames):
+            writer.add(number / 25, frame)
+    return path
+
+
+def video() -> None:
+    """Frames a second of CPU time, with decoding; and wall time beside a detector that waits."""
+    frame = next(converted_photos("val", views=1)).image
+    with tempfile.TemporaryDirectory() as folder:
+        path = film(Path(folder, "a.mp4"), (np.roll(frame, shift, 0) for shift in range(20)))
+
+        def run(detector: Detector, clock: Callable[[], float]) -> float:
+            detector(frame)  # makes the maps
+            start = clock()
+            with detecting(detector, read_frames(find_sources([path]))) as results:
+                count = sum(1 for _ in results)
+            return (clock() - start) / count
+
+        detectors = {"raw": yunet()} | {
+            f"windows of {side or 'the default'}": through_lens(yunet(), CEILING, window_side=side)
+            for side in (None, 576, 480)
+        }
+        for name, detector in detectors.items():
+            report(
+                f"1080p with YuNet, {name}", f"{1 / run(detector, time.process_time):.1f} a second"
+            )
+        idle, waiting = (Detector(lambda _, s=s: time.sleep(s), "wait") for s in (0, 0.1))
+        decoding, both = (run(each, time.perf_counter) * 1e3 for each in (idle, waiting))
+        report("A frame: decoded; and then waited on for 100 ms", f"{decoding:.0f}; {both:.0f} ms")
+
+
+def memory() -> None:
+    """The command's peak, on small frames with a detector that finds one box in each window."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("one.py").write_text("def box(image):\n    return [[9, 9, 12, 12, 1]]\n")
+        frame = cv2.circle(np.zeros((64, 64, 3), np.uint8), (32, 32), 31, (99, 99, 99), -1)
+        for count in (100, 100, 10_000):  # the first run may compile
+            film(Path("a.mp4"), [frame] * count)
+            options = "--detector one:box --camera equidistant:180 --out a.csv --workers 1"
+            command = [
+                sys.executable,
+                "-m",
+                "fddb360_datasets",
+                "detect",
+                "a.mp4",
+                *options.split(),
+            ]
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+                _, status, usage = os.wait4(process.pid, 0)
+            assert status == 0
+            report(f"Peak memory for {count:,} frames", f"{usage.ru_maxrss / 1024:.0f} MB")
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    for part in sys.argv[1:] or ["memory", "cutting", "video", "faces", "directions"]:
+        globals()[part]()

@@ -138,7 +138,7 @@ def refilling(folder: StrPath) -> Iterator[Path]:
             check_folder(folder)
 
 
-def check_folder(folder: StrPath, patterns: Iterable[str] = ("*",)) -> None:
+def check_folder(folder: StrPath, patterns: Iterable[str] = ("*",), option: str = "out") -> None:
     """Refuse a folder in which the user put or changed a file that matches one of the patterns.
 
     The patterns are `fnmatch`'s, for paths relative to the folder.
@@ -153,7 +153,7 @@ def check_folder(folder: StrPath, patterns: Iterable[str] = ("*",)) -> None:
         if stamp not in written and any(fnmatch(name, pattern) for pattern in patterns):
             raise Fddb360Error(
                 f"{final / name} would be lost: this command did not write it, or it was changed "
-                f"since. Move it away, or give {argument('out')} a new folder."
+                f"since. Move it away, or give {argument(option)} a new folder."
             )
 
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from fddb360_datasets.cli import options
 from fddb360_datasets.cli.camera import add_camera
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS
 
 if TYPE_CHECKING:
     from fddb360_datasets.detection.detector import Detector
 
-_FOR_DATASET = "dataset", "split", "fit_boxes", "method", "link", "training_folds"
+_FOR_DATASET = "dataset", "split", "fit_boxes", "protocol", "method", "link", "training_folds"
 _FOR_CAMERA = "mount", "size", "disc", "fov", "camera_name", "window_fov", "window_side"
 _FOR_PATHS = "camera", "draw", "min_score", *_FOR_CAMERA
 
@@ -60,6 +61,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--fit-boxes",
         action="store_true",
         help="shift and scale the boxes to the dataset's shape, fitted outside the split",
+    )
+    parser.add_argument(
+        "--protocol",
+        choices=FDDB360_PROTOCOLS,
+        help="whose boxes --unwarp and --fit-boxes aim at (default: paper)",
     )
     parser.add_argument(
         "--batched",
@@ -115,6 +121,8 @@ def run(args: Namespace) -> None:
             raise Fddb360Error(f"{argument(name)} goes with {use}.")
     if args.camera is None and (args.window_fov, args.window_side) != (None, None):
         raise Fddb360Error("--window-fov and --window-side need --camera.")
+    if args.protocol and not (args.unwarp or args.fit_boxes):
+        raise Fddb360Error("--protocol goes with --unwarp or --fit-boxes.")
     detector = load_detector(args.detector, args.model)
     if args.batched:
         if ":" not in args.detector:
@@ -139,12 +147,14 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     store, out = open_store(args.dataset), Path(args.out).expanduser()
     check_output(out, detector.files)
     if args.unwarp:
-        detector = through_lens(detector)
+        detector = through_lens(detector, protocol=args.protocol)
     about = describe_run(
         detector, store, args.split, args.training_folds, spare_a_fold=args.fit_boxes
     )
     if args.fit_boxes:
-        detector = fit_boxes(detector, store.folder, str(about.split), workers=args.workers)
+        detector = fit_boxes(
+            detector, store.folder, str(about.split), protocol=args.protocol, workers=args.workers
+        )
         about = describe_run(detector, store, about.split, args.training_folds)
     about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
     checked_target(out, detector.files, about)
@@ -153,4 +163,5 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     write_submission(out, found, about)
     print(f"{args.out}: {found}")
     dataset = f' --dataset "{args.dataset}"' if args.dataset else ""
-    print(f'Score them with: fddb360 evaluate "{args.out}"{dataset}')
+    protocol = " --protocol tight" if detector.protocol == "tight" else ""
+    print(f'Score them with: fddb360 evaluate "{args.out}"{dataset}{protocol}')

@@ -131,4 +131,5 @@ def describe_run(
         training_folds=None if trained is None else tuple(sorted(seen)),
         dataset_digest=store.manifest.digest(folds),
         fitted_folds=fitted or None,
+        fitted_protocol=detector.protocol,
     )

@@ -14,6 +14,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.detection.photos import FDDB, Photos
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections, read_output
+from fddb360_datasets.lenses.camera import LARGEST_SIDE
 from fddb360_datasets.store.splits import checked_folds
 from fddb360_datasets.synthesis.checks import checked_image
 
@@ -38,6 +39,7 @@ class Detector:
         fitted_folds: The folds that `fit_boxes` used.
         fitted_photos: Whose folds those are.
         files: The code and weights that it was loaded from, which no output may replace.
+        protocol: The protocol whose boxes a wrapper made it aim at; None if none did.
         batched: Whether `function` takes a list of images, and returns a result for each.
         flat_function: If FDDB-360's lens is built into `function`, its form for ordinary photos.
 
@@ -54,6 +56,7 @@ class Detector:
     fitted_folds: tuple[int, ...] = ()
     fitted_photos: Photos = field(default=FDDB, repr=False)
     files: tuple[Path, ...] = field(default=(), repr=False)
+    protocol: str | None = None
     batched: bool = False
     flat_function: DetectorFunction | None = field(default=None, repr=False)
 
@@ -68,7 +71,7 @@ class Detector:
 
     def each(self, images: Sequence[ArrayLike | Image]) -> list[Detections]:
         """Detect in several images: in one call of the function, if it is `batched`."""
-        arrays = [checked_image(np.asarray(image), "image") for image in images]
+        arrays = [checked_image(np.asarray(image), "image", LARGEST_SIDE) for image in images]
         if not self.batched:
             return [_checked(self.function(array)) for array in arrays]
         outputs = self.function(arrays)

@@ -14,6 +14,7 @@ from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import PATCHES
 
@@ -26,6 +27,7 @@ def fit_boxes(
     dataset: StrPath | None = None,
     split: str = "cv_1",
     *,
+    protocol: str | None = None,
     workers: int | None = 1,
 ) -> Detector:
     """A detector whose boxes are shifted and scaled to the shape of the dataset's.
@@ -38,6 +40,8 @@ def fit_boxes(
         detector: A `Detector`, or any function that one takes.
         dataset: The dataset's folder. By default ./fddb360, else the one in the home.
         split: The split that it will be scored on. The fit uses every other built fold.
+        protocol: Whose boxes to fit: `paper` or `tight`. By default the one that `through_lens`
+            was given, else `paper`.
         workers: As for `detect`.
 
     Raises:
@@ -51,6 +55,8 @@ def fit_boxes(
     detector, store = as_detector(detector), open_store(dataset)
     if detector.fitted_folds:
         raise Fddb360Error(f"the boxes of {detector.name} are already fitted.")
+    protocol = checked_protocol(protocol or detector.protocol, FDDB360_PROTOCOLS, "FDDB-360")
+    detector = replace(detector, protocol=protocol)
     scored = store.folds_of(split)
     folds = tuple(fold for fold in store.manifest.folds if fold not in scored)
     if not folds:
@@ -73,7 +79,8 @@ def fit_boxes(
     shape = tuple(np.median(shapes, axis=0).round(3).tolist())
     function: DetectorFunction = Reshaped(detector, shape)
     if lens := lens_of(detector):
-        function = replace(lens, flat=lens.flat.with_function(Reshaped(lens.flat, shape), "fitted"))
+        flat = lens.flat.with_function(Reshaped(lens.flat, shape), "fitted")
+        function = replace(lens, flat=flat, tight=protocol == "tight")
     fitted = detector.with_function(function, "fitted")
     return replace(fitted, fitted_folds=folds, fitted_photos=photos_of(store))
 

@@ -13,15 +13,15 @@ from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.kernels import kernel
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.shapes import ellipses_in
 
 SAME_OBJECT = 0.3  # intersection over union, in the part that both windows see
 PIECE = 0.5  # of a cut box: if a surer box holds more of it, it is a piece of that object
 EDGE = 0.01  # of a window's side: a box that ends this near its edge is cut by it
 _GRID = 6  # an overlap is measured on this many points along each side of a box
-_TURNS = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 # In shares of a box: the ellipse that fills it, from its right edge clockwise. The bounds of a
 # turned box's corners would be up to twice as large as the object's.
-_ELLIPSE = np.column_stack([np.cos(_TURNS), np.sin(_TURNS)]) / 2 + 0.5
+_ELLIPSE = ellipses_in(np.array([[0.0, 0, 1, 1]]))[0]
 _RIGHT, _BOTTOM, _LEFT, _TOP = 0, 8, 16, 24
 
 

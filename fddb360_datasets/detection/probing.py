@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
 from fddb360_datasets.detection.workers import find_faces
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.ellipses import OUTLINE_POINTS
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.regions import HIT
 from fddb360_datasets.scoring.truth import Truth, plain_truth
@@ -33,9 +35,11 @@ def probe(detector: Detector, rows: Sequence[dict], workers: int | None) -> np.n
         )
     bare = replace(detector, function=_InWindow(lens)) if lens else detector
     found, faces, sizes = find_faces(bare, rows, len(rows), workers), {}, {}
+    shape, count = ("outline", OUTLINE_POINTS) if detector.protocol == "tight" else ("polygon", 8)
     for row in rows:
         name, objects = row["name"], row["objects"]
-        points = np.reshape(objects["polygon"], (-1, 8, 2))[np.equal(objects["visible"], 1)]
+        uncut = compress(objects[shape], np.equal(objects["visible"], 1))
+        points = np.reshape([*uncut], (-1, count, 2))
         sizes[name] = row["width"], row["height"]
         if lens:
             window = lens.window(*sizes[name])

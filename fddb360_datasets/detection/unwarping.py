@@ -15,6 +15,8 @@ from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.lenses.covering import covering_windows
 from fddb360_datasets.lenses.paper_window import PaperWindow
 from fddb360_datasets.lenses.window import Window
+from fddb360_datasets.shapes import ellipses_in
+from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.synthesis.annotations import bounding_boxes, box_points
 
 _kept_windows = lru_cache(maxsize=4)(covering_windows)  # each keeps its maps
@@ -24,6 +26,7 @@ def through_lens(
     detector: Detector | DetectorFunction,
     camera: Camera | None = None,
     *,
+    protocol: str | None = None,
     window_fov: float | None = None,
     window_side: int | None = None,
 ) -> Detector:
@@ -36,7 +39,9 @@ def through_lens(
         detector: A `Detector`, or any function that one takes. A `batched` one gets all the
             windows of a frame in one call.
         camera: Frames may have any size of its shape. With None, the lens is FDDB-360's: a frame
-            is square and has one window, and boxes are carried as the ground truth's were.
+            is square, and has one window.
+        protocol: With no camera, whose boxes to aim at: `paper` (the default), which carries a
+            box's eight points, or `tight`, which carries the ellipse in it, as a camera does.
         window_fov: Degrees across each of a camera's windows, from 30 to 140. By default 90.
         window_side: Their side in pixels. By default it follows the frame's resolution.
 
@@ -54,10 +59,14 @@ def through_lens(
         flat = replace(flat, function=flat.flat_function, flat_function=None)
     if lens_of(flat) or flat.flat_function:
         raise Fddb360Error(f"{flat.name} already looks through the lens.")
-    lens = ThroughLens(flat, camera, window_fov, window_side)
+    if camera is None:
+        protocol = checked_protocol(protocol, FDDB360_PROTOCOLS, "FDDB-360")
+    elif protocol is not None:
+        raise Fddb360Error(f"{argument('protocol')} is for FDDB-360's lens, not for a camera.")
+    lens = ThroughLens(flat, camera, window_fov, window_side, tight=protocol == "tight")
     if camera:
         lens.windows(camera.size)  # refuses a bad field or side now
-    return flat.with_function(lens, "unwarped")
+    return replace(flat.with_function(lens, "unwarped"), protocol=protocol)
 
 
 @dataclass(frozen=True)
@@ -68,12 +77,13 @@ class ThroughLens:
     camera: Camera | None = None
     window_fov: float | None = None
     window_side: int | None = None
+    tight: bool = False
 
     def __call__(self, frame: np.ndarray) -> Detections:
         windows = self.windows((frame.shape[1], frame.shape[0]))
         found = self.flat.each([window.cut(frame) for window in windows])
         if self.camera is None:
-            return carried_back(found[0], windows[0])
+            return carried_back(found[0], windows[0], self.tight)
         from fddb360_datasets.detection.merging import merged  # it loads Numba
 
         return merged(cast(Sequence[CameraWindow], windows), found)
@@ -102,9 +112,10 @@ def lens_of(function: DetectorFunction) -> ThroughLens | None:
     return function if isinstance(function, ThroughLens) else None
 
 
-def carried_back(found: Detections, window: Window) -> Detections:
+def carried_back(found: Detections, window: Window, tight: bool = False) -> Detections:
     """Detections in a window's flat picture, as boxes in its frame. Those outside it go."""
     low = found.boxes[:, :2].clip(0, window.size)
     sizes = (found.boxes[:, :2] + found.boxes[:, 2:]).clip(0, window.size) - low
-    boxes = bounding_boxes(window.to_frame(box_points(np.hstack([low, sizes]))))
+    points = ellipses_in(found.boxes) if tight else box_points(np.hstack([low, sizes]))
+    boxes = bounding_boxes(window.to_frame(points))
     return found.with_boxes(boxes.round(1)).only(sizes.min(axis=1) > 0)

@@ -11,6 +11,7 @@ from fddb360_datasets.lenses.camera_window import CameraWindow
 
 FOV = 90  # degrees
 LARGEST_SIDE = 4096
+_MARGIN = 0.08  # of a window's half side: each point lies this far inside some window
 
 
 def covering_windows(
@@ -25,27 +26,47 @@ def covering_windows(
         raise Fddb360Error(
             f"{argument('window_side')} takes 32 to {LARGEST_SIDE:,} pixels, not {side!r:.80}."
         )
+    seen, reach = _seen_rays(camera), math.radians(fov / 2)
+    edge = math.acos(seen[:, 2].min(initial=1))
+    # The outer ring moves out only until it covers the rim, which leaves the most overlap inside.
+    for outermost in edge - reach * np.linspace(1, 0.5, 16):
+        directions = _directions(outermost, reach)
+        # Where the frame cuts the field, a window may be the nearest to none of its pixels.
+        needed = np.unique((seen @ directions.T).argmax(axis=1))
+        windows = [camera.window(directions[index], fov, (side, side)) for index in needed]
+        right, down, forward = np.array([window.axes @ seen.T for window in windows]).swapaxes(0, 1)
+        inside = np.maximum(abs(right), abs(down)) < forward * math.tan(reach) * (1 - _MARGIN)
+        if inside.any(axis=0).all():
+            break
+    return windows
+
+
+def _seen_rays(camera: Camera) -> np.ndarray:
+    """Unit rays on a grid over the frame, and along the field's edge."""
     grid = np.meshgrid(*(np.linspace(0, length, 65) for length in camera.size))
-    seen = camera.unproject(np.stack(grid, axis=-1).reshape(-1, 2))
-    seen = seen[~np.isnan(seen[:, 0])]
-    reach = math.radians(fov / 2)
-    outermost = math.acos(seen[:, 2].min(initial=1)) - 0.7 * reach
-    rings = max(math.ceil(outermost / (1.35 * reach) - 0.2), 0) if outermost > 0.3 * reach else 0
-    directions = [(0.0, 0.0, 1.0)]
-    for ring in range(1, rings + 1):
-        angle = outermost * ring / rings
-        across, forward = math.sin(angle), math.cos(angle)
+    inner = camera.unproject(np.stack(grid, axis=-1).reshape(-1, 2))
+    rim = _ring(math.radians(camera.fov / 2) - 1e-6, 360)
+    return np.vstack([inner[~np.isnan(inner[:, 0])], rim[camera.sees(rim)]])
+
+
+def _directions(outermost: float, reach: float) -> np.ndarray:
+    """The axis, and rings out to this angle, for windows that reach so far from their centres."""
+    rings = max(math.ceil(outermost / (1.35 * reach) - 0.1), 1) if outermost > 0 else 0
+    directions = [_ring(0, 1)]
+    for angle in np.linspace(0, outermost, rings + 1)[1:]:
         widest = math.sin(np.clip(math.pi / 2, angle - 0.7 * reach, angle + 0.7 * reach))
-        count = max(2 * math.ceil(math.pi * widest / (1.3 * reach)), 4)
-        for turn in np.linspace(0, 2 * math.pi, count, endpoint=False):
-            directions.append((across * math.cos(turn), across * math.sin(turn), forward))
-    # Where the frame cuts the field, a window may be the nearest to none of its pixels.
-    needed = np.unique((seen @ np.transpose(directions)).argmax(axis=1)).tolist()
-    return [camera.window(directions[index], fov, (side, side)) for index in needed]
+        directions.append(_ring(angle, max(2 * math.ceil(math.pi * widest / (1.3 * reach)), 4)))
+    return np.vstack(directions)
+
+
+def _ring(angle: float, count: int) -> np.ndarray:
+    turns, across = np.linspace(0, 2 * math.pi, count, endpoint=False), math.sin(angle)
+    x, y = across * np.cos(turns), across * np.sin(turns)
+    return np.column_stack([x, y, np.full(count, math.cos(angle))])
 
 
 def _matching_side(camera: Camera, fov: float) -> int:
-    """A multiple of 32, at which a window's middle has the scale of the frame's."""
+    """The least multiple of 32, up to 1,024, at which a window keeps the detail on the axis."""
     (x0, _), (x1, _) = camera.project([[0, 0, 1], [1e-3, 0, 1]])
     side = 2 * (x1 - x0) / 1e-3 * math.tan(math.radians(fov / 2))
-    return int(np.clip(round(side / 32) * 32, 64, 1024))
+    return int(np.clip(math.ceil(side / 32 - 0.01) * 32, 64, 1024))

@@ -54,7 +54,7 @@ class Drawings:
         check_output(target, inputs, folder=not self._is_file)
         fitting = WRITTEN_SUFFIXES if sources[0].is_video else PHOTO_SUFFIXES
         if not self._is_file:
-            check_folder(target, (escape(_file_name(each)) for each in sources))
+            check_folder(target, (escape(_file_name(each)) for each in sources), "draw")
         elif len(sources) > 1:
             raise Fddb360Error(f"for {len(sources):,} files, {argument('draw')} takes a folder.")
         elif suffix not in fitting:

@@ -62,12 +62,12 @@ def test_a_frame_must_be_square_and_is_unwarped_once():
         through_lens(through_lens(bright_box))
 
 
-def knowing(dataset, flat):
+def knowing(dataset, flat, shape="polygon"):
     """A detector that knows each image's faces, and has a habit of small, low boxes."""
     answers = {}
     for row in open_store(dataset).rows(range(1, 11)):
         image, window = decoded(row["image"]), PaperWindow.of_frame(row["width"])
-        points = np.reshape(row["objects"]["polygon"], (-1, 8, 2))
+        points = np.reshape(row["objects"][shape], (-1, 8 if shape == "polygon" else 32, 2))
         x, y, w, h = bounding_boxes(window.to_flat(points) if flat else points).T
         rows = np.column_stack([x + w / 5, y + h / 4, w * 0.6, h * 0.7, np.ones(len(x))])
         answers[(window.cut(image) if flat else image).tobytes()] = rows
@@ -90,6 +90,27 @@ def test_a_fit_undoes_a_box_habit_and_keeps_its_folds_from_being_scored(demo_dat
         detect(fitted, demo_dataset, "cv_1")
     with pytest.raises(Fddb360Error, match="already fitted"):
         fit_boxes(fitted, demo_dataset)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_fit_aims_at_the_protocol_that_it_is_given(demo_dataset, flat):
+    raw = knowing(demo_dataset, flat, "outline")
+    raw = through_lens(raw) if flat else raw
+    overlap = {}
+    for protocol in ("paper", "tight"):
+        run = detect(fit_boxes(raw, demo_dataset, protocol=protocol), demo_dataset)
+        assert run.description.fitted_protocol == protocol
+        overlap[protocol] = evaluate(run, demo_dataset, protocol="tight").tpr_at(0, continuous=True)
+    assert overlap["tight"] > max(overlap["paper"], 0.93)
+
+
+def test_a_tight_carry_gives_a_smaller_box_off_the_axes():
+    def corner(flat):
+        return [[15, 15, 30, 30, 1]]
+
+    loose, tight = (through_lens(corner, protocol=each)(BLACK) for each in ("paper", "tight"))
+    assert (tight.boxes[0, 2:] < 0.9 * loose.boxes[0, 2:]).all()
 
 
 @pytest.mark.slow
