@@ -109,7 +109,7 @@ def directions() -> None:
     """YuNet's recall on held-out photos under a ceiling, beside the same faces upright."""
     detector, columns = through_lens(yunet(), CEILING), []
     for frame in converted_photos("val", views=6):
-        faces, pixels = frame.objects.only(~frame.objects.ignored), as_stored(frame)
+        faces, pixels = frame.objects[~frame.objects.ignored], as_stored(frame)
         windows = hits(shapely.polygons(faces.polygons), detector(pixels))
         raw = hits(upright_shapes(faces.boxes), yunet()(pixels))
         columns.append([faces.attributes["radius"], hits_upright(frame), windows, raw])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import cast
 
 import numpy as np
 
@@ -11,15 +10,14 @@ from fddb360_datasets.detection.detector import Detector, DetectorFunction, Relo
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.lenses.covering import covering_windows
+from fddb360_datasets.lenses.covering import Covering
 from fddb360_datasets.lenses.paper_window import PaperWindow
 from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.shapes import ellipses_in
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.synthesis.annotations import bounding_boxes, box_points
 
-_kept_windows = lru_cache(maxsize=4)(covering_windows)  # each keeps its maps
+_kept_covering = lru_cache(maxsize=4)(Covering)  # each keeps its maps
 
 
 def through_lens(
@@ -80,18 +78,23 @@ class ThroughLens:
     tight: bool = False
 
     def __call__(self, frame: np.ndarray) -> Detections:
-        windows = self.windows((frame.shape[1], frame.shape[0]))
-        found = self.flat.each([window.cut(frame) for window in windows])
+        size = frame.shape[1], frame.shape[0]
         if self.camera is None:
-            return carried_back(found[0], windows[0], self.tight)
+            window = self.window(*size)
+            return carried_back(self.flat(window.cut(frame)), window, self.tight)
         from fddb360_datasets.detection.merging import merged  # it loads Numba
 
-        return merged(cast(Sequence[CameraWindow], windows), found)
+        covering = self._covering(self.camera.resized(size))
+        return merged(covering.windows, self.flat.each(covering.cut(frame)))
 
     def windows(self, frame_size: tuple[int, int]) -> Sequence[Window]:
+        """The windows for frames of this width and height. Another shape is refused."""
         if self.camera is None:
             return [self.window(*frame_size)]
-        return _kept_windows(self.camera.resized(frame_size), self.window_fov, self.window_side)
+        return self._covering(self.camera.resized(frame_size)).windows
+
+    def _covering(self, camera: Camera) -> Covering:
+        return _kept_covering(camera, self.window_fov, self.window_side)
 
     def window(self, width: int, height: int) -> Window:
         """The one window of FDDB-360's lens."""

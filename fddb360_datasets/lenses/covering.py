@@ -1,8 +1,10 @@
 """Overlapping upright windows that cover a camera's frame."""
 
 import math
+from dataclasses import replace
 from numbers import Integral, Real
 
+import cv2
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
@@ -11,7 +13,31 @@ from fddb360_datasets.lenses.camera_window import CameraWindow
 
 FOV = 90  # degrees
 LARGEST_SIDE = 4096
+_FINEST = 1.6  # pixels of a frame to one of a window, on the axis, past which it is halved
 _MARGIN = 0.08  # of a window's half side: each point lies this far inside some window
+
+
+class Covering:
+    """The `covering_windows` of a camera, ready to cut from frame after frame.
+
+    A frame that is much finer than the windows is halved first. They share that work, which costs
+    a quarter of antialiasing each on its own.
+    """
+
+    def __init__(self, camera: Camera, fov: float | None, side: int | None) -> None:
+        self.windows, self._halvings = covering_windows(camera, fov, side), 0
+        while _focal(camera) > _FINEST * self.windows[0].focal and min(camera.size) > 1:
+            width, height = (length // 2 for length in camera.size)
+            camera = camera.cropped((0, 0, 2 * width, 2 * height), (width, height))
+            self._halvings += 1
+        self._cutting = [replace(window, camera=camera) for window in self.windows]
+
+    def cut(self, frame: np.ndarray) -> list[np.ndarray]:
+        for _ in range(self._halvings):
+            height, width = (length // 2 for length in frame.shape[:2])
+            even = frame[: 2 * height, : 2 * width]
+            frame = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+        return [window.cut(frame) for window in self._cutting]
 
 
 def covering_windows(
@@ -67,6 +93,11 @@ def _ring(angle: float, count: int) -> np.ndarray:
 
 def _matching_side(camera: Camera, fov: float) -> int:
     """The least multiple of 32, up to 1,024, at which a window keeps the detail on the axis."""
-    (x0, _), (x1, _) = camera.project([[0, 0, 1], [1e-3, 0, 1]])
-    side = 2 * (x1 - x0) / 1e-3 * math.tan(math.radians(fov / 2))
+    side = 2 * _focal(camera) * math.tan(math.radians(fov / 2))
     return int(np.clip(math.ceil(side / 32 - 0.01) * 32, 64, 1024))
+
+
+def _focal(camera: Camera) -> float:
+    """Pixels a radian, on the axis."""
+    (start, _), (end, _) = camera.project([[0, 0, 1], [1e-3, 0, 1]])
+    return (end - start) / 1e-3

@@ -107,6 +107,13 @@ def test_a_frame_may_have_another_size_but_not_another_shape():
         detector(frame[:300])
 
 
+def test_small_windows_of_a_large_odd_frame_give_the_same_place():
+    camera = CEILING.resized((701, 701))
+    frame = scene(camera, [(ray(60, 40), (20, 20), "red")])
+    found = through_lens(find, camera, window_side=128)(frame)
+    assert found.boxes == pytest.approx(bounds(frame), abs=4)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
