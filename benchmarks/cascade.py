@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
@@ -43,7 +44,11 @@ def main() -> None:
     images = [decoded(row["image"]) for index, row in rows if index // 6 % 20 == 0]
     large = [cv2.resize(image, (2048, 2048)) for image in islice(images, 0, None, 29)]
     ours = {name: load_detector(name).function for name in CASCADES}
-    peers = {"scikit-image's LBP cascade": cascade_peers.lbp}
+    peers: dict[str, DetectorFunction] = {}
+    if find_spec("skimage"):
+        peers["scikit-image's LBP cascade"] = cascade_peers.lbp
+    else:
+        report("scikit-image's LBP cascade", "needs scikit-image")
     if hasattr(cv2, "CascadeClassifier"):
         peers["OpenCV's Haar cascade"] = cascade_peers.haar
     else:
