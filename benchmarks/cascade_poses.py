@@ -152,7 +152,7 @@ def draw(ax: Axes, trial: Trial, pans: Sequence[int], label: str, style: str = "
     ax.step(CURVE, rates, style, where="post", label=label)
     ax.set(xlabel="False positives in fold 1", xlim=(0, CURVE[-1]), ylim=(0, 1.02))
     ax.grid(alpha=0.3)
-    ax.legend(loc="best", fontsize="small")
+    ax.legend(loc="lower right", fontsize="small")
 
 
 def main() -> None:
