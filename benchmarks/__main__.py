@@ -19,6 +19,7 @@ EVERYTHING = [
     "training",
     "cascade",
     "detecting",
+    "frames",
 ]
 
 build(folder_from("FDDB360_TEST_FDDB"))  # the dataset that the benchmarks read, if it is missing

@@ -19,3 +19,4 @@ CLASSES = 100_000
 LABEL_BYTES = 64 * 2**30  # one file that lists many photos
 JSON_ENTRY = 2**24  # characters in one image, annotation or detection
 CONVERTED_VIEWS = 100_000_000  # photos × views in one conversion; Objects365 has two million photos
+WINDOW_PIXELS = 200_000_000  # in a frame's windows, at 20 bytes each; 9 million is usual

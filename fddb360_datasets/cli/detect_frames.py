@@ -70,7 +70,8 @@ def run(args: Namespace, detector: Detector) -> None:
     check(first)
     if camera and lens:
         windows = lens.windows(first.size)
-        _say(f"Camera: {describe(camera)}. {len(windows)} windows of {windows[0].size[0]} pixels.")
+        seen = describe(camera.resized(first.size))
+        _say(f"Camera: {seen}. Windows: {len(windows)}, of {windows[0].size[0]} pixels.")
     images = None if any(source.is_video for source in sources) else len(sources)
     workers = min(checked_workers(args.workers), images or sys.maxsize)
     with (
@@ -81,11 +82,11 @@ def run(args: Namespace, detector: Detector) -> None:
 
 
 def _camera(args: Namespace, sources: Sequence[Source], first: SourceFrame) -> Camera | None:
-    camera = camera_from(args, None if args.size else first.size)
-    if camera is None or args.disc or Path(args.camera).exists():
+    is_file = args.camera and Path(args.camera).exists()
+    camera = camera_from(args, None if args.size or is_file else first.size)
+    if camera is None or args.disc or is_file:
         return camera
-    tried = (frame for frame in islice(read_frames(sources), DISC_FRAMES))
-    for frame in islice(tried, 0, None, 10):
+    for frame in islice(read_frames(sources), 0, DISC_FRAMES, 10):
         if frame.size == first.size and (disc := find_disc(frame.pixels)):
             found = f"Found the disc in {frame.place}"
             break

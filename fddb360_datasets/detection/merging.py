@@ -9,6 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fddb360_datasets import limits
+from fddb360_datasets.detection.detector import UnusableOutputError
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.kernels import kernel
 from fddb360_datasets.lenses.camera import Camera
@@ -36,6 +38,7 @@ def merged(windows: Sequence[CameraWindow], found: Sequence[Detections]) -> Dete
     # From here on, a box is its left, top, right and bottom in shares of its window.
     low, sizes = joined.boxes[:, :2], np.array([each.size * 2 for each in windows])[window]
     corners = (np.hstack([low, low + joined.boxes[:, 2:]]) / sizes).clip(0, 1)
+    _check_boxes(joined.boxes / sizes, sizes)
     cut = ((corners < EDGE) | (corners > 1 - EDGE)).any(axis=1)
     centres, reach = _caps(to_ray[window], corners)
 
@@ -57,6 +60,31 @@ def merged(windows: Sequence[CameraWindow], found: Sequence[Detections]) -> Dete
     rays = _rays(to_ray[window[used]], corners[used], _ELLIPSE)
     objects, starts = np.unique(first[used], return_index=True)
     return _in_frame(camera, joined.only(objects), camera.project(rays, clamp=True), starts)
+
+
+def _check_boxes(boxes: np.ndarray, sizes: np.ndarray) -> None:
+    """Refuse boxes, in shares of their windows, that are plainly in another format.
+
+    `evaluate` would, but cannot once they have been carried into the frame.
+    """
+    if len(boxes) > limits.DETECTIONS_PER_IMAGE:
+        raise UnusableOutputError(
+            f"found {len(boxes):,} detections in a frame's windows; the limit is "
+            f"{limits.DETECTIONS_PER_IMAGE:,}. Keep each window's best few hundred."
+        )
+    low, sides = boxes[:, :2], boxes[:, 2:]
+    slip = None
+    if sides.any() and (boxes * sizes).max() < 1.5:
+        slip = "from 0 to 1"
+    elif ((low < sides) & (sides < 1.1)).all():
+        spilling = ((low + sides) > 1.1).any(axis=1).sum()
+        if (low + sides / 2 > 1).any() or spilling >= max(len(boxes) / 4, 6):
+            slip = "corners (x1, y1, x2, y2)"
+    if slip:
+        raise UnusableOutputError(
+            f"its boxes seem to be {slip}. Return x, y, width and height in the pixels of the "
+            "image that the function is given."
+        )
 
 
 def _to_ray(window: CameraWindow) -> np.ndarray:

@@ -57,8 +57,9 @@ class _DamageError(Exception):
 
 
 def _whole_frames(container: Any, stream: Any) -> Iterator[Any]:
-    end = 0.0  # of any stream, since the stated length is the longest one's
-    for packet in container.demux():
+    length, whose = _stated_length(container, stream)
+    end = 0.0
+    for packet in container.demux(whose):
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
             end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
         if packet.stream is not stream:
@@ -69,11 +70,19 @@ def _whole_frames(container: Any, stream: Any) -> Iterator[Any]:
             yield frame
         if packet.is_corrupt:
             raise _DamageError("a part of the next frame is missing")
-    stated = (container.duration or 0) / 1e6
-    if container.format.name == "avi":  # FFmpeg shortens a cut file's duration to fit its size
-        stated = float(stream.frames * stream.time_base)
-    if end < stated - max(1.5 / _rate(stream), 0.1):
-        raise _DamageError(f"it ends at {end:.1f} of its {stated:.1f} seconds")
+    # Writers differ on how long the last frame lasts.
+    if end < length - max(1.5 / _rate(stream), 0.3):
+        raise _DamageError(f"it ends at {end:.1f} of its {length:.1f} seconds")
+
+
+def _stated_length(container: Any, stream: Any) -> tuple[float, list]:
+    """The seconds that the file's header states, or 0; and the streams that they are of."""
+    kind = container.format.name.partition(",")[0]
+    if kind in ("matroska", "flv", "asf"):
+        return (container.duration or 0) / 1e6, list(container.streams)
+    # FFmpeg shortens a cut AVI's duration to fit its size. For other kinds, it only estimates one.
+    ticks = {"mov": stream.duration, "avi": stream.frames}.get(kind)
+    return float((ticks or 0) * stream.time_base), [stream]
 
 
 def _rate(stream: Any) -> float:

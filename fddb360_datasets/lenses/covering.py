@@ -7,6 +7,7 @@ from numbers import Integral, Real
 import cv2
 import numpy as np
 
+from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
@@ -64,6 +65,11 @@ def covering_windows(
         inside = np.maximum(abs(right), abs(down)) < forward * math.tan(reach) * (1 - _MARGIN)
         if inside.any(axis=0).all():
             break
+    if len(windows) * side**2 > limits.WINDOW_PIXELS:
+        raise Fddb360Error(
+            f"{len(windows)} windows of {side} × {side} pass the limit of "
+            f"{limits.WINDOW_PIXELS:,} pixels. Give a smaller {argument('window_side')}."
+        )
     return windows
 
 
@@ -99,5 +105,5 @@ def _matching_side(camera: Camera, fov: float) -> int:
 
 def _focal(camera: Camera) -> float:
     """Pixels a radian, on the axis."""
-    (start, _), (end, _) = camera.project([[0, 0, 1], [1e-3, 0, 1]])
+    (start, _), (end, _) = camera.project(np.array([[0, 0, 1], [1e-3, 0, 1]]))
     return (end - start) / 1e-3

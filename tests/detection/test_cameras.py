@@ -99,6 +99,14 @@ def test_nothing_found_and_boxes_outside_the_field_give_empty_results():
         assert (found.rows.shape, found.rotated.shape) == ((0, 5), (0, 5))
 
 
+@pytest.mark.parametrize(
+    ("row", "slip"), [([0.2, 0.2, 0.1, 0.3, 1], "from 0 to 1"), ([60, 20, 75, 50, 1], "corners")]
+)
+def test_boxes_in_another_format_are_refused_before_merging_hides_them(row, slip):
+    with pytest.raises(Fddb360Error, match=f"seem to be {slip}"):
+        through_lens(lambda image: [row], CEILING, window_side=100)(scene(CEILING, []))
+
+
 def test_a_frame_may_have_another_size_but_not_another_shape():
     detector = pickle.loads(pickle.dumps(through_lens(find, CEILING)))
     frame = scene(CEILING.resized((400, 400)), [(ray(40, 20), (20, 20), "red")])
@@ -120,6 +128,7 @@ def test_small_windows_of_a_large_odd_frame_give_the_same_place():
         ({"camera": "equidistant:180"}, "takes a Camera"),
         ({"window_side": 300}, "go with camera="),
         ({"camera": CEILING, "window_fov": 170}, "window_fov= takes 30 to 140"),
+        ({"camera": CEILING, "window_fov": 30, "window_side": 4096}, "pass the limit"),
         ({"camera": CEILING, "window_side": 1e9}, "window_side= takes"),
     ],
 )

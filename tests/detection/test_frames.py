@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fddb360_datasets import Camera, Detector
+from fddb360_datasets import Camera, Detector, Fddb360Error, evaluate
 from fddb360_datasets.cli.main import main
 from fddb360_datasets.detection.frames import Source, SourceFrame, detecting, find_sources
 from fddb360_datasets.formats.video import VideoWriter, read_video
@@ -84,6 +84,27 @@ def test_a_csv_lists_empty_frames_and_keeps_names_as_text():
     assert (first["name"], first["class"], first["score"]) == ("./=1+1", "red", "0.9")
     assert float(first["azimuth"]) == pytest.approx(90, abs=2)
     assert set(second.values()) == {"empty", ""}
+
+
+@pytest.mark.parametrize("out", ["out.json", "out.csv"])
+def test_results_score_against_labels_unless_they_are_incomplete(out):
+    names = ["=a", "b", "day/c"]
+    for name in names:
+        save(f"in/{name}.png")
+    x, y, width, height = blobs.find(FRAME)[0]["bbox"].tolist()
+    rotated = [x + width / 2, y + height / 2, height, width, 90]
+    labels = {
+        "images": [{"id": n, "file_name": f"{n}.png", "width": 320, "height": 200} for n in names],
+        "annotations": [{"image_id": n, "bbox": rotated, "category_id": 7} for n in names],
+        "categories": [{"id": 7, "name": "red"}],
+    }
+    Path("labels.json").write_text(json.dumps(labels))
+    assert detect("in", *LENS, out=out) == 0
+    assert evaluate(out, truth="labels.json").tpr_at(0, continuous=True) > 0.8
+    Path("in/day/c.png").write_text("no image")
+    assert detect("in", *LENS, out=out) == 1
+    with pytest.raises(Fddb360Error, match="stopped after b"):
+        evaluate(out, truth="labels.json")
 
 
 def test_a_photos_rotation_is_honoured_and_a_raw_run_has_plain_boxes():
@@ -163,12 +184,15 @@ def test_detections_before_ctrl_c_or_a_crash_are_kept_and_marked(raised, status)
         ("in --split cv_1", "out.json", "--split goes with a dataset"),
         ("--draw x", "out.txt", "--draw goes with your own frames"),
         ("in --unwarp", "out.json", "give --camera"),
+        ("mine/a.jpg tall.png --camera camera.json --draw mine", "out.json", "give --draw"),
+        ("tall.png --camera camera.json", "out.json", "tall.png does not fit"),
         ("in --camera camera.json --size 640x640", "out.json", "another shape"),
     ],
 )
 def test_a_refused_run_changes_no_file(capsys, arguments, out, message):
     save("in/a.png")
     save("mine/a.jpg")
+    save("tall.png", FRAME[:, :100])
     Path("camera.json").write_text(json.dumps(CAMERA.to_dict()))
     Path("out.json").write_text("earlier")
     Path("bad.mp4").write_text("no video")

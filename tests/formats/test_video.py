@@ -18,9 +18,10 @@ KINDS = [
 ]
 
 
-def record(path, codec="libx264", options=None, seconds_of_sound=0):
+def record(path, codec="libx264", options=None, seconds_of_sound=0, **metadata):
     noise = np.random.default_rng(0).integers(0, 255, (48, 64 + FRAMES, 3), np.uint8)
     with av.open(str(path), "w", options=options or {}) as container:
+        container.metadata.update(metadata)
         stream = container.add_stream(codec, 10, width=64, height=48)
         sound = container.add_stream("aac", 8000, layout="mono") if seconds_of_sound else None
         for number in range(FRAMES):
@@ -39,6 +40,23 @@ def record(path, codec="libx264", options=None, seconds_of_sound=0):
 def test_a_whole_video_gives_each_frame_and_its_time(tmp_path, kind):
     times = [time for time, _ in read_video(record(tmp_path / f"a.{kind[0]}", *kind[1:]))]
     assert times == pytest.approx(np.arange(FRAMES) / 10, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("mpg", "mpeg2video"), ("wmv", "wmv2"), ("h264", "libx264")]
+)
+def test_other_kinds_give_every_frame(tmp_path, suffix, codec):
+    assert len([*read_video(record(tmp_path / f"a.{suffix}", codec))]) == FRAMES
+
+
+def test_a_cut_between_frames_is_seen_though_a_time_code_spans_the_whole(tmp_path):
+    path = record(tmp_path / "a.mov", options={"movflags": "faststart"}, timecode="01:00:00:00")
+    with av.open(str(path)) as container:
+        assert container.streams.data
+        start = list(container.demux(video=0))[25].pos
+    path.write_bytes(path.read_bytes()[:start])
+    with pytest.raises(Fddb360Error, match="is cut or damaged after frame 2"):
+        list(read_video(path))
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
