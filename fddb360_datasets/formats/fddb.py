@@ -13,13 +13,12 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.ellipses import ellipse_bounds, ellipse_slip
-from fddb360_datasets.formats.folders import Tree, openings
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
 
 if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
     from fddb360_datasets.formats.batch import Batch
     from fddb360_datasets.formats.draft import Draft
+    from fddb360_datasets.formats.folders import Tree
 
 NAME = "FDDB"
 IMAGES = "images"
@@ -40,18 +39,22 @@ class RegionList(NamedTuple):
     first_row: str  # as it was written
 
 
-def find(tree: Tree) -> list[Path]:
+def find(tree: "Tree") -> list[Path]:
     return lists_in(tree, [4, 5, 6])
 
 
-def lists_in(tree: Tree, widths: Container[int]) -> list[Path]:
+def lists_in(tree: "Tree", widths: Container[int]) -> list[Path]:
     """The files in this layout whose first row has so many numbers."""
+    from fddb360_datasets.formats.folders import openings
+
     rows = ((file, _COUNT_AND_ROW.search(text)) for file, text in openings(tree, ".txt"))
     return [file for file, row in rows if row and len(row[1].split()) in widths]
 
 
 def read(files: list[Path], draft: "Draft") -> None:
     """Rows are ellipses, `major minor angle x y 1`, or boxes, `x y w h` with or without a 1."""
+    from fddb360_datasets.formats.ellipses import ellipse_bounds, ellipse_slip
+
     for split, file in draft.by_split(files):
         found = read_regions(file, str(file))
         rows, are_ellipses = found.rows, found.rows.shape[1] == 6
