@@ -49,20 +49,32 @@ def with_classes(reading: Reading, chosen: int | None) -> tuple[Detections, list
     kind = np.array([given.setdefault(label, len(given)) for label in labels])
     place_of_kind, by_number = _places(list(given), reading)
     notes = []
-    if by_number and chosen is not None and place_of_kind.tolist() == [_NO_CLASS]:
-        place_of_kind[0] = chosen
-        notes.append(f"The detections' one class, {_shown(labels[0])}, is taken to be this class")
-    elif by_number:
-        _check_numbering(reading, list(given), kind, place_of_kind)
+    lone_number = by_number and len(given) == 1
+    met = _classes_met(reading, kind) if by_number else np.empty((0, 2), np.int64)
+    if lone_number and chosen is not None and place_of_kind[0] != chosen:
+        on_chosen, on_its_own = (np.count_nonzero(met[:, 1] == c) for c in (chosen, *place_of_kind))
+        if place_of_kind[0] == _NO_CLASS or on_chosen > on_its_own:
+            place_of_kind[0] = chosen
+            notes.append(f"The detections' one class, {_shown(labels[0])}, is taken for this class")
+    elif by_number and place_of_kind.tolist() != [_NO_CLASS]:  # whose own error has the remedy
+        _check_numbering(reading, list(given), met, place_of_kind)
     places = place_of_kind[kind]
-    if (places == _NO_CLASS).any() and (chosen is None or (places == _NO_CLASS).all()):
+    # The chosen class may be among the unknown ones, under another name.
+    if _NO_CLASS in place_of_kind and chosen not in place_of_kind.tolist():
         row = int((places == _NO_CLASS).argmax())
-        remedy = f" To score one class and leave the others out, pass {_option()}."
+        remedy = f"To score one class and leave the others out, pass {_option()}"
         raise Fddb360Error(
             f"{listing.place_of_row(int(reading.scored_rows[row]))}: the class "
-            f"{_shown(labels[row])} fits no label. The labels have {_listed(truth)}."
-            + remedy
-            * (chosen is None)
+            f"{_shown(labels[row])} fits no label. The labels have {_listed(truth)}. "
+            f"{remedy if chosen is None else 'No detection is of the chosen class'}."
+        )
+    assert truth.face_class is not None
+    scored = np.unique(truth.face_class) if chosen is None else [chosen]
+    if missed := [list(truth.classes.values())[c] for c in scored if c not in place_of_kind]:
+        notes.append(
+            f"No detection is of these classes, which score 0: {', '.join(missed[:20])}"
+            + ", …" * (len(missed) > 20)
+            + f". {_option()} scores one class alone" * (chosen is None)
         )
     if chosen is None:
         return found._replace(classes=places), notes
@@ -81,29 +93,33 @@ def _places(labels: list[Any], reading: Reading) -> tuple[np.ndarray, bool]:
     named = [by_name.get(_spelling(label), _NO_CLASS) for label in labels]
     are_names = numbers is None and _NO_CLASS not in named and isinstance(labels[0], str)
     if are_names or None in as_numbers:
-        return np.array(named), False
+        return np.array(named), None not in as_numbers
     # A converted dataset's `category` column counts its classes from 0, as YOLO does.
-    counted = numbers == "places" or (numbers is None and truth.store is not None)
+    counted = numbers == "places" or (numbers != "ids" and truth.store is not None)
     table: dict[Any, int] = (
         {place: place for place in _by_id(truth).values()} if counted else _by_id(truth)
     )
     return np.array([table.get(number, _NO_CLASS) for number in as_numbers]), True
 
 
-def _check_numbering(
-    reading: Reading, labels: list[Any], kind: np.ndarray, place_of_kind: np.ndarray
-) -> None:
-    """Refuse numbers from another list of classes: some then lie steadily on another class.
-
-    Pairs are one to one, so a weak model that takes everything for the commonest class passes.
-    """
+def _classes_met(reading: Reading, kind: np.ndarray) -> np.ndarray:
+    """For each of the best boxes that lies on a label: the box's kind, and the label's class."""
     truth, found = reading.truth, reading.detections
     rows = np.sort(np.argsort(-found.scores, kind="stable")[:_SAMPLE])
     best = Shapes(found.image[rows], found.shapes[rows])
     pairs = overlapping_pairs(truth.as_shapes, best, truth.sizes)
     hits = pairs.overlap > HIT
     assert truth.face_class is not None
-    met = np.column_stack([kind[rows[pairs.detection[hits]]], truth.face_class[pairs.face[hits]]])
+    return np.column_stack([kind[rows[pairs.detection[hits]]], truth.face_class[pairs.face[hits]]])
+
+
+def _check_numbering(
+    reading: Reading, labels: list[Any], met: np.ndarray, place_of_kind: np.ndarray
+) -> None:
+    """Refuse numbers from another list of classes: some then lie steadily on another class.
+
+    Pairs are one to one, so a weak model that takes everything for the commonest class passes.
+    """
     cells, counts = np.unique(met, axis=0, return_counts=True)
     hits_of_kind = np.bincount(cells[:, 0], counts)
     pairing: dict[int, int] = {}
@@ -115,9 +131,8 @@ def _check_numbering(
             if place != place_of_kind[its_kind] and count > max(0.7 * hits_of_kind[its_kind], 2):
                 wrong.append(its_kind)
                 misplaced += count
-    unknown_alone = place_of_kind.tolist() == [_NO_CLASS]  # its own error has the better remedy
-    if misplaced >= _LEAST_HITS and not unknown_alone:
-        number, name = list(truth.classes.items())[pairing[wrong[0]]]
+    if misplaced >= _LEAST_HITS:
+        number, name = list(reading.truth.classes.items())[pairing[wrong[0]]]
         raise Fddb360Error(
             f"{reading.listing.source}: its classes seem to be numbered unlike the labels'. "
             f"Boxes of class {_shown(labels[wrong[0]])} lie mostly on {name!r}, whose id is "

@@ -9,11 +9,23 @@ from fddb360_datasets.scoring.read import Detections
 from fddb360_datasets.scoring.regions import Shapes, bounds, side_lengths
 from fddb360_datasets.scoring.truth import Truth
 
+_MOST_DETECTIONS = 100
 # The first twelve of `COCOeval.stats`.
 _METRICS = (
     *("mAP", "AP50", "AP75", "AP_small", "AP_medium", "AP_large"),
     *("AR1", "AR10", "AR100", "AR_small", "AR_medium", "AR_large"),
 )
+
+
+def coco_notes(truth: Truth) -> list[str]:
+    classes = 0 if truth.face_class is None else truth.face_class
+    _, counts = np.unique(truth.face_image * (len(truth.classes) + 1) + classes, return_counts=True)
+    if not (beyond := int(np.maximum(counts - _MOST_DETECTIONS, 0).sum())):
+        return []
+    return [
+        f"COCO's rules keep {_MOST_DETECTIONS} detections an image and class, so under them "
+        f"{beyond:,} labels in crowded images cannot be found"
+    ]
 
 
 def coco_metrics(truth: Truth, detections: Detections) -> dict[str, float | None]:

@@ -15,7 +15,7 @@ from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE, NOT_RESIZED, RE
 from fddb360_datasets.formats.resizing import Resizing, to_xywh
 from fddb360_datasets.scoring.coverage import check_coverage
 from fddb360_datasets.scoring.read import UNKNOWN, Reading
-from fddb360_datasets.scoring.regions import HIT, bounds
+from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps, bounds, corners
 from fddb360_datasets.scoring.truth import Truth
 
 _SAMPLE = 1000
@@ -30,6 +30,13 @@ _COLUMN_ORDERS = {
     "y, x, height, width": ([1, 0, 3, 2], "xywh"),
     "top, right, bottom, left": ([3, 0, 1, 2], "xyxy"),
     "left, right, top, bottom": ([0, 2, 1, 3], "xyxy"),
+}
+# What a rotated box's angle seems to be: the factor and the term that make it degrees clockwise.
+_ANGLES = {
+    "anticlockwise": (-1, 0),
+    "in radians": (180 / np.pi, 0),
+    "in radians, anticlockwise": (-180 / np.pi, 0),
+    "a quarter turn off": (1, 90),
 }
 
 
@@ -59,6 +66,7 @@ def diagnose(reading: Reading, training_folds: Collection[int] = ()) -> list[str
         if reading.named_format is None and (box_format := _only_format_that_fits(sample)):
             raise Fddb360Error(f"{source}: {_advice(reading, box_format, reading.resizing)}")
     _check_ids_are_known(reading)
+    _check_angles(sample)
     check_coverage(reading, training_folds)
     _check_not_annotations(reading)
     return list(_remarks(reading, sample, hits))
@@ -88,14 +96,16 @@ def _remarks(reading: Reading, sample: "_Sample", hits: int) -> Iterator[str]:
 def _finds_far_more(other: _Other) -> bool:
     """The one test. A weak detector or a lucky guess is no evidence, so chance must fail it."""
     hits, given = other.overlap > HIT, other.given > HIT
-    gained, lost = np.count_nonzero(hits & ~given), np.count_nonzero(given & ~hits)
     # Few boxes land on a face by luck when read as corners, so a small file is judged too.
     least = 3 if other.sample.could_be_corners and not given.any() else 10
-    return bool(
-        gained - lost >= max(_LEAST_GAIN * len(hits), least)
-        and gained > 4 * lost
-        and other.sample.beats_chance(other.boxes, int(hits.sum()))
+    return _gains_far_more(hits, given, least) and other.sample.beats_chance(
+        other.boxes, int(hits.sum())
     )
+
+
+def _gains_far_more(hits: np.ndarray, given: np.ndarray, least: int) -> bool:
+    gained, lost = np.count_nonzero(hits & ~given), np.count_nonzero(given & ~hits)
+    return bool(gained - lost >= max(_LEAST_GAIN * len(hits), least) and gained > 4 * lost)
 
 
 def _is_a_habit(sample: "_Sample", other: _Other) -> bool:
@@ -257,9 +267,9 @@ def _only_format_that_fits(sample: "_Sample") -> str | None:
 
     if usual not in boxes:
         return max(boxes, key=hits) if sample.is_normalised != usual.endswith("_norm") else None
-    corners = "xyxy" + "_norm" * sample.is_normalised
-    if corners in boxes and len(sample.rows) >= 50 and past_edge(usual) > 0.25:
-        return corners if past_edge(corners) < 0.1 and hits(corners) >= hits(usual) else None
+    xyxy = "xyxy" + "_norm" * sample.is_normalised
+    if xyxy in boxes and len(sample.rows) >= 50 and past_edge(usual) > 0.25:
+        return xyxy if past_edge(xyxy) < 0.1 and hits(xyxy) >= hits(usual) else None
     return None
 
 
@@ -280,6 +290,29 @@ def _advice(reading: Reading, box_format: str, frame: Resizing | None) -> str:
         f"the boxes seem to be {', and '.join(seems)}. "
         f"Pass {' and '.join(remedy)} to score them so{otherwise}."
     )
+
+
+def _check_angles(sample: "_Sample") -> None:
+    truth, rotated = sample.reading.truth, sample.reading.listing.rotated
+    if rotated is None or truth.protocol != "rotated" or sample.reading.resizing:
+        return
+    order = np.argsort(sample.image, kind="stable")
+    order = order[np.isfinite(rotated[sample.rows[order]]).all(axis=1)]
+    boxes = rotated[sample.rows[order]]
+
+    def hits(factor: float, added: float) -> np.ndarray:
+        turned = corners(np.column_stack([boxes[:, :4], boxes[:, 4] * factor + added]))
+        return (
+            best_overlaps(truth.as_shapes, Shapes(sample.image[order], turned), truth.sizes) > HIT
+        )
+
+    given, others = hits(1, 0), {seem: hits(*how) for seem, how in _ANGLES.items()}
+    seem = max(others, key=lambda seem: others[seem].sum())
+    if _gains_far_more(others[seem], given, 10):
+        raise Fddb360Error(
+            f"{sample.reading.listing.source}: the rotated boxes' angles seem to be {seem}. "
+            "Write them in degrees clockwise, where 0 has the width along x."
+        )
 
 
 def _check_ids_are_known(reading: Reading) -> None:

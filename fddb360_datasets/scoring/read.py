@@ -14,7 +14,7 @@ from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE
 from fddb360_datasets.formats.resizing import Resizing, ellipses_in_image, parse_resizing, to_xywh
 from fddb360_datasets.formats.results.listing import Listing
 from fddb360_datasets.formats.results.sources import Source, read_listing
-from fddb360_datasets.scoring.names import name_key
+from fddb360_datasets.scoring.names import OUTSIDE, name_key
 from fddb360_datasets.scoring.regions import Shapes, corners, first_bad_shape
 from fddb360_datasets.scoring.truth import Truth
 
@@ -146,8 +146,10 @@ def read(
         listing.check_one_class()
 
     exact: Mapping[Any, int] = truth.index.exact
-    images = list(map(exact.get, listing.names))
-    if None in images or truth.text_ids:
+    images: list[Any] = list(map(exact.get, listing.names))
+    if truth.own_labels and (settled := _ids_or_names(listing, truth)):
+        images = settled
+    elif None in images or truth.text_ids:
         listing = listing._replace(names=[_name_or_id(name, truth) for name in listing.names])
         images = [_find_image(listing, place, truth) for place in range(len(images))]
     reading = Reading(truth, listing, np.array(images, np.int64), box_format, resized_to, resizing)
@@ -159,6 +161,36 @@ def read(
             f"more than the limit of {limits.DETECTIONS_PER_IMAGE:,} an image"
         )
     return reading
+
+
+def _ids_or_names(listing: Listing, truth: Truth) -> list[Any] | None:
+    """Where one image's id is another's name, all keys are read one way. Else None."""
+    keys, meaning = listing.names, listing.image_numbers
+    by_id: list[Any] = [truth.image_of_id.get(str(key)) for key in keys]
+    by_name: list[Any] = [
+        truth.numbered.get(key) if isinstance(key, int) else truth.index.find(key) for key in keys
+    ]
+    clashes = (at for at, pair in enumerate(zip(by_id, by_name, strict=True)) if None not in pair)
+    if (clash := next((at for at in clashes if by_id[at] != by_name[at]), None)) is None:
+        return None
+    outside = [truth.find(key) == OUTSIDE for key in keys]
+    by_id, by_name = (
+        [
+            (OUTSIDE if out else UNKNOWN) if i is None else i
+            for i, out in zip(way, outside, strict=True)
+        ]
+        for way in (by_id, by_name)
+    )
+    if meaning in ("either", "by type") and isinstance(keys[clash], int):
+        return by_id
+    if meaning == "either" and by_id.count(UNKNOWN) == by_name.count(UNKNOWN):
+        raise Fddb360Error(
+            f"{listing.place_of_name(clash)}: {keys[clash]!r} is the name of one image and the id "
+            "of another. Write ids as numbers, or names with their extension"
+        )
+    if meaning == "either":
+        return min(by_id, by_name, key=lambda way: way.count(UNKNOWN))
+    return by_id if meaning == "ids" else by_name
 
 
 def _name_or_id(given: str | int, truth: Truth) -> str | int:

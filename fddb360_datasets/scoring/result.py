@@ -183,6 +183,10 @@ class Result(Scores):
                 "splits": {name: _metrics(curve) for name, curve in splits.curves.items()},
                 "mean_roc": splits.mean_roc().round(6).tolist(),
             }
+        if coco:
+            from fddb360_datasets.scoring.coco import coco_notes
+
+            data["notes"] += coco_notes(truth)
         if resamples and (reason := why_no_intervals(truth)):
             data["notes"].append(reason)
         elif resamples:

@@ -191,7 +191,8 @@ class Truth:
 
     def find(self, given: str | int) -> int | None:
         """The index of the image with this name or id; OUTSIDE if it is not scored; else None."""
-        if (image := self._image_of_id.get(given)) is not None:
+        may_be_id = isinstance(given, int) or self.text_ids
+        if may_be_id and (image := self.image_of_id.get(str(given))) is not None:
             return image
         if isinstance(given, str):
             return self.index.find(given)
@@ -274,9 +275,10 @@ class Truth:
         return list(map(photo_key, self.names))
 
     @cached_property
-    def _image_of_id(self) -> dict[int | str, int]:
+    def image_of_id(self) -> dict[str, int]:
+        """By each id as text."""
         ids = self.text_ids if self.image_ids is None else self.image_ids.tolist()
-        return {image_id: image for image, image_id in enumerate(ids)}
+        return {str(image_id): image for image, image_id in enumerate(ids)}
 
     @cached_property
     def _known_ids(self) -> set[int | None]:

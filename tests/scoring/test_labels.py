@@ -1,10 +1,12 @@
 """Scoring on a user's labels and on converted datasets."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -178,6 +180,63 @@ def test_an_incomplete_run_is_never_scored_as_whole(name):
             evaluate(name, truth="labels.json", images=images)
     part = evaluate(name, truth="labels.json", images=["a"])
     assert part.ap == 1 and "a subset" in repr(part) and "incomplete" in str(part)
+
+
+def test_numbers_that_are_one_images_name_and_anothers_id():
+    objects = [(image, 2, [10 + 5 * image, 20, 50, 80]) for image in range(1, 9)]
+    labels = labels_of(objects, [str(image + 1) for image in range(10)])  # id 0 is 1.jpg
+    save("labels.json", labels)
+
+    def table(title, shift):
+        rows = [f"{image + shift},{','.join(map(str, box))},1,cat" for image, _, box in objects]
+        Path(f"{title}.csv").write_text("\n".join([f"{title},x,y,w,h,score,class", *rows]))
+        return f"{title}.csv"
+
+    by_id = [result_of(image, 2, box) for image, _, box in objects]
+    by_name = {str(each["image_id"] + 1): [each] for each in by_id}
+    for found in (by_id, by_name, table("image_id", 0), table("name", 1), pd.read_csv("name.csv")):
+        assert evaluate(found, truth="labels.json").tpr_at(0, continuous=True) == 1
+    with pytest.raises(Fddb360Error, match="the name of one image and the id of another"):
+        evaluate(
+            [{**each, "image_id": str(each["image_id"])} for each in by_id], truth="labels.json"
+        )
+
+
+def test_a_column_of_class_ids_is_not_read_as_names():
+    labels = labels_of([(0, 0, [1, 1, 9, 9])], classes={0: "1", 1: "0"})
+    Path("found.csv").write_text("name,x,y,w,h,score,class_id\na,1,1,9,9,1,0")
+    assert evaluate("found.csv", truth=save("labels.json", labels)).ap == 1
+
+
+def test_a_detector_of_one_class():
+    cat, dog = [10, 10, 50, 50], [200, 200, 50, 50]
+    score = partial(evaluate, truth=save("labels.json", labels_of([(0, 2, cat), (0, 5, dog)])))
+    assert "score 0: dog." in str(score([result_of(0, 2, cat)]))
+    for number in (0, 2, 5):
+        assert score([result_of(0, number, dog)], class_name="dog").ap == 1
+    assert "score 0: dog" in str(score([result_of(0, 2, cat)], class_name="dog"))
+    renamed = [result_of(0, 0, cat, category="cat"), result_of(0, 1, dog, category="hound")]
+    with pytest.raises(Fddb360Error, match="'hound' fits no label"):
+        score(renamed, class_name="dog")
+
+
+def test_coco_says_when_its_rules_cannot_reach_every_label():
+    boxes = [[x, y, 20, 20] for x in range(0, 330, 30) for y in range(0, 300, 30)]
+    labels = save("labels.json", labels_of([(0, 2, box) for box in boxes]))
+    data = evaluate([result_of(0, 2, box) for box in boxes], truth=labels).to_dict(coco=True)
+    assert data["ap"] == pytest.approx(1) and "them 10 labels" in data["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    "change, words", [(np.negative, "anticlockwise"), (np.radians, "in radians")]
+)
+def test_angles_of_another_convention(change, words):
+    angles = np.linspace(25, 65, 12).tolist()
+    objects = [(image, 2, [200, 200, 40, 200, angle]) for image, angle in enumerate(angles)]
+    labels = save("labels.json", labels_of(objects, "abcdefghijkl"))
+    found = [result_of(image, 2, [*box[:4], change(box[4])]) for image, _, box in objects]
+    with pytest.raises(Fddb360Error, match=f"seem to be {words}\\."):
+        evaluate(found, truth=labels)
 
 
 def video_labels(clips, frames=12):

@@ -81,7 +81,8 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Listing:
     records = Records(where, place)
     for number, name in enumerate(files.values(), 1):
         records.add(-number, name, [], None)
-    return _gather(records, starmap(named, enumerate(entries)), place)
+    listing = _gather(records, starmap(named, enumerate(entries)), place)
+    return listing._replace(image_numbers="names") if files else listing
 
 
 def _gather(
@@ -106,7 +107,7 @@ def _gather(
             raise
         except (ValueError, OverflowError) as error:
             raise Fddb360Error(f"{place(position)}: {error}") from None
-    return records.listing(classes_are_ids=not has_names)
+    return records.listing(class_numbers=None if has_names else "ids", image_numbers="either")
 
 
 def _detection(entry: Any) -> tuple[str | int, list[float]]:

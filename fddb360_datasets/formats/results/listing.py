@@ -23,7 +23,9 @@ class Listing(NamedTuple):
     scores_are_marks: bool = False  # all are the bare `1` that ends an annotation's row
     names_once: bool = True  # False where every row names its own image
     lists_empty_images: bool = True  # False where tools leave out an image with no detection
-    class_numbers: Literal["ids", "places"] | None = None  # what they are, if the format says
+    # What a number stands for, where the format says. `numbers` are ids or places, but no names.
+    class_numbers: Literal["ids", "places", "numbers"] | None = None
+    image_numbers: Literal["ids", "names", "either", "by type"] = "names"
     rotated: np.ndarray | None = None  # N × 5: centre, width, height and degrees clockwise
     incomplete: str | None = None  # why the run stopped early, if the source says that it did
 
@@ -93,7 +95,7 @@ class Records:
         if len(self._name_of_row) > limits.DETECTIONS:
             check_count(self._source, len(self._name_of_row))
 
-    def listing(self, box_format: str = "xywh", classes_are_ids: bool = False) -> Listing:
+    def listing(self, box_format: str = "xywh", **meanings: Any) -> Listing:
         starts, labels = zip(*self._class_runs, strict=True)
         lengths = np.diff([*starts, len(self._name_of_row)])
         numbers = np.frombuffer(self._numbers).reshape(-1, self._width or 5)
@@ -108,9 +110,9 @@ class Records:
             box_format,
             names_once=False,
             lists_empty_images=False,
-            class_numbers="ids" if classes_are_ids else None,
             rotated=numbers[:, 5:] if self._width > 5 else None,
             incomplete=self.incomplete,
+            **meanings,
         )
 
 

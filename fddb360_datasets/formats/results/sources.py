@@ -63,7 +63,16 @@ def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> List
     rows, counts, classes = read or read_outputs(outputs, place_of_name, box_format)
     check_count("detections", len(rows))
     name_of_row = np.repeat(np.arange(len(names)), counts)
-    listing = Listing("detections", names, name_of_row, rows, place_of_name, place_of_row, classes)
+    listing = Listing(
+        "detections",
+        names,
+        name_of_row,
+        rows,
+        place_of_name,
+        place_of_row,
+        classes,
+        image_numbers="by type",
+    )
     if any(hasattr(kind, "rotated") for kind in kinds):
         turned: list[Any] = [getattr(each, "rotated", None) for each in compress(outputs, counts)]
         if turned and all(each is not None for each in turned):

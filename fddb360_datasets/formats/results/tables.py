@@ -17,6 +17,7 @@ from fddb360_datasets.formats.text import is_number, numbered_lines
 _NAMES = ("name", "filename", "imagename", "imagepath", "file", "path", "image", "imageid")
 _SCORES = ("score", "confidence", "conf")
 _CLASSES = ("classname", "label", "category", "class", "cls", "classid", "categoryid")
+_CLASS_NUMBERS: dict[Any, str] = {"categoryid": "ids", "classid": "numbers", "cls": "numbers"}
 _ROTATED = ("rotatedcx", "rotatedcy", "rotatedw", "rotatedh", "rotateddegrees")
 _INCOMPLETE = "# incomplete:"  # begins the last line of a run that failed
 # Corners stand before `width` and `height`, which beside them are usually the image's.
@@ -43,7 +44,7 @@ class _Columns(NamedTuple):
     numbers: list[int]  # the box, the score, and the rotated box if there is one
     label: int | None
     box_format: str
-    classes_are_ids: bool
+    meanings: dict[str, str | None]  # of the numbers that stand for images and classes
 
 
 def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Listing:
@@ -86,7 +87,7 @@ def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Listi
             f"{where}:{line_of_mark[',']}: a number has a comma, and one on line "
             f"{line_of_mark['.']} a point. Use one decimal mark, and none for thousands"
         )
-    return records.listing(columns.box_format, columns.classes_are_ids)
+    return records.listing(columns.box_format, **columns.meanings)
 
 
 def _unmarked(chunks: Iterable[str], records: Records) -> Iterator[str]:
@@ -125,7 +126,7 @@ def read_data_frame(frame: Any, box_format: str | None) -> Listing:
         else:
             label = None if columns.label is None else str(label)
             records.add(row, name, [] if empty[row] else numbers, label)
-    return records.listing(columns.box_format, columns.classes_are_ids)
+    return records.listing(columns.box_format, **columns.meanings)
 
 
 def _rows(chunks: Iterable[str], where: str) -> Iterator[tuple[int, list[str]]]:
@@ -184,7 +185,10 @@ def _columns(titles: list[str], place: str, box_format: str | None) -> _Columns:
         list(map(keys.index, numbers)),
         keys.index(label) if label else None,
         _BOXES[box],
-        classes_are_ids=label == "categoryid",
+        {
+            "image_numbers": "ids" if name == "imageid" else "names",
+            "class_numbers": _CLASS_NUMBERS.get(label),
+        },
     )
 
 
