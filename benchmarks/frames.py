@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import chdir, closing
+from contextlib import chdir, closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
@@ -30,7 +30,7 @@ from fddb360_datasets import (
 )
 from fddb360_datasets.detection.frames import detecting, find_sources, read_frames
 from fddb360_datasets.formats.sources import read_labels
-from fddb360_datasets.formats.video import VideoWriter
+from fddb360_datasets.formats.video import VideoWriter, read_video
 from fddb360_datasets.lenses.covering import covering_windows
 from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
 from fddb360_datasets.synthesis.recipes import recipe_for
@@ -221,55 +221,60 @@ def film(path: Path, frames: Iterable[np.ndarray]) -> Path:
     return path
 
 
-def video() -> None:
-    """Frames a second of CPU time, with decoding; and wall time beside a detector that waits."""
+def seconds_a_frame(detector: Detector, video: Path, clock: Callable[[], float]) -> float:
+    """From the first frame's result to the last one's, so the windows' maps are ready."""
+    with detecting(detector, read_frames(find_sources([video]))) as results:
+        return float(np.diff([clock() for _ in results]).mean())
+
+
+@contextmanager
+def crowd_video() -> Iterator[Path]:
     frame = next(converted_photos("val", views=1)).image
     with tempfile.TemporaryDirectory() as folder:
-        path = film(Path(folder, "a.mp4"), (np.roll(frame, shift, 0) for shift in range(20)))
+        yield film(Path(folder, "a.mp4"), (np.roll(frame, shift, 0) for shift in range(20)))
 
-        def run(detector: Detector, clock: Callable[[], float]) -> float:
-            detector(frame)  # makes the maps
-            start = clock()
-            with detecting(detector, read_frames(find_sources([path]))) as results:
-                count = sum(1 for _ in results)
-            return (clock() - start) / count
 
-        detectors = {"raw": yunet()} | {
-            f"windows of {side or 'the default'}": through_lens(yunet(), CEILING, window_side=side)
-            for side in (None, 576, 480)
-        }
+def video() -> None:
+    """Frames a second of CPU time, with decoding."""
+    detectors = {"raw": yunet()} | {
+        f"windows of {side or 'the default'}": through_lens(yunet(), CEILING, window_side=side)
+        for side in (None, 576, 480)
+    }
+    with crowd_video() as path:
         for name, detector in detectors.items():
-            report(
-                f"1080p with YuNet, {name}", f"{1 / run(detector, time.process_time):.1f} a second"
-            )
-        idle, waiting = (Detector(lambda _, s=s: time.sleep(s), "wait") for s in (0, 0.1))
-        decoding, both = (run(each, time.perf_counter) * 1e3 for each in (idle, waiting))
-        report("A frame: decoded; and then waited on for 100 ms", f"{decoding:.0f}; {both:.0f} ms")
+            seconds = seconds_a_frame(detector, path, time.process_time)
+            report(f"1080p with YuNet, {name}", f"{1 / seconds:.1f} a second")
+
+
+def overlap() -> None:
+    """Wall time with a detector that waits, as for a GPU, beside a plain loop."""
+    waiting, times = Detector(lambda _: time.sleep(0.05), "waiting"), []
+    with crowd_video() as path:
+        for _ in range(5):
+            plain = [(waiting(pixels), time.perf_counter())[1] for _, pixels in read_video(path)]
+            times.append([seconds_a_frame(waiting, path, time.perf_counter), np.diff(plain).mean()])
+    ours, theirs = np.median(times, axis=0) * 1e3
+    report("A 1080p frame, with a detector of 50 ms", f"{ours:.0f} ms; in a loop, {theirs:.0f} ms")
 
 
 def memory() -> None:
-    """The command's peak, on small frames with a detector that finds one box in each window."""
+    """The command's peak on Linux, on small frames with a detector that finds a box a window."""
+    script = """
+from fddb360_datasets.cli.main import main
+options = "--detector one:box --camera equidistant:180 --out a.csv --workers 1"
+assert not main(["detect", "a.mp4", *options.split()])
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])"""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("one.py").write_text("def box(image):\n    return [[9, 9, 12, 12, 1]]\n")
         frame = cv2.circle(np.zeros((64, 64, 3), np.uint8), (32, 32), 31, (99, 99, 99), -1)
-        for count in (100, 100, 10_000):  # the first run may compile
+        for count in (100, 10_000):
             film(Path("a.mp4"), [frame] * count)
-            options = "--detector one:box --camera equidistant:180 --out a.csv --workers 1"
-            command = [
-                sys.executable,
-                "-m",
-                "fddb360_datasets",
-                "detect",
-                "a.mp4",
-                *options.split(),
-            ]
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-            assert status == 0
-            report(f"Peak memory for {count:,} frames", f"{usage.ru_maxrss / 1024:.0f} MB")
+            done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+            peak = int(done.stdout.split()[-1]) / 1024
+            report(f"Peak memory for {count:,} frames", f"{peak:.0f} MB")
 
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    for part in sys.argv[1:] or ["memory", "cutting", "video", "faces", "directions"]:
+    for part in sys.argv[1:] or ["cutting", "video", "overlap", "memory", "faces", "directions"]:
         globals()[part]()
