@@ -7,6 +7,7 @@ import numpy as np
 
 from fddb360_datasets import shapes
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.masks import decoded
 from fddb360_datasets.objects import Frame, Objects, in_view
 from fddb360_datasets.synthesis.checks import checked_boxes
 
@@ -110,7 +111,9 @@ def _keypoints(values: Any) -> np.ndarray:
 def _mask(mask: Any, pixels: np.ndarray) -> np.ndarray | list[np.ndarray]:
     """One object's H × W mask, or its polygons."""
     if isinstance(mask, Mapping):
-        return checked_mask(_decoded(mask), pixels)
+        if not {"size", "counts"} <= mask.keys():
+            raise Fddb360Error(f"COCO's RLE has size and counts, but this mask has {list(mask)}")
+        return checked_mask(decoded(mask), pixels)
     if mask is None or (isinstance(mask, Sized) and not len(mask)):
         return []
     if is_raster(mask, pixels):
@@ -140,16 +143,6 @@ def checked_mask(mask: Any, pixels: np.ndarray) -> np.ndarray:
             "image's height and width."
         )
     return mask
-
-
-def _decoded(rle: Mapping[str, Any]) -> np.ndarray:
-    from faster_coco_eval import mask as coco
-
-    if not {"size", "counts"} <= rle.keys():
-        raise Fddb360Error(f"COCO's RLE has size and counts, but this mask has {list(rle)}")
-    rle = {"size": list(rle["size"]), "counts": rle["counts"]}
-    packed = isinstance(rle["counts"], str | bytes)
-    return coco.decode(rle if packed else coco.frPyObjects(rle, *rle["size"]))
 
 
 def rle_like(given: Mapping[str, Any], mask: np.ndarray) -> dict[str, Any]:

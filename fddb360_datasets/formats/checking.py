@@ -42,6 +42,8 @@ def checked(
         extents = photos["extent"][owners[rows]]
         if box_format:
             boxes[rows] = to_xywh(boxes[rows], box_format, extents)
+        if "segments" in shapes:
+            _check_polygons(draft, rows, boxes, shapes["segments"])
         kept[rows] = _check_boxes(draft, rows, boxes, extents)
     counts = np.bincount(owners[usable], minlength=len(photos))
     for position in np.flatnonzero(counts > limits.OBJECTS_PER_PHOTO).tolist():
@@ -140,7 +142,7 @@ def _photo_rows(draft: Draft) -> np.ndarray:
     wrong = stated.all(axis=1) & upright.all(axis=1) & ~as_upright & ~as_stored
     for position in np.flatnonzero(wrong).tolist():
         sizes = ("{} × {}".format(*each[position]) for each in (stated, upright))
-        name = draft.photos[position].name
+        name = draft.photos[position]
         draft.photo_fault(
             position, "the labels are for {} pixels, but {name} has {}".format(*sizes, name=name)
         )
@@ -169,7 +171,7 @@ def _headers(draft: Draft) -> Iterator[Header | str]:
         if photo.size and not (draft.for_pixels or draft.images):
             return Header(*photo.size, 1, 0)
         if photo.folder is None or photo.file is None:
-            return f"the photo {photo.name} is not in {photo.folder}"
+            return f"the photo {photo} is not in {photo.folder}"
         file = photo.folder.joinpath(photo.file)
         try:
             return read_header(file, str(file), whole=draft.for_pixels)
@@ -252,6 +254,17 @@ def _check_boxes(
     return shows
 
 
+def _check_polygons(draft: Draft, rows: np.ndarray, boxes: np.ndarray, polygons: Ragged) -> None:
+    """A moved object's box follows its polygons, so those in other units would lose the object."""
+    rows = rows[polygons.first[rows + 1] > polygons.first[rows]]
+    points = polygons.values[polygons.spans[polygons.first[rows], :1] + (0, 1)]
+    low, sides = np.hsplit(boxes[rows], 2)
+    slack = sides.max(axis=1, keepdims=True) / 2 + 3
+    far = ((points < low - slack) | (points > low + sides + slack)).any(axis=1)
+    for row in rows[far & (sides > 0).all(axis=1)].tolist():
+        draft.object_fault(row, f"its polygon starts far from its box, {boxes[row].tolist()}")
+
+
 def _check_shapes(draft: Draft, shapes: dict[str, Ragged], usable: np.ndarray) -> None:
     for kind, ragged in shapes.items():
         rows = np.asarray(draft.shapes[kind].rows)
@@ -296,7 +309,7 @@ def _keys(photos: list[Photo]) -> list[str]:
         photo.file if photo.file and hasattr(photo.folder, "parts") else None for photo in photos
     )
     names = (path or inner_path(photo.name) for path, photo in zip(paths, photos, strict=True))
-    keys = [*map(without_suffix, names)]
+    keys = [without_suffix(name).encode(errors="backslashreplace").decode() for name in names]
     counts = Counter(keys)
     copies: Counter[str] = Counter()
     for position, (photo, key) in enumerate(zip(photos, keys, strict=True)):

@@ -44,7 +44,12 @@ _Keypoints = dict[tuple, list[tuple[int, bytes]]]  # image and box -> each one's
 
 
 def find(tree: Tree) -> list[Path]:
-    files = [file for file, text in openings(tree, ".json") if _OPENING.match(text)]
+    files = [
+        file
+        for file, text in openings(tree, ".json")
+        # Label Studio's YOLO export has a short file of categories alone.
+        if _OPENING.match(text) and (len(text) > 2**16 or '"images"' in text or '"bbox"' in text)
+    ]
     return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
 
 
@@ -109,7 +114,7 @@ def _read_file(file: Path, split: str | None, keypoint_files: list[Path], draft:
                     raise KeyError("file_name")
                 if image in photos:
                     draft.bad_photos.add(photos[image])
-                    raise ValueError(f"{draft.photos[photos[image]].name} has the id {image} too")
+                    raise ValueError(f"{draft.photos[photos[image]]} has the id {image} too")
                 number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
                 photos[image] = draft.add_photo(name, split, where, place, size, number)
             elif key == "categories":
@@ -199,7 +204,11 @@ def add_annotation(
     box, outline, corners = entry.get("bbox"), entry.get("segmentation"), None
     if isinstance(outline, list) and outline and not isinstance(outline[0], list):
         outline = [outline]
-    box = [*map(float, box)] if box else _bounds(outline)
+    box = [*map(float, box)] if box and (any(box) or not outline) else _bounds(outline)
+    more = entry.get("attributes")  # CVAT's
+    if isinstance(more, dict) and more.get("rotation") and not outline:
+        left, top, width, height = box
+        box = [left + width / 2, top + height / 2, width, height, float(more["rotation"])]
     if len(box) == 5:
         corners = _rotated_corners(*box)
         box = _bounds([corners])
@@ -226,6 +235,8 @@ def add_annotation(
     if isinstance(outline, Mapping):
         return _add_mask(outline, draft)
     for polygon in outline or []:
+        if polygon and isinstance(polygon[0], list):
+            polygon = np.ravel(polygon).tolist()
         if len(polygon) % 2:
             raise ValueError("a polygon has an odd count of numbers")
         if len(polygon) >= 6:

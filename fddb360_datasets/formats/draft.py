@@ -1,5 +1,6 @@
 """What a format's reader has found so far, in compact columns."""
 
+import re
 import unicodedata
 from array import array
 from collections import Counter
@@ -29,6 +30,10 @@ class Photo:
     id: int | str | None = None
     folder: PhotoFolder | None = None
     file: str | None = None  # its path in that folder; None if it is missing
+
+    def __str__(self) -> str:
+        """Its name, without the folders of its author's machine: faults may be published."""
+        return re.sub(r"^(\w+:)?[/\\](.*[/\\])?", "", self.name)
 
 
 def class_name(text: str) -> str:

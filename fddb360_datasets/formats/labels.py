@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Protocol
@@ -147,6 +148,11 @@ class Labels(Sequence[Sample]):
         """The positions of each split's samples."""
         found = (np.flatnonzero(self.photos["split"] == n) for n in range(len(self.split_names)))
         return {name: rows for name, rows in zip(self.split_names, found, strict=True) if len(rows)}
+
+    @property
+    def originals(self) -> list[str]:
+        """A name for each photo, which its repeats and Roboflow's augmented copies of it share."""
+        return [re.sub(r"(\.rf\.[0-9a-f]{32})?(~\d+)?$", "", key, count=1) for key in self.keys]
 
     @property
     def has_masks(self) -> bool:

@@ -36,14 +36,17 @@ def rotated_boxes(objects: Objects) -> np.ndarray:
     return np.reshape([cv2.boxPoints(cv2.minAreaRect(each)) for each in points], (-1, 4, 2))
 
 
-def joined(polygons: list[np.ndarray]) -> np.ndarray:
-    """One polygon for several: each is reached from the nearest point so far, there and back."""
-    whole, *others = polygons
-    for part in others:
-        from scipy.spatial import KDTree
+def bridged(whole: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+    """One polygon that leaves `whole` for each part, goes around it and comes back the same way.
 
-        distances, nearest = KDTree(whole).query(part)
-        start = distances.argmin()
-        at = nearest[start]
+    A part that runs the other way round is a hole, as in OpenCV's and Shapely's results.
+    """
+    for part in parts:
+        start = _nearest(part, whole[_nearest(whole, part[0])])
+        at = _nearest(whole, part[start])
         whole = np.concatenate([whole[: at + 1], part[start:], part[: start + 1], whole[at:]])
     return whole
+
+
+def _nearest(points: np.ndarray, point: np.ndarray) -> np.intp:
+    return abs(points - point).sum(axis=1).argmin()

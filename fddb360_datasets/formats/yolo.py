@@ -24,7 +24,7 @@ from fddb360_datasets.formats.folders import (
     without_suffix,
 )
 from fddb360_datasets.formats.labels import Classes
-from fddb360_datasets.formats.polygons import joined, polygons_of, rotated_boxes
+from fddb360_datasets.formats.polygons import bridged, polygons_of, rotated_boxes
 from fddb360_datasets.formats.text import numbered_lines, small_text
 
 NAME = "YOLO"
@@ -33,6 +33,7 @@ _YAML = (".yaml", ".yml")
 _TEXT = (".txt",)
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _ROW = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.\deE]+){4}")
+_NAMES = r"\b(names|nc)\W*:"
 _CLASS_LISTS = ("classes.txt", "_darknet.labels", "labels.txt")
 _NOT_LABELS = {
     *_CLASS_LISTS,
@@ -48,6 +49,7 @@ _CREDIT = {
     "license": "licence",
 }
 _OTHER_SIDE = {"left": "right", "right": "left"}
+_POSES = "polygons that may be a box with keypoints"
 _SLACK = 0.5  # how far outside 0–1 a number may lie before it is taken for pixels
 
 # A photo's name, and its label file if it has one.
@@ -59,7 +61,7 @@ def find(tree: Tree) -> list[Path]:
     configs = [
         file
         for file, text in openings(tree, *_YAML)
-        if re.search(r"\b(names|nc)\W*:", text) and re.search(r"\b(train|val)\W*:", text)
+        if re.search(_NAMES, text) and re.search(r"\b(train|val)\W*:", text)
     ]
     if configs:
         return [file for file in configs if file.name == "data.yaml"] or configs
@@ -93,7 +95,7 @@ def read(found: list[Path], draft: Draft) -> None:
         keypoints = _read_config(config, found[0], draft)
         parts = list(_config_parts(config, found[0], draft))
     else:
-        _read_class_list(found[0], draft)
+        keypoints = _read_class_list(found[0], draft)
         found = sorted(found, key=lambda path: draft.split_of(path) != "train")
         parts = [(draft.split_of(path), path) for path in found]
     for split, path in parts:
@@ -120,6 +122,11 @@ def read(found: list[Path], draft: Draft) -> None:
         for photo in draft.photos[first:]:
             if photo.file and without_suffix(photo.file) == photo.name:
                 photo.name = photo.file
+    if 2 * draft.oddities[_POSES] > len(draft.owners):
+        raise Fddb360Error(
+            f"{found[0]}: the rows seem to be boxes with keypoints, and not polygons. Give their "
+            "`kpt_shape`, such as [5, 2], in a data.yaml."
+        )
     draft.classes = draft.classes or {number: str(number) for number in set(draft.class_ids)}
     _tell_rotated_boxes(draft)
 
@@ -201,13 +208,17 @@ def _joined(base: Path, path: str) -> Path:
     return located(whole) if isinstance(whole, Path) else whole.resolve()
 
 
-def _read_class_list(found: Path, draft: Draft) -> None:
+def _read_class_list(found: Path, draft: Draft) -> tuple[int, int]:
+    """As `_read_config`, from a list of names or a data.yaml that names no splits."""
     for folder in [found, *found.parents][: max(len(found.parts) - len(draft.top.parts), 1) + 1]:
         for name in draft.folders.listing(folder)[0]:
+            if name == "data.yaml" and re.search(_NAMES, opening(folder / name)):
+                return _read_config(_config(folder / name), folder / name, draft)
             if name.endswith(".names") or name in _CLASS_LISTS:
                 names = small_text(folder / name).strip().split("\n")
                 draft.classes = dict(enumerate(map(class_name, names)))
-                return
+                return 0, 0
+    return 0, 0
 
 
 def _swapped(path: Path, old: str, new: str) -> Path:
@@ -236,9 +247,17 @@ def _from_folder(folder: Path, split: str | None, draft: Draft) -> tuple[_Listed
     # A folder that the user named may hold the photos of other splits too.
     shared = draft.images and split and not split_in(*photos.parts[-2:])
     names = [] if shared else files_under(photos, PHOTO_SUFFIXES)
-    listed = [(name, files.get(without_suffix(name))) for name in names]
-    unpaired = files.keys() - {*map(without_suffix, names)}
-    unpaired = {stem for stem in unpaired if f"{stem.lower()}.txt" not in _NOT_LABELS}
+    stems = [*map(without_suffix, names)]
+    unpaired = {
+        stem for stem in files.keys() - {*stems} if f"{stem.lower()}.txt" not in _NOT_LABELS
+    }
+    # A label file may be spelled another way than its photo: `A.txt` or `a.jpg.txt` for `a.jpg`.
+    spelled = {draft.folders.find(photos, stem): stem for stem in sorted(unpaired)}
+    stems = [
+        s if s in files else spelled.get(name, s) for name, s in zip(names, stems, strict=True)
+    ]
+    listed = [(name, files.get(stem)) for name, stem in zip(names, stems, strict=True)]
+    unpaired -= {*stems}
     if unpaired and not any(file for _, file in listed):  # the photos lie deeper, or are missing
         listed = []
     return listed + [(stem, files[stem]) for stem in sorted(unpaired)], [photos, photos.parent]
@@ -300,6 +319,7 @@ def _add_row(
     if not (min(shape) >= -_SLACK and max(shape) <= 1 + _SLACK):
         raise ValueError(f"coordinates run from 0 to 1, but these reach {max(shape, key=abs):g}")
     if is_polygon:
+        draft.oddities[_POSES] += _is_pose(*shape)
         left, top = min(shape[::2]), min(shape[1::2])
         box = [left, top, max(shape[::2]) - left, max(shape[1::2]) - top]
     else:
@@ -315,6 +335,20 @@ def _add_row(
         if depth == 2:  # 0, 0 or a negative number stands for none
             points = np.c_[points, 2 * (points.any(axis=1) & (points >= 0).all(axis=1))]
         draft.add_shape("keypoints", points.ravel().tolist())
+
+
+def _is_pose(x: float, y: float, width: float, height: float, *rest: float) -> bool:
+    """As a polygon, a pose has its second point alone outside the box that its first two give."""
+
+    def in_box(u: float, v: float) -> bool:
+        return abs(u - x) <= 0.6 * width and abs(v - y) <= 0.6 * height
+
+    points = zip(rest[::2], rest[1::2], strict=True)
+    return (
+        len(rest) > 2
+        and not in_box(width, height)
+        and all(in_box(u, v) or max(u, v) <= 0 for u, v in points)
+    )
 
 
 def _tell_rotated_boxes(draft: Draft) -> None:
@@ -337,7 +371,7 @@ def _box_rows(batch: Batch) -> list[list[float]]:
 
 def _mask_rows(batch: Batch) -> list[list[float]]:
     pairs = zip(polygons_of(batch.objects), batch.object_sizes, strict=True)
-    return [(joined(parts) / size).clip(0, 1).round(6).ravel().tolist() for parts, size in pairs]
+    return [(bridged(*parts) / size).clip(0, 1).round(6).ravel().tolist() for parts, size in pairs]
 
 
 def _pose_rows(batch: Batch) -> list[list[float]]:

@@ -22,7 +22,8 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
     """A photo's objects as the recipes take them, without those that have no area in it.
 
     Masks and outlines become segments. Segments and boxes are cut to the photo, each box holds its
-    segments, and keypoints have flags. Of the attributes only flags stay, as a lens changes none.
+    segments and has four corners, and keypoints have flags. Of the attributes only flags stay, as a
+    lens changes none.
     """
     edges = [_edges(objects, row) for row in range(len(objects))]
     low, high = objects.boxes[:, :2], objects.boxes[:, :2] + objects.boxes[:, 2:]
@@ -35,10 +36,13 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
     keypoints = objects.keypoints
     if keypoints is not None and keypoints.shape[-1] == 2:
         keypoints = np.dstack([keypoints, 2 * np.isfinite(keypoints).all(axis=2)])
+    corners = objects.polygons
     objects = replace(
         objects,
         boxes=np.hstack([low, high - low], dtype=float),
-        polygons=None,
+        polygons=box_corners(objects.boxes)
+        if corners is None or corners.shape[1] != 4
+        else corners,
         outlines=None,
         masks=None,
         segments=edges,
@@ -62,7 +66,7 @@ def joined(parts: Sequence[Objects]) -> Objects:
     parts = [part for part in parts if len(part)] or parts[:1]
     columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("boxes", "classes", "ignored", "visible", "index")
+        for name in ("boxes", "polygons", "classes", "ignored", "visible", "index")
     }
     attributes = {
         name: np.concatenate([part.attributes[name] for part in parts])
@@ -146,12 +150,13 @@ def shown_objects(
         keypoints = np.where(in_area[..., None], keypoints, 0.0)
         keypoints[..., :2] += _origins(photos[:count])[:, None]
         keypoints = snapped(shapes.moved_keypoints(keypoints, move, size))
+    assert objects.polygons is not None
     objects = replace(
         objects,
         boxes=boxes,
         ignored=ignored,
         visible=visible,
-        polygons=_rotated_boxes(shown, _boxes(rings), move)[rows],
+        polygons=_rotated_boxes(shown, rings, objects.polygons[sources], move)[rows],
         segments=[new if old else [] for new, old in zip(parts, segments, strict=False)],
         keypoints=keypoints,
         attributes={**objects.attributes, "radius": snapped(radii(boxes), SHARE_STEP)},
@@ -169,19 +174,28 @@ def _boxes(rings: Rings) -> np.ndarray:
     return np.hstack([0 - reach[:, :2], reach[:, :2] + reach[:, 2:]])
 
 
-def _rotated_boxes(shown: Rings, flat_boxes: np.ndarray, move: PointMap) -> np.ndarray:
-    """The corners, N × 4 × 2, of the tight rectangles that stand as the photo does there.
+def _rotated_boxes(shown: Rings, flat: Rings, corners: np.ndarray, move: PointMap) -> np.ndarray:
+    """The corners, N × 4 × 2, of the tight rectangles that stand as the photo's `corners` do there.
 
     Where the lens shears an object, its rectangle follows the longer side.
     """
-    sides = flat_boxes[:, 2:]
-    near = flat_boxes[:, :2] + sides / 2 + np.array([[[0, 0]], [[0.01, 0]], [[0, 0.01]]])
     # Points are complex numbers here, so that turning is a product.
-    centre, *steps = move(near.reshape(-1, 2)).reshape(3, -1, 2) @ [1, 1j]
+    right = np.exp(1j * np.angle((corners[:, 1] - corners[:, 0]) @ [1, 1j]))
+    boxes = _turned_boxes(flat, right)
+    sides = boxes[:, 2:]
+    near = ((boxes[:, :2] + sides / 2) @ [1, 1j] + np.array([[0], [0.01], [0.01j]])) * right
+    centre, *steps = move(_real(near).reshape(-1, 2)).reshape(3, -1, 2) @ [1, 1j]
     across, down = (steps - centre) * sides.T
     right = np.exp(1j * np.angle(across * abs(across) - 1j * down * abs(down)))
-    x, y = shown.points.T
-    upright = (x + 1j * y) * right.conj()[shown.owners[shown.ring]]
-    corners = box_corners(_boxes(shown._replace(points=upright.view(float).reshape(-1, 2))))
-    turned = corners @ [1, 1j] * right[:, None]
-    return snapped(np.dstack([turned.real, turned.imag]))
+    return snapped(_real(box_corners(_turned_boxes(shown, right)) @ [1, 1j] * right[:, None]))
+
+
+def _turned_boxes(rings: Rings, right: np.ndarray) -> np.ndarray:
+    """The xywh box around each shape, in axes whose x runs along its unit complex number."""
+    x, y = rings.points.T
+    upright = (x + 1j * y) * right.conj()[rings.owners[rings.ring]]
+    return _boxes(rings._replace(points=_real(upright)))
+
+
+def _real(points: np.ndarray) -> np.ndarray:
+    return np.stack([points.real, points.imag], axis=-1)

@@ -10,6 +10,8 @@ import cv2
 import numpy as np
 import shapely
 
+from fddb360_datasets.formats.polygons import bridged
+
 Shape = list[np.ndarray]
 
 
@@ -31,7 +33,7 @@ def of_mask(mask: np.ndarray) -> Shape:
             rings.setdefault(place, []).insert(0, corners)
         else:
             rings.setdefault(parent, []).append(corners)
-    return [_bridged(*each) for each in rings.values()]
+    return [bridged(*each) for each in rings.values()]
 
 
 def cut_to(
@@ -69,15 +71,4 @@ def _shape(geometry: shapely.Geometry) -> Shape:
         return [each for part in geometry.geoms if part.area for each in _shape(part)]
     if not shapely.get_num_interior_rings(geometry):
         return [shapely.get_coordinates(geometry)[:-1]]
-    return [_bridged(*(shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(geometry)))]
-
-
-def _bridged(edge: np.ndarray, *holes: np.ndarray) -> np.ndarray:
-    """One polygon that leaves the edge for each hole, goes around it and comes back.
-
-    The holes must run the other way round than the edge, as OpenCV's and Shapely's results do.
-    """
-    for hole in holes:
-        nearest = abs(edge - hole[0]).sum(axis=1).argmin()
-        edge = np.concatenate([edge[: nearest + 1], hole, hole[:1], edge[nearest:]])
-    return edge
+    return [bridged(*(shapely.get_coordinates(ring)[:-1] for ring in shapely.get_rings(geometry)))]

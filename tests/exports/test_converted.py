@@ -15,7 +15,7 @@ from fddb360_datasets import Camera, Fddb360Error, Objects, convert, export
 from fddb360_datasets.formats import coco as coco_format
 from fddb360_datasets.formats import yolo
 from fddb360_datasets.formats.labels import Classes
-from fddb360_datasets.formats.polygons import joined
+from fddb360_datasets.formats.polygons import bridged
 from fddb360_datasets.formats.sources import read_labels
 from fddb360_datasets.shapes import polygon_area
 from fddb360_datasets.store.reading import open_store
@@ -190,6 +190,17 @@ def test_polygons_are_written_exactly(sixteenths):
 @pytest.mark.slow
 def test_parts_are_joined_at_their_nearest_points():
     square = np.array([[0.0, 0], [2, 0], [2, 2], [0, 2]])
-    whole = joined([square, square + np.array([5, 3])])
+    whole = bridged(*[square, square + np.array([5, 3])])
     assert polygon_area(whole) == 8
     assert np.hypot(*np.diff(whole, axis=0).T).max() == np.hypot(3, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("camera", [CAMERA, None])
+def test_a_sources_rotated_box_keeps_its_turn(camera):
+    photo("set/a.jpg")
+    store = convert(coco([annotation([50, 40, 60, 6, 40])]), "out", camera=camera, workers=1)
+    found = [sample.objects for sample in store.samples("all") if len(sample.objects)]
+    assert found
+    for objects in found:
+        assert polygon_area(objects.polygons[0]) < 2 * polygon_area(objects.segments[0][0])

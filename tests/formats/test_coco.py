@@ -219,3 +219,23 @@ def test_numbers_may_be_text():
     objects = read_labels(coco([entry | {"category_id": "3"}]))[0].objects
     assert (objects.boxes.tolist(), objects.ignored.tolist()) == ([[10, 20, 30.5, 40]], [False])
     assert objects.segments[0][0].tolist() == [[1, 1], [9, 1], [9, 9]]
+
+
+def test_cvats_rotation_turns_the_box_about_its_centre():
+    photo("set/a.jpg")
+    objects = [annotation(attributes={"rotation": degrees}) for degrees in (90.0, 0.0)]
+    assert boxes(read_labels(coco(objects))) == [[[5, 25, 40, 30], [10, 20, 30, 40]]]
+
+
+def test_a_polygon_of_pairs_stands_in_for_a_box_of_zeros():
+    photo("set/a.jpg")
+    points = [[10, 20], [40, 20], [40, 60]]
+    labels = read_labels(coco([annotation([0, 0, 0, 0], segmentation=[points])]))
+    assert boxes(labels) == [[[10, 20, 30, 40]]]
+    assert labels[0].objects.segments[0][0].tolist() == points
+
+
+def test_a_polygon_in_other_units_than_its_box_is_a_fault():
+    photo("set/a.jpg")
+    source = coco([annotation([50, 40, 30, 30], segmentation=[[0.5, 0.5, 0.8, 0.5, 0.8, 0.9]])])
+    assert "annotations[0]: its polygon starts far from its box" in refused(source)

@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import shutil
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -264,3 +265,25 @@ def test_the_other_samples_are_whole(shared_data, folder, photos, objects):
     labels = read_labels(shared_data / folder)
     flat = labels.oddities.get("boxes with no area, left out", 0)
     assert (len(labels), labels.counts.sum() + flat) == (photos, objects)
+
+
+@pytest.mark.parametrize(
+    "name", ["C:\\Users\\A B\\b.jpg", "/home/a b/b.jpg", "\\\\nas\\a b\\b.jpg"]
+)
+def test_a_fault_names_no_folder_of_another_machine(name):
+    photo("set/a.jpg")
+    (fault,) = read_labels(coco(images=[image(), image(2, name)]), skip_bad=True).faults
+    assert "the photo b.jpg is not in" in fault
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' file names are Unicode")
+def test_a_file_name_that_is_not_utf8_has_a_key_that_is():
+    photo("set/caf\udce9.jpg"), text("set/caf\udce9.txt", "0 .5 .5 .2 .2")
+    assert read_labels("set").keys == ["caf\\udce9"]
+
+
+def test_copies_of_a_photo_have_one_original():
+    names = [f"a_jpg.rf.{letter * 32}.jpg" for letter in "ab"] + ["b.jpg", "b.jpg", "c.jpg"]
+    photo(*(f"set/{name}" for name in names))
+    labels = read_labels(coco(images=[image(*pair) for pair in enumerate(names)]))
+    assert labels.originals == ["a_jpg", "a_jpg", "b", "b", "c"]

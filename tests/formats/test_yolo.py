@@ -141,3 +141,23 @@ def test_a_config_runs_nothing():
     tagged = "names: [a, b]\nx: !!python/object/apply:os.mkdir [made]\ndownload: mkdir made"
     assert len(read_labels(dataset(ROW, tagged))) == 1
     assert not Path("made").exists()
+
+
+def test_label_studios_notes_are_not_taken_for_coco():
+    photo("set/images/a.jpg"), text("set/labels/a.txt", ROW), text("set/classes.txt", "dog\ncat")
+    text("set/notes.json", '{"categories": [{"id": 0, "name": "dog"}], "info": {"year": 2024}}')
+    assert boxes(read_labels("set")) == [[BOX]]
+
+
+@pytest.mark.parametrize("file", ["B.TXT", "b.jpg.txt"])
+def test_a_label_file_spelled_another_way_leaves_no_unlabelled_copy(file):
+    dataset(ROW), photo("set/images/train/b.jpg"), text(f"set/labels/train/{file}", ROW)
+    assert boxes(read_labels("set")) == [[BOX]] * 2
+
+
+def test_poses_are_not_taken_for_polygons():
+    photo("set/images/a.jpg"), text("set/labels/a.txt", "1 .7 .5 .2 .2 .65 .45 .75 .45 0 0")
+    assert "kpt_shape" in refused("set")
+    text("set/data.yaml", "names: [dog, cat]\nkpt_shape: [3, 2]")
+    labels = read_labels("set")
+    assert (boxes(labels), labels.classes.names) == ([[[60, 32, 20, 16]]], ("dog", "cat"))
