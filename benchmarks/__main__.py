@@ -11,6 +11,7 @@ EVERYTHING = [
     "building",
     "recipe",
     "margins",
+    "camera_recipe",
     "scoring",
     "lenses",
     "loading",

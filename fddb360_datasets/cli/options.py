@@ -7,13 +7,15 @@ def add_dataset(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dataset",
         metavar="DIR",
-        help="the built dataset (default: ./fddb360, else $FDDB360_HOME/fddb360)",
+        help="a built or converted dataset (default: ./fddb360, else $FDDB360_HOME/fddb360)",
     )
 
 
 def add_split(parser: ArgumentParser, default: str = "all") -> None:
     parser.add_argument(
-        "--split", default=default, help="all, fold_K or cv_K (default: %(default)s)"
+        "--split",
+        default=default,
+        help="all, fold_K, cv_K or a converted split (default: %(default)s)",
     )
 
 

@@ -54,7 +54,7 @@ def _show_camera(args: Namespace) -> None:
     save(camera_sheet(camera, frame), args.out)
     print(describe(camera))
     if args.fov is None and Path(args.camera).is_file():
-        print("If the image circle ends inside this field, give its width in degrees with --fov.")
+        print("If the green edge is not on the image circle, give the field in degrees with --fov.")
 
 
 def _show_dataset(args: Namespace) -> None:
