@@ -128,7 +128,8 @@ def _write(
             if not frames:
                 raise
             failure = error
-        writer.finish(failure and f"stopped after {last}: {str(failure) or 'interrupted'}")
+        cause = str(failure) or "interrupted"
+        writer.finish(f"stopped after {last}: {cause}" if failure else None)
     summary = f"{args.out}: {count:,} detections in {frames:,} frame{'s' * (frames > 1)}"
     if failure:
         _say(f"{summary}, marked as incomplete")

@@ -181,9 +181,14 @@ def _from_records(records: Any, width: int) -> tuple[Detections, bool]:
         boxes = [[each["box"][key] for key in ("xmin", "ymin", "xmax", "ymax")] for each in records]
     else:
         boxes = [each["bbox"] for each in records]
-    label = "label" if corners else "category_id"
-    labels = [each[label] for each in records] if label in records[0] else None
-    return _joined(boxes, [each["score"] for each in records], labels, width), corners
+    # A class's name is surer than its number, which each writer gives in its own way.
+    keys = ["label"] if corners else ["category", "category_id"]
+    label = next((key for key in keys if records[0].get(key) is not None), None)
+    labels = [each[label] for each in records] if label else None
+    found = _joined(boxes, [each["score"] for each in records], labels, width)
+    if "rotated_box" in records[0]:
+        found = replace(found, rotated=_rows(_numbers([r["rotated_box"] for r in records]), 5))
+    return found, corners
 
 
 def _joined(boxes: Any, scores: Any, labels: Any, width: int) -> Detections:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -24,7 +25,7 @@ class CocoResults:
     def add(self, name: str, seconds: float | None, found: Detections) -> None:
         entries = []
         for row, label, rotated, direction in _each(found):
-            entry = {"image_id": name, "bbox": row[:4], "score": row[4]}
+            entry = {"image_id": _as_path(name), "bbox": row[:4], "score": row[4]}
             if isinstance(label, str):
                 number = self._ids.setdefault(label, len(self._ids) + 1)
                 entry |= {"category_id": number, "category": label}
@@ -58,10 +59,6 @@ class CsvResults:
         file.write(",".join(self.COLUMNS) + "\n")
 
     def add(self, name: str, seconds: float | None, found: Detections) -> None:
-        if name.lstrip().startswith(
-            tuple("=+-@#")
-        ):  # not a formula or a comment, and the same path
-            name = f"./{name}"
         rows = [
             [
                 *row,
@@ -73,7 +70,7 @@ class CsvResults:
         ] or [[None] * 13]
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
-            [cell_text(name), *row, _rounded(seconds)] for row in rows
+            [cell_text(_as_path(name)), *row, _rounded(seconds)] for row in rows
         )
         self._file.write(text.getvalue())
 
@@ -87,6 +84,11 @@ WRITERS: dict[str, type[CocoResults] | type[CsvResults]] = {
     ".json": CocoResults,
     ".csv": CsvResults,
 }
+
+
+def _as_path(name: str) -> str:
+    """The same path, spelled so that it is not taken for an id, a formula or a comment."""
+    return f"./{name}" if re.match(r"\s*[-+=@#]|(0|[1-9]\d*)$", name) else name
 
 
 def _each(found: Detections) -> Iterator[tuple[Any, ...]]:

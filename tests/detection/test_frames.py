@@ -88,7 +88,7 @@ def test_a_csv_lists_empty_frames_and_keeps_names_as_text():
 
 @pytest.mark.parametrize("out", ["out.json", "out.csv"])
 def test_results_score_against_labels_unless_they_are_incomplete(out):
-    names = ["=a", "b", "day/c"]
+    names = ["5", "=a", "b", "day/c"]
     for name in names:
         save(f"in/{name}.png")
     x, y, width, height = blobs.find(FRAME)[0]["bbox"].tolist()
@@ -101,6 +101,9 @@ def test_results_score_against_labels_unless_they_are_incomplete(out):
     Path("labels.json").write_text(json.dumps(labels))
     assert detect("in", *LENS, out=out) == 0
     assert evaluate(out, truth="labels.json").tpr_at(0, continuous=True) > 0.8
+    if out == "out.json":  # its entries, image by image, keep their class and rotated box
+        by_image = {entry["image_id"]: [entry] for entry in results()}
+        assert evaluate(by_image, truth="labels.json").tpr_at(0, continuous=True) > 0.8
     Path("in/day/c.png").write_text("no image")
     assert detect("in", *LENS, out=out) == 1
     with pytest.raises(Fddb360Error, match="stopped after b"):
