@@ -228,8 +228,9 @@ def _with_final_splits(labels: Labels, val: float | None) -> Labels:
             f"the source has the splits {', '.join(labels.splits)}, which are kept. Leave out "
             f"{argument('val')}, or name the labels of one split as the source."
         )
-    photos, chosen = labels.photos.copy(), held_out(labels.keys, val)
-    photos["split"] = [key in chosen for key in labels.keys]
+    originals = labels.originals  # the copies of a photo must not straddle the splits
+    photos, chosen = labels.photos.copy(), held_out(originals, val)
+    photos["split"] = [name in chosen for name in originals]
     return replace(labels, split_names=["train", "val"], photos=photos)
 
 

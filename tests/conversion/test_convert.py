@@ -95,6 +95,23 @@ def test_val_splits_by_photo_whatever_the_seed(coco):
     assert first.manifest.digest("val") != second.manifest.digest("val")
 
 
+def test_val_keeps_the_augmented_copies_of_a_photo_together():
+    source = make_coco("shapes", {"train": 12})
+    file = source / "annotations/instances_train.json"
+    labels = json.loads(file.read_text())
+    for number, image in enumerate(labels["images"]):
+        name = f"p{number // 3}_jpg.rf.{number:032x}.jpg"
+        (source / "train" / image["file_name"]).rename(source / "train" / name)
+        image["file_name"] = name
+    file.write_text(json.dumps(labels))
+    store = convert(source, "out", camera=CAMERA, val=0.5)
+    train, val = (
+        {key.partition("_")[0] for row in store.rows(split) for key in row["sources"]}
+        for split in store.splits
+    )
+    assert len(train) == len(val) == 2 and train.isdisjoint(val)
+
+
 @given(st.sets(st.text(min_size=1), min_size=2), st.floats(0.001, 0.999))
 def test_a_held_out_share_is_never_none_or_all(names, share):
     chosen = held_out(names, share)
