@@ -33,7 +33,7 @@ def parse(
     """The chosen command, and its arguments."""
     parser = argparse.ArgumentParser(
         prog="fddb360",
-        description="Build and score FDDB-360, make fisheye datasets, and detect in fisheye frames.",
+        description="Build and score FDDB-360, make fisheye datasets, and detect in real frames.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
