@@ -132,11 +132,13 @@ def _check_numbering(
                 wrong.append(its_kind)
                 misplaced += count
     if misplaced >= _LEAST_HITS:
-        number, name = list(reading.truth.classes.items())[pairing[wrong[0]]]
+        classes, place = list(reading.truth.classes.items()), pairing[wrong[0]]
+        (number, name), taken = classes[place], place_of_kind[wrong[0]]
+        read_as = "fit no class" if taken == _NO_CLASS else f"are read as {classes[taken][1]!r}"
         raise Fddb360Error(
             f"{reading.listing.source}: its classes seem to be numbered unlike the labels'. "
-            f"Boxes of class {_shown(labels[wrong[0]])} lie mostly on {name!r}, whose id is "
-            f"{number} and whose place is {pairing[wrong[0]]}. Give the classes by name."
+            f"Boxes of class {_shown(labels[wrong[0]])} {read_as}, and lie mostly on {name!r}, "
+            f"whose id is {number} and whose place is {place}. Give the classes by name."
         )
 
 

@@ -296,6 +296,8 @@ def _check_angles(sample: "_Sample") -> None:
     truth, rotated = sample.reading.truth, sample.reading.listing.rotated
     if rotated is None or truth.protocol != "rotated" or sample.reading.resizing:
         return
+    if rotated.shape[1] == 8:  # corners have no convention of angles
+        return
     order = np.argsort(sample.image, kind="stable")
     order = order[np.isfinite(rotated[sample.rows[order]]).all(axis=1)]
     boxes = rotated[sample.rows[order]]

@@ -108,6 +108,8 @@ class Reading:
     def _rotated(self, given: np.ndarray) -> np.ndarray:
         rows = self.scored_rows
         boxes = given[rows]
+        if boxes.shape[1] == 8:
+            return boxes * np.tile(self.truth.sizes[self.image_of_row[rows]], 4)
         if (bad := (boxes[:, 2:4] < 0).any(axis=1) | ~np.isfinite(boxes).all(axis=1)).any():
             raise Fddb360Error(
                 f"{self.listing.place_of_row(int(rows[bad.argmax()]))}: the rotated box has a "
@@ -139,6 +141,11 @@ def read(
         raise Fddb360Error(
             f"{listing.source}: rotated boxes have one format; leave out {argument('box_format')}"
         )
+    if listing.rotated is not None and listing.rotated.shape[1] == 8 and resizing:
+        raise Fddb360Error(
+            f"{listing.source}: YOLO's rotated boxes are in shares of the image's own size; "
+            f"leave out {argument('resized_to')}"
+        )
     if not truth.subset_of:
         listing.check_complete(f", or name the images that it reached with {argument('images')}")
     listing.check_finite()
@@ -165,11 +172,18 @@ def read(
 
 def _ids_or_names(listing: Listing, truth: Truth) -> list[Any] | None:
     """Where one image's id is another's name, all keys are read one way. Else None."""
-    keys, meaning = listing.names, listing.image_numbers
+    keys, are_names = listing.names, listing.image_numbers == "names"
     by_id: list[Any] = [truth.image_of_id.get(str(key)) for key in keys]
     by_name: list[Any] = [
-        truth.numbered.get(key) if isinstance(key, int) else truth.index.find(key) for key in keys
+        _numbered(key, truth) if isinstance(key, int) else truth.index.find(key) for key in keys
     ]
+    if are_names:  # a spreadsheet drops a name's leading zeros
+        by_name = [
+            _numbered(key, truth) if image is None else image
+            for key, image in zip(keys, by_name, strict=True)
+        ]
+        if None not in by_name:
+            return by_name
     clashes = (at for at, pair in enumerate(zip(by_id, by_name, strict=True)) if None not in pair)
     if (clash := next((at for at in clashes if by_id[at] != by_name[at]), None)) is None:
         return None
@@ -181,16 +195,21 @@ def _ids_or_names(listing: Listing, truth: Truth) -> list[Any] | None:
         ]
         for way in (by_id, by_name)
     )
-    if meaning in ("either", "by type") and isinstance(keys[clash], int):
+    if are_names:
+        return by_name
+    if isinstance(keys[clash], int):
         return by_id
-    if meaning == "either" and by_id.count(UNKNOWN) == by_name.count(UNKNOWN):
+    if by_id.count(UNKNOWN) == by_name.count(UNKNOWN):
         raise Fddb360Error(
             f"{listing.place_of_name(clash)}: {keys[clash]!r} is the name of one image and the id "
-            "of another. Write ids as numbers, or names with their extension"
+            "of another. Write names with their extension, or ids as numbers in COCO results"
         )
-    if meaning == "either":
-        return min(by_id, by_name, key=lambda way: way.count(UNKNOWN))
-    return by_id if meaning == "ids" else by_name
+    return min(by_id, by_name, key=lambda way: way.count(UNKNOWN))
+
+
+def _numbered(key: str | int, truth: Truth) -> int | None:
+    digits = _ID.fullmatch(str(key))
+    return truth.numbered.get(int(digits[1])) if digits else None
 
 
 def _name_or_id(given: str | int, truth: Truth) -> str | int:

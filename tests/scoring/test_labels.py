@@ -193,13 +193,15 @@ def test_numbers_that_are_one_images_name_and_anothers_id():
         return f"{title}.csv"
 
     by_id = [result_of(image, 2, box) for image, _, box in objects]
-    by_name = {str(each["image_id"] + 1): [each] for each in by_id}
-    for found in (by_id, by_name, table("image_id", 0), table("name", 1), pd.read_csv("name.csv")):
+    by_name = {f"{each['image_id'] + 1}.jpg": [each] for each in by_id}
+    for found in (by_id, by_name, table("name", 1), pd.read_csv("name.csv")):
         assert evaluate(found, truth="labels.json").tpr_at(0, continuous=True) == 1
-    with pytest.raises(Fddb360Error, match="the name of one image and the id of another"):
-        evaluate(
-            [{**each, "image_id": str(each["image_id"])} for each in by_id], truth="labels.json"
-        )
+    as_text = [{**each, "image_id": str(each["image_id"])} for each in by_id]
+    for found in (as_text, {each["image_id"]: [each] for each in as_text}, table("image_id", 0)):
+        with pytest.raises(Fddb360Error, match="the name of one image and the id of another"):
+            evaluate(found, truth="labels.json")
+    only_ids = [*as_text, result_of("0", 2, [1, 1, 9, 9], 0)]
+    assert evaluate(only_ids, truth="labels.json").tpr_at(0, continuous=True) == 1
 
 
 def test_a_column_of_class_ids_is_not_read_as_names():
@@ -305,6 +307,26 @@ def test_rotated_boxes_under_both_protocols():
     assert "protocol='upright'" in rotated.notes()[0]
     halved = [result_of(0, 2, [100, 100, 20, 100, 45])]
     assert evaluate(halved, truth=labels, resized_to=200).tpr_at(0, True) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("first", [0, 1000])
+def test_names_that_lost_their_leading_zeros(first):
+    objects = [(image, 2, [20 + 5 * image, 20, 50, 50]) for image in range(1, 9)]
+    save("labels.json", labels_of(objects, [f"{first + image + 1:06}" for image in range(10)]))
+    rows = [f"{first + image + 1},{x},{y},{w},{h},1,cat" for image, _, (x, y, w, h) in objects]
+    Path("found.csv").write_text("\n".join(["name,x,y,w,h,score,class", *rows]))
+    assert evaluate("found.csv", truth="labels.json").tpr_at(continuous=True) == 1
+
+
+@pytest.mark.parametrize("protocol", ["rotated", "upright"])
+def test_yolos_rotated_predictions(protocol):
+    turned = [[60 + 130 * n, 60 + 90 * n, 15, 70, 25 + 30 * n] for n in range(4)]
+    labels = save("labels.json", labels_of([(1, 2, box) for box in turned], "ab", (600, 400)))
+    Path("yolo").mkdir()
+    Path("yolo/a.txt").touch()
+    points = [cv2.boxPoints((box[:2], box[2:4], box[4])) / (600, 400) for box in turned]
+    np.savetxt("yolo/b.txt", [[0, *each.ravel(), 0.9] for each in points])
+    assert evaluate("yolo", truth=labels, protocol=protocol).coco()["mAP"] == 1
 
 
 @pytest.mark.slow

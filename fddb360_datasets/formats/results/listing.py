@@ -25,8 +25,9 @@ class Listing(NamedTuple):
     lists_empty_images: bool = True  # False where tools leave out an image with no detection
     # What a number stands for, where the format says. `numbers` are ids or places, but no names.
     class_numbers: Literal["ids", "places", "numbers"] | None = None
-    image_numbers: Literal["ids", "names", "either", "by type"] = "names"
-    rotated: np.ndarray | None = None  # N × 5: centre, width, height and degrees clockwise
+    image_numbers: Literal["names", "either"] = "names"
+    # N × 5: centre, width, height and degrees clockwise. Or N × 8: corners, from 0 to 1.
+    rotated: np.ndarray | None = None
     incomplete: str | None = None  # why the run stopped early, if the source says that it did
 
     def check_finite(self) -> None:

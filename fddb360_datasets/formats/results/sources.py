@@ -71,7 +71,7 @@ def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> List
         place_of_name,
         place_of_row,
         classes,
-        image_numbers="by type",
+        image_numbers="either",
     )
     if any(hasattr(kind, "rotated") for kind in kinds):
         turned: list[Any] = [getattr(each, "rotated", None) for each in compress(outputs, counts)]

@@ -186,7 +186,7 @@ def _columns(titles: list[str], place: str, box_format: str | None) -> _Columns:
         keys.index(label) if label else None,
         _BOXES[box],
         {
-            "image_numbers": "ids" if name == "imageid" else "names",
+            "image_numbers": "either" if name == "imageid" else "names",
             "class_numbers": _CLASS_NUMBERS.get(label),
         },
     )

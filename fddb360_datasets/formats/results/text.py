@@ -13,6 +13,8 @@ from fddb360_datasets.formats.fddb import RegionList
 from fddb360_datasets.formats.results.listing import Listing, check_count
 from fddb360_datasets.formats.text import numbered_lines, parse_numbers
 
+_ROTATED_ROW = 10  # numbers in a YOLO file
+
 
 def fddb_listing(source: str, parts: Mapping[Path, RegionList], box_format: str | None) -> Listing:
     """Join one or more files. Numbers after the score are skipped, as FDDB's evaluator does."""
@@ -94,13 +96,22 @@ def _is_confidence(column: np.ndarray) -> bool:
 
 
 def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
-    """A file for each image, with lines of `class cx cy w h confidence`."""
-    tables, total = [], 0
+    """A file for each image, with lines of `class cx cy w h confidence`.
+
+    A rotated box has its four corners in place of `cx cy w h`.
+    """
+    tables, total, width = [], 0, None
     for file in files:
-        tables.append(_read_yolo_file(file))
+        tables.append(_read_yolo_file(file, width))
+        width = tables[-1].shape[1] if len(tables[-1]) else width
         check_count(str(folder), total := total + len(tables[-1]))
     counts = np.array([len(table) for table in tables])
-    name_of_row, rows = np.repeat(np.arange(len(files)), counts), np.concatenate(tables)
+    name_of_row = np.repeat(np.arange(len(files)), counts)
+    rows, corners = np.concatenate([table.reshape(-1, width or 6) for table in tables]), None
+    if width == _ROTATED_ROW:
+        corners = rows[:, 1:-1]
+        low, high = (end(corners.reshape(-1, 4, 2), axis=1) for end in (np.min, np.max))
+        rows = np.column_stack([rows[:, 0], (low + high) / 2, high - low, rows[:, -1]])
 
     def place_of_row(row: int) -> str:
         file = files[name_of_row[row]]
@@ -124,19 +135,20 @@ def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
         box_format="cxcywh_norm",
         lists_empty_images=False,
         class_numbers="places",
+        rotated=corners,
     )
 
 
-def _read_yolo_file(file: Path) -> np.ndarray:
+def _read_yolo_file(file: Path, width: int | None) -> np.ndarray:
     most = limits.DETECTIONS_PER_IMAGE
     lines = list(islice(numbered_lines(file, str(file)), most + 1))
     if not lines:
         return np.empty((0, 6))
     if len(lines) > most:
         raise Fddb360Error(f"{file}: more detections than the limit of {most:,} an image")
-    if len(lines[0][1].split()) == 5:
+    if (found := len(lines[0][1].split())) in (5, _ROTATED_ROW - 1):
         raise Fddb360Error(
             f"{file}:{lines[0][0]}: the score is missing, so these seem to be annotations, or "
             "predictions saved without confidences (in Ultralytics, pass save_conf=True)"
         )
-    return parse_numbers(lines, str(file), 6)
+    return parse_numbers(lines, str(file), width or (found if found == _ROTATED_ROW else 6))
