@@ -75,6 +75,7 @@ def checked(
         )
     photos["split"] = [splits[photo.split] for photo in entries]
     keys = _keys(entries)
+    _count_copies(draft, entries, photos["bytes"].tolist())
     return Labels(
         format,
         classes,
@@ -298,6 +299,15 @@ def _first_listings(draft: Draft) -> np.ndarray:
         elif earlier is not photo:
             draft.oddities["photos that are listed again"] += 1
     return good
+
+
+def _count_copies(draft: Draft, photos: list[Photo], lengths: list[int]) -> None:
+    """A script that divides photos anew often leaves the old copies behind."""
+    first: dict[tuple[str, int], str | None] = {}
+    for photo, length in zip(photos, lengths, strict=True):
+        split = first.setdefault((inner_path(photo.name).rpartition("/")[2], length), photo.split)
+        if length and split != photo.split:
+            draft.oddities[f"photos of {photo.split} that seem to be copies from {split}"] += 1
 
 
 def _keys(photos: list[Photo]) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import RECEIPT
 
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 PHOTO_FOLDERS = {"originalpics", "images", "imgs", "img", "jpegimages", "photos", "pics", "data"}
@@ -122,13 +123,13 @@ class Folders:
         return tree
 
     def files_under(self, top: Path, suffixes: tuple[str, ...], depth: int = 16) -> list[str]:
-        """The relative paths of the files with such a suffix."""
+        """The relative paths of the files with such a suffix, but for exports and drawings."""
         files, folders = self.listing(top)
         found = [name for name in files if name.lower().endswith(suffixes)]
         for name in folders if depth else []:
-            found += [
-                f"{name}/{path}" for path in self.files_under(top / name, suffixes, depth - 1)
-            ]
+            if not (top / name / RECEIPT).exists():
+                inner = self.files_under(top / name, suffixes, depth - 1)
+                found += [f"{name}/{path}" for path in inner]
         return found
 
     def find(self, top: Path, path: str, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> str | None:

@@ -17,7 +17,10 @@ from fddb360_datasets.formats.folders import Tree, located
 NAME = "Hugging Face"
 _SAVED = ("dataset_dict.json", "state.json")  # by `save_to_disk`
 _BOXES = ("bbox", "bboxes", "boxes", "box")
-_CLASSES = ("category", "categories", "category_id", "label", "labels", "class", "classes")
+_CLASSES = (
+    *("category", "categories", "category_id", "label", "labels", "class", "classes"),
+    *("category_ids", "category_name", "class_id", "class_ids", "class_name", "class_labels"),
+)
 # COCO's fields, and the names that datasets have for them.
 _FIELDS = {
     "bbox": _BOXES,
@@ -161,6 +164,8 @@ def _read_split(
     image = "image" if "image" in images else images[0]
     if "category_id" not in fields:
         draft.classes = {0: "face" if holder == "faces" else "object"}
+        if holder != "faces":
+            draft.oddities["photos with no `category` field, so all is one class"] += len(rows)
     elif listed := getattr(_item(kinds[fields["category_id"]]), "names", None):
         if draft.classes not in ({}, dict(enumerate(listed))):
             raise Fddb360Error(f"{where} has other classes than the split before it.")
@@ -199,6 +204,8 @@ def _object_fields(features: Mapping[str, Any]) -> tuple[str | None, dict[str, s
                 for name in names[::-1]
                 if name in kinds
             }
+            if holder and "name" in kinds:  # in a row itself, that is the image's
+                fields.setdefault("category_id", "name")
             return holder, fields, kinds
     return None, {}, {}
 

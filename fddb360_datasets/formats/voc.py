@@ -84,7 +84,8 @@ def _splits(
     if not lists:
         return {draft.split_of(folder): list(files.values())}
     splits: dict[str | None, list[Path]] = {}
-    for split in sorted(lists, key=lambda name: ("train" not in name, name == "test")):
+    # A photo stays in the first list that has it, and trainval has all of val's.
+    for split in sorted(lists, key=lambda name: (name == "test", name == "trainval", name)):
         where, found = str(sets / f"{split}.txt"), splits.setdefault(split, [])
         for line, name in numbered_lines(sets / f"{split}.txt", where):
             if file := files.get(name) or files.get(

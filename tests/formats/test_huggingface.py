@@ -104,3 +104,15 @@ def test_a_name_is_loaded_without_its_code(monkeypatch):
         "url": "https://huggingface.co/datasets/someone/pets"
     }
     assert calls == [(("someone/pets",), {"trust_remote_code": False})]
+
+
+@pytest.mark.parametrize(
+    ("field", "names"),
+    [("class_name", ("cat", "dog")), ("name", ("cat", "dog")), ("colour", ("object",))],
+)
+def test_classes_are_not_merged_in_silence(field, names):
+    photo("a.jpg")
+    objects = {"bbox": [[10, 20, 30, 40]] * 2, field: ["dog", "cat"]}
+    rows = datasets.Dataset.from_dict({"image": ["a.jpg"], "objects": [objects]})
+    labels = read_labels(rows.cast_column("image", datasets.Image()), box_format="xywh")
+    assert (labels.classes.names, len(labels.oddities)) == (names, 2 - len(names))

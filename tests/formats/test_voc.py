@@ -66,3 +66,12 @@ def test_names_that_look_the_same_are_one_class():
     for stem, name in [("a", "café cat"), ("b", "cafe\u0301\xa0cat")]:
         labelled(stem, f"<name>{name}</name>{bndbox(1, 1, 5, 5)}")
     assert read_labels("set").classes.names == ("café cat",)
+
+
+def test_trainval_does_not_swallow_val():
+    corners = "<xmin>5</xmin><ymin>5</ymin><xmax>20</xmax><ymax>20</ymax>"
+    xml = f"<annotation><object><name>c</name><bndbox>{corners}</bndbox></object></annotation>"
+    for name in "ab":
+        photo(f"set/JPEGImages/{name}.jpg"), text(f"set/Annotations/{name}.xml", xml)
+    text("set/ImageSets/Main/trainval.txt", "a\nb"), text("set/ImageSets/Main/val.txt", "b")
+    assert splits(read_labels("set")) == {"trainval": ["a"], "val": ["b"]}

@@ -161,3 +161,15 @@ def test_poses_are_not_taken_for_polygons():
     text("set/data.yaml", "names: [dog, cat]\nkpt_shape: [3, 2]")
     labels = read_labels("set")
     assert (boxes(labels), labels.classes.names) == ([[[60, 32, 20, 16]]], ("dog", "cat"))
+
+
+def test_exports_and_drawings_inside_the_source_are_not_read():
+    photo("set/a.jpg", "set/drawn/a.jpg"), text("set/a.txt", ROW), text("set/out/labels/b.txt", ROW)
+    text("set/drawn/.fddb360-files", "[]"), text("set/out/.fddb360-files", "[]")
+    assert read_labels("set").keys == ["a"]
+
+
+def test_copies_in_two_splits_are_counted():
+    dataset(ROW, "val: images/val\nnc: 2")
+    photo("set/images/val/a.jpg", "set/images/val/b.jpg"), text("set/labels/val/a.txt", ROW)
+    assert read_labels("set").oddities["photos of val that seem to be copies from train"] == 1
