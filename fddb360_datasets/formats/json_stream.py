@@ -12,6 +12,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
 _SPACE = re.compile(r"\s*")
+_COMMA = re.compile(r",\s*(?=\S)")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -31,10 +32,11 @@ class JsonStream:
 
     def peek(self) -> str:
         """The next character that is not a space, or "" at the end."""
-        while True:
+        while not (found := self._buffer[self._position : self._position + 1].strip()):
             self._position = _SPACE.match(self._buffer, self._position).end()  # type: ignore[union-attr]
-            if self._position < len(self._buffer) or not self._read_on():
-                return self._buffer[self._position : self._position + 1]
+            if self._position == len(self._buffer) and not self._read_on():
+                break
+        return found
 
     def value(self) -> Any:
         self.peek()
@@ -83,9 +85,12 @@ class JsonStream:
         self._expect(opening)
         if self.peek() != closing:
             yield
-            while self.peek() != closing:
-                self._expect(",")
-                self.peek()
+            while (comma := _COMMA.match(self._buffer, self._position)) or self.peek() != closing:
+                if comma:  # as below, but quicker
+                    self._position = comma.end()
+                else:
+                    self._expect(",")
+                    self.peek()
                 yield
         self._position += 1
 
