@@ -27,7 +27,7 @@ from fddb360_datasets.files import check_output, replacing
 from fddb360_datasets.formats.arrays import Detections
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.disc import find_disc
-from fddb360_datasets.reports.detections import WRITERS
+from fddb360_datasets.reports.detections import WRITERS, check_replaceable
 from fddb360_datasets.sheets.camera import describe
 from fddb360_datasets.sheets.marking import Drawings
 
@@ -41,6 +41,7 @@ def run(args: Namespace, detector: Detector) -> None:
         raise Fddb360Error(f"end --out {args.out} with .json, for COCO results, or with .csv.")
     inputs = [*(source.path for source in sources), *detector.files, Path(args.camera or "?")]
     check_output(out, inputs)
+    check_replaceable(out)
     drawings = None
     if args.draw:
         target = Path(args.draw).expanduser()

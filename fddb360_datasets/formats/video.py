@@ -103,10 +103,11 @@ def _upright(frame: Any) -> np.ndarray:
 class VideoWriter:
     """H.264 in the container that the path's suffix names. Frames keep their times."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, comment: str = "") -> None:
         import av
 
         self._container = av.open(str(path.absolute()), "w")
+        self._container.metadata["comment"] = comment
         self._stream: Any = None
         self._tick = -1
 

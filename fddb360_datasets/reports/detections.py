@@ -5,9 +5,12 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TextIO
 
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.folders import opening
 from fddb360_datasets.reports.escaping import cell_text
 
 
@@ -84,6 +87,17 @@ WRITERS: dict[str, type[CocoResults] | type[CsvResults]] = {
     ".json": CocoResults,
     ".csv": CsvResults,
 }
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse to write results over a file that holds something else, such as labels."""
+    start = opening(path).strip() if path.exists() else ""
+    header = ",".join(CsvResults.COLUMNS)
+    if start and not re.match(rf'{header}|\[\s*(\]|{{[^{{}}]*"(score|incomplete)")', start):
+        raise Fddb360Error(
+            f"{path} would be lost: it holds something other than results. Give "
+            f"{argument('out')} another name."
+        )
 
 
 def _as_path(name: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from fddb360_datasets.detection.frames import Source, SourceFrame
 from fddb360_datasets.errors import Fddb360Error, argument
@@ -20,6 +20,7 @@ from fddb360_datasets.formats.video import VIDEO_SUFFIXES, WRITTEN_SUFFIXES, Vid
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE
 
 _COLOURS = FACE, CUT_FACE, GUIDE, "#ffe14c", "#ff6ad5", "#ff5c5c", "#b59bff", "#ffffff"
+_SIGNATURE = "Drawn by fddb360 detect"  # in each file's metadata
 _font = cache(ImageFont.load_default)
 
 
@@ -52,7 +53,7 @@ class Drawings:
         self._target, suffix = target, target.suffix.lower()
         self._is_file = suffix in PHOTO_SUFFIXES + VIDEO_SUFFIXES and not target.is_dir()
         check_output(target, inputs, folder=not self._is_file)
-        fitting = WRITTEN_SUFFIXES if sources[0].is_video else PHOTO_SUFFIXES
+        fitting = WRITTEN_SUFFIXES if sources[0].is_video else (".jpg", ".jpeg", ".png")
         if not self._is_file:
             check_folder(target, (escape(_file_name(each)) for each in sources), "draw")
         elif len(sources) > 1:
@@ -61,6 +62,11 @@ class Drawings:
             raise Fddb360Error(
                 f"cannot draw {sources[0].path} as {target}: name a folder, or a file that ends "
                 f"in {', '.join(fitting)}."
+            )
+        elif target.exists() and not _is_signed(target):
+            raise Fddb360Error(
+                f"{target} would be lost: this command did not draw it. Give {argument('draw')} "
+                "a new name."
             )
         self._video: VideoWriter | None = None
 
@@ -77,9 +83,11 @@ class Drawings:
             path = self._draft if self._is_file else self._draft / _file_name(frame.source)
             path.parent.mkdir(parents=True, exist_ok=True)
             if frame.number is None:
-                picture.save(path, quality=90, compress_level=1)
+                exif = Image.Exif()
+                exif[ExifTags.Base.Software] = _SIGNATURE
+                picture.save(path, quality=90, compress_level=1, exif=exif)
             else:
-                self._video = VideoWriter(path)
+                self._video = VideoWriter(path, _SIGNATURE)
         if self._video:
             self._video.add(frame.seconds or 0, np.asarray(picture))
 
@@ -87,6 +95,14 @@ class Drawings:
         video, self._video = self._video, None
         if video:
             video.close()
+
+
+def _is_signed(path: Path) -> bool:
+    """Metadata is at the start of an image or a Matroska file, and at the end of an MP4."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+        file.seek(max(path.stat().st_size - 4096, 0))
+        return _SIGNATURE.encode() in start + file.read()
 
 
 def _file_name(source: Source) -> str:

@@ -110,6 +110,15 @@ def test_results_score_against_labels_unless_they_are_incomplete(out):
         evaluate(out, truth="labels.json")
 
 
+@pytest.mark.parametrize("drawn", ["d.jpg", "d.png", "d.mp4", "d.mov", "d.mkv"])
+def test_a_second_run_replaces_its_own_drawing(drawn):
+    noise = np.random.default_rng(0).integers(0, 150, FRAME.shape, np.uint8)
+    save("a.png", noise)
+    film("a.mp4", [noise] * 3)
+    source = "a.png" if drawn.endswith("g") else "a.mp4"
+    assert [detect(source, "--draw", drawn) for _ in range(2)] == [0, 0]
+
+
 def test_a_photos_rotation_is_honoured_and_a_raw_run_has_plain_boxes():
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -180,6 +189,9 @@ def test_detections_before_ctrl_c_or_a_crash_are_kept_and_marked(raised, status)
         ("in --draw mine", "out.json", "a.jpg would be lost"),
         ("in mine/a.jpg --draw one.png", "out.json", "takes a folder"),
         ("in --draw one.mp4", "out.json", "cannot draw"),
+        ("--draw mine/a.jpg in/a.png", "out.json", "did not draw it"),
+        ("in", "camera.json", "other than results"),
+        ("in", "labels.csv", "other than results"),
         ("in", "out.txt", "end --out"),
         ("missing.mp4", "out.json", "is not a file"),
         ("camera.json", "out.json", "is no image or video"),
@@ -197,7 +209,8 @@ def test_a_refused_run_changes_no_file(capsys, arguments, out, message):
     save("mine/a.jpg")
     save("tall.png", FRAME[:, :100])
     Path("camera.json").write_text(json.dumps(CAMERA.to_dict()))
-    Path("out.json").write_text("earlier")
+    Path("out.json").write_text('[{"image_id": "earlier", "score": 1}]')
+    Path("labels.csv").write_text("name,x,y,w,h\n")
     Path("bad.mp4").write_text("no video")
 
     def files():
