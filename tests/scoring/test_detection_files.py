@@ -313,7 +313,6 @@ def test_other_classes_are_refused(kind, old, new, truth, detections, score):
 
 @pytest.mark.parametrize("indent", [None, 2])
 def test_coco_is_read_across_chunks(indent, truth, detections, score, monkeypatch):
-    monkeypatch.setattr("fddb360_datasets.formats.results.coco._ENTRY_CHARACTERS", 300)
     monkeypatch.setattr("fddb360_datasets.formats.text._CHUNK_CHARACTERS", 100)
     path = write("coco", detections, truth)
     entries = [{"mask": {"counts": "}],{"}, **entry} for entry in json.loads(path.read_text())]

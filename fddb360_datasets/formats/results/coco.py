@@ -13,12 +13,10 @@ from typing import Any
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.results.listing import Listing, Records, image_key
 
-_ENTRY_CHARACTERS = 2**20  # the longest entry that we read
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
-_GAP = re.compile(r"\s*(.?)\s*")
-_SPACE = re.compile(r"\s*")
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
 _NUMBER_TYPES = {int, float}  # and so not bool
 
@@ -149,39 +147,10 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _entries(buffer: str, chunks: Iterator[str], where: str) -> Iterator[tuple[int, Any]]:
-    """Each entry with its position. `json.load` would hold millions at once."""
-    decode = json.JSONDecoder().raw_decode
-    position, counted, line, index = 0, 0, 1, 0
-    in_list, expected, more = not buffer.lstrip().startswith("{"), "[", True
-    while True:
-        while more and len(buffer) - position < _ENTRY_CHARACTERS:
-            chunk = next(chunks, "")
-            buffer, position, counted = buffer[counted:] + chunk, position - counted, 0
-            more = bool(chunk)
-        gap = (_GAP if in_list else _SPACE).match(buffer, position)
-        assert gap is not None
-        position = gap.end()
-        line, counted = line + buffer.count("\n", counted, position), position
-        if not in_list:
-            if position == len(buffer) and not more:
-                return
-        elif (mark := gap[1]) == "]" and expected == ",":
-            if position < len(buffer) or any(map(str.strip, chunks)):
-                raise Fddb360Error(f"{where}:{line}: not valid JSON: more follows the list's end")
-            return
-        elif mark != expected:
-            found = mark or "the end of the file"
-            raise Fddb360Error(f"{where}:{line}: not COCO results: expected {expected} at {found}")
-        elif mark == "[" and buffer.startswith("]", position):
-            expected = ","
-            continue
-        try:
-            entry, position = decode(buffer, position)
-        except json.JSONDecodeError as error:
-            line += buffer.count("\n", counted, error.pos)
-            raise Fddb360Error(f"{where}:{line}: not valid JSON: {error.msg}") from None
-        except (ValueError, RecursionError):
-            raise Fddb360Error(f"{where}:{line}: the entry is too deep or too long") from None
-        yield line * _ENTRIES + index, entry
-        expected, index = ",", index + 1
+def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[int, Any]]:
+    """Each entry with its position."""
+    stream = JsonStream(chain([start], chunks), where)
+    starts = iter(stream.peek, "") if stream.peek() == "{" else stream.entries("[", "]")
+    for index, _ in enumerate(starts):
+        yield stream.line * _ENTRIES + index, stream.value()
+    stream.finish()
