@@ -1,4 +1,4 @@
-"""Draws the README's picture from the demo's portrait: `python docs/figures/lens.py`."""
+"""Draws the README's pictures from the demo's portrait: `python docs/figures/lens.py`."""
 
 import tempfile
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image
 
 from fddb360_datasets import build
+from fddb360_datasets.cli.main import main
 from fddb360_datasets.demo.source import make_source
 from fddb360_datasets.sheets.drawing import TILE, boxed
 from fddb360_datasets.sheets.views import select, view_tiles
@@ -22,3 +23,10 @@ for tile in tiles:
     strip.paste(tile, (left, 0))
     left += tile.width + 6
 strip.save(Path(__file__).with_suffix(".jpg"), quality=88)
+
+with tempfile.TemporaryDirectory() as scratch:
+    main(["demo", "--out", scratch])
+    frame = Image.open(min(Path(scratch, "drawn").iterdir()))
+    frame.resize((480, 480), Image.Resampling.LANCZOS).save(
+        Path(__file__).with_name("ceiling.jpg"), quality=85
+    )
