@@ -121,6 +121,8 @@ def _read_file(file: Path, split: str | None, names: dict[str, int], draft: Draf
         try:
             corners = [float(_text(entry, f"bndbox/{tag}", True)) for tag in _CORNERS]
             name = class_name(_text(entry, "name", True))
+            if float(_text(entry, "attributes/attribute[name='rotation']/value") or 0):
+                raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
         except ValueError as error:
             draft.fault(f"{file}: object {number}: {error}", position)
         else:

@@ -229,7 +229,8 @@ def write_submission(path: StrPath, detections: Source, description: Description
     Args:
         path: The `.txt` file. The description gets the same name with `.json`. An earlier one
             is replaced, unless a person wrote or changed it.
-        detections: Anything that `evaluate` takes, if it gives the images by name.
+        detections: Anything that `evaluate` takes, if it gives the images by name. The text
+            holds upright boxes, so rotated ones are not written.
         description: From `describe`.
 
     Example:

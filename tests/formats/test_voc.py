@@ -75,3 +75,16 @@ def test_trainval_does_not_swallow_val():
         photo(f"set/JPEGImages/{name}.jpg"), text(f"set/Annotations/{name}.xml", xml)
     text("set/ImageSets/Main/trainval.txt", "a\nb"), text("set/ImageSets/Main/val.txt", "b")
     assert splits(read_labels("set")) == {"trainval": ["a"], "val": ["b"]}
+
+
+def test_a_box_that_cvat_turned_is_not_taken_as_upright():
+    def turned(degrees):
+        attribute = f"<attribute><name>rotation</name><value>{degrees}</value></attribute>"
+        labelled(
+            "a", f"<name>cat</name>{bndbox(11, 21, 40, 60)}<attributes>{attribute}</attributes>"
+        )
+
+    turned(0.0)
+    assert boxes(read_labels("set")) == [[[10, 20, 30, 40]]]
+    turned(30.0)
+    assert "object 1: it has CVAT's rotation" in refused("set")
