@@ -19,6 +19,7 @@ from fddb360_datasets.shapes import ellipses_in
 
 SAME_OBJECT = 0.3  # intersection over union, in the part that both windows see
 PIECE = 0.5  # of a cut box: if a surer box holds more of it, it is a piece of that object
+DOUBT = 10  # in choosing an object's box, a score 1% lower weighs as 0.1 radians of slant
 EDGE = 0.01  # of a window's side: a box that ends this near its edge is cut by it
 _GRID = 6  # an overlap is measured on this many points along each side of a box
 # In shares of a box: the ellipse that fills it, from its right edge clockwise. The bounds of a
@@ -30,8 +31,8 @@ _RIGHT, _BOTTOM, _LEFT, _TOP = 0, 8, 16, 24
 def merged(windows: Sequence[CameraWindow], found: Sequence[Detections]) -> Detections:
     """Each window's detections as those of the frame, surest first.
 
-    An object has its best score, and the box of the window that sees it whole and most squarely.
-    If none sees it whole, its box holds all its pieces.
+    An object has its best score, and of the windows that see it whole, the box of the surest and
+    most upright. If none sees it whole, its box holds all its pieces.
     """
     camera, window = windows[0].camera, np.repeat(range(len(found)), list(map(len, found)))
     joined, to_ray = Detections.joined(found), np.array([_to_ray(each) for each in windows])
@@ -174,11 +175,12 @@ def _slant(axes: np.ndarray, centres: np.ndarray, down: np.ndarray) -> np.ndarra
 def _boxes_to_use(
     first: np.ndarray, scores: np.ndarray, cut: np.ndarray, slant: np.ndarray
 ) -> np.ndarray:
-    """The boxes that give the objects their shapes: object by object, the least slanted first."""
-    order = np.lexsort([slant, cut, first])
+    """The boxes that give the objects their shapes: object by object, the best first."""
+    best = scores[first]
+    doubt = (best - scores) / np.maximum(abs(best), 1e-12)
+    order = np.lexsort([slant + DOUBT * doubt, cut, first])
     # A box with under half its object's score is a guess that happens to lie there.
-    best = scores[first[order]]
-    order = order[scores[order] >= best - abs(best) / 2]
+    order = order[doubt[order] <= 0.5]
     _, starts, counts = np.unique(first[order], return_index=True, return_counts=True)
     used = cut[order[starts]].repeat(counts)
     used[starts] = True

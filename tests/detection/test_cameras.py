@@ -63,6 +63,21 @@ def test_under_a_ceiling_a_rotated_box_points_outward(azimuth):
     assert height == pytest.approx(30 * 256 / 180, rel=0.1) and width < height / 2
 
 
+def test_a_doubtful_box_does_not_give_an_object_its_shape():
+    frame = scene(CEILING, [(ray(50, 10), (16, 16), "red")])
+
+    def unsure_where_most_upright(images):
+        found = find_in_batch(images)
+        (x, y, width, height), label = found[1][0]["bbox"], "red"
+        found[1] = [{"bbox": [x, y, width, height * 1.7], "score": 0.7, "category_id": label}]
+        return found
+
+    found = through_lens(Detector(unsure_where_most_upright, "unsure", batched=True), CEILING)(
+        frame
+    )
+    assert len(found) == 1 and overlaps(found.rows, bounds(frame))[0, 0] > 0.8
+
+
 def test_on_a_wall_azimuth_runs_right_and_elevation_up():
     camera = CAMERAS[1]
     found = through_lens(find, camera)(scene(camera, [((1, -(2**0.5), 1), (15, 15), "red")]))
