@@ -32,8 +32,6 @@ from fddb360_datasets.detection.frames import detecting, find_sources, read_fram
 from fddb360_datasets.formats.sources import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
 from fddb360_datasets.lenses.covering import covering_windows
-from fddb360_datasets.scoring.regions import corners
-from fddb360_datasets.synthesis.annotations import bounding_boxes
 from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
 from fddb360_datasets.synthesis.recipes import recipe_for
 
@@ -171,14 +169,6 @@ def people() -> None:
         for protocol in ("rotated", "upright"):
             result = evaluate(found, truth=truth, class_name="person", protocol=protocol)
             report(f"DETR's AP50 on the ceiling frames, {name}, {protocol}", f"{result.ap:.3f}")
-    # The upright protocol bounds the labels' rotated boxes, which is looser than the people.
-    found = {
-        key: each.with_boxes(bounding_boxes(corners(each.rotated).reshape(-1, 4, 2)))
-        for key, each in found.items()
-        if each.rotated is not None
-    }
-    result = evaluate(found, truth=truth, class_name="person", protocol="upright")
-    report("The same, with the bounds of the rotated boxes", f"{result.ap:.3f}")
 
 
 def cpu_seconds(*jobs: Callable[[], object], repeats: int = 15) -> np.ndarray:
