@@ -16,6 +16,8 @@ EVERYTHING = [
     "lenses",
     "loading",
     "exports",
+    "sources",
+    "camera_recipe",
     "converting",
     "training",
     "cascade",

@@ -37,7 +37,7 @@ def test_the_demo_ends_with_a_sheet_scores_and_a_report():
     )
     assert json.loads(scores)["ap"] > 0.5
     assert Path("la démo/ceiling.png").stat().st_size > 100_000
-    assert len(list(Path("la démo/drawn").iterdir())) == 3
+    assert len(list(Path("la démo/drawn").glob("*.jpg"))) == 3
     truth = "--truth", "la démo/frames/train"
     assert (
         json.loads(run("fddb360", "evaluate", "la démo/found.json", *truth, "--json"))["ap"] > 0.8

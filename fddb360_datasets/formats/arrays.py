@@ -1,6 +1,7 @@
 """Detections in memory: the one reader of what a detector returns for an image."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -114,6 +115,11 @@ def read_outputs(
         All N rows; how many each image has; and the N classes, or None if no image has any.
     """
     width = 6 if box_format == "ellipse" else 5
+    outputs = list(outputs)
+    if set(map(type, outputs)) == {np.ndarray}:  # a loop would add a tenth to `evaluate`'s time
+        with suppress(ValueError, TypeError):
+            rows = np.concatenate([np.empty((0, width)), *outputs], dtype=np.float64)
+            return rows, np.fromiter(map(len, outputs), np.int64, len(outputs)), None
     tables, classes, row = [], [], (width,)
     for number, output in enumerate(outputs):
         if type(output) is np.ndarray and output.shape[1:] == row and output.dtype.kind in "fiu":

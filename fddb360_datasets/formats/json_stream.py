@@ -66,6 +66,22 @@ class JsonStream:
         for _ in self.entries("[", "]"):
             yield self.value()
 
+    def numbered_items(self) -> Iterator[tuple[int, Any]]:
+        """As `items`, with each one's line. Millions of objects take the short way."""
+        for _ in self.entries("[", "]"):
+            line, buffer, start = self.line, self._buffer, self._position
+            try:
+                while buffer[start] == "{":
+                    value, end = _decode(buffer, start)
+                    if not (comma := _COMMA.match(buffer, end)):
+                        break
+                    yield line, value
+                    line += buffer.count("\n", start, start := comma.end())
+            except (ValueError, RecursionError, IndexError):
+                pass  # `value` reads on, or names the fault
+            self._position = start
+            yield line, self.value()
+
     def keys(self) -> Iterator[str]:
         """The keys of the object that starts here. Read or skip each one's value."""
         for _ in self.entries("{", "}"):

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import shapely
 import supervision as sv
 import yaml
 from PIL import Image
@@ -67,7 +68,8 @@ def test_pycocotools_reads_the_ids_and_boxes(store):
             assert [face[key] for face in faces] == row["objects"][column]
         assert [face["segmentation"] for face in faces] == [[o] for o in row["objects"]["outline"]]
     for face in coco.loadAnns(coco.getAnnIds()[:30]):
-        assert 0.3 < coco.annToMask(face).sum() / face["area"] < 1
+        outline = shapely.Polygon(np.reshape(face["segmentation"], (-1, 2)))
+        assert coco.annToMask(face).sum() == pytest.approx(outline.area, rel=0.05)
 
 
 def test_voc_has_whole_pixels_inside_the_image():

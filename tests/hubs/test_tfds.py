@@ -137,7 +137,7 @@ def test_the_shared_manual_folder_counts_only_if_fddb_is_in_it():
     with pytest.raises(Fddb360Error, match="no source was given"):
         load("fddb360", "fold_1")
     (manual / "originalPics.tar.gz").write_text("<html>")
-    with pytest.raises(Fddb360Error, match=r"originalPics\.tar\.gz is not a tar"):
+    with pytest.raises(Fddb360Error, match=r"originalPics\.tar\.gz is .* no tar"):
         load("fddb360", "fold_1")
 
 

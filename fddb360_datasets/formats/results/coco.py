@@ -150,7 +150,8 @@ def _plain(value: Any) -> Any:
 def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[int, Any]]:
     """Each entry with its position."""
     stream = JsonStream(chain([start], chunks), where)
-    starts = iter(stream.peek, "") if stream.peek() == "{" else stream.entries("[", "]")
-    for index, _ in enumerate(starts):
-        yield stream.line * _ENTRIES + index, stream.value()
+    lines = ((stream.line, stream.value()) for _ in iter(stream.peek, ""))
+    entries = lines if stream.peek() == "{" else stream.numbered_items()
+    for index, (line, entry) in enumerate(entries):
+        yield line * _ENTRIES + index, entry
     stream.finish()
