@@ -31,7 +31,10 @@ def claim(out: StrPath) -> Path:
         raise Fddb360Error(f"the name {NAME} would find the demo in {out}. Give another --out.")
     check_output(folder, folder=True)
     if folder.is_dir() and any(folder.iterdir()) and not (folder / RECEIPT).exists():
-        raise Fddb360Error(f"{out} holds files that are not the demo's. Give a new --out.")
+        raise Fddb360Error(
+            f"{out} holds files that are not the demo's, or is the demo of release 1.0.0. "
+            "Move it away, or give a new --out."
+        )
     check_folder(folder, OUTPUTS)
     return folder
 

@@ -14,7 +14,6 @@ from fddb360_datasets import limits
 from fddb360_datasets.detection.photos import FDDB, Photos
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.arrays import Detections, read_output
-from fddb360_datasets.lenses.camera import LARGEST_SIDE
 from fddb360_datasets.store.splits import checked_folds
 from fddb360_datasets.synthesis.checks import checked_image
 
@@ -71,7 +70,7 @@ class Detector:
 
     def each(self, images: Sequence[ArrayLike | Image]) -> list[Detections]:
         """Detect in several images: in one call of the function, if it is `batched`."""
-        arrays = [checked_image(np.asarray(image), "image", LARGEST_SIDE) for image in images]
+        arrays = [checked_image(np.asarray(image), "image", limits.FRAME_SIDE) for image in images]
         if not self.batched:
             return [_checked(self.function(array)) for array in arrays]
         outputs = self.function(arrays)

@@ -1,1 +1,1 @@
-"""The original FDDB: finding and checking sources, and its text format."""
+"""The original FDDB: finding and checking it, and FDDB-360 as a preset of the pipeline."""

@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 
 import yaml
 
+from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses.camera import Camera, Mount, calibrated, finite_numbers, pinhole_error
 
-LARGEST_FILE = 4 * 2**20  # bytes; OpenCV's sample writes about 100 KB, with all its corners
 Entries = dict[str, Any]
 
 # Keys are compared in lower case, without `_`, `-` and spaces.
@@ -50,11 +50,13 @@ def _parsed(path: Path) -> Any:
     """Dicts, lists, strings and numbers. No tag in the file makes any other object."""
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
+            data = file.read(limits.CALIBRATION_BYTES + 1)
     except OSError as error:
         raise Fddb360Error(f"cannot read the calibration: {error.strerror}.") from None
-    if len(data) > LARGEST_FILE:
-        raise Fddb360Error(f"a calibration is a text file of at most {LARGEST_FILE >> 20} MB.")
+    if len(data) > limits.CALIBRATION_BYTES:
+        raise Fddb360Error(
+            f"a calibration is a text file of at most {limits.CALIBRATION_BYTES >> 20} MB."
+        )
     try:
         text = data.decode(json.detect_encoding(data), errors="replace").strip()
         if "\0" in text:

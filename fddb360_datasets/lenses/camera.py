@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses import projections
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 Mount = str | float
 MOUNTS = {"wall": 0.0, "ceiling": -90.0, "table": 90.0}
 USUAL_FOV = 190.0  # degrees; the image circle of most fisheye lenses ends here or just before
-LARGEST_SIDE = 16_384  # pixels; 8K video has 7,680
 
 
 @dataclass(frozen=True)
@@ -330,9 +330,9 @@ def finite_numbers(values: Any, name: str, count: int | None = None) -> tuple[fl
 
 def checked_size(size: Any) -> tuple[int, int]:
     width, height = sides = finite_numbers(size, "the size (width, height)", 2)
-    if not all(1 <= side <= LARGEST_SIDE and side.is_integer() for side in sides):
+    if not all(1 <= side <= limits.FRAME_SIDE and side.is_integer() for side in sides):
         raise Fddb360Error(
-            f"a size is a whole width and height from 1 to {LARGEST_SIDE:,} pixels, not "
+            f"a size is a whole width and height from 1 to {limits.FRAME_SIDE:,} pixels, not "
             f"{width:g} × {height:g}."
         )
     return int(width), int(height)
