@@ -2,7 +2,6 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,6 +42,8 @@ def camera_from(args: Namespace, frame_size: tuple[int, int] | None = None) -> "
     if args.camera is None:
         _refuse(args, ["mount", "size", "disc", "fov", "camera_name"], "needs --camera")
         return None
+    from dataclasses import replace
+
     from fddb360_datasets.lenses.camera import Camera
     from fddb360_datasets.lenses.projections import IDEAL
 

@@ -3,7 +3,6 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -112,6 +111,8 @@ def _score(text: str) -> float:
 
 
 def run(args: Namespace) -> None:
+    from dataclasses import replace
+
     from fddb360_datasets.baselines.detectors import load_detector
 
     unused = _FOR_DATASET if args.paths else _FOR_PATHS
@@ -137,6 +138,8 @@ def run(args: Namespace) -> None:
 
 
 def _run_on_split(args: Namespace, detector: "Detector") -> None:
+    from dataclasses import replace
+
     from fddb360_datasets.detection.datasets import describe_run, run_described
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
