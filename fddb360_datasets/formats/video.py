@@ -29,7 +29,9 @@ def read_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
     try:
         # A playlist under a video's name must not reach the network.
         with av.open(
-            str(path.absolute()), options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+            str(path.absolute()),
+            container_options={"protocol_whitelist": "file"},
+            metadata_errors="ignore",
         ) as container:
             if (stream := container.streams.best("video")) is None:
                 raise _DamageError("it has no video stream")
