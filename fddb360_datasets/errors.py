@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _on_command_line = False
+_OPTIONS = {"class_name": "--class", "kind": "--plot"}  # those not spelt as their arguments
 
 
 class Fddb360Error(ValueError):
@@ -14,7 +15,7 @@ def argument(name: str, value: object = None) -> str:
     """An argument as this caller writes it: `--box-format xyxy`, or `box_format='xyxy'`."""
     if not _on_command_line:
         return f"{name}=" if value is None else f"{name}={value!r}"
-    option = f"--{name.replace('_', '-')}"
+    option = _OPTIONS.get(name, f"--{name.replace('_', '-')}")
     if isinstance(value, list | tuple):
         value = ",".join(map(str, value))
     if value is None or value is True:

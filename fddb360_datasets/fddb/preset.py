@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from fddb360_datasets.checks import NewerFormatError, checked_seed, checked_workers
+from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.official import SOURCE_DIGEST
 from fddb360_datasets.fddb.source import Places, open_source
@@ -23,6 +23,7 @@ from fddb360_datasets.store.manifest import (
     holds_manifest,
     read_manifest,
     shard_files,
+    sound_manifest,
 )
 from fddb360_datasets.store.parquet import describe_fold
 from fddb360_datasets.store.reading import Store, open_store
@@ -74,7 +75,7 @@ def build(
         )
     folders.refuse_foreign(folder)
     with folders.locked(folder) as writable:
-        earlier = _sound_manifest(folder)
+        earlier = _earlier(folder)
         if earlier and earlier.custom != custom:
             kind = "a custom source" if earlier.custom else "FDDB"
             raise Fddb360Error(
@@ -86,7 +87,7 @@ def build(
                 f"{argument('out', str(folder))}, or name another folder."
             )
         origin = _origin(earlier, seed, custom)
-        return _bring_up_to_date(folder, origin, source, wanted, workers, writable)
+        return _bring_up_to_date(folder, earlier, origin, source, wanted, workers, writable)
 
 
 def ensure_built(folds: Iterable[int], source: Places = None) -> Store:
@@ -100,10 +101,10 @@ def ensure_built(folds: Iterable[int], source: Places = None) -> Store:
         folders.refuse_foreign(folder)
         with folders.locked(folder) as writable:
             if not ready():  # another loader may have built it while we waited
-                earlier = _sound_manifest(folder)
+                earlier = _earlier(folder)
                 if earlier and earlier.custom:  # only its owner knows its source
                     Store(folder, earlier).require(sorted(folds))
-                _bring_up_to_date(folder, _origin(earlier), source, None, None, writable)
+                _bring_up_to_date(folder, earlier, _origin(earlier), source, None, None, writable)
     return open_store(folder)
 
 
@@ -116,13 +117,13 @@ def _origin(earlier: Manifest | None, seed: int | None = None, custom: bool = Fa
 
 def _bring_up_to_date(
     folder: Path,
+    earlier: Manifest | None,
     origin: Manifest,
     places: Places,
     wanted: Iterable[int] | None,
     workers: int | None,
     writable: bool,
 ) -> Store:
-    earlier = _sound_manifest(folder)
     held = set(earlier.folds if earlier else fold_files(folder / folders.DATA).values())
     with ExitStack() as stack:
         source, offered = None, set(FOLDS)
@@ -157,10 +158,7 @@ def _bring_up_to_date(
                 staging = folder / folders.STAGING
                 records |= stage_folds(staging, source, missing, origin, checked_workers(workers))
             manifest = replace(origin, folds={fold: records[fold] for fold in needed})
-            if manifest == earlier and folders.is_committed(folder, manifest):
-                folders.tidy(folder, manifest)
-            else:
-                folders.commit(folder, earlier, manifest)
+            folders.commit(folder, earlier, manifest)
         except OSError as error:
             raise Fddb360Error(
                 f"cannot write in {folder}: {error.strerror or error}. Finished folds are kept "
@@ -190,14 +188,9 @@ def _finished_folds(
     return records
 
 
-def _sound_manifest(folder: Path) -> Manifest | None:
-    """The folder's manifest, unless it is absent or damaged; a build then writes a new one."""
-    try:
-        found = read_manifest(folder) if holds_manifest(folder) else None
-    except NewerFormatError:
-        raise
-    except Fddb360Error:
-        found = None
+def _earlier(folder: Path) -> Manifest | None:
+    """The folder's manifest, if it is sound. A converted dataset is refused, whole or not."""
+    found = sound_manifest(folder)
     if isinstance(found, Conversion) or shard_files(folder / folders.DATA, SHARD_FILE):
         raise Fddb360Error(f"{folder} holds a converted dataset. Give another {argument('out')}.")
     return found

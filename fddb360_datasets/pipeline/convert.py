@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from fddb360_datasets import limits
-from fddb360_datasets.checks import NewerFormatError, checked_seed, checked_workers
+from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.folders import located
@@ -29,7 +29,7 @@ from fddb360_datasets.store.conversion import (
     Conversion,
 )
 from fddb360_datasets.store.locating import home_dataset
-from fddb360_datasets.store.manifest import fold_files, holds_manifest, read_manifest, shard_files
+from fddb360_datasets.store.manifest import fold_files, shard_files, sound_manifest
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.splits import checked_share, held_out
 from fddb360_datasets.synthesis.recipes import recipe_for
@@ -142,10 +142,7 @@ def _make(
                     shards.append(shard)
                     progress.update(shard.photos + len(shard.skipped))
             manifest = replace(manifest, shards=sorted(shards, key=lambda shard: shard.number))
-            if manifest == earlier and folders.is_committed(folder, manifest):
-                folders.tidy(folder, manifest)
-            else:
-                folders.commit(folder, earlier, manifest)
+            folders.commit(folder, earlier, manifest)
         except DamagedPhotosError as error:
             raise Fddb360Error(
                 f"{error}\nReplace them, or give {argument('skip_bad', True)} to go on without "
@@ -171,13 +168,7 @@ def _checked_folder(out: StrPath) -> Path:
 
 def _earlier(folder: Path, settings: dict[str, Any]) -> Conversion | None:
     """The folder's manifest, if it is sound. What other settings made is refused, whole or not."""
-    earlier = None
-    try:
-        earlier = read_manifest(folder) if holds_manifest(folder) else None
-    except NewerFormatError:
-        raise
-    except Fddb360Error:
-        pass
+    earlier = sound_manifest(folder)
     if (earlier and not isinstance(earlier, Conversion)) or fold_files(folder / folders.DATA):
         raise _occupied(folder, "holds a dataset that `fddb360 build` made")
     assert earlier is None or isinstance(earlier, Conversion)

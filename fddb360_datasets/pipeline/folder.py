@@ -112,7 +112,14 @@ def move(staged: Path, target: Path) -> None:
         staged.rename(target)
 
 
-def is_committed(folder: Path, manifest: AnyManifest) -> bool:
+def commit(folder: Path, earlier: AnyManifest | None, manifest: AnyManifest) -> None:
+    """Make `manifest` the folder's dataset. Each of its shards is staged or already in place."""
+    if manifest != earlier or not _is_committed(folder, manifest):
+        _switch(folder, earlier, manifest)
+    _tidy(folder, manifest)
+
+
+def _is_committed(folder: Path, manifest: AnyManifest) -> bool:
     """Whether the card fits, and nothing that belongs in the folder is absent or still staged."""
     names = [*manifest.files, *card_files(manifest)]
     return (
@@ -122,8 +129,8 @@ def is_committed(folder: Path, manifest: AnyManifest) -> bool:
     )
 
 
-def commit(folder: Path, earlier: AnyManifest | None, manifest: AnyManifest) -> None:
-    """Make `manifest` the folder's dataset. Each of its shards is staged or already in place."""
+def _switch(folder: Path, earlier: AnyManifest | None, manifest: AnyManifest) -> None:
+    """Stage the card and the manifest, then move all that is staged into place."""
     staging = folder / STAGING
     staging.mkdir(exist_ok=True)
     (folder / DATA).mkdir(exist_ok=True)
@@ -143,10 +150,9 @@ def commit(folder: Path, earlier: AnyManifest | None, manifest: AnyManifest) -> 
         moves.sort(key=lambda path: path.name != CARD)
     for target in moves:
         move(staging / target.name, target)
-    tidy(folder, manifest)
 
 
-def tidy(folder: Path, manifest: AnyManifest) -> None:
+def _tidy(folder: Path, manifest: AnyManifest) -> None:
     """Remove the shards that were replaced, and what interrupted builds left."""
     for path in {*shard_files(folder / DATA)} - {folder / name for name in manifest.files}:
         with suppress(PermissionError):  # on Windows, while a reader has it open

@@ -40,7 +40,7 @@ def draw_board(ax: Axes, board: Board, kind: str, curves: Mapping[str, StrPath])
             other = "continuous" if kind == "roc" else "roc"
             raise Fddb360Error(
                 f"{file} is, by its name, not this kind of curve. Plot it with "
-                + argument("kind", other).replace("--kind", "--plot")
+                + argument("kind", other)
             )
         false_positives, rates = read_curve(Path(file).expanduser())
         shown = np.searchsorted(false_positives, most, "right") + 1

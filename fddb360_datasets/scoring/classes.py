@@ -21,7 +21,7 @@ def chosen_class(truth: Truth, name: str | None) -> int | None:
     if name is None:
         return None
     if not truth.classes:
-        raise Fddb360Error(f"{truth.label} has only faces; leave out {_option()}")
+        raise Fddb360Error(f"{truth.label} has only faces; leave out {argument('class_name')}")
     place = _by_name(truth).get(_spelling(name), _by_id(truth).get(_number(name)))
     if place is None:
         raise Fddb360Error(f"{truth.label} has no class {name!r:.80}, but {_listed(truth)}")
@@ -40,7 +40,7 @@ def with_classes(reading: Reading, chosen: int | None) -> tuple[Detections, list
         if chosen is None and len(truth.classes) > 1 and len(found.scores):
             raise Fddb360Error(
                 f"{listing.source}: its detections have no class, and the labels have "
-                f"{_listed(truth)}. Say which they are with {_option()}."
+                f"{_listed(truth)}. Say which they are with {argument('class_name')}."
             )
         return found._replace(classes=np.zeros(len(found.scores), np.int64)), []
 
@@ -62,7 +62,7 @@ def with_classes(reading: Reading, chosen: int | None) -> tuple[Detections, list
     # The chosen class may be among the unknown ones, under another name.
     if _NO_CLASS in place_of_kind and chosen not in place_of_kind.tolist():
         row = int((places == _NO_CLASS).argmax())
-        remedy = f"To score one class and leave the others out, pass {_option()}"
+        remedy = f"To score one class and leave the others out, pass {argument('class_name')}"
         raise Fddb360Error(
             f"{listing.place_of_row(int(reading.scored_rows[row]))}: the class "
             f"{_shown(labels[row])} fits no label. The labels have {_listed(truth)}. "
@@ -74,7 +74,7 @@ def with_classes(reading: Reading, chosen: int | None) -> tuple[Detections, list
         notes.append(
             f"No detection is of these classes, which score 0: {', '.join(missed[:20])}"
             + ", …" * (len(missed) > 20)
-            + f". {_option()} scores one class alone" * (chosen is None)
+            + f". {argument('class_name')} scores one class alone" * (chosen is None)
         )
     if chosen is None:
         return found._replace(classes=places), notes
@@ -169,7 +169,3 @@ def _shown(label: object) -> str:
 def _listed(truth: Truth) -> str:
     shown = [f"{name} (id {number})" for number, name in list(truth.classes.items())[:20]]
     return ", ".join(shown) + ", …" * (len(truth.classes) > 20)
-
-
-def _option() -> str:
-    return argument("class_name").replace("--class-name", "--class")

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from fddb360_datasets.checks import check_format_version
+from fddb360_datasets.checks import NewerFormatError, check_format_version
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, SHARD_FILE, Conversion, ShardRecord
 from fddb360_datasets.store.records import (
@@ -157,6 +157,16 @@ def read_manifest(folder: Path) -> AnyManifest:
     if not (sound and well_named):
         raise _damaged(folder)
     return manifest
+
+
+def sound_manifest(folder: Path) -> AnyManifest | None:
+    """The folder's manifest, or None if it is absent or damaged. A newer format is refused."""
+    try:
+        return read_manifest(folder) if holds_manifest(folder) else None
+    except NewerFormatError:
+        raise
+    except Fddb360Error:
+        return None
 
 
 def with_folds(manifest: AnyManifest) -> Manifest:
