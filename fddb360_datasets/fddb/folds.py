@@ -9,13 +9,12 @@ import numpy as np
 
 from fddb360_datasets.fddb.samples import Source
 from fddb360_datasets.objects import Frame, Sample
-from fddb360_datasets.pipeline.shards import Job, Row, make_shards, plan_shards
+from fddb360_datasets.pipeline.shards import Job, Row, image_columns, make_shards, plan_shards
 from fddb360_datasets.store import schema
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
 from fddb360_datasets.store.parquet import describe_fold
 from fddb360_datasets.store.splits import PATCHES, fold_number
 from fddb360_datasets.synthesis.paper import PaperRecipe
-from fddb360_datasets.synthesis.recipe import encode_jpeg
 
 
 def fold_job(seed: int) -> Job:
@@ -58,11 +57,7 @@ def _row(photo: Sample, patch: int, frame: Frame) -> Row:
     cut, face = frame.objects.ignored, ~frame.objects.ignored
     boxes = frame.boxes[face]
     return {
-        "image_id": image_id,
-        "name": name,
-        "image": {"bytes": encode_jpeg(frame.image), "path": f"{schema.file_stem(name)}.jpg"},
-        "width": frame.image.shape[1],
-        "height": frame.image.shape[0],
+        **image_columns(image_id, name, frame.image),
         "fold": fold_number(photo.split),
         "source": photo.key,
         "patch": patch,

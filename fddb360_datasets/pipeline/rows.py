@@ -8,10 +8,10 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.objects import Objects
-from fddb360_datasets.pipeline.shards import Group, Row
+from fddb360_datasets.pipeline.shards import Group, Row, image_columns
 from fddb360_datasets.shapes import Rings
 from fddb360_datasets.store.schema import IDS_PER_SHARD
-from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
+from fddb360_datasets.synthesis.recipe import RecipeFrame
 
 
 class ShardRows:
@@ -39,11 +39,7 @@ class ShardRows:
             name = f"{self._split}_{self._number:04d}_{row:06d}"
             keys, objects = [sample.key for sample in frame.samples], frame.objects
             yield {
-                "image_id": image_id,
-                "name": name,
-                "image": {"bytes": encode_jpeg(frame.image), "path": f"{name}.jpg"},
-                "width": frame.image.shape[1],
-                "height": frame.image.shape[0],
+                **image_columns(image_id, name, frame.image),
                 "sources": keys,
                 "group": first,
                 "objects": self._columns(objects[~objects.ignored], keys),

@@ -9,18 +9,31 @@ from pathlib import Path
 from typing import IO, Any
 
 import cv2
+import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
 from fddb360_datasets.objects import Sample
 from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store.parquet import write_shard
-from fddb360_datasets.synthesis.recipe import Recipe
+from fddb360_datasets.store.schema import file_stem
+from fddb360_datasets.synthesis.recipe import Recipe, encode_jpeg
 
 Row = dict[str, Any]
 Group = Sequence[Sample]  # what one call of a recipe takes
 Work = Callable[[Group], Iterable[Row]]
 Mapper = Callable[[Work, Iterable[Group]], Iterable[Iterable[Row]]]
+
+
+def image_columns(image_id: int, name: str, pixels: np.ndarray) -> Row:
+    """The columns that begin a row in every stored format."""
+    return {
+        "image_id": image_id,
+        "name": name,
+        "image": {"bytes": encode_jpeg(pixels), "path": f"{file_stem(name)}.jpg"},
+        "width": pixels.shape[1],
+        "height": pixels.shape[0],
+    }
 
 
 @dataclass(frozen=True)
