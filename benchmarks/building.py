@@ -17,8 +17,8 @@ from benchmarks.margins import patchmatch
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.fddb.naming import list_name
 from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.formats.fddb import format_regions
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.formats.labels.fddb import format_regions
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.store.splits import FOLDS
 
 LARGE_PHOTOS = {

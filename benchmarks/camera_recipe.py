@@ -14,13 +14,13 @@ import cv2
 import numpy as np
 
 from benchmarks.measuring import folder_from, report
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.objects import Sample
-from fddb360_datasets.synthesis.placement import layouts
-from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
-from fddb360_datasets.synthesis.recipes import recipe_for
+from fddb360_datasets.recipes.placement import layouts
+from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
+from fddb360_datasets.recipes.recipes import recipe_for
 
 DATA = folder_from("FDDB360_TEST_DATA")
 CEILING = Camera.ideal("equidistant", 180, (1024, 1024), mount="ceiling")

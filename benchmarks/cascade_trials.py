@@ -8,8 +8,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fddb360_datasets.detection.boxes import overlaps
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.geometry.boxes import overlaps
 
 PEOPLE = range(6, 11)  # the settings were chosen on people 1 to 5
 FALSE_POSITIVES = 10  # where a rate is stated

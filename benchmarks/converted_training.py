@@ -23,14 +23,14 @@ from fddb360_datasets.baselines.cnn.rows import in_folds
 from fddb360_datasets.baselines.cnn.settings import FIRST, Arm, Settings
 from fddb360_datasets.baselines.cnn.training import share_cores, train
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.geometry.objects import Frame, Objects, Sample
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.objects import Frame, Objects, Sample
+from fddb360_datasets.recipes.recipe import encode_jpeg
+from fddb360_datasets.recipes.recipes import recipe_for
 from fddb360_datasets.scoring.bootstrap import difference
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
 from fddb360_datasets.store.splits import CROSS_VALIDATION, folds_of
-from fddb360_datasets.synthesis.recipe import encode_jpeg
-from fddb360_datasets.synthesis.recipes import recipe_for
 
 SIDE = 384  # of a frame: an equidistant lens of 180°
 FOCAL = SIDE / np.pi  # pixels a radian

@@ -29,11 +29,11 @@ from fddb360_datasets import (
     through_lens,
 )
 from fddb360_datasets.detection.frames import detecting, find_sources, read_frames
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
 from fddb360_datasets.lenses.covering import covering_windows
-from fddb360_datasets.synthesis.recipe import RecipeFrame, encode_jpeg
-from fddb360_datasets.synthesis.recipes import recipe_for
+from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
+from fddb360_datasets.recipes.recipes import recipe_for
 
 CEILING = Camera.ideal("equidistant", 180, (1920, 1080), mount="ceiling")
 SURE = 0.5  # YuNet's least score, wherever faces are counted

@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.augmentation.random_fisheye import RandomFisheye
+from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.objects import Objects
 from tests.lenses import measures
 
 DATA = folder_from("FDDB360_TEST_DATA")

@@ -15,12 +15,12 @@ from benchmarks.margins import HELD_OUT_FOLDS, patchmatch, telea
 from benchmarks.measuring import folder_from, report, seconds
 from fddb360_datasets.fddb.folds import fold_job
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.lenses.paper import to_square, view_side
 from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.objects import Sample
-from fddb360_datasets.synthesis.annotations import to_frame
-from fddb360_datasets.synthesis.fisheye import fisheye
-from fddb360_datasets.synthesis.widening import widen
+from fddb360_datasets.recipes.annotations import to_frame
+from fddb360_datasets.recipes.fisheye import fisheye
+from fddb360_datasets.recipes.widening import widen
 
 FIRST_CALL = (
     "import numpy; from fddb360_datasets import fisheye, widen;"

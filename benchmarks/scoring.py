@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.measuring import folder_from, report, run, seconds
 from fddb360_datasets import evaluate
-from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.scoring.dataset import dataset_truth
 from fddb360_datasets.scoring.submission import describe, write_submission
 from fddb360_datasets.scoring.truth import Truth

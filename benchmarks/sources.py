@@ -14,7 +14,7 @@ from benchmarks.measuring import folder_from, report
 
 READERS = {
     "read_labels, with keypoints and every photo checked": (
-        "from fddb360_datasets.formats.sources import read_labels; read_labels('.')"
+        "from fddb360_datasets.formats.labels.reading import read_labels; read_labels('.')"
     ),
     "pycocotools, the instances alone": (
         "from pycocotools.coco import COCO; COCO('instances_train2017.json')"

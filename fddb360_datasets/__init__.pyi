@@ -12,18 +12,22 @@ from .detection.unwarping import through_lens as through_lens
 from .errors import Fddb360Error as Fddb360Error
 from .exports.export import export as export
 from .fddb.preset import build as build
-from .formats.arrays import Detections as Detections
+from .formats.detections.arrays import Detections as Detections
+from .geometry.objects import Frame as Frame
+from .geometry.objects import Objects as Objects
+from .geometry.objects import Sample as Sample
 from .lenses.camera import Camera as Camera
 from .lenses.camera_window import CameraWindow as CameraWindow
 from .lenses.disc import find_disc as find_disc
 from .lenses.window import Window as Window
-from .objects import Frame as Frame
-from .objects import Objects as Objects
-from .objects import Sample as Sample
 from .pipeline.convert import convert as convert
 from .pipeline.verifying import verify as verify
 from .publishing import Published as Published
 from .publishing import push as push
+from .recipes.fisheye import fisheye as fisheye
+from .recipes.recipe import Recipe as Recipe
+from .recipes.widening import Widened as Widened
+from .recipes.widening import widen as widen
 from .reports.leaderboard import Leaderboard as Leaderboard
 from .reports.leaderboard import rank as rank
 from .reports.report import write_report as write_report
@@ -46,9 +50,5 @@ from .store.conversion import Conversion as Conversion
 from .store.manifest import Manifest as Manifest
 from .store.reading import Store as Store
 from .store.reading import open_store as open_store
-from .synthesis.fisheye import fisheye as fisheye
-from .synthesis.recipe import Recipe as Recipe
-from .synthesis.widening import Widened as Widened
-from .synthesis.widening import widen as widen
 
 __version__: str

@@ -8,7 +8,22 @@ _OPTIONS = {"class_name": "--class", "kind": "--plot"}  # those not spelt as the
 
 
 class Fddb360Error(ValueError):
-    """Bad input. The message names the cause, the place and, where there is one, the remedy."""
+    """Bad input. Its message is the cause, and then the remedy.
+
+    Attributes:
+        cause: What is wrong and where, with no full stop at its end.
+        remedy: What to do about it, in whole sentences. It may be empty.
+    """
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+    def __str__(self) -> str:
+        if not self.remedy:
+            return self.cause
+        ends_in_a_list = "\n" in self.cause
+        return f"{self.cause}\n{self.remedy}" if ends_in_a_list else f"{self.cause}. {self.remedy}"
 
 
 def argument(name: str, value: object = None) -> str:
@@ -32,6 +47,11 @@ def on_command_line() -> Iterator[None]:
         yield
     finally:
         _on_command_line = before
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Such as `1 image` or `2,845 images`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 
 
 def some_of(faults: list[str], most: int = 10) -> str:

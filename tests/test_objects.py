@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fddb360_datasets.geometry.objects import Objects
+from fddb360_datasets.geometry.shapes import polygon_area
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.objects import Objects
-from fddb360_datasets.shapes import polygon_area
 
 
 def shaped(*polygons):

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.objects import Objects, in_view
+from fddb360_datasets.geometry.objects import Objects, in_view
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from fddb360_datasets.augmentation.affine import Affine
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.objects import Objects
+from fddb360_datasets.geometry.objects import Objects
 
 Rotation = Literal["none", "quarter", "any"]
 

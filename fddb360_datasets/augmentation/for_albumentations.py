@@ -7,8 +7,8 @@ from albumentations import DualTransform
 
 from fddb360_datasets.augmentation.labels import Warp
 from fddb360_datasets.augmentation.transform import RandomTransform
-from fddb360_datasets.objects import Objects, in_view
-from fddb360_datasets.synthesis.checks import checked_image
+from fddb360_datasets.geometry.objects import Objects, in_view
+from fddb360_datasets.recipes.checks import checked_image
 
 
 class Fisheye(DualTransform):

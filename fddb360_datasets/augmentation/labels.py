@@ -5,11 +5,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fddb360_datasets import shapes
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.masks import decoded
-from fddb360_datasets.objects import Frame, Objects, in_view
-from fddb360_datasets.synthesis.checks import checked_boxes
+from fddb360_datasets.geometry import shapes
+from fddb360_datasets.geometry.masks import decoded
+from fddb360_datasets.geometry.objects import Frame, Objects, in_view
+from fddb360_datasets.recipes.checks import checked_boxes
 
 Column = TypeVar("Column", bound=Sized)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.lenses.camera import Camera, checked_size, finite_numbers
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.objects import Objects
 
 _TRIES = 12  # places drawn for a photo, until one shows its chosen object
 _MIDDLES = np.array([[0, 0.5], [0.5, 0], [1, 0.5], [0.5, 1]])  # of a box's sides

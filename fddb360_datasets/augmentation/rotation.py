@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from fddb360_datasets.augmentation.affine import Affine
 from fddb360_datasets.augmentation.labels import objects_of, warped_frame
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.objects import Frame
-from fddb360_datasets.synthesis.checks import checked_image
+from fddb360_datasets.geometry.objects import Frame
+from fddb360_datasets.recipes.checks import checked_image
 
 
 def rotate(

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fddb360_datasets import shapes
 from fddb360_datasets.augmentation import labels
 from fddb360_datasets.augmentation.labels import Warp, objects_of
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.objects import Objects, in_view
+from fddb360_datasets.geometry import shapes
+from fddb360_datasets.geometry.objects import Objects, in_view
 
 Row = dict[str, Any]
 KEYPOINT_COLUMNS = ("keypoints", "landmarks")

@@ -24,7 +24,7 @@ from fddb360_datasets.detection.frames import (
 from fddb360_datasets.detection.unwarping import lens_of, through_lens
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import check_output, replacing
-from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.disc import find_disc
 from fddb360_datasets.reports.detections import WRITERS, check_replaceable

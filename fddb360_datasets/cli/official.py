@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fddb360_datasets.cli.exit_status import run_for_user
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE
+from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
 
 def _show_camera(args: Namespace) -> None:
     from fddb360_datasets.files import check_output
-    from fddb360_datasets.formats.photos import photo_file
+    from fddb360_datasets.formats.images import photo_file
     from fddb360_datasets.sheets.camera import camera_sheet, describe
     from fddb360_datasets.sheets.drawing import save
 

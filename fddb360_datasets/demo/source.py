@@ -11,7 +11,7 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image
 
 from fddb360_datasets.fddb.naming import list_name
-from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.store.splits import FOLDS
 
 # The face as an FDDB row, model-labelled: radii, angle and centre.

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fddb360_datasets.geometry.boxes import overlaps
+
 LEAST_OVERLAP = 0.3  # intersection over union of a face and a detection on it
 
 
@@ -28,20 +30,3 @@ def matched_shapes(found: Sequence[np.ndarray], faces: Sequence[np.ndarray]) -> 
             pixels = np.hstack([face[:, :2] - box[:, :2], face[:, 2:]])
             shapes.append(pixels / np.tile(box[:, 2:4], 2))
     return np.vstack(shapes)
-
-
-def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union, N × M, of two sets of rows that start with an xywh box."""
-    shared = intersections(first, second)
-    return shared / (np.add.outer(areas(first), areas(second)) - shared)
-
-
-def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    a, b = first[:, None, :4], second[None, :, :4]
-    low = np.maximum(a[..., :2], b[..., :2])
-    sides = (np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:]) - low).clip(0)
-    return sides[..., 0] * sides[..., 1]
-
-
-def areas(boxes: np.ndarray) -> np.ndarray:
-    return np.maximum(boxes[:, 2] * boxes[:, 3], 1e-12)

@@ -13,9 +13,9 @@ from PIL.Image import Image
 from fddb360_datasets import limits
 from fddb360_datasets.detection.photos import FDDB, Photos
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.arrays import Detections, read_output
+from fddb360_datasets.formats.detections.arrays import Detections, read_output
+from fddb360_datasets.recipes.checks import checked_image
 from fddb360_datasets.store.splits import checked_folds
-from fddb360_datasets.synthesis.checks import checked_image
 
 DetectorFunction = Callable[[Any], Any]  # of an image, or of a list of images
 

@@ -13,7 +13,7 @@ from fddb360_datasets.detection.probing import probe
 from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import PATCHES

@@ -15,9 +15,9 @@ from fddb360_datasets.detection.detector import Detector
 from fddb360_datasets.detection.workers import running
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import RECEIPT, StrPath
-from fddb360_datasets.formats.arrays import Detections
-from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
-from fddb360_datasets.formats.photos import PhotoFile, read_header
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.formats.images import PhotoFile, read_header
+from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 from fddb360_datasets.formats.video import VIDEO_SUFFIXES, read_video
 
 _SUFFIXES = PHOTO_SUFFIXES + VIDEO_SUFFIXES

@@ -11,11 +11,11 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.detection.detector import UnusableOutputError
-from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.geometry.shapes import ellipses_in
 from fddb360_datasets.kernels import kernel
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.shapes import ellipses_in
 
 SAME_OBJECT = 0.3  # intersection over union, in the part that both windows see
 PIECE = 0.5  # of a cut box: if a surer box holds more of it, it is a piece of that object

@@ -6,17 +6,18 @@ from itertools import compress
 
 import numpy as np
 
-from fddb360_datasets.detection.boxes import matched_shapes, overlaps, reshaped
+from fddb360_datasets.detection.boxes import matched_shapes, reshaped
 from fddb360_datasets.detection.detector import Detector
 from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
 from fddb360_datasets.detection.workers import find_faces
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.arrays import Detections
-from fddb360_datasets.formats.ellipses import OUTLINE_POINTS
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.geometry.boxes import overlaps
+from fddb360_datasets.geometry.ellipses import OUTLINE_POINTS
+from fddb360_datasets.recipes.annotations import bounding_boxes
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.regions import HIT
 from fddb360_datasets.scoring.truth import Truth, plain_truth
-from fddb360_datasets.synthesis.annotations import bounding_boxes
 
 Boxes = dict[str, np.ndarray]  # an image's name -> its rows
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, as_detector
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.arrays import Detections
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.geometry.shapes import ellipses_in
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.covering import Covering
 from fddb360_datasets.lenses.paper_window import PaperWindow
 from fddb360_datasets.lenses.window import Window
-from fddb360_datasets.shapes import ellipses_in
+from fddb360_datasets.recipes.annotations import bounding_boxes, box_points
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
-from fddb360_datasets.synthesis.annotations import bounding_boxes, box_points
 
 _kept_covering = lru_cache(maxsize=4)(Covering)  # each keeps its maps
 

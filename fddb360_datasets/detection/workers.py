@@ -17,7 +17,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.checks import checked_workers
 from fddb360_datasets.detection.detector import Detector, UnusableOutputError, explained
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.arrays import Detections, check_one_class
+from fddb360_datasets.formats.detections.arrays import Detections, check_one_class
 from fddb360_datasets.pools import map_ahead, process_pool
 from fddb360_datasets.store.splits import PATCHES
 

@@ -13,13 +13,12 @@ from tqdm import tqdm
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.exports.parts import ExportPart, batches_of, parts_of
 from fddb360_datasets.files import StrPath, check_output, refilling, write_new
-from fddb360_datasets.formats import coco, fddb, voc, yolo
-from fddb360_datasets.formats.batch import Batch
-from fddb360_datasets.formats.labels import Classes
+from fddb360_datasets.formats.labels import coco, fddb, voc, yolo
+from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.store.reading import Store, open_store
 
-Writer = Callable[[Path, Iterable[Batch], Classes, str], None]
+Writer = Callable[[Path, Iterable[Labels], Classes, str], None]
 # Format -> the folder of a part's images, and the writer of its labels.
 FORMATS: dict[str, tuple[str, Writer]] = {
     "coco": (coco.IMAGES, coco.write),
@@ -87,7 +86,7 @@ def export(
     total = sum(len(part.image_ids or ()) or store.count(part.stored) for part in parts)
     left_out: Counter[str] = Counter()
 
-    def copied(part: ExportPart, folder: Path) -> Iterator[Batch]:
+    def copied(part: ExportPart, folder: Path) -> Iterator[Labels]:
         """The part's labels, each batch once its images are written."""
         folder.mkdir(parents=True)
         prefix = f"{folder}/"

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.batch import Batch
-from fddb360_datasets.objects import Objects
+from fddb360_datasets.geometry.labels import Labels
+from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.store.protocols import tight_boxes
 from fddb360_datasets.store.reading import Store
@@ -74,7 +75,7 @@ def _divided(store: Store, folds: Part, val: float) -> list[ExportPart]:
     return [ExportPart("train", folds, sources.keys() - in_val), ExportPart("val", folds, in_val)]
 
 
-def batches_of(store: Store, part: ExportPart, tight: bool) -> Iterator[tuple[Batch, list[bytes]]]:
+def batches_of(store: Store, part: ExportPart, tight: bool) -> Iterator[tuple[Labels, list[bytes]]]:
     """A part's labels and JPEG files. The next ones are read and checked meanwhile."""
     stored, cut_faces = store.batches(part.stored), _FIRST_CUT_FACE
     with ThreadPoolExecutor(1) as pool:
@@ -86,14 +87,14 @@ def batches_of(store: Store, part: ExportPart, tight: bool) -> Iterator[tuple[Ba
             names, ids, *sizes = (rows[name].to_pylist() for name in _COLUMNS)
             objects, counts = batch_objects(rows)
             owners = np.arange(len(rows)).repeat(counts)
-            batch = Batch([*map(file_stem, names)], ids, np.array(sizes, int).T, objects, owners)
+            batch = Labels([*map(file_stem, names)], ids, np.array(sizes, int).T, objects, owners)
             if tight:
                 batch = _tight(batch, rows["cut_faces"].field("bbox").to_pylist(), cut_faces)
                 cut_faces += batch.objects.ignored.sum()
             yield batch, rows["image"].field("bytes").to_pylist()
 
 
-def _tight(batch: Batch, cut_boxes: list[list[list[float]]], first_id: int) -> Batch:
+def _tight(batch: Labels, cut_boxes: list[list[list[float]]], first_id: int) -> Labels:
     """The faces with the boxes of their outlines, and each image's cut faces as ignored regions."""
     faces = batch.objects
     assert faces.outlines is not None
@@ -107,4 +108,4 @@ def _tight(batch: Batch, cut_boxes: list[list[list[float]]], first_id: int) -> B
         attributes={"id": np.r_[faces.attributes["id"], first_id + np.arange(len(cut))]},
     )
     order = np.argsort(owners, kind="stable")
-    return batch._replace(objects=objects[order], owners=owners[order])
+    return replace(batch, objects=objects[order], owners=owners[order])

@@ -13,10 +13,10 @@ from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.fddb.pairing import files_by_name
 from fddb360_datasets.fddb.samples import Source, sample_of
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.formats.fddb import ellipse_digest, parse_ellipse_list, read_regions
-from fddb360_datasets.formats.photos import photo_file
+from fddb360_datasets.formats.images import photo_file
+from fddb360_datasets.formats.labels.fddb import ellipse_digest, parse_ellipse_list, read_regions
+from fddb360_datasets.recipes.checks import ellipse_slip
 from fddb360_datasets.store.splits import FOLDS
-from fddb360_datasets.synthesis.checks import ellipse_slip
 
 
 class _Entry(NamedTuple):

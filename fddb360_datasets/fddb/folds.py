@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from fddb360_datasets.fddb.samples import Source
-from fddb360_datasets.objects import Frame, Sample
+from fddb360_datasets.geometry.objects import Frame, Sample
 from fddb360_datasets.pipeline.shards import Job, Row, image_columns, make_shards, plan_shards
+from fddb360_datasets.recipes.paper import PaperRecipe
 from fddb360_datasets.store import schema
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
 from fddb360_datasets.store.parquet import describe_fold
 from fddb360_datasets.store.splits import PATCHES, fold_number
-from fddb360_datasets.synthesis.paper import PaperRecipe
 
 
 def fold_job(seed: int) -> Job:

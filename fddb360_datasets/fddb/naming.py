@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Container, Iterator
 
-from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
+from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 
 _FOLD_LIST = re.compile(r"(?:^|/)FDDB-fold-(\d+)-ellipseList\.txt$", re.IGNORECASE)
 

@@ -10,8 +10,8 @@ from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.fddb.samples import Source, sample_of
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.formats.fddb import ellipse_digest, parse_ellipse_list
-from fddb360_datasets.formats.photos import PhotoFile
+from fddb360_datasets.formats.images import PhotoFile
+from fddb360_datasets.formats.labels.fddb import ellipse_digest, parse_ellipse_list
 
 SOURCE_DIGEST = "fddb"
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
-from fddb360_datasets.formats.folders import PHOTO_FOLDERS
+from fddb360_datasets.formats.labels.folders import PHOTO_FOLDERS
 
 _COPIES = re.compile(
     r"thumb|mask|small|preview|resize|scaled|crop|low.?res|cache|trash|^[.@]\w|^__", re.IGNORECASE

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fddb360_datasets.formats.ellipses import ellipse_objects
-from fddb360_datasets.formats.photos import PhotoFile
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.formats.images import PhotoFile
+from fddb360_datasets.geometry.ellipses import ellipse_objects
+from fddb360_datasets.geometry.objects import Sample
 
 
 @dataclass(frozen=True)

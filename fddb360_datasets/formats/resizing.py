@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.boxes import NOT_RESIZED, RESIZINGS
+from fddb360_datasets.formats.box_formats import NOT_RESIZED, RESIZINGS
+from fddb360_datasets.geometry.boxes import to_xywh
 
 _SPELLING = re.compile(r"(?:([a-z]+):)?(\d{1,5}(?:\.\d+)?)(?:[x×](\d{1,5}))?")
 
@@ -59,26 +60,17 @@ def parse_resizing(given: object, name: str) -> Resizing | None:
     )
 
 
-def to_xywh(
-    boxes: np.ndarray, box_format: str, sizes: np.ndarray, resizing: Resizing | None = None
+def boxes_in_image(
+    numbers: np.ndarray, box_format: str, sizes: np.ndarray, resizing: Resizing | None = None
 ) -> np.ndarray:
-    """Convert N × 4 boxes, given each one's image size, N × 2."""
-    layout, _, normalised = box_format.partition("_")
-    boxes = boxes[:, [1, 0, 3, 2]] if layout == "yxyx" else boxes.copy()
+    """Carry N × 4 boxes back from the frame, given each one's image size, N × 2."""
+    if not resizing:
+        return to_xywh(numbers, box_format, sizes)
+    scale, offset = resizing.transform(sizes)
+    boxes = to_xywh(numbers, box_format, sizes * scale + 2 * offset)
     with np.errstate(over="ignore", invalid="ignore"):
-        if resizing:
-            scale, offset = resizing.transform(sizes)
-            sizes = sizes * scale + 2 * offset
-        if normalised:
-            boxes *= np.tile(sizes, 2)
-        if layout in ("xyxy", "yxyx"):
-            boxes[:, 2:] -= boxes[:, :2]
-        elif layout == "cxcywh":
-            boxes[:, :2] -= boxes[:, 2:] / 2
-        if resizing:
-            boxes[:, :2] -= offset
-            boxes /= np.tile(scale, 2)
-    return boxes
+        boxes[:, :2] -= offset
+        return boxes / np.tile(scale, 2)
 
 
 def ellipses_in_image(ellipses: np.ndarray, sizes: np.ndarray, resizing: Resizing) -> np.ndarray:

@@ -13,15 +13,16 @@ from fddb360_datasets import limits
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.folders import located
-from fddb360_datasets.formats.labels import Labels
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.folders import located
+from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.executors import Runner, dask_runner, local_runner
 from fddb360_datasets.pipeline.privacy import source_name, without_places
 from fddb360_datasets.pipeline.tasks import DamagedPhotosError, plan_tasks, settings_tag
 from fddb360_datasets.pipeline.verifying import verify
+from fddb360_datasets.recipes.recipes import recipe_for
 from fddb360_datasets.store.conversion import (
     CONVERTED_FORMAT,
     RECIPE_VERSION,
@@ -32,7 +33,6 @@ from fddb360_datasets.store.locating import home_dataset
 from fddb360_datasets.store.manifest import fold_files, shard_files, sound_manifest
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.splits import checked_share, held_out
-from fddb360_datasets.synthesis.recipes import recipe_for
 
 
 def convert(
@@ -122,7 +122,7 @@ def convert(
 
 
 def _make(
-    folder: Path, manifest: Conversion, labels: Labels, runner: Runner, skip_bad: bool
+    folder: Path, manifest: Conversion, labels: Source, runner: Runner, skip_bad: bool
 ) -> Store:
     with folders.locked(folder) as writable:
         earlier = _earlier(folder, manifest.settings)
@@ -197,7 +197,7 @@ def _occupied(folder: Path, reason: str) -> Fddb360Error:
     return Fddb360Error(f"{folder} {reason}. Give another {argument('out')}, or delete it first.")
 
 
-def _description(source: Any, labels: Labels) -> dict[str, Any]:
+def _description(source: Any, labels: Source) -> dict[str, Any]:
     return {
         "name": source_name(source),
         "format": labels.format,
@@ -209,7 +209,7 @@ def _description(source: Any, labels: Labels) -> dict[str, Any]:
     }
 
 
-def _with_final_splits(labels: Labels, val: float | None) -> Labels:
+def _with_final_splits(labels: Source, val: float | None) -> Source:
     if val is None:
         # `datasets` keeps this name for the union of all splits, and so do we.
         names = [f"{name}_" if name.lower() == "all" else name for name in labels.split_names]

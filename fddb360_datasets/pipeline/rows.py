@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.objects import Objects
+from fddb360_datasets.geometry.objects import Objects
+from fddb360_datasets.geometry.shapes import Rings
 from fddb360_datasets.pipeline.shards import Group, Row, image_columns
-from fddb360_datasets.shapes import Rings
+from fddb360_datasets.recipes.recipe import RecipeFrame
 from fddb360_datasets.store.schema import IDS_PER_SHARD
-from fddb360_datasets.synthesis.recipe import RecipeFrame
 
 
 class ShardRows:

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.pools import map_ahead
+from fddb360_datasets.recipes.recipe import Recipe, encode_jpeg
 from fddb360_datasets.store.parquet import write_shard
 from fddb360_datasets.store.schema import file_stem
-from fddb360_datasets.synthesis.recipe import Recipe, encode_jpeg
 
 Row = dict[str, Any]
 Group = Sequence[Sample]  # what one call of a recipe takes

@@ -13,8 +13,8 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.formats.labels import Labels
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.formats.labels.source import Source
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.pipeline.card import SPLITS
 from fddb360_datasets.pipeline.folder import STAGING, move
 from fddb360_datasets.pipeline.privacy import without_places
@@ -28,12 +28,12 @@ from fddb360_datasets.pipeline.shards import (
     make_shard,
     one_opencv_thread,
 )
+from fddb360_datasets.recipes.labels import traced
+from fddb360_datasets.recipes.recipes import recipe_from_dict
 from fddb360_datasets.store.conversion import RECIPE_VERSION, Conversion, ShardRecord
 from fddb360_datasets.store.parquet import describe_shard
 from fddb360_datasets.store.records import short_hash
 from fddb360_datasets.store.schema import converted_schema
-from fddb360_datasets.synthesis.labels import traced
-from fddb360_datasets.synthesis.recipes import recipe_from_dict
 
 # A split has about 32 shards, so that workers and loaders can share it, within these bounds on
 # a shard's photos × views. With the paper's lens a photo gives some 40 times as many images.
@@ -65,7 +65,7 @@ class Task:
     split: str
     number: int
     settings: dict[str, Any]
-    labels: Labels
+    labels: Source
     group_sizes: list[int]
     skip_bad: bool
     known: ShardRecord | None
@@ -141,7 +141,7 @@ class Task:
 
 
 def _one_group_at_a_time(work: Work, groups: Iterable[Group]) -> Iterator[Iterable[Row]]:
-    """`Labels` decodes a sample whenever it is asked for, so each is asked for once.
+    """`Source` decodes a sample whenever it is asked for, so each is asked for once.
 
     Masks become polygons at once, since those of a group of large photos would fill the memory.
     """
@@ -155,7 +155,7 @@ def _one_group_at_a_time(work: Work, groups: Iterable[Group]) -> Iterator[Iterab
 
 
 def plan_tasks(
-    folder: Path, manifest: Conversion, labels: Labels, skip_bad: bool
+    folder: Path, manifest: Conversion, labels: Source, skip_bad: bool
 ) -> Iterator[Task]:
     """The tasks, which depend on the source and the settings, and not on who will run them."""
     recipe, tag = recipe_from_dict(manifest.recipe), settings_tag(manifest.settings)

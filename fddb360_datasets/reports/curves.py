@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, replacing
-from fddb360_datasets.formats.results.curves import read_curve
+from fddb360_datasets.formats.detections.curves import read_curve
 from fddb360_datasets.reports.escaping import printable
 from fddb360_datasets.reports.tables import Board
 from fddb360_datasets.scoring import plots

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.arrays import Detections
-from fddb360_datasets.formats.folders import opening
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.formats.labels.folders import opening
 from fddb360_datasets.reports.escaping import cell_text
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.fddb import RegionList, read_regions
+from fddb360_datasets.formats.labels.fddb import RegionList, read_regions
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.scoring.names import NameIndex
 from fddb360_datasets.scoring.regions import first_bad_shape

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE, NOT_RESIZED, RESIZINGS
-from fddb360_datasets.formats.resizing import Resizing, to_xywh
+from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE, NOT_RESIZED, RESIZINGS
+from fddb360_datasets.formats.resizing import Resizing, boxes_in_image
 from fddb360_datasets.scoring.coverage import check_coverage
 from fddb360_datasets.scoring.read import UNKNOWN, Reading
 from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps, bounds, corners
@@ -209,7 +209,7 @@ def _fitted_frames(sample: "_Sample", box_format: str) -> Iterator[Resizing]:
     """For each kind of resizing, the amount that puts most boxes on faces."""
     box, faces = sample.pairs
     sizes = sample.sizes[box]
-    boxes = to_xywh(sample.numbers, box_format, sample.sizes)[box]
+    boxes = boxes_in_image(sample.numbers, box_format, sample.sizes)[box]
     square = bool((sizes[:, 0] == sizes[:, 1]).all())
     for kind in RESIZINGS:
         if square and kind in ("long", "letterbox", "short"):
@@ -223,7 +223,9 @@ def _fitted_frames(sample: "_Sample", box_format: str) -> Iterator[Resizing]:
             along, length = along + along[:, ::-1], length + length[:, ::-1]
         with np.errstate(all="ignore"):
             amounts = along / length
-            fits = _overlap(to_xywh(boxes, "xywh", sizes, Resizing(kind, amounts)), faces) > HIT
+            fits = (
+                _overlap(boxes_in_image(boxes, "xywh", sizes, Resizing(kind, amounts)), faces) > HIT
+            )
         if np.count_nonzero(fits) < max(_LEAST_GAIN * len(sample.rows), 3):
             continue
         x, y = np.sort(amounts[fits], axis=0)[np.count_nonzero(fits) // 2].tolist()
@@ -256,7 +258,9 @@ def _only_format_that_fits(sample: "_Sample") -> str | None:
     usual, frame = sample.box_format, sample.reading.resizing
     if not len(sample.rows) or sample.reading.box_format == ELLIPSE:
         return None
-    boxes = {f: to_xywh(sample.numbers, f, sample.sizes, frame) for f in sample.likely_formats}
+    boxes = {
+        f: boxes_in_image(sample.numbers, f, sample.sizes, frame) for f in sample.likely_formats
+    }
 
     def hits(box_format: str) -> int:
         return int(np.count_nonzero(sample.overlaps(boxes[box_format]) > HIT))
@@ -365,7 +369,7 @@ class _Sample:
         self.reading, self.rows, self.image = reading, rows, image_of_row[rows]
         self.sizes, self.numbers = truth.sizes[self.image], bounds(all_rows[rows, :-1])
         self.box_format = "xywh" if reading.box_format == ELLIPSE else reading.box_format
-        self.boxes = to_xywh(self.numbers, self.box_format, self.sizes, reading.resizing)
+        self.boxes = boxes_in_image(self.numbers, self.box_format, self.sizes, reading.resizing)
 
     @cached_property
     def as_given(self) -> np.ndarray:
@@ -405,7 +409,7 @@ class _Sample:
     def read_as(
         self, advice: str | None, numbers: np.ndarray, box_format: str, frame: Resizing | None
     ) -> _Other:
-        boxes = to_xywh(numbers, box_format, self.sizes, frame)
+        boxes = boxes_in_image(numbers, box_format, self.sizes, frame)
         return _Other(advice, self, boxes, self.overlaps(boxes), self.as_given)
 
     def reshaped_overlap(self, boxes: np.ndarray) -> float:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.results.sources import Source
+from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.scoring.diagnose import diagnose
 from fddb360_datasets.scoring.match import match, on_ignored_regions

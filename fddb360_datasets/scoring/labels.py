@@ -19,8 +19,8 @@ from PIL import Image
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.labels import Labels
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.scoring.names import photo_key
 from fddb360_datasets.scoring.regions import Shapes, bounds
 from fddb360_datasets.scoring.truth import Truth, axis_of, fddb_images, is_fddbs, only_split
@@ -80,7 +80,7 @@ def labelled_truth(
     return truth if camera is None else _seen_by(truth, camera)
 
 
-def _truth(labels: Labels, label: str, protocol: str | None) -> Truth:
+def _truth(labels: Source, label: str, protocol: str | None) -> Truth:
     objects = [labels.sample(image, shapes=False).objects for image in range(len(labels))]
     if protocol is None:
         rows = np.concatenate([each.attributes["ellipse"] for each in objects])
@@ -130,7 +130,7 @@ def _as_fddb(truth: Truth) -> Truth:
     )
 
 
-def _split_of(truth: Truth, labels: Labels, split: str | None) -> Truth:
+def _split_of(truth: Truth, labels: Source, split: str | None) -> Truth:
     """Labels of FDDB's photos also have its folds, and the splits that those make."""
     if split is None or split == "all":
         return truth
@@ -194,7 +194,7 @@ def _seen_by(truth: Truth, camera: "Lens") -> Truth:
     return replace(truth, radius=radius, axis=axis_of(resized))
 
 
-def _pictures(labels: Labels, names: list[str]) -> dict[str, bytes]:
+def _pictures(labels: Source, names: list[str]) -> dict[str, bytes]:
     """Small JPEG copies. Labels can be scored with no photos, so a missing one is left out."""
     jpegs = {}
     for name in names:

@@ -10,10 +10,15 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.boxes import BOX_FORMATS, ELLIPSE
-from fddb360_datasets.formats.resizing import Resizing, ellipses_in_image, parse_resizing, to_xywh
-from fddb360_datasets.formats.results.listing import Listing
-from fddb360_datasets.formats.results.sources import Source, read_listing
+from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
+from fddb360_datasets.formats.detections.listing import Listing
+from fddb360_datasets.formats.detections.sources import Source, read_listing
+from fddb360_datasets.formats.resizing import (
+    Resizing,
+    boxes_in_image,
+    ellipses_in_image,
+    parse_resizing,
+)
 from fddb360_datasets.scoring.names import OUTSIDE, name_key
 from fddb360_datasets.scoring.regions import Shapes, corners, first_bad_shape
 from fddb360_datasets.scoring.truth import Truth
@@ -97,7 +102,7 @@ class Reading:
             for start in range(0, len(rows), _ROWS_A_STEP):  # so that copies stay small
                 step = slice(start, start + _ROWS_A_STEP)
                 boxes, sizes = listing.rows[rows[step], :4], truth.sizes[image[step]]
-                shapes[step] = to_xywh(boxes, self.box_format, sizes, self.resizing)
+                shapes[step] = boxes_in_image(boxes, self.box_format, sizes, self.resizing)
         if fault := first_bad_shape(shapes):
             raise Fddb360Error(f"{listing.place_of_row(int(rows[fault[0]]))}: {fault[1]}")
         if truth.protocol == "rotated":

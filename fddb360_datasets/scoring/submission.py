@@ -14,10 +14,10 @@ import numpy as np
 from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, check_output, replacing
-from fddb360_datasets.formats.boxes import BOX_FORMATS
-from fddb360_datasets.formats.fddb import format_regions
+from fddb360_datasets.formats.box_formats import BOX_FORMATS
+from fddb360_datasets.formats.detections.sources import Source, read_listing
+from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.formats.resizing import parse_resizing, to_xywh
-from fddb360_datasets.formats.results.sources import Source, read_listing
 from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.protocols import PROTOCOLS
 from fddb360_datasets.store.splits import SPLITS, checked_folds

@@ -10,8 +10,8 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.fddb import ellipse_digest
-from fddb360_datasets.formats.results.listing import image_key
+from fddb360_datasets.formats.detections.listing import image_key
+from fddb360_datasets.formats.labels.fddb import ellipse_digest
 from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, name_key, photo_key
 from fddb360_datasets.scoring.regions import Shapes, first_bad_shape
 from fddb360_datasets.store.protocols import LABEL_PROTOCOLS

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image, ImageDraw, ImageFont
 from fddb360_datasets.detection.frames import Source, SourceFrame
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import check_folder, check_output, filling, replacing
-from fddb360_datasets.formats.arrays import Detections
-from fddb360_datasets.formats.folders import PHOTO_SUFFIXES
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 from fddb360_datasets.formats.video import VIDEO_SUFFIXES, WRITTEN_SUFFIXES, VideoWriter
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE
 

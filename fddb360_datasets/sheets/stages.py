@@ -4,14 +4,14 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from fddb360_datasets.fddb.source import Places, open_source_of
-from fddb360_datasets.objects import Frame
+from fddb360_datasets.geometry.objects import Frame
+from fddb360_datasets.recipes.patches import patch_lefts
+from fddb360_datasets.recipes.recipe import photo_seed
+from fddb360_datasets.recipes.skin import skin_mask
+from fddb360_datasets.recipes.widening import widened
 from fddb360_datasets.sheets.drawing import FACE, GUIDE, TILE, boxed, sheet
 from fddb360_datasets.sheets.views import LEGEND, select, view_tiles
 from fddb360_datasets.store.reading import Store
-from fddb360_datasets.synthesis.patches import patch_lefts
-from fddb360_datasets.synthesis.recipe import photo_seed
-from fddb360_datasets.synthesis.skin import skin_mask
-from fddb360_datasets.synthesis.widening import widened
 
 
 def stage_sheet(store: Store, name: str, places: Places) -> Image.Image:

@@ -18,9 +18,9 @@ from fddb360_datasets.store.records import FileRecord, Part
 from fddb360_datasets.store.schema import annotation_columns, classes_of, schema_of
 
 if TYPE_CHECKING:
-    from fddb360_datasets.formats.labels import Classes
+    from fddb360_datasets.geometry.labels import Classes
+    from fddb360_datasets.geometry.objects import Sample
     from fddb360_datasets.lenses.camera import Camera
-    from fddb360_datasets.objects import Sample
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Store:
     @property
     def classes(self) -> "Classes":
         """The `names` that `category` counts through, their `ids` in the source, and keypoints."""
-        from fddb360_datasets.formats.labels import Classes
+        from fddb360_datasets.geometry.labels import Classes
 
         return Classes.from_dict(classes_of(self.manifest))
 
@@ -202,7 +202,7 @@ def open_store(path: StrPath | None = None) -> Store:
         (1, 2)
     """
     if "://" in str(path):
-        from fddb360_datasets.formats.folders import located
+        from fddb360_datasets.formats.labels.folders import located
 
         folder = located(path or "")
     else:

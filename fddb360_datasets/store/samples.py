@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from fddb360_datasets.objects import Objects, Sample
+from fddb360_datasets.geometry.objects import Objects, Sample
 from fddb360_datasets.store.schema import file_stem
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.synthesis.patches import PATCHES as PATCHES
+from fddb360_datasets.recipes.patches import PATCHES as PATCHES
 
 FOLDS = tuple(range(1, 11))
 

@@ -15,8 +15,8 @@ from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
 from fddb360_datasets.baselines.cascade.pose import PAPER, Ellipsoid, turned
 from fddb360_datasets.baselines.cascade.scanning import corners, upright_layout
 from fddb360_datasets.baselines.detectors import CASCADES, load_detector
-from fddb360_datasets.detection.boxes import overlaps
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.boxes import overlaps
 
 
 @pytest.fixture(scope="module")

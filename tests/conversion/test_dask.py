@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fddb360_datasets import Fddb360Error, convert, open_store, verify
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.pipeline.tasks import plan_tasks
 from tests.conversion.cluster import cluster, started, wait_until
 from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, make_coco

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fddb360_datasets import Camera, Detector, Fddb360Error, find_disc, load_detector, through_lens
-from fddb360_datasets.detection.boxes import overlaps
 from fddb360_datasets.detection.datasets import detect
+from fddb360_datasets.geometry.boxes import overlaps
 from fddb360_datasets.lenses.covering import covering_windows
 from tests.detection.blobs import find, find_in_batch, ray, scene
 

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, evaluate, fisheye
-from fddb360_datasets.detection.boxes import overlaps
 from fddb360_datasets.detection.datasets import detect
 from fddb360_datasets.detection.fitting import fit_boxes
 from fddb360_datasets.detection.unwarping import through_lens
 from fddb360_datasets.detection.workers import decoded
+from fddb360_datasets.geometry.boxes import overlaps
 from fddb360_datasets.lenses.paper_window import PaperWindow
+from fddb360_datasets.recipes.annotations import bounding_boxes
 from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.synthesis.annotations import bounding_boxes
 
 BLACK = np.zeros((100, 100, 3), np.uint8)
 

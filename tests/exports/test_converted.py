@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 
 from fddb360_datasets import Camera, Fddb360Error, Objects, convert, export
-from fddb360_datasets.formats import coco as coco_format
-from fddb360_datasets.formats import yolo
-from fddb360_datasets.formats.labels import Classes
-from fddb360_datasets.formats.polygons import bridged
-from fddb360_datasets.formats.sources import read_labels
-from fddb360_datasets.shapes import polygon_area
+from fddb360_datasets.formats.labels import coco as coco_format
+from fddb360_datasets.formats.labels import yolo
+from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.geometry.labels import Classes
+from fddb360_datasets.geometry.polygons import bridged
+from fddb360_datasets.geometry.shapes import polygon_area
 from fddb360_datasets.store.reading import open_store
 from tests.formats.made import annotation, batch, coco, image, photo
 from tests.support import fddb360

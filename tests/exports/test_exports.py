@@ -14,10 +14,10 @@ from pycocotools.coco import COCO
 
 from fddb360_datasets import Fddb360Error, Objects, build, export
 from fddb360_datasets.cli.official import main as fddb_evaluate
-from fddb360_datasets.formats import coco as coco_format
-from fddb360_datasets.formats import voc
-from fddb360_datasets.formats.fddb import format_regions
-from fddb360_datasets.formats.labels import Classes
+from fddb360_datasets.formats.labels import coco as coco_format
+from fddb360_datasets.formats.labels import voc
+from fddb360_datasets.formats.labels.fddb import format_regions
+from fddb360_datasets.geometry.labels import Classes
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION
@@ -175,7 +175,7 @@ def test_a_file_kept_in_a_subfolder_is_not_deleted(demo_dataset, name):
 def test_a_file_saved_during_an_export_is_kept(demo_dataset, monkeypatch):
     before = contents(export("yolo", "out", demo_dataset, "fold_1"))
     save = lambda *_: Path("out/notes.txt").write_text("mine")  # noqa: E731
-    monkeypatch.setattr("fddb360_datasets.formats.yolo.write_data_yaml", save)
+    monkeypatch.setattr("fddb360_datasets.formats.labels.yolo.write_data_yaml", save)
     with pytest.raises(Fddb360Error, match=r"notes\.txt would be lost"):
         export("yolo", "out", demo_dataset, "fold_2")
     assert contents(Path("out")) == {**before, "notes.txt": b"mine"}

@@ -4,7 +4,7 @@ from fddb360_datasets.fddb import official
 from fddb360_datasets.fddb.pins import PhotoPin
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.formats.fddb import ellipse_digest
+from fddb360_datasets.formats.labels.fddb import ellipse_digest
 from fddb360_datasets.store.splits import fold_number
 from tests.support import contents
 

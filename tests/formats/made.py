@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from fddb360_datasets import Fddb360Error
-from fddb360_datasets.formats.batch import Batch
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.geometry.labels import Labels
 
 
 def text(path, content):
@@ -56,4 +56,4 @@ def refused(*arguments, **options):
 
 
 def batch(objects, size, key="a", number=1):
-    return Batch([key], [number], np.array([size]), objects, np.zeros(len(objects), int))
+    return Labels([key], [number], np.array([size]), objects, np.zeros(len(objects), int))

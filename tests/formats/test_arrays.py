@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.arrays import Detections, check_one_class, read_output, read_outputs
+from fddb360_datasets.formats.detections.arrays import (
+    Detections,
+    check_one_class,
+    read_output,
+    read_outputs,
+)
 
 ROWS = [[1, 2, 3, 4, 0.5], [5, 6, 7, 8, 0.25], [2, 1, 0, 9, 0.125]]
 

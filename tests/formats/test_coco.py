@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.formats.json_stream import JsonStream
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from tests.formats.made import annotation, boxes, coco, image, photo, refused, splits, text
 
 VALUES = st.recursive(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from tests.formats.made import boxes, photo, refused, splits, text
 
 

@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, limits
-from fddb360_datasets.formats import fddb, text
-from fddb360_datasets.formats.fddb import format_regions, parse_ellipse_list, read_regions
+from fddb360_datasets.formats import text
+from fddb360_datasets.formats.labels import fddb
+from fddb360_datasets.formats.labels.fddb import format_regions, parse_ellipse_list, read_regions
 
 ROW = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=5, max_size=5)
 NAME = st.from_regex(r"[a-zé][a-z0-9/_ ]{0,8}x", fullmatch=True)

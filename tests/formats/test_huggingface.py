@@ -7,7 +7,7 @@ import fsspec
 import pytest
 from PIL import Image
 
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from tests.formats.made import boxes, photo, refused, splits, text
 
 pytestmark = pytest.mark.slow

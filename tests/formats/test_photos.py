@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from fddb360_datasets import Fddb360Error, limits
-from fddb360_datasets.formats.photos import photo_file
+from fddb360_datasets.formats.images import photo_file
 
 
 @pytest.mark.slow

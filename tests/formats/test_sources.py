@@ -17,8 +17,8 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
 from fddb360_datasets import limits
-from fddb360_datasets.formats.labels import Classes
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.geometry.labels import Classes
 from tests.formats.made import annotation, boxes, coco, image, photo, refused, text
 
 

@@ -1,4 +1,4 @@
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from tests.formats.made import boxes, photo, refused, splits, text
 
 

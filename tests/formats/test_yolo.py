@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fddb360_datasets.formats.sources import read_labels
+from fddb360_datasets.formats.labels.reading import read_labels
 from tests.formats.made import boxes, photo, refused, splits, text
 
 ROW, BOX = "1 0.25 0.5 0.3 0.5", [10, 20, 30, 40]

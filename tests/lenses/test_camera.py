@@ -145,7 +145,7 @@ def test_points_and_labels_need_neither_numba_nor_opencv():
     script = """
 import sys, numpy as np
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.objects import Objects
+from fddb360_datasets.geometry.objects import Objects
 window = Camera.ideal("equidistant").window((1, 0, 1), 60, (99, 99))
 Objects(np.ones((1, 4))).carried(window.to_frame, window.frame_size)
 assert not {"numba", "cv2"} & sys.modules.keys()

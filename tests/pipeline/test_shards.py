@@ -14,10 +14,10 @@ from PIL import Image, ImageDraw
 
 from fddb360_datasets.fddb.folds import fold_job
 from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.objects import Frame
+from fddb360_datasets.geometry.objects import Frame
 from fddb360_datasets.pipeline.shards import Job, make_shard, make_shards, plan_shards
+from fddb360_datasets.recipes.recipe import Recipe
 from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.synthesis.recipe import Recipe
 from tests.support import resource_limit, run_after
 
 LIST = "FDDB-fold-01-ellipseList.txt"

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from fddb360_datasets import Fddb360Error, evaluate
 from fddb360_datasets.cli.official import main as fddb_evaluate
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.boxes import RESIZINGS
-from fddb360_datasets.formats.resizing import Resizing, parse_resizing, to_xywh
+from fddb360_datasets.formats.box_formats import RESIZINGS
+from fddb360_datasets.formats.resizing import Resizing, boxes_in_image, parse_resizing
 from fddb360_datasets.scoring.dataset import dataset_truth
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
@@ -91,7 +91,9 @@ def test_the_whole_picture_comes_back_as_the_image(kind, amount, size):
     frame, sizes = Resizing(kind, (amount, amount)), np.array([size])
     scale, offset = frame.transform(sizes)
     corners = np.hstack([offset, offset + sizes * scale])
-    np.testing.assert_allclose(to_xywh(corners, "xyxy", sizes, frame), [[0, 0, *size]], atol=1e-6)
+    np.testing.assert_allclose(
+        boxes_in_image(corners, "xyxy", sizes, frame), [[0, 0, *size]], atol=1e-6
+    )
     assert parse_resizing(frame.spelling, "resized_to") == frame
 
 

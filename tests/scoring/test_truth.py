@@ -8,7 +8,7 @@ import pytest
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.fddb import parse_ellipse_list
+from fddb360_datasets.formats.labels.fddb import parse_ellipse_list
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
 from tests.scoring.oracle import assert_same_curve, plain_curve

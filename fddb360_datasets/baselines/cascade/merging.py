@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fddb360_datasets.detection.boxes import areas, intersections, overlaps
+from fddb360_datasets.geometry.boxes import areas, intersections, overlaps
 
 SAME_FACE = 0.3  # intersection over union above which two boxes are of one face
 NESTED = 0.6  # share of the smaller of two boxes above which it lies inside the other
@@ -22,7 +22,9 @@ def merged(windows: np.ndarray) -> np.ndarray:
         clusters.append([*(weights @ boxes / weights.sum()), weights.sum()])
         rest = rest[~same]
     found = _best_first(np.array(clusters).reshape(-1, 5))
-    nested = intersections(found, found) > NESTED * np.minimum.outer(*[areas(found)] * 2)
+    nested = intersections(found[:, None], found[None]) > NESTED * np.minimum.outer(
+        *[areas(found)] * 2
+    )
     return found[~np.tril(nested, -1).any(axis=1)]
 
 

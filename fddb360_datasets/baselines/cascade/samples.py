@@ -9,7 +9,7 @@ from fddb360_datasets.baselines.cascade import pyramid
 from fddb360_datasets.baselines.cascade.features import GRID, WINDOW, grey_and_gradients, integrate
 from fddb360_datasets.baselines.cascade.model import Cascade
 from fddb360_datasets.baselines.cascade.scanning import score_windows, upright_layout
-from fddb360_datasets.detection.boxes import overlaps
+from fddb360_datasets.geometry.boxes import overlaps
 
 PATCH = WINDOW + 2  # a window, and the pixels around it that its gradients need
 FINE = 4  # faces are turned and shifted at this many times the window's resolution, then shrunk

@@ -22,8 +22,8 @@ from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.detection.boxes import matched_shapes
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.ellipses import ellipse_boxes
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.geometry.ellipses import ellipse_boxes
+from fddb360_datasets.geometry.objects import Sample
 
 POSITIVES, NEGATIVES = 4000, 8000  # for each level
 UPRIGHT = (-11.25, 11.25)  # degrees of yaw

@@ -24,8 +24,8 @@ from fddb360_datasets.baselines.cnn.trials import Trial, fisheye_trial, plain_tr
 from fddb360_datasets.detection.photos import photos_of
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import check_folder, filling, write_text
-from fddb360_datasets.formats.fddb import format_regions
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.formats.labels.fddb import format_regions
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.scoring.submission import describe, write_submission
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, folds_of

@@ -18,8 +18,8 @@ from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.detection.photos import FDDB, Photos
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, replacing
+from fddb360_datasets.recipes.checks import checked_image
 from fddb360_datasets.store.splits import checked_folds
-from fddb360_datasets.synthesis.checks import checked_image
 
 FORMAT_VERSION = 1
 LEAST_SCORE = 0.1

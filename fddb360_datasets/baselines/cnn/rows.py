@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import datasets
 import numpy as np
 
-from fddb360_datasets.objects import Sample
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.store.splits import fold_number
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fddb360_datasets.augmentation.rotation import rotate
 from fddb360_datasets.baselines.cnn.rows import in_folds, load_folds
-from fddb360_datasets.objects import Frame, Sample
+from fddb360_datasets.geometry.objects import Frame, Sample
 from fddb360_datasets.scoring.evaluation import evaluate, evaluate_on
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.scoring.truth import Truth, plain_truth

@@ -1,0 +1,157 @@
+"""COCO results: objects with `image_id`, `bbox` and `score`, in a list or one to a line.
+
+They may also be the `annotations` of a whole COCO file, whose own tables then give their names.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from io import StringIO
+from itertools import chain, starmap
+from typing import Any
+
+from fddb360_datasets import limits
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.detections.listing import Listing, Records, image_key
+from fddb360_datasets.formats.json_stream import JsonStream
+
+_ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
+_ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
+_NUMBER_TYPES = {int, float}  # and so not bool
+
+
+def read_coco(chunks: Iterator[str], where: str) -> Listing:
+    def place(position: int) -> str:
+        return f"{where}:{position // _ENTRIES} (entry {position % _ENTRIES + 1})"
+
+    start = next(chunks)
+    if _ANNOTATIONS.match(start):
+        return _read_whole_file(chain([start], chunks), where)
+    return _gather(Records(where, place), _entries(start, chunks, where), place)
+
+
+def read_coco_list(entries: Iterable[Any]) -> Listing:
+    place = "detections[{}]".format
+    return _gather(Records("detections", place), enumerate(entries), place)
+
+
+def _read_whole_file(chunks: Iterable[str], where: str) -> Listing:
+    """Its ids are its own, and need not be the labels'. So only the names are passed on."""
+    text = StringIO()
+    for chunk in chunks:
+        if text.write(chunk) and text.tell() > limits.WHOLE_RESULTS:
+            raise Fddb360Error(
+                f"{where}: a whole COCO file of results has a limit of {limits.WHOLE_RESULTS:,} "
+                "characters. Write a list of results"
+            )
+    try:
+        content = json.loads(text.getvalue())
+        entries = content["annotations"]
+        images = [(image["id"], str(image["file_name"])) for image in content.get("images", ())]
+        names = {each["id"]: str(each["name"]) for each in content.get("categories", ())}
+        files, scored = dict(images), any("score" in entry for entry in entries)
+    except (ValueError, RecursionError) as error:
+        raise Fddb360Error(f"{where}: not valid JSON: {error}") from None
+    except (KeyError, TypeError):
+        scored = False
+    if not scored:
+        raise Fddb360Error(f"{where}: this seems to be a COCO annotation file, not results")
+    if len(files) < len(images):
+        raise Fddb360Error(f"{where}: two of its images have the same id")
+
+    def place(index: int) -> str:
+        return f"{where} (annotation {index + 1})" if index >= 0 else f"{where} (image {-index})"
+
+    def named(index: int, entry: Any) -> tuple[int, Any]:
+        for key, table, new_key in (
+            ("image_id", files, "image_id"),
+            ("category_id", names, "category"),
+        ):
+            if table and isinstance(entry, dict) and key in entry:
+                if isinstance(entry[key], list | dict) or entry[key] not in table:
+                    raise Fddb360Error(
+                        f"{place(index)}: the file lists no {key} {entry[key]!r:.80}"
+                    )
+                entry[new_key] = table[entry[key]]
+        return index, entry
+
+    records = Records(where, place)
+    for number, name in enumerate(files.values(), 1):
+        records.add(-number, name, [], None)
+    listing = _gather(records, starmap(named, enumerate(entries)), place)
+    return listing._replace(image_numbers="names") if files else listing
+
+
+def _gather(
+    records: Records, entries: Iterable[tuple[int, Any]], place: Callable[[int], str]
+) -> Listing:
+    has_names = False
+    for position, entry in entries:
+        try:
+            if type(entry) is dict and "incomplete" in entry:
+                records.incomplete = str(entry["incomplete"])
+                continue
+            name, numbers = _detection(entry)
+            if "rotated_box" in entry:
+                numbers[5:] = _numbers(entry["rotated_box"], "rotated_box must be five numbers", 5)
+            label = entry.get("category_id")
+            if type(entry.get("category")) is str:
+                label, has_names = entry["category"], True
+            elif type(label) is not int and label is not None:
+                label = image_key(label)
+            records.add(position, name, numbers, label)
+        except Fddb360Error:
+            raise
+        except (ValueError, OverflowError) as error:
+            raise Fddb360Error(f"{place(position)}: {error}") from None
+    return records.listing(class_numbers=None if has_names else "ids", image_numbers="either")
+
+
+def _detection(entry: Any) -> tuple[str | int, list[float]]:
+    try:
+        name, box, score = entry["image_id"], entry["bbox"], entry["score"]
+    except KeyError as error:
+        raise ValueError(f"the {error.args[0]} is missing") from None
+    except TypeError:
+        raise ValueError("expected an object with image_id, bbox and score") from None
+    numbers = [*box, score] if type(box) is list else []
+    if len(numbers) != 5 or not _NUMBER_TYPES.issuperset(map(type, numbers)):
+        box = _numbers(box, "bbox must be four numbers, or five for a rotated box", 4, 5)
+        numbers = _numbers([score], "the score must be one number", 1)
+        numbers = [*box, *numbers] if len(box) == 4 else [*_around(*box), *numbers, *box]
+    if type(name) is not int and type(name) is not str:
+        if name is None or isinstance(name, bool | list | dict):
+            raise ValueError(f"the image_id must be a whole number or a name, not {name!r:.80}")
+        name = image_key(name)
+    return name, numbers
+
+
+def _numbers(values: Any, rule: str, *counts: int) -> list[float]:
+    values = _plain(values)
+    numbers = list(map(_plain, values)) if isinstance(values, list | tuple) else []
+    if len(numbers) not in counts or not _NUMBER_TYPES.issuperset(map(type, numbers)):
+        raise ValueError(f"{rule}, but found {values!r:.80}")
+    return numbers
+
+
+def _around(x: float, y: float, width: float, height: float, degrees: float) -> list[float]:
+    """The upright box around a rotated one."""
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    width, height = width * cos + height * sin, width * sin + height * cos
+    return [x - width / 2, y - height / 2, width, height]
+
+
+def _plain(value: Any) -> Any:
+    """Python's numbers for NumPy's or a tensor's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[int, Any]]:
+    """Each entry with its position."""
+    stream = JsonStream(chain([start], chunks), where)
+    lines = ((stream.line, stream.value()) for _ in iter(stream.peek, ""))
+    entries = lines if stream.peek() == "{" else stream.numbered_items()
+    for index, (line, entry) in enumerate(entries):
+        yield line * _ENTRIES + index, entry
+    stream.finish()

@@ -1,0 +1,227 @@
+"""FDDB's text format: an image's name, a count, then that many rows of numbers."""
+
+import hashlib
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fddb360_datasets import limits
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
+
+if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
+    from fddb360_datasets.formats.labels.draft import Draft
+    from fddb360_datasets.formats.labels.folders import Tree
+    from fddb360_datasets.geometry.labels import Labels
+
+NAME = "FDDB"
+IMAGES = "images"
+_BATCH_ROWS = 50_000
+_COUNT_AND_ROW = re.compile(
+    r"\n[ \t]*\d+[ \t]*\n\s*((?:[-+.\deE]+[ \t]+){3,}[-+.\deE]+)[ \t]*$", re.M
+)
+
+
+class RegionList(NamedTuple):
+    """One file's content, in its order, with the line that each part stands on."""
+
+    names: list[str]
+    name_lines: list[int]
+    counts: list[int]
+    rows: np.ndarray  # all images' rows, one after another; N × 0 if there are none
+    row_lines: np.ndarray
+    first_row: str  # as it was written
+
+
+def find(tree: "Tree") -> list[Path]:
+    return lists_in(tree, [4, 5, 6])
+
+
+def lists_in(tree: "Tree", widths: Container[int]) -> list[Path]:
+    """The files in this layout whose first row has so many numbers."""
+    from fddb360_datasets.formats.labels.folders import openings
+
+    rows = ((file, _COUNT_AND_ROW.search(text)) for file, text in openings(tree, ".txt"))
+    return [file for file, row in rows if row and len(row[1].split()) in widths]
+
+
+def read(files: list[Path], draft: "Draft") -> None:
+    """Rows are ellipses, `major minor angle x y 1`, or boxes, `x y w h` with or without a 1."""
+    from fddb360_datasets.geometry.ellipses import ellipse_bounds, ellipse_slip
+
+    for split, file in draft.by_split(files):
+        found = read_regions(file, str(file))
+        rows, are_ellipses = found.rows, found.rows.shape[1] == 6
+        if rows.shape[1] == 5 and (scored := rows[:, 4] != 1).any():
+            raise Fddb360Error(
+                f"{file}:{found.row_lines[scored.argmax()]}: a label is `major minor angle x y 1` "
+                "or `x y w h 1`, but this row does not end in 1; is it a detection?"
+            )
+        if are_ellipses and (slip := ellipse_slip(rows)):
+            raise Fddb360Error(f"{file}:{found.row_lines[slip[0]]}: {slip[1]}.")
+        if draft.owners and are_ellipses != bool(draft.shapes["ellipses"].rows):
+            raise Fddb360Error(f"{file}: one list has ellipses and another has boxes.")
+        boxes = rows[:, :4]
+        if are_ellipses:
+            low, high = ellipse_bounds(rows)
+            boxes = np.hstack([low, high - low])
+        for row, photo, line in add_photos(found, file, split, draft):
+            draft.add_object(photo, line, boxes[row].tolist(), 0)
+            if are_ellipses:
+                draft.add_shape("ellipses", rows[row, :5].tolist())
+
+
+def add_photos(
+    found: RegionList, file: Path, split: str | None, draft: "Draft"
+) -> Iterator[tuple[int, int, int]]:
+    """Add a list's photos of faces. Returns each row's position, photo and line."""
+    first, where, draft.classes = len(draft.photos), str(file), {0: "face"}
+    for name, line in zip(found.names, found.name_lines, strict=True):
+        draft.add_photo(name, split, where, line)
+    draft.find_photos(first, [file.parent, file.parent.parent])
+    for photo in draft.photos[first:]:
+        if not photo.file and (pin := photo_pins().get(photo.name)):
+            photo.size = pin.width, pin.height  # so FDDB's own lists can be scored with no photos
+    photos = np.arange(first, len(draft.photos)).repeat(found.counts).tolist()
+    return zip(range(len(photos)), photos, found.row_lines.tolist(), strict=True)
+
+
+def write(folder: Path, batches: Iterable["Labels"], classes: object, label: str) -> None:
+    """list.txt and annotations.txt, as `fddb-evaluate` takes them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "annotations.txt").open("wb") as file, (folder / "list.txt").open("wb") as names:
+        for batch in batches:
+            rows = ([*box, 1.0] for box in batch.objects.boxes.tolist())
+            images = batch.by_image(map(_format_row, rows))
+            file.write("".join(f"{key}\n{count}\n{text}" for key, count, text in images).encode())
+            names.write("".join(f"{key}\n" for key in batch.keys).encode())
+
+
+def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
+    """Map each photo of a fold list to its N × 5 rows of `major minor angle x y`."""
+    found = read_regions(data, where)
+    if len(found.rows) and found.rows.shape[1] != 6:
+        raise Fddb360Error(
+            f"{where}:{found.row_lines[0]}: expected `major minor angle x y 1`, "
+            f"but found {found.rows.shape[1]} numbers"
+        )
+    ellipses = found.rows.reshape(-1, 6)[:, :5].copy()
+    if (flat := (ellipses[:, :2] <= 0).any(axis=1)).any():
+        line = found.row_lines[flat.argmax()]
+        raise Fddb360Error(f"{where}:{line}: an ellipse's radii must be above 0")
+    return dict(zip(found.names, np.split(ellipses, np.cumsum(found.counts)[:-1]), strict=False))
+
+
+def ellipse_digest(ellipses: np.ndarray) -> str:
+    """A hash of a photo's N × 5 ellipses, however a list spelled the numbers."""
+    return hashlib.sha256((ellipses + 0.0).astype("<f8").tobytes()).hexdigest()[:16]
+
+
+def format_regions(regions: Mapping[str, np.ndarray]) -> str:
+    """Write each image's N × C rows, with the fewest digits that read back exactly."""
+    return "".join(_format_image(name, rows) for name, rows in regions.items())
+
+
+def _format_image(name: str, rows: np.ndarray) -> str:
+    numbers = np.asarray(rows, np.float64).tolist()
+    return f"{name}\n{len(numbers)}\n" + "".join(map(_format_row, numbers))
+
+
+def _format_row(numbers: list[float]) -> str:
+    return (" ".join(map(repr, numbers)) + "\n").replace(".0 ", " ").replace(".0\n", "\n")
+
+
+def read_regions(
+    source: Path | bytes | Iterable[str], where: str, filler_rows: bool = False
+) -> RegionList:
+    """Read a file, or its `text_chunks`, whose rows all have the same number of finite numbers.
+
+    With `filler_rows`, a row of zeros may follow a count of 0.
+    """
+    lines = numbered_lines(source, where)
+    line_of: dict[str, int] = {}
+    counts: list[int] = []
+    table = _NumberTable(where)
+    for number, name in lines:
+        if filler_rows and counts[-1:] == [0] and " " in name and not name.strip("0. \t"):
+            continue
+        count_line, text = found = next(lines, (number, ""))
+        if not (text.isdecimal() and len(text) < 20 and int(text) <= limits.DETECTIONS_PER_IMAGE):
+            table.flush()  # an earlier count that was too high shows among the rows
+            earlier = dict(zip(line_of, counts, strict=True))
+            raise Fddb360Error(f"{where}:{_why_no_count(name, number, found, earlier)}")
+        if line_of.setdefault(name, number) != number:
+            table.flush()
+            raise Fddb360Error(
+                f"{where}:{number}: {name!r} is listed twice; it was first on line {line_of[name]}"
+            )
+        counts.append(int(text))
+        rows = list(islice(lines, counts[-1]))
+        table.add(rows)
+        if len(rows) < counts[-1]:
+            table.flush()
+            raise Fddb360Error(
+                f"{where}:{count_line}: the count for {name!r} is {counts[-1]}, "
+                f"but the file ends after {len(rows)} rows"
+            )
+    return RegionList(
+        list(line_of), list(line_of.values()), counts, *table.finish(), table.first_row
+    )
+
+
+def _why_no_count(name: str, line: int, found: NumberedLine, counts: dict[str, int]) -> str:
+    """The line number and cause, where a name is not followed by its count."""
+    fields = name.split()
+    if len(fields) == 1 or not all(map(is_number, fields)):
+        return (
+            f"{found[0]}: expected the count of rows for {name[:80]!r}, a whole number up to the "
+            f"limit of {limits.DETECTIONS_PER_IMAGE:,}, but found "
+            + (repr(found[1][:80]) if found[1] else "the end of the file")
+        )
+    if counts:
+        last = next(reversed(counts))
+        return f"{line}: the count for {last!r} is {counts[last]}, but more rows follow"
+    kind = "this seems to be a curve file" if len(fields) < 4 else "found a row of numbers"
+    return f"{line}: expected an image's name, but {kind}"
+
+
+class _NumberTable:
+    """Gathers lines of numbers and converts them a batch at a time."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+        self._pending: list[NumberedLine] = []
+        self._rows: list[np.ndarray] = []
+        self._lines: list[np.ndarray] = []
+        self._count = 0
+        self.first_row = ""
+
+    def add(self, lines: Sequence[NumberedLine]) -> None:
+        self._pending += lines
+        if len(self._pending) >= _BATCH_ROWS:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._pending:
+            return
+        self.first_row = self.first_row or self._pending[0][1]
+        self._count += len(self._pending)
+        if self._count > limits.DETECTIONS:
+            raise Fddb360Error(f"{self._where}: more rows than the limit of {limits.DETECTIONS:,}")
+        width = self._rows[0].shape[1] if self._rows else None
+        self._rows.append(parse_numbers(self._pending, self._where, width))
+        self._lines.append(np.fromiter(map(itemgetter(0), self._pending), np.int64))
+        self._pending = []
+
+    def finish(self) -> tuple[np.ndarray, np.ndarray]:
+        """All rows, and the line of each."""
+        self.flush()
+        if not self._rows:
+            return np.empty((0, 0)), np.empty(0, np.int64)
+        return np.concatenate(self._rows), np.concatenate(self._lines)

@@ -1,0 +1,1 @@
+"""Boxes, ellipses, polygons and masks, and the labels that are made of them."""

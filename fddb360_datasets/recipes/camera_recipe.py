@@ -1,0 +1,97 @@
+"""Whole frames of a camera, each filled with several photos."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from fddb360_datasets.geometry.objects import Objects, Sample
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.recipes.labels import joined, shown_objects, traced
+from fddb360_datasets.recipes.occlusion import shown_area
+from fddb360_datasets.recipes.placement import layouts, photo_fovs
+from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, photo_seed
+
+_LEAST_SHRINK = 0.9  # pixels of a halved photo for one of the frame
+
+
+@dataclass(frozen=True)
+class CameraRecipe(Recipe):
+    """Each photo is a pinhole view, upright for the mount, aimed so that its objects show.
+
+    Attributes:
+        camera: The lens, its mount and the size of its frames.
+        views: Passes over the photos. Each pass shows each photo once, in a new place.
+    """
+
+    name = "camera"
+    group_size = 64  # about nine frames, of which only the last may run out of photos
+    camera: Camera
+    views: int = 1
+
+    def __call__(self, samples: Sequence[Sample], seed: int) -> Iterator[RecipeFrame]:
+        if len({sample.split for sample in samples}) > 1:
+            raise ValueError("photos of different splits must not share a frame")
+        random = np.random.default_rng([photo_seed(seed, sample.key) for sample in samples])
+        sizes = [_used_size(self.camera, sample.size) for sample in samples]
+        objects = [
+            traced(sample.objects, size) for sample, size in zip(samples, sizes, strict=True)
+        ]
+        boxes = [each.boxes[~each.ignored] for each in objects]
+        for _ in range(self.views):
+            for layout in layouts(self.camera, sizes, boxes, random):
+                image = np.zeros((*self.camera.size[::-1], 3), np.uint8)
+                for photo, window in reversed(layout.items()):
+                    _paste(image, samples[photo].image.pixels(), window)
+                shown = _labels([objects[photo] for photo in layout], [*layout.values()])
+                yield RecipeFrame(image, shown, tuple(samples[photo] for photo in layout))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"camera": self.camera.to_dict()}
+
+
+def _halvings(window: CameraWindow) -> int:
+    """How often a photo can be halved and stay about as fine as the frame's centre, or finer."""
+    (a, b, _), (c, d, _) = window.camera.matrix
+    curve = window.camera.curve
+    centre_focal = math.sqrt(a * d - b * c) * curve.radii[1] / curve.angles[1]
+    shrink = min(window.focal / centre_focal / _LEAST_SHRINK, *window.size)
+    return max(int(math.log2(shrink)), 0)
+
+
+def _used_size(camera: Camera, size: tuple[int, int]) -> tuple[int, int]:
+    """A photo's size without the last columns and rows that halving it would leave over."""
+    step = 2 ** _halvings(camera.window((0, 0, 1), photo_fovs(camera)[0], size))
+    return size[0] // step * step, size[1] // step * step
+
+
+def _paste(image: np.ndarray, photo: np.ndarray, window: CameraWindow) -> None:
+    """Halving a fine photo first is several times quicker than pasting it as it is."""
+    photo = photo[: window.size[1], : window.size[0]]
+    for _ in range(_halvings(window)):
+        size = window.size[0] // 2, window.size[1] // 2
+        photo = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
+        window = replace(window, focal=window.focal / 2, size=size)
+    window.paste_into(image, photo)
+
+
+def _labels(objects: Sequence[Objects], windows: Sequence[CameraWindow]) -> Objects:
+    """The objects of a frame whose photos have these windows, from front to back."""
+    camera = windows[0].camera
+    # A window's rays are linear in its points: these are their steps across and down, and start.
+    start, across, down = np.stack([each.rays([(0, 0), (1, 0), (0, 1)]) for each in windows], 1)
+    across, down = across - start, down - start
+
+    def to_frame(points: np.ndarray, photos: np.ndarray) -> np.ndarray:
+        rays = start.take(photos, 0) + points[:, :1] * across.take(photos, 0)
+        return camera.project(rays + points[:, 1:] * down.take(photos, 0), clamp=True)
+
+    def radii(boxes: np.ndarray) -> np.ndarray:
+        return np.minimum(camera.radius(boxes[:, :2] + boxes[:, 2:] / 2), 1)
+
+    areas = [shown_area(window, windows[:depth]) for depth, window in enumerate(windows)]
+    return shown_objects(joined(objects), areas, to_frame, camera.size, radii)
