@@ -3,13 +3,16 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fddb360_datasets.formats.images import PhotoFile, Readable, upright_mask, upright_points
+from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
 from fddb360_datasets.geometry import masks
 from fddb360_datasets.geometry.boxes import box_corners
 from fddb360_datasets.geometry.ellipses import ellipse_outlines
@@ -122,6 +125,17 @@ class Source(Sequence[Sample]):
         objects = Objects(**{name: joined(name) for name in names}, attributes=attributes)
         owners = np.arange(len(self)).repeat(self.counts)
         return Labels(self.keys, self.source_ids, self.sizes, objects, owners, self.classes)
+
+    @cached_property
+    def tally(self) -> Tally:
+        tally = Tally(notes=Counter(self.oddities))
+        ignored = self.columns["ignored"]
+        tally.find(PHOTOS, len(self))
+        tally.decide(PHOTOS, USED, len(self))
+        tally.find(OBJECTS, len(ignored))
+        tally.decide(OBJECTS, USED, (~ignored).sum())
+        tally.decide(OBJECTS, IGNORED, ignored.sum())
+        return tally
 
     @property
     def sizes(self) -> np.ndarray:
