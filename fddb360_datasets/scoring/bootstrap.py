@@ -5,7 +5,7 @@ one truth get the same draws from the same seed, which makes their differences p
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from fddb360_datasets.checks import checked_seed
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.scoring.measure import Scores, average_precision
 from fddb360_datasets.scoring.truth import Truth
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 RESAMPLES = 1000
 LEAST_GROUPS = 10
@@ -117,10 +114,9 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
 
     rows = []
     for draws in _draws(faces.shape[1], resamples, seed):
-        weights = np.ascontiguousarray(draws.T)
         in_band = (faces[:, None] * draws).sum(axis=2)
         total = np.maximum(in_band.sum(axis=0), 1)
-        wrong, found = _curves(false, weights), _curves(true, weights)
+        wrong, found = false.curves(draws), true.curves(draws)
         ap = average_precision(found / total[:, None], found / np.maximum(found + wrong, 1))
 
         allowed = wrong <= k
@@ -128,30 +124,47 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
         points = allowed.shape[1]
         found = np.where(allowed, found[:, :points], -1)
         last_best = np.arange(len(draws)), points - 1 - found[:, ::-1].argmax(axis=1)
-        continuous = (_curves(overlap[:points], weights) * allowed).max(axis=1)
-        recalls = [_curves(tally[:points], weights)[last_best] for tally in true_in_band]
+        continuous = (overlap.curves(draws, points) * allowed).max(axis=1)
+        recalls = [tally.curves(draws, points)[last_best] for tally in true_in_band]
         rates = [found[last_best] / total, continuous / total, *(recalls / np.maximum(in_band, 1))]
         rows.append(np.array([ap, *rates]))
     measures = ["ap", "tpr", "continuous_tpr", *(labels if bands else [])]
     return dict(zip(measures, np.hstack(rows), strict=False))
 
 
-def _tallies(result: Scores, band: np.ndarray, bands: int) -> "list[csr_array]":
-    """What each group adds at each point of the curve, as points × groups. Point 0 is the origin.
+class _Tally:
+    """What each group of images adds to a curve at each of its points."""
+
+    def __init__(self, values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int):
+        groups = int(group.max(initial=0)) + 1
+        cells, cell = np.unique(point * groups + group, return_inverse=True)
+        sums = np.bincount(cell, values, len(cells))
+        kept = (sums != 0) & (cells < points * groups)
+        self.point, self.group = np.divmod(cells[kept], groups)
+        self.values = sums[kept]
+        self.points = points
+
+    def curves(self, draws: np.ndarray, points: int | None = None) -> np.ndarray:
+        """Return the first `points` running sums of each draw, as draws × points."""
+        ends = np.searchsorted(self.point, np.arange(points or self.points), side="right")
+        group, values = self.group[: ends[-1]], self.values[: ends[-1]]
+        sums = np.zeros(len(values) + 1)
+        curves = np.empty((len(draws), len(ends)))
+        for times_drawn, curve in zip(draws, curves, strict=True):
+            np.cumsum(times_drawn.take(group) * values, out=sums[1:])
+            sums.take(ends, out=curve)
+        return curves
+
+
+def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
+    """What each group adds at each point of the curve. Point 0 is the origin.
 
     They are the false positives, the true ones, the overlap, and the true ones of each band.
     Only points that can be a corner of some draw's curve are kept, which is about a fifth.
     """
-    from scipy.sparse import csr_array
-
     truth, matches = result.truth, result.matches
-    groups, hit_group = int(truth.groups.max()) + 1, truth.groups[truth.face_image[matches.face]]
+    hit_group = truth.groups[truth.face_image[matches.face]]
     hits, overlap = matches.gains()
-
-    def tally(values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int) -> csr_array:
-        table = csr_array((values.astype(float), (point, group)), shape=(points + 1, groups))[:-1]
-        table.eliminate_zeros()
-        return table
 
     # Only scores at which some match changes can raise a rate.
     levels, level = np.unique(-matches.threshold, return_inverse=True)
@@ -159,19 +172,15 @@ def _tallies(result: Scores, band: np.ndarray, bands: int) -> "list[csr_array]":
     false_group = np.append(truth.groups[result.detections.image], hit_group)
     false = np.append(result.counted, -hits)
     # A level that adds no false positive betters the point before it in every draw.
-    starts = np.diff(tally(false, false_level, false_group, len(levels)).indptr) > 0
+    starts = np.zeros(len(levels), bool)
+    starts[_Tally(false, false_level, false_group, len(levels)).point] = True
     starts[:1] = True
     point = np.append(starts, True).cumsum()
     by_match = [hits, overlap, *(hits * (band[matches.face] == each) for each in range(bands))]
     return [
-        tally(false, point[false_level], false_group, point[-1]),
-        *(tally(values, point[level], hit_group, point[-1]) for values in by_match),
+        _Tally(false, point[false_level], false_group, point[-1]),
+        *(_Tally(values, point[level], hit_group, point[-1]) for values in by_match),
     ]
-
-
-def _curves(tally: "csr_array", weights: np.ndarray) -> np.ndarray:
-    """Draws × points: the running sums, given how often each group is drawn."""
-    return np.ascontiguousarray((tally @ weights).T).cumsum(axis=1)
 
 
 def _draws(groups: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
