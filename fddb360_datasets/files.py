@@ -1,25 +1,30 @@
-"""The rule for writing.
+"""Paths, and the rule for writing.
 
 A reader sees the old file or the new one, never a part. A named output is replaced and keeps its
 mode. An input, a part of a dataset, or a file of the user's that they did not name, is not.
+
+Each folder that we fill holds a receipt. It marks the folder as ours, and it lists the size, time
+and name of each file that we may replace there.
 """
 
 import glob
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatch
 from pathlib import Path
+from stat import S_ISDIR
+from typing import Any
 
 from fddb360_datasets.errors import Fddb360Error, argument
 
 StrPath = str | os.PathLike[str]
 
-# In a folder that a command fills: the size, time and name of each file that it wrote.
 RECEIPT = ".fddb360-files"
+_ADDRESS = re.compile(r"[A-Za-z][\w+.-]+:(/|:\w)")  # `Path` makes `s3:/a` of `s3://a`
 _DATASET_PARTS = {
     "manifest.json",
     "readme.md",
@@ -29,6 +34,53 @@ _DATASET_PARTS = {
     ".staging",
     ".lock",
 }
+
+
+def is_address(path: StrPath) -> bool:
+    """Whether it names a place such as `s3://bucket/set`, and not a local path."""
+    return bool(getattr(path, "protocol", "") or _ADDRESS.match(str(path)))
+
+
+def local_path(path: StrPath) -> Path:
+    """The path with `~` expanded. An address is refused."""
+    if is_address(path):
+        raise Fddb360Error(f"{path} is an address", "Only a local path can be used here.")
+    return Path(path).expanduser()
+
+
+def located(path: StrPath) -> Path:
+    """An absolute `Path`. For an address it is a `UPath`, which has the same methods."""
+    if not is_address(path):
+        return Path(os.path.abspath(local_path(path)))  # noqa: PTH100, as `resolve` follows links
+    from upath import UPath
+
+    try:
+        remote: Any = UPath(path)
+        remote.fs  # noqa: B018, imports the file system's package
+    except (ImportError, ValueError) as error:
+        raise Fddb360Error(f"cannot open {path}: {error}") from None
+    return remote
+
+
+def claim(folder: Path) -> None:
+    """Make a folder, local or not, and mark it as ours before anything else is written there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / RECEIPT).exists():
+        (folder / RECEIPT).write_bytes(b"")
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether this package filled the folder, or began to."""
+    return (folder / RECEIPT).is_file() or is_dataset(folder)
+
+
+def is_dataset(folder: Path) -> bool:
+    """Whether the folder's manifest names our format. A dataset's copy may lack the receipt."""
+    manifest = folder / "manifest.json"
+    try:
+        return manifest.is_file() and b'"format": "fddb360"' in manifest.read_bytes()
+    except PermissionError:
+        return False
 
 
 def check_output(
@@ -43,36 +95,37 @@ def check_output(
         folder: Whether the output is a folder.
     """
     with _writing(target):
-        final = _resolved(target)
-        # A link may lie in one folder and point into another.
-        given = Path(target).expanduser()
-        spellings = [final, _resolved(given.parent) / given.name]
+        final, given = _resolved(target), local_path(target)
+        link = _resolved(given.parent) / given.name  # it may lie in another folder than `final`
         if final.exists() and final.is_dir() != folder:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
-            raise Fddb360Error(f"{target} is a {found}. Name a {wanted} to write to.")
-        if dataset := next(filter(None, map(_dataset_with_part, spellings)), None):
-            raise Fddb360Error(f"{target} is part of the dataset {dataset}. Name another output.")
+            raise Fddb360Error(f"{target} is a {found}", f"Name a {wanted} to write to.")
+        for part in (final, *final.parents, link, *link.parents):
+            if part.name.lower() in _DATASET_PARTS and is_dataset(part.parent):
+                raise Fddb360Error(
+                    f"{target} is part of the dataset {part.parent}", "Name another output."
+                )
         if final.exists():
-            held_by = [final] if folder else [final, *final.parents, *spellings[1].parents]
-            for source in (os.path.expanduser(path) for path in inputs if path):  # noqa: PTH111
-                if os.path.exists(source) and any(p.samefile(source) for p in held_by):  # noqa: PTH110
-                    raise Fddb360Error(
-                        f"writing {target} would change the input {source}. Name another output."
-                    )
+            holders = [final] if folder else [final, *final.parents, *link.parents]
+            _refuse_inputs(target, holders, inputs)
             if not os.access(final, os.W_OK):
                 raise Fddb360Error(f"cannot write {target}: it is read-only")
-        nearest = next(path for path in [final, *final.parents][not folder :] if path.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        folders = [final, *final.parents] if folder else final.parents
+        tempfile.TemporaryFile(dir=next(filter(Path.exists, folders))).close()
 
 
-def _dataset_with_part(path: Path) -> Path | None:
-    for part in [path, *path.parents]:
-        manifest = part.parent / "manifest.json"
-        if part.name.lower() in _DATASET_PARTS and manifest.is_file():
-            with suppress(PermissionError):
-                if b'"format": "fddb360"' in manifest.read_bytes():
-                    return part.parent
-    return None
+def _refuse_inputs(target: StrPath, holders: list[Path], inputs: Iterable[StrPath | None]) -> None:
+    """Refuse an output if it, or one of the folders that hold it, is an input."""
+    stats = [holder.stat() for holder in holders]
+    for source in filter(None, inputs):
+        try:
+            stat = Path(source).expanduser().stat()
+        except OSError:
+            continue
+        if any(os.path.samestat(stat, each) for each in stats):
+            raise Fddb360Error(
+                f"writing {target} would change the input {source}", "Name another output."
+            )
 
 
 @contextmanager
@@ -109,7 +162,7 @@ def filling(folder: StrPath) -> Iterator[Path]:
         with _drafts_beside(final / RECEIPT) as draft:
             yield draft
             stamps = _stamps(draft)
-            check_folder(final, map(glob.escape, stamps))
+            check_folder(final, stamps)
             _add_to_receipt(final, stamps)
             for name in stamps:
                 (final / name).parent.mkdir(parents=True, exist_ok=True)
@@ -138,47 +191,40 @@ def refilling(folder: StrPath) -> Iterator[Path]:
             check_folder(folder)
 
 
-def check_folder(folder: StrPath, patterns: Iterable[str] = ("*",), option: str = "out") -> None:
-    """Refuse a folder in which the user put or changed a file that matches one of the patterns.
+def check_folder(folder: StrPath, names: Iterable[str] | None = None, option: str = "out") -> None:
+    """Refuse a folder in which the user put or changed a file that would be replaced.
 
-    The patterns are `fnmatch`'s, for paths relative to the folder.
+    Args:
+        folder: The folder to write in.
+        names: The files and folders in it that will be written; by default all.
+        option: The argument that named the folder, for the message.
     """
-    final, patterns = _resolved(folder), list(patterns)
+    final = _resolved(folder)
     receipt = final / RECEIPT
     written = set(receipt.read_bytes().splitlines()) if receipt.is_file() else set()
-    stamps = _stamps(final)
-    if not written and _is_listed_export(final, stamps):
-        return
-    for name, stamp in stamps.items():
-        if stamp not in written and any(fnmatch(name, pattern) for pattern in patterns):
+    for name, stamp in _stamps(final, names).items():
+        if stamp not in written:
             raise Fddb360Error(
-                f"{final / name} would be lost: this command did not write it, or it was changed "
-                f"since. Move it away, or give {argument(option)} a new folder."
+                f"{final / name} would be lost: this command did not write it, or it has changed",
+                f"Move it away, or give {argument(option)} a new folder.",
             )
 
 
-def _is_listed_export(folder: Path, stamps: dict[str, bytes]) -> bool:
-    """Whether export.json has the hash of every other file's stamp, as release 1.0.0 stores it."""
-    record = "export.json"
-    if record not in stamps:
-        return False
-    files = [(f"/{name}", *map(int, stamps[name].split()[:2])) for name in stamps.keys() - {record}]
-    listing = hashlib.sha256(ascii(sorted(files)).encode()).hexdigest()
-    return listing.encode() in (folder / record).read_bytes()
-
-
-def _stamps(folder: Path) -> dict[str, bytes]:
-    """Relative path -> its line in a receipt, for every file under a folder."""
-    stamps, pending = {}, [""] if folder.is_dir() else []
+def _stamps(folder: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
+    """Relative path -> its line in a receipt, for the files at or under these names."""
+    if not folder.is_dir():
+        return {}
+    stamps, pending = {}, os.listdir(folder) if names is None else list(names)  # noqa: PTH208
     while pending:
-        prefix = pending.pop()
-        for entry in os.scandir(folder / prefix):
-            name = prefix + entry.name
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(f"{name}/")
-            elif name != RECEIPT:
-                stat = entry.stat(follow_symlinks=False)
-                stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {name!a}".encode()
+        name = pending.pop()
+        try:
+            stat = os.lstat(f"{folder}/{name}")
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if S_ISDIR(stat.st_mode):
+            pending += (f"{name}/{entry.name}" for entry in os.scandir(folder / name))
+        elif name != RECEIPT:
+            stamps[name] = f"{stat.st_size} {stat.st_mtime_ns} {name!a}".encode()
     return stamps
 
 
@@ -219,7 +265,7 @@ def copy_access(old: StrPath, new: StrPath) -> None:
 
 
 def _resolved(target: StrPath) -> Path:
-    given = Path(target).expanduser()
+    given = local_path(target)
     if given.exists() and not (given.is_file() or given.is_dir()):
         raise Fddb360Error(f"cannot write {target}: it is a device or a pipe, not a file")
     return given.resolve()

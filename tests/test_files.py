@@ -1,15 +1,23 @@
 """The rule for writing."""
 
-import hashlib
 import os
 import shutil
-from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import check_output, filling, refilling, replacing, write_text
+from fddb360_datasets.files import (
+    check_output,
+    claim,
+    filling,
+    is_ours,
+    located,
+    refilling,
+    replacing,
+    write_text,
+)
 from tests.support import contents
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs modes and links")
@@ -108,14 +116,19 @@ def test_a_file_saved_while_a_folder_is_made_again_is_kept():
     assert Path("out/part/notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("added", [None, "out/all/a.txt", "out/all/export.json"])
-def test_an_export_of_release_1_0_0_is_replaced_only_if_untouched(added):
-    write_text("out/all/a.txt", "old")
-    os.utime("out/all/a.txt", (9, 9))
-    listing = hashlib.sha256(b"[('/all/a.txt', 3, 9000000000)]").hexdigest()
-    write_text("out/export.json", f'{{"listing": "{listing}"}}')
-    if added:
-        write_text(added, "the user's")
-    with pytest.raises(Fddb360Error, match="would be lost") if added else nullcontext():
-        fill(refilling, "new")
-    assert Path("out/all").exists() == bool(added)
+def test_a_folder_is_ours_once_it_is_filled_or_claimed_or_holds_a_dataset():
+    write_text("theirs/manifest.json", '{"format": "other"}')
+    fill(filling, "new")
+    claim(Path("claimed"))
+    claim(remote := located("memory://files/claimed"))
+    released = Path(__file__).parent / "pipeline/format_1"
+    assert all(map(is_ours, [Path("out"), Path("claimed"), remote, released]))
+    assert not any(map(is_ours, [Path("theirs"), Path("absent"), remote.parent]))
+
+
+@pytest.mark.parametrize("out", ["s3://bucket/a", Path("s3://bucket/a"), "zip::file://a.zip"])
+@pytest.mark.parametrize("write", [check_output, partial(write_text, text="")])
+def test_an_address_is_never_taken_for_a_local_folder(out, write):
+    with pytest.raises(Fddb360Error, match="is an address"):
+        write(out)
+    assert not any(Path().iterdir())

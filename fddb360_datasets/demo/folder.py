@@ -7,20 +7,21 @@ from fddb360_datasets.demo.source import make_source
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.preset import build
 from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.files import RECEIPT, StrPath, check_folder, check_output, filling
+from fddb360_datasets.files import StrPath, check_folder, check_output, filling, is_dataset, is_ours
 from fddb360_datasets.store.locating import NAME, home_dataset
 from fddb360_datasets.store.manifest import holds_manifest, read_manifest
 from fddb360_datasets.store.reading import Store
 
 OUTPUTS = [
-    "source/*",
+    "source",
     "faces.txt",
     "sheet.png",
-    "cascade-lens.*",
+    "cascade-lens.txt",
+    "cascade-lens.json",
     "report.html",
     "ceiling.png",
     "found.json",
-    "drawn/*",
+    "drawn",
 ]
 
 
@@ -30,7 +31,7 @@ def claim(out: StrPath) -> Path:
     if folder.name.lower() == NAME or folder.is_relative_to(home_dataset()):
         raise Fddb360Error(f"the name {NAME} would find the demo in {out}. Give another --out.")
     check_output(folder, folder=True)
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / RECEIPT).exists():
+    if folder.is_dir() and any(folder.iterdir()) and (is_dataset(folder) or not is_ours(folder)):
         raise Fddb360Error(
             f"{out} holds files that are not the demo's, or is the demo of release 1.0.0. "
             "Move it away, or give a new --out."
