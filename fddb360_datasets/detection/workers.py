@@ -4,13 +4,11 @@ import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from io import BytesIO
 from itertools import islice
 
 import loky
 import numpy as np
 from loky.backend import reduction
-from PIL import Image
 from tqdm import tqdm
 
 from fddb360_datasets import limits
@@ -19,6 +17,7 @@ from fddb360_datasets.detection.detector import Detector, UnusableOutputError, e
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections, check_one_class
 from fddb360_datasets.pools import map_ahead, process_pool
+from fddb360_datasets.store.labels import decoded
 from fddb360_datasets.store.splits import PATCHES
 
 Images = Sequence[tuple[str, bytes | np.ndarray]]  # names, with JPEG files or pixels
@@ -50,10 +49,6 @@ def find_faces(
                 )
             progress.update(len(part))
     return faces
-
-
-def decoded(jpeg: bytes) -> np.ndarray:
-    return np.array(Image.open(BytesIO(jpeg)).convert("RGB"))
 
 
 @contextmanager

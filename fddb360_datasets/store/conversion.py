@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.store.protocols import LABEL_PROTOCOLS
 from fddb360_datasets.store.records import BaseManifest, FileRecord, Part
 
 CONVERTED_FORMAT = 2
@@ -57,6 +58,17 @@ class Conversion(BaseManifest):
     shards: list[ShardRecord]
 
     custom = True
+    protocols = LABEL_PROTOCOLS
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether any object has a mask."""
+        return any(shard.masks for shard in self.shards)
+
+    @property
+    def default_split(self) -> str | None:
+        """The split to score when none is named: the only one, else None."""
+        return next(iter(self.splits)) if len(self.splits) == 1 else None
 
     @property
     def label(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from fddb360_datasets.checks import NewerFormatError, check_format_version
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, SHARD_FILE, Conversion, ShardRecord
+from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS
 from fddb360_datasets.store.records import (
     FORMAT,
     MANIFEST,
@@ -42,6 +43,10 @@ class Manifest(BaseManifest):
     custom: bool
     source_digest: str
     folds: dict[int, FoldRecord]
+
+    protocols = FDDB360_PROTOCOLS
+    has_masks = True  # the faces' outlines
+    default_split = "all"
 
     @property
     def splits(self) -> dict[str, int]:

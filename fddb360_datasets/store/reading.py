@@ -14,6 +14,7 @@ from fddb360_datasets.store.digests import annotation_digest
 from fddb360_datasets.store.locating import dataset_folder
 from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest, with_folds
 from fddb360_datasets.store.parquet import batches, damage, open_shard
+from fddb360_datasets.store.protocols import checked_protocol
 from fddb360_datasets.store.records import FileRecord, Part
 from fddb360_datasets.store.schema import annotation_columns, classes_of, schema_of
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from fddb360_datasets.geometry.labels import Classes
     from fddb360_datasets.geometry.objects import Sample
     from fddb360_datasets.lenses.camera import Camera
+    from fddb360_datasets.store.labels import StoredLabels
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,12 @@ class Store:
             f"{images:,} images and {held}"
         )
 
-    def folds_of(self, part: Part) -> tuple[int, ...]:
-        """The folds of `all`, `fold_K` or `cv_K`, which must be built."""
+    def checked_protocol(self, protocol: str | None) -> str:
+        """One of the protocols that the dataset offers; by default, its usual one."""
+        return checked_protocol(protocol, self.manifest.protocols, self.manifest.label)
+
+    def folds_of(self, part: Part | None = None) -> tuple[int, ...]:
+        """The folds of `all`, `fold_K` or `cv_K`, which must be built; by default, those built."""
         folds = with_folds(self.manifest).folds_of(part)
         self.require(folds)
         return folds
@@ -141,6 +147,21 @@ class Store:
                     raise damage(path, "holds other annotations than the manifest records")
             yield table
 
+    def labels(self, part: Part, protocol: str | None = None) -> "StoredLabels":
+        """The labels as one table, without masks and keypoints. No image is read."""
+        from fddb360_datasets.store.labels import labels_in, without_masks
+
+        tight = self.checked_protocol(protocol) == "tight"
+        tables = [without_masks(table.flatten()) for table in self.annotation_tables(part)]
+        return labels_in(pa.concat_tables(tables), self.classes, tight)
+
+    def labelled_batches(
+        self, part: Part, protocol: str | None = None
+    ) -> Iterator[tuple["StoredLabels", list[bytes]]]:
+        """The whole labels and the JPEG files, about a hundred images at a time."""
+        tight = self.checked_protocol(protocol) == "tight"
+        return (self._labelled(batch, tight) for batch in self.batches(part))
+
     def rows(self, part: Part) -> Iterator[dict[str, Any]]:
         """One dictionary an image, with the JPEG's bytes as `image`."""
         for batch in self.batches(part):
@@ -152,12 +173,12 @@ class Store:
 
         A converted dataset's ignored regions follow its ground truth. Cut faces are left out.
         """
-        from fddb360_datasets.store.samples import batch_samples
+        from fddb360_datasets.store.labels import samples_of
 
         for record in self.records(part):
             split = Path(record.file).name.partition("-")[0]
             for batch in self._batches(record):
-                yield from batch_samples(batch, split)
+                yield from samples_of(*self._labelled(batch), split)
 
     def batches(self, part: Part) -> Iterator[pa.RecordBatch]:
         """All columns, about a hundred images at a time."""
@@ -182,6 +203,14 @@ class Store:
         if unknown := [name for name in wanted if name not in found]:
             raise Fddb360Error(f"{self.folder} has no image named {unknown[0]}.")
         return {name: found[name] for name in wanted}
+
+    def _labelled(
+        self, batch: pa.RecordBatch, tight: bool = False
+    ) -> tuple["StoredLabels", list[bytes]]:
+        from fddb360_datasets.store.labels import labels_in
+
+        flat = pa.Table.from_batches([batch]).drop_columns("image").flatten()
+        return labels_in(flat, self.classes, tight), batch["image"].field("bytes").to_pylist()
 
     def _batches(self, record: FileRecord) -> Iterator[pa.RecordBatch]:
         with open_shard(self.checked_file(record), schema_of(self.manifest)) as file:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import ClassVar
 
 MANIFEST = "manifest.json"
 FORMAT = "fddb360"
@@ -33,6 +34,8 @@ class BaseManifest(ABC):
     format_version: int
     dataset_version: str
     seed: int
+
+    protocols: ClassVar[tuple[str, ...]]  # the first is the default
 
     @property
     @abstractmethod

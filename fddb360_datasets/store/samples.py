@@ -1,41 +1,12 @@
 """Stored rows as samples with `Objects`, for either format."""
 
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
 
-from fddb360_datasets.geometry.objects import Objects, Sample
-from fddb360_datasets.store.schema import file_stem
-
-
-@dataclass(frozen=True, slots=True)
-class StoredImage:
-    """An image of a dataset, as the JPEG that is stored."""
-
-    name: str
-    jpeg: bytes = field(repr=False)
-
-    def __str__(self) -> str:
-        return self.name
-
-    def pixels(self) -> np.ndarray:
-        return np.array(Image.open(io.BytesIO(self.jpeg)).convert("RGB"))
-
-
-def batch_samples(batch: pa.RecordBatch, split: str) -> Iterator[Sample]:
-    jpegs = batch["image"].field("bytes").to_pylist()
-    columns = (batch[name].to_pylist() for name in ("name", "width", "height", "image_id"))
-    objects, counts = batch_objects(batch)
-    spans = pairwise([0, *counts.cumsum().tolist()])
-    for jpeg, span, name, width, height, number in zip(jpegs, spans, *columns, strict=True):
-        image, own = StoredImage(name, jpeg), objects[slice(*span)]
-        yield Sample(file_stem(name), split, image, own, (width, height), number)
+from fddb360_datasets.geometry.objects import Objects
 
 
 def batch_objects(batch: pa.RecordBatch) -> tuple[Objects, np.ndarray]:

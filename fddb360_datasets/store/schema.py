@@ -12,6 +12,7 @@ from fddb360_datasets.store.records import BaseManifest
 from fddb360_datasets.store.splits import PATCHES
 
 CATEGORIES = ("face",)
+IDS_PER_IMAGE = 10_000
 RADIUS_BANDS = (0.5, 0.75)  # the edges between centre, middle and rim
 
 
@@ -151,7 +152,8 @@ def image_id(position: int, patch: int) -> int:
 
 def face_ids(image: int, count: int) -> range:
     # From 1, because COCO's tools take an annotation id of 0 to mean "unmatched".
-    return range(image * 10_000 + 1, image * 10_000 + 1 + count)
+    first = IDS_PER_IMAGE * image + 1
+    return range(first, first + count)
 
 
 def image_name(source: str, patch: int) -> str:
