@@ -59,6 +59,7 @@ def folder_from(variable, what):
 def isolated(tmp_path_factory, monkeypatch):
     """Each test gets its own folder and home, and no way to FDDB's real addresses."""
     from fddb360_datasets.fddb import downloads
+    from tests.fddb.stand_in import mirrors_at
 
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
     monkeypatch.setenv("FDDB360_HOME", str(tmp_path_factory.mktemp("home")))
@@ -67,8 +68,7 @@ def isolated(tmp_path_factory, monkeypatch):
     for scheme in ("http", "https"):
         monkeypatch.setenv(f"{scheme}_proxy", "http://127.0.0.1:9")
     monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
-    dead = [f"http://127.0.0.1:9/{url.split('//')[1]}" for url in downloads.OFFICIAL_ADDRESSES]
-    monkeypatch.setattr(downloads, "OFFICIAL_ADDRESSES", dead)
+    monkeypatch.setattr(downloads, "MIRRORS", mirrors_at("http://127.0.0.1:9"))
     monkeypatch.setattr(downloads, "BACKOFF_SECONDS", 0)
 
 

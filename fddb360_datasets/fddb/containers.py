@@ -35,11 +35,15 @@ _DAMAGE = (
     ValueError,
 )
 
+_UNPACK_IT = "Unpack it yourself, and give the folder."
+
 Wanted = Callable[[str], bool]
 
 
 @dataclass(frozen=True, slots=True)
 class File:
+    """A file of a source, which may have been copied out of an archive."""
+
     name: str  # its path with forward slashes, under any prefix
     where: str  # the file as its owner knows it, for messages
     path: Path  # where its bytes are now
@@ -52,17 +56,14 @@ class File:
 
 
 class _Member(NamedTuple):
-    name: str
+    name: str  # empty for anything but a file
     size: int
-    place: int  # rises through the archive; a link has that of its target
+    position: int  # rises through the archive; a link has that of its target
     open: Callable[[], IO[bytes] | None]
 
 
 def files_in(place: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
-    """The wanted files of a folder or an archive, then those of the FDDB archives in it.
-
-    An archive's wanted members are copied into `scratch`.
-    """
+    """Yield the wanted files of a folder or an archive, then those of the FDDB archives in it."""
 
     def wanted_or_archive(name: str) -> bool:
         return wanted(name) or bool(_INNER_ARCHIVE.search(name))
@@ -72,7 +73,7 @@ def files_in(place: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator
     elif wanted(place.as_posix()):
         files = iter([File(place.absolute().as_posix(), where, place, place)])
     else:
-        files = _in_archive(place, where, wanted_or_archive, scratch)
+        files = files_in_archive(place, where, wanted_or_archive, scratch)
     archives = []
     for file in files:
         if wanted(file.name):
@@ -80,7 +81,7 @@ def files_in(place: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator
         else:
             archives.append(file)
     for archive in archives:
-        yield from _in_archive(archive.path, archive.where, wanted, scratch)
+        yield from files_in_archive(archive.path, archive.where, wanted, scratch)
 
 
 def _in_folder(folder: Path, wanted: Wanted) -> Iterator[File]:
@@ -99,37 +100,40 @@ def _in_folder(folder: Path, wanted: Wanted) -> Iterator[File]:
                 yield File(path.as_posix(), str(path), path, folder)
 
 
-def _in_archive(archive: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
-    total, copies = 0, dict[int, Path]()
+def files_in_archive(archive: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
+    """Yield an archive's wanted members, copied into `scratch`. No other member is taken out."""
+    total = 0
+    copies: dict[int, Path] = {}
     try:
         for count, member in enumerate(_members(archive, where), 1):
             total += member.size
             _check_count(where, count)
             if total > limits.ARCHIVE_BYTES:
                 raise Fddb360Error(
-                    f"{where} unpacks to more than the limit of {limits.ARCHIVE_BYTES:,} bytes. "
-                    "Unpack it yourself, and give the folder."
+                    f"{where} unpacks to more than the limit of {limits.ARCHIVE_BYTES:,} bytes",
+                    _UNPACK_IT,
                 )
             name = posixpath.normpath(member.name.replace("\\", "/"))
             if not wanted(name):
                 continue
             if name.lower().endswith(".txt"):
                 _check_list_size(f"{name} in {where}", member.size)
-            if member.place not in copies and (content := member.open()):
+            if member.position not in copies and (content := member.open()):
                 with content, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
                     shutil.copyfileobj(content, copy)
-                copies[member.place] = Path(copy.name)
-            yield File(name, f"{name} in {where}", copies[member.place], archive)
+                copies[member.position] = Path(copy.name)
+            yield File(name, f"{name} in {where}", copies[member.position], archive)
     except Fddb360Error:
         raise
     except UnicodeDecodeError as error:
-        raise Fddb360Error(
-            f"{where} has file names that are not UTF-8. Unpack it yourself, and give the folder."
-        ) from error
+        raise Fddb360Error(f"{where} has file names that are not UTF-8", _UNPACK_IT) from error
     except _DAMAGE as error:
         if getattr(error, "errno", None):
-            raise Fddb360Error(f"cannot unpack {where} into {scratch}: {error}") from error
-        raise Fddb360Error(f"{where} is cut short or damaged ({error}). Get it again.") from error
+            raise Fddb360Error(
+                f"cannot unpack {where} into {scratch}: {error}",
+                "If that disk is full, make room, or set TMPDIR to a folder on another.",
+            ) from error
+        raise Fddb360Error(f"{where} is cut short or damaged ({error})", "Get it again.") from error
 
 
 def _members(archive: Path, where: str) -> Iterator[_Member]:
@@ -145,12 +149,13 @@ def _members(archive: Path, where: str) -> Iterator[_Member]:
     else:
         raise Fddb360Error(
             f"{where} is cut short or damaged, or is no tar or zip archive but something else, "
-            "such as an HTML page. Get the archive again."
+            "such as an HTML page",
+            "Get the archive again.",
         )
 
 
 def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
-    """The files, then the links to them. Each lot is in stored order, as seeking back is slow."""
+    """Yield the files, then the links to them, each in stored order: seeking back is slow."""
     files, links = {}, {}
     for info in tar:
         name = posixpath.normpath(info.name)
@@ -162,17 +167,20 @@ def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
             links[name] = posixpath.normpath(posixpath.join(start, info.linkname))
         yield member if info.isfile() else member._replace(name="")
     linked = [files[to]._replace(name=name) for name, to in links.items() if to in files]
-    yield from sorted(linked, key=lambda member: member.place)
+    yield from sorted(linked, key=lambda member: member.position)
 
 
 def _check_list_size(where: str, size: int) -> None:
     if size > limits.FILE_BYTES:
-        raise Fddb360Error(f"{where} has {size:,} bytes; the limit is {limits.FILE_BYTES:,}.")
+        raise Fddb360Error(
+            f"{where} has {size:,} bytes; the limit is {limits.FILE_BYTES:,}",
+            "Check that it is a fold list.",
+        )
 
 
 def _check_count(where: str, count: int) -> None:
     if count > limits.ARCHIVE_MEMBERS:
         raise Fddb360Error(
-            f"{where} holds more than the limit of {limits.ARCHIVE_MEMBERS:,} files. "
-            "Give the folder that holds FDDB alone."
+            f"{where} holds more than the limit of {limits.ARCHIVE_MEMBERS:,} files",
+            "Give the folder that holds FDDB alone.",
         )

@@ -1,66 +1,128 @@
-"""Fetching an archive once and keeping it."""
+"""Where FDDB can be downloaded, and fetching an archive once and keeping it."""
 
 import hashlib
 import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import requests
+import urllib3
 from requests.adapters import HTTPAdapter
 from tqdm import tqdm
-from urllib3 import Retry
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import discard_drafts, replacing
 from fddb360_datasets.home import default_home, shared_lock
 
-OFFICIAL_ADDRESSES = (
-    "http://vis-www.cs.umass.edu/fddb/FDDB-folds.tgz",
-    "http://vis-www.cs.umass.edu/fddb/originalPics.tar.gz",
-    "http://tamaraberg.com/faceDataset/originalPics.tar.gz",
-)
-COPIES = (
-    "Copies of FDDB: Kaggle's cormacwc/fddb-dataset; on GitHub, Jmanderson1997/ECE763_Project1 "
-    "(photos) and pkdogcom/fddb-evaluate (fold lists). Get one, then run "
-    "`fddb360 build --source PATH`, or set FDDB360_SOURCE to it."
-)
+
+class Mirror(NamedTuple):
+    """Gzipped tar archives that together hold all of FDDB."""
+
+    name: str
+    megabytes: int
+    urls: tuple[str, ...]
+
+
+_OFFICIAL_LISTS = "http://vis-www.cs.umass.edu/fddb/FDDB-folds.tgz"
+MIRRORS = [
+    Mirror(
+        "FDDB's official site",
+        580,
+        (_OFFICIAL_LISTS, "http://vis-www.cs.umass.edu/fddb/originalPics.tar.gz"),
+    ),
+    Mirror(
+        "the photos' official site",
+        580,
+        (_OFFICIAL_LISTS, "http://tamaraberg.com/faceDataset/originalPics.tar.gz"),
+    ),
+    Mirror(
+        "Jmanderson1997's public copy on GitHub",
+        540,
+        (
+            "https://github.com/Jmanderson1997/ECE763_Project1/archive/"
+            "eb1ea7d84d7287eb2634c1724ce3a0885141d48f.tar.gz",
+        ),
+    ),
+]
+
+PROBE_SECONDS = 10.0
 TRIES = 3
 STALL_SECONDS = 20.0
 BACKOFF_SECONDS = 1.5
 LONGEST_WAIT_SECONDS = 120  # however long a server's Retry-After asks for
 
+_GZIP_SIGNATURE = b"\x1f\x8b"
+_NO_ANSWER = "the server cannot be reached, or stopped answering"
+
 
 def kept_path(url: str) -> Path:
+    """Where the download of `url` is kept."""
     return default_home() / "downloads" / hashlib.sha256(url.encode()).hexdigest()[:16]
 
 
-def download(url: str) -> Path:
-    """The kept copy of `url`, fetched first if there is none. A kept one needs no write access."""
-    target = kept_path(url)
-    if target.exists():
-        print(f"Using the download kept at {target}; delete it to fetch anew.", file=sys.stderr)
-        return target
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with shared_lock(target.with_suffix(".lock")):
-        if not target.exists():  # another process may have fetched it while we waited
-            discard_drafts(target)
-            with replacing(target) as draft:
-                try:
-                    _fetch(url, draft)
-                except requests.RequestException as error:
-                    raise Fddb360Error(f"cannot download {url}: {_cause(error)}.") from error
-    return target
+def is_kept(mirror: Mirror) -> bool:
+    return all(kept_path(url).exists() for url in mirror.urls)
 
 
 def discard(url: str) -> None:
-    """Delete the kept copy of `url`, unless it is another user's."""
+    """Delete the kept download of `url`, unless it is another user's."""
     with suppress(OSError):
         kept_path(url).unlink()
 
 
+def dead_addresses(urls: Iterable[str]) -> dict[str, str]:
+    """Return those of `urls` that do not start to send a gzipped archive, each with its cause.
+
+    All are asked at once, under one deadline, since a request's own timeout does not cover
+    looking up the host's name, and starts anew for each of the host's addresses.
+    """
+    pool = ThreadPoolExecutor()
+    probes = {url: pool.submit(_probe, url) for url in set(urls)}
+    wait(probes.values(), PROBE_SECONDS)
+    pool.shutdown(wait=False)
+    causes = {url: probe.result() if probe.done() else _NO_ANSWER for url, probe in probes.items()}
+    return {url: cause for url, cause in causes.items() if cause}
+
+
+def _probe(url: str) -> str | None:
+    try:
+        with requests.get(url, stream=True, timeout=PROBE_SECONDS) as response:
+            response.raise_for_status()
+            start = response.raw.read(2**14)
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        return _cause(error)
+    if not start.startswith(_GZIP_SIGNATURE):
+        return "the server sent a web page or the like, and no archive"
+    return None
+
+
+def download(url: str) -> Path:
+    """Return the kept download of `url`, fetched first if need be. A kept one is only read."""
+    target = kept_path(url)
+    if target.exists():
+        print(f"Using the download kept at {target}; delete it to fetch anew.", file=sys.stderr)
+        return target
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with shared_lock(target.with_suffix(".lock")):
+            if not target.exists():  # another process may have fetched it while we waited
+                discard_drafts(target)
+                with replacing(target) as draft:
+                    _fetch(url, draft)
+    except OSError as error:
+        raise Fddb360Error(
+            f"cannot write in {target.parent}: {error.strerror or error}",
+            "Set FDDB360_HOME to a folder that you can write in.",
+        ) from error
+    return target
+
+
 def _fetch(url: str, path: Path) -> None:
-    retry = Retry(
+    retry = urllib3.Retry(
         total=TRIES - 1,
         other=0,
         status_forcelist=(408, 429, 500, 502, 503, 504),
@@ -68,38 +130,53 @@ def _fetch(url: str, path: Path) -> None:
         retry_after_max=LONGEST_WAIT_SECONDS,
         raise_on_status=False,
     )
-    with requests.Session() as session:
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-        # `Retry` covers a request only until its headers have come.
-        for tries_left in reversed(range(TRIES)):
-            with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
-                response.raise_for_status()
-                try:
-                    return _save(response, url, path)
-                except requests.RequestException:
-                    if not tries_left:
-                        raise
+    try:
+        with requests.Session() as session:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=retry))
+            # `Retry` covers a request only until its headers have come.
+            for tries_left in reversed(range(TRIES)):
+                with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
+                    response.raise_for_status()
+                    try:
+                        return _save(response, url, path)
+                    except requests.RequestException:
+                        if not tries_left:
+                            raise
+    except requests.RequestException as error:
+        raise Fddb360Error(
+            f"cannot download {url}: {_cause(error)}", "Check the address, or try again later."
+        ) from error
+    except OSError as error:
+        raise Fddb360Error(
+            f"cannot save {url} in {kept_path(url).parent}: {error.strerror or error}",
+            "Make room there, or set FDDB360_HOME to a folder on another disk.",
+        ) from error
 
 
 def _save(response: requests.Response, url: str, path: Path) -> None:
-    size, name = response.raw.length_remaining, url.split("?")[0].rsplit("/", 1)[-1]
-    with path.open("wb") as file, tqdm(desc=name, total=size, unit="B", unit_scale=True) as bar:
+    size = response.raw.length_remaining
+    name = url.partition("?")[0].rpartition("/")[2]
+    progress = tqdm(desc=name[-24:], total=size, unit="B", unit_scale=True)
+    with progress, path.open("wb") as file:
         for chunk in response.iter_content(2**16):
-            bar.update(file.write(chunk))
+            progress.update(file.write(chunk))
             if max(size or 0, file.tell()) > limits.ARCHIVE_BYTES:
                 raise Fddb360Error(
-                    f"{url} is larger than the limit of {limits.ARCHIVE_BYTES:,} bytes."
+                    f"{url} is larger than the limit of {limits.ARCHIVE_BYTES:,} bytes",
+                    "Download and unpack it yourself, and give the folder.",
                 )
 
 
-def _cause(error: requests.RequestException) -> str:
+def _cause(error: Exception) -> str:
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"the server answered {error.response.status_code} {error.response.reason}"
     if isinstance(error, requests.exceptions.ChunkedEncodingError):
-        return "the connection was cut midway; try again"
+        return "the connection was cut midway"
     if isinstance(error, requests.exceptions.SSLError):
         return "the server's certificate is not trusted"
-    if isinstance(error, requests.ConnectionError | requests.Timeout):
-        return "the server cannot be reached, or stopped answering"
+    if isinstance(
+        error, requests.ConnectionError | requests.Timeout | urllib3.exceptions.HTTPError
+    ):
+        return _NO_ANSWER
     return str(error)

@@ -30,7 +30,11 @@ class OfficialFiles:
         return bool(self._key(path))
 
     def take(self, files: Iterable[File]) -> bool:
-        """Keep the right files. Tell whether they complete the lists, the photos or both."""
+        """Keep the files that match their pins.
+
+        Returns:
+            Whether this place proved sound: each kind that it gave, lists or photos, is complete.
+        """
         gave_lists = gave_photos = False
         for file in files:
             key = self._key(file.name)
@@ -42,7 +46,7 @@ class OfficialFiles:
                     gave_photos = True
                     self._photos[key] = self._checked_photo(key, file)
             except Fddb360Error as error:
-                self._wrong[key] = str(error)
+                self._wrong[key] = error.cause
             if self.complete:
                 break
         lacking = (gave_lists and self._lack_lists) or (gave_photos and self._lack_photos)
@@ -63,7 +67,11 @@ class OfficialFiles:
     def finish(self, folds: Container[int]) -> Source:
         """Refuse anything but the whole of FDDB, and return the photos of `folds`."""
         if not self.complete:
-            raise Fddb360Error(self._refusal())
+            raise Fddb360Error(
+                f"the source is not exactly FDDB:\n{some_of(self._faults())}",
+                f"Restore these files, or add a folder that has them to {argument('source')}. For "
+                f"photos of your own, use {argument('custom', True)} with {argument('out')}.",
+            )
         samples = []
         for position, (name, pin) in enumerate(self._pins.items()):
             if pin.fold in folds:
@@ -75,7 +83,9 @@ class OfficialFiles:
     def _key(self, path: str) -> int | str:
         """A list's fold, a photo's name, or "" for any other file."""
         fold = naming.fold_of_list(path) or 0
-        return fold if fold in self._folds else next(naming.listed_names(path, self._pins), "")
+        if fold in self._folds:
+            return fold
+        return next(naming.listed_names(path, self._pins), "")
 
     def _checked_photo(self, name: str, file: File) -> File:
         found, pinned = sha256_of(file.path), self._pins[name].sha256
@@ -96,19 +106,20 @@ class OfficialFiles:
                 raise Fddb360Error(f"{file.where} differs from FDDB's list, first at {name}")
         return ellipses
 
-    def _refusal(self) -> str:
-        lists = [fold for fold in sorted(self._folds) if fold not in self._lists]
+    def _faults(self) -> list[str]:
+        """Say which files are missing, and then which are wrong."""
+        folds = [fold for fold in sorted(self._folds) if fold not in self._lists]
         photos = [name for name in self._pins if name not in self._photos]
-        faults = [self._wrong[key] for key in [*lists, *photos] if key in self._wrong]
-        for kind, absent, total in [
-            ("fold lists", [naming.list_name(f) for f in lists if f not in self._wrong], 10),
-            ("photos", [f"{n}.jpg" for n in photos if n not in self._wrong], len(self._pins)),
-        ]:
-            if absent:
-                examples = ", ".join(absent[:3]) + (", …" if len(absent) > 3 else "")
-                faults.insert(0, f"{len(absent):,} of its {total:,} {kind} missing: {examples}")
-        return (
-            f"the source is not exactly FDDB:\n{some_of(faults)}\n"
-            f"Restore these files, or add a folder that has them to {argument('source')}. For "
-            f"photos of your own, use {argument('custom', True)} with {argument('out')}."
-        )
+        missing_lists = [naming.list_name(fold) for fold in folds if fold not in self._wrong]
+        missing_photos = [f"{name}.jpg" for name in photos if name not in self._wrong]
+        faults = []
+        if missing_photos:
+            faults.append(_missing(missing_photos, f"{len(self._pins):,} photos"))
+        if missing_lists:
+            faults.append(_missing(missing_lists, f"{len(self._folds)} fold lists"))
+        return faults + [self._wrong[key] for key in [*folds, *photos] if key in self._wrong]
+
+
+def _missing(names: list[str], whole: str) -> str:
+    examples = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
+    return f"{len(names):,} of its {whole} missing: {examples}"

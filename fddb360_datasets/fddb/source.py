@@ -1,14 +1,16 @@
 """Opening a source: folders, archives or addresses that together hold photos and fold lists."""
 
 import os
+import sys
 import tempfile
-from collections.abc import Container, Iterator, Sequence
+import textwrap
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb import downloads
-from fddb360_datasets.fddb.containers import files_in
+from fddb360_datasets.fddb.containers import File, files_in, files_in_archive
 from fddb360_datasets.fddb.custom import CustomFiles
 from fddb360_datasets.fddb.official import OfficialFiles
 from fddb360_datasets.fddb.samples import Source
@@ -26,30 +28,23 @@ def open_source(
 ) -> Iterator[Source]:
     """Check a whole source, and yield the photos of `folds`. They can be read inside the block.
 
-    Without `sources`, it is `$FDDB360_SOURCE`, else FDDB's official addresses. Unless `custom`
-    is set, anything but the real FDDB is refused.
+    Without `sources`, it is `$FDDB360_SOURCE`, else a download from one of FDDB's mirrors.
+    Unless `custom` is set, anything but the real FDDB is refused.
     """
     places = named_places(sources)
     for place in places:
         if not _is_url(place) and not Path(place).expanduser().exists():
             raise Fddb360Error(
-                f"the source {place} does not exist. Give FDDB's folder, archive or address."
+                f"the source {place} does not exist", "Give FDDB's folder, archive or address."
             )
     if custom and not places:
-        raise Fddb360Error(f"a custom dataset needs its source: give {argument('source')}.")
-    files = CustomFiles() if custom else OfficialFiles()
+        raise Fddb360Error("a custom dataset needs its source", f"Give {argument('source')}.")
     with tempfile.TemporaryDirectory(prefix="fddb360-") as scratch:
         if places:
-            unproven = [place for place in places if not _gather(files, place, Path(scratch))]
+            files = CustomFiles() if custom else OfficialFiles()
+            yield _read(places, files, folds, Path(scratch))
         else:
-            unproven = _gather_official(files, Path(scratch))
-        try:
-            source = files.finish(folds)
-        except Fddb360Error:
-            for url in filter(_is_url, unproven):  # it may be the cause, so it is fetched anew
-                downloads.discard(url)
-            raise
-        yield source
+            yield _read_first_mirror(folds, Path(scratch))
 
 
 @contextmanager
@@ -58,16 +53,15 @@ def open_source_of(store: Store, sources: Places = None) -> Iterator[Source]:
     with open_source(sources, store.manifest.custom) as source:
         if source.digest != with_folds(store.manifest).source_digest:
             raise Fddb360Error(
-                f"{store.folder} was built from another source, or this one has changed since. "
-                f"Give the one that it was built from as {argument('source')}."
+                f"{store.folder} was built from another source, or this one has changed since",
+                f"Give the one that it was built from as {argument('source')}.",
             )
         yield source
 
 
 def is_at_hand(sources: Places) -> bool:
     """Whether a source is named, or an earlier download is kept."""
-    kept = [downloads.kept_path(url).exists() for url in downloads.OFFICIAL_ADDRESSES]
-    return bool(named_places(sources)) or (kept[0] and any(kept[1:]))
+    return bool(named_places(sources)) or any(map(downloads.is_kept, downloads.MIRRORS))
 
 
 def named_places(sources: Places) -> list[str]:
@@ -84,33 +78,76 @@ def _is_url(place: str) -> bool:
     return place.lower().startswith(("http://", "https://"))
 
 
-def _gather(files: OfficialFiles | CustomFiles, place: str, scratch: Path) -> bool:
-    """Take a place's files. Tell whether it gave all the pinned lists, photos or both."""
-    if files.complete:
-        return True
-    if not _is_url(place):
-        return files.take(files_in(Path(place).expanduser(), place, files.wants, scratch))
+def _is_disk_fault(error: Fddb360Error) -> bool:
+    """Whether the system raised it, as for a full disk. Then no download is to blame."""
+    return isinstance(error.__cause__, OSError) and error.__cause__.errno is not None
+
+
+def _read(
+    places: Iterable[str],
+    files: OfficialFiles | CustomFiles,
+    folds: Container[int],
+    scratch: Path,
+    list_files: Callable[..., Iterator[File]] = files_in,
+) -> Source:
+    """Gather and check the files of `places`. Downloads that may cause a refusal are deleted."""
+    suspects = []
     try:
-        return files.take(files_in(downloads.download(place), place, files.wants, scratch))
+        for place in places:
+            if files.complete:
+                break
+            suspects.append(place)
+            path = downloads.download(place) if _is_url(place) else Path(place).expanduser()
+            if files.take(list_files(path, place, files.wants, scratch)):
+                suspects.pop()
+        return files.finish(folds)
     except Fddb360Error as error:
-        if getattr(error.__cause__, "errno", None):  # such as a full disk; the download is sound
-            raise
-        downloads.discard(place)
-        raise Fddb360Error(f"{error}\n{downloads.COPIES}") from error
+        if not _is_disk_fault(error):
+            for url in filter(_is_url, suspects):
+                downloads.discard(url)
+        raise
 
 
-def _gather_official(files: OfficialFiles | CustomFiles, scratch: Path) -> list[str]:
-    """Take the files of the official addresses, and return those that lacked a pinned file."""
-    lists, photos, mirror = downloads.OFFICIAL_ADDRESSES
-    photos = mirror if downloads.kept_path(mirror).exists() else photos
-    try:
-        proven = {lists: _gather(files, lists, scratch)}
+def _read_first_mirror(folds: Container[int], scratch: Path) -> Source:
+    """Read FDDB from a kept download, else from the first mirror that has it."""
+    faults = []
+    for mirror, dead in _mirrors():
+        if dead:
+            faults.append(f"{mirror.name}:\n  {dead}")
+            continue
+        if not downloads.is_kept(mirror):
+            print(
+                f"Downloading FDDB, about {mirror.megabytes} MB, from {mirror.name}:",
+                *mirror.urls,
+                sep="\n  ",
+                file=sys.stderr,
+            )
         try:
-            proven[photos] = _gather(files, photos, scratch)
-        except Fddb360Error:
-            proven[mirror] = _gather(files, mirror, scratch)
-    except Fddb360Error as error:
-        raise Fddb360Error(
-            f"no source was given, and FDDB's official addresses failed: {error}"
-        ) from error
-    return [url for url in proven if not proven[url]]
+            return _read(mirror.urls, OfficialFiles(), folds, scratch, files_in_archive)
+        except Fddb360Error as error:
+            if _is_disk_fault(error):
+                raise
+            faults.append(f"{mirror.name}:\n  {error.cause}")
+    listing = textwrap.indent("\n".join(faults), "  ")
+    raise Fddb360Error(
+        f"no source was given, and every address of FDDB failed:\n{listing}",
+        "Try again later, or get a copy, such as Kaggle's cormacwc/fddb-dataset. Then run "
+        "`fddb360 build --source PATH`, or set FDDB360_SOURCE to it.",
+    )
+
+
+def _mirrors() -> Iterator[tuple[downloads.Mirror, str]]:
+    """Yield the mirrors in the order to try them, each with the causes if it is found dead.
+
+    Kept ones come first, and cost no request. The table's last is not probed: with nothing to
+    fall back on, it gets all the time and the retries of a download.
+    """
+    kept = [mirror for mirror in downloads.MIRRORS if downloads.is_kept(mirror)]
+    for mirror in kept:
+        yield mirror, ""
+    others = [mirror for mirror in downloads.MIRRORS if mirror not in kept]
+    probed = [url for mirror in others if mirror != downloads.MIRRORS[-1] for url in mirror.urls]
+    dead = downloads.dead_addresses(url for url in probed if not downloads.kept_path(url).exists())
+    for mirror in others:
+        causes = [f"cannot download {url}: {dead[url]}" for url in mirror.urls if url in dead]
+        yield mirror, "\n  ".join(causes)

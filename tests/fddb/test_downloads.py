@@ -1,51 +1,19 @@
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-
 import pytest
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.fddb import downloads
+from tests.fddb.stand_in import answer, serving
 from tests.fddb.wrapping import PHOTO, apart, as_tar, read
-from tests.support import refusal
 
 pytestmark = pytest.mark.usefixtures("demo_is_fddb")
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        self.server.answers.pop(0)(self)
-
-    def log_message(self, *args):
-        pass
-
-
-def answer(body=b"", status=200, length="true", then_stall=False, **headers):
-    def send(handler):
-        handler.send_response(status)
-        if length is not None:
-            headers["Content-Length"] = len(body) if length == "true" else length
-        for name, value in headers.items():
-            handler.send_header(name, value)
-        handler.end_headers()
-        handler.wfile.write(body)
-        if then_stall:
-            handler.server.done.wait(10)
-
-    return send
-
-
 @pytest.fixture
-def server(monkeypatch):
+def server():
     """A loopback server that gives `server.answers`, one a request."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.done = [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}/fddb.tgz"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with serving(lambda path: server.answers.pop(0)) as server:
+        server.url = f"{server.address}/fddb.tgz"
         yield server
-        server.done.set()
-        server.shutdown()
 
 
 @pytest.fixture
@@ -108,7 +76,7 @@ def test_a_failed_download_says_why_and_is_not_kept(
     with monkeypatch.context() as patch, pytest.raises(Fddb360Error) as caught:
         patch.setattr(downloads, "STALL_SECONDS", 0.2 if cause == "stopped answering" else 20)
         read(server.url)
-    assert all(part in str(caught.value) for part in (cause, server.url, "cormacwc/fddb-dataset"))
+    assert all(part in str(caught.value) for part in (cause, server.url))
     assert {path.suffix for path in downloads.kept_path(server.url).parent.iterdir()} <= {".lock"}
     assert read(server.url) == read(demo_source)
 
@@ -129,20 +97,6 @@ def test_good_photos_are_kept_when_only_the_lists_are_missing(server, files, dem
     with pytest.raises(Fddb360Error, match="fold lists missing"):
         read(server.url)
     assert read([server.url, as_tar(lists)]) == read(demo_source)
-
-
-def test_with_no_source_the_official_addresses_are_tried(server, files, demo_source, monkeypatch):
-    monkeypatch.setattr(downloads, "OFFICIAL_ADDRESSES", [f"{server.url}?{n}" for n in range(3)])
-    photos, lists = (as_tar(part).read_bytes() for part in apart(files))
-    server.answers = [answer(lists), answer(status=404), answer(photos)]
-    assert read(None) == read(None) == read(demo_source)
-
-
-def test_dead_official_addresses_say_where_copies_are(capsys):
-    message = refusal(capsys, "build", "--out", "fddb360")
-    assert "FDDB-folds.tgz" in message
-    assert "cormacwc/fddb-dataset" in message
-    assert not Path("fddb360").exists()
 
 
 def test_a_full_disk_does_not_cost_a_kept_download(server, archive, demo_source, monkeypatch):
