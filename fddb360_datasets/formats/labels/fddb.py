@@ -1,8 +1,7 @@
 """FDDB's text format: an image's name, a count, then that many rows of numbers."""
 
 import hashlib
-import re
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -12,20 +11,13 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
 
 if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
-    from fddb360_datasets.formats.labels.draft import Draft
-    from fddb360_datasets.formats.labels.folders import Tree
     from fddb360_datasets.geometry.labels import Labels
 
-NAME = "FDDB"
 IMAGES = "images"
 _BATCH_ROWS = 50_000
-_COUNT_AND_ROW = re.compile(
-    r"\n[ \t]*\d+[ \t]*\n\s*((?:[-+.\deE]+[ \t]+){3,}[-+.\deE]+)[ \t]*$", re.M
-)
 
 
 class RegionList(NamedTuple):
@@ -37,59 +29,6 @@ class RegionList(NamedTuple):
     rows: np.ndarray  # all images' rows, one after another; N × 0 if there are none
     row_lines: np.ndarray
     first_row: str  # as it was written
-
-
-def find(tree: "Tree") -> list[Path]:
-    return lists_in(tree, [4, 5, 6])
-
-
-def lists_in(tree: "Tree", widths: Container[int]) -> list[Path]:
-    """The files in this layout whose first row has so many numbers."""
-    from fddb360_datasets.formats.labels.folders import openings
-
-    rows = ((file, _COUNT_AND_ROW.search(text)) for file, text in openings(tree, ".txt"))
-    return [file for file, row in rows if row and len(row[1].split()) in widths]
-
-
-def read(files: list[Path], draft: "Draft") -> None:
-    """Rows are ellipses, `major minor angle x y 1`, or boxes, `x y w h` with or without a 1."""
-    from fddb360_datasets.geometry.ellipses import ellipse_bounds, ellipse_slip
-
-    for split, file in draft.by_split(files):
-        found = read_regions(file, str(file))
-        rows, are_ellipses = found.rows, found.rows.shape[1] == 6
-        if rows.shape[1] == 5 and (scored := rows[:, 4] != 1).any():
-            raise Fddb360Error(
-                f"{file}:{found.row_lines[scored.argmax()]}: a label is `major minor angle x y 1` "
-                "or `x y w h 1`, but this row does not end in 1; is it a detection?"
-            )
-        if are_ellipses and (slip := ellipse_slip(rows)):
-            raise Fddb360Error(f"{file}:{found.row_lines[slip[0]]}: {slip[1]}.")
-        if draft.owners and are_ellipses != bool(draft.shapes["ellipses"].rows):
-            raise Fddb360Error(f"{file}: one list has ellipses and another has boxes.")
-        boxes = rows[:, :4]
-        if are_ellipses:
-            low, high = ellipse_bounds(rows)
-            boxes = np.hstack([low, high - low])
-        for row, photo, line in add_photos(found, file, split, draft):
-            draft.add_object(photo, line, boxes[row].tolist(), 0)
-            if are_ellipses:
-                draft.add_shape("ellipses", rows[row, :5].tolist())
-
-
-def add_photos(
-    found: RegionList, file: Path, split: str | None, draft: "Draft"
-) -> Iterator[tuple[int, int, int]]:
-    """Add a list's photos of faces. Returns each row's position, photo and line."""
-    first, where, draft.classes = len(draft.photos), str(file), {0: "face"}
-    for name, line in zip(found.names, found.name_lines, strict=True):
-        draft.add_photo(name, split, where, line)
-    draft.find_photos(first, [file.parent, file.parent.parent])
-    for photo in draft.photos[first:]:
-        if not photo.file and (pin := photo_pins().get(photo.name)):
-            photo.size = pin.width, pin.height  # so FDDB's own lists can be scored with no photos
-    photos = np.arange(first, len(draft.photos)).repeat(found.counts).tolist()
-    return zip(range(len(photos)), photos, found.row_lines.tolist(), strict=True)
 
 
 def write(folder: Path, batches: Iterable["Labels"], classes: object, label: str) -> None:

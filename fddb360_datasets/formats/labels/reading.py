@@ -6,7 +6,7 @@ from typing import Any
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
-from fddb360_datasets.formats.labels import coco, fddb, huggingface, voc, wider, yolo
+from fddb360_datasets.formats.labels import coco, face_lists, huggingface, voc, yolo
 from fddb360_datasets.formats.labels.checking import checked
 from fddb360_datasets.formats.labels.draft import Draft
 from fddb360_datasets.formats.labels.folders import located
@@ -14,7 +14,7 @@ from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.text import text_chunks
 
 # Each has NAME, `find(tree)` and `read(files, draft)`. Of several equally near, the first is read.
-_FORMATS: list[Any] = [coco, voc, wider, fddb, yolo, huggingface]
+_FORMATS: list[Any] = [coco, voc, face_lists.WIDER, face_lists, yolo, huggingface]
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 
 
