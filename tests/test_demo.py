@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fddb360_datasets.demo.folder import build_demo, claim
+from fddb360_datasets.demo.folder import build_demo, demo_folder
 from fddb360_datasets.store.locating import home_dataset
 from tests.support import contents, refusal
 
@@ -24,7 +24,7 @@ def test_the_demo_keeps_what_the_user_put_or_changed_in_its_folder(capsys):
     folder = Path("demo").resolve()
     build_demo(folder)
     (folder / "notes.txt").write_text("mine")
-    build_demo(claim(folder))
+    build_demo(demo_folder(folder))
     for name in ["report.html", "source/FDDB-folds/FDDB-fold-01-ellipseList.txt"]:
         (folder / name).write_text("mine")
         before = contents(folder)

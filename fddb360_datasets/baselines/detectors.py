@@ -9,7 +9,7 @@ from typing import Any
 
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, explained
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, local_path
 
 CASCADES = ("cascade", "cascade-pose", "cascade-lens", "cascade-unwarp")
 
@@ -28,7 +28,7 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         >>> load_detector("cascade-lens").training_folds
         (3, 4, 5, 6, 7, 8, 9, 10)
     """
-    spec, path = os.fspath(spec), None if model is None else Path(model).expanduser()
+    spec, path = os.fspath(spec), None if model is None else local_path(model)
     if spec == "yunet":
         from fddb360_datasets.baselines.yunet import YuNet, published_weights
 
@@ -45,14 +45,15 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         flat = cascade_detector("cascade", trained) if has_lens else None
         return Detector(function, spec, trained.training_folds, files=(path,), flat_function=flat)
     if model is not None:
-        raise Fddb360Error(f"{argument('model')} goes with yunet or a cascade, not with {spec}.")
+        raise Fddb360Error(f"{argument('model')} goes with yunet or a cascade, not with {spec}")
     if spec.endswith(".safetensors"):
-        return _cnn(Path(spec).expanduser())
+        return _cnn(local_path(spec))
     if ":" in spec:
         return _users_detector(spec)
     raise Fddb360Error(
-        f"unknown detector {spec!r}. Use yunet, {', '.join(CASCADES)}, a .safetensors file from "
-        "`fddb360 experiment`, or MODULE:FUNCTION, as in my_detector:find_faces."
+        f"unknown detector {spec!r}",
+        f"Use yunet, {', '.join(CASCADES)}, a .safetensors file from `fddb360 experiment`, or "
+        "MODULE:FUNCTION, as in my_detector:find_faces.",
     )
 
 
@@ -97,5 +98,5 @@ def _users_function(spec: str) -> DetectorFunction:
     except (Exception, SystemExit) as error:
         raise Fddb360Error(f"cannot load {spec}: {explained(error)}") from error
     if not callable(function):
-        raise Fddb360Error(f"{spec} is of type {type(function).__name__}, and not a function.")
+        raise Fddb360Error(f"{spec} is of type {type(function).__name__}, and not a function")
     return function

@@ -12,5 +12,6 @@ def download(repository: str, file: str, remedy: str) -> str:
     except Exception as error:  # a cut transfer raises an error of whichever HTTP client it has
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise Fddb360Error(
-            f"cannot get {repository} from the Hugging Face Hub ({reason}). Try again, or {remedy}."
+            f"cannot get {repository} from the Hugging Face Hub ({reason})",
+            f"Try again, or {remedy}.",
         ) from error

@@ -15,9 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.demo.folder import build_demo, claim, loaded_by_datasets
+    from fddb360_datasets.demo.folder import build_demo, demo_folder, loaded_by_datasets
 
-    out = claim(args.out)
+    out = demo_folder(args.out)
     print("1. Load it: a small dataset, built from a public-domain portrait. A first run compiles.")
     store = build_demo(out)
     print(f"{store.summary()}\nload_dataset gives fold_1: {loaded_by_datasets(store)}")

@@ -1,7 +1,6 @@
 """`fddb360 experiment`: the paper's retraining experiment, with a small CNN."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from fddb360_datasets.baselines.cnn.settings import ARMS, FIRST, Settings, require_extra
 from fddb360_datasets.checks import checked_seed
@@ -12,7 +11,6 @@ from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out",
-        type=Path,
         default="fddb360-experiment",
         metavar="DIR",
         help="for models, detections and figures; a second run resumes (default: %(default)s)",
@@ -62,7 +60,7 @@ def run(args: Namespace) -> None:
     seed = checked_seed(args.seed, bits=63)
 
     from fddb360_datasets.fddb.source import open_source_of
-    from fddb360_datasets.files import check_output
+    from fddb360_datasets.files import check_output, local_path
     from fddb360_datasets.store.reading import open_store
 
     store = open_store(args.dataset)
@@ -75,7 +73,7 @@ def run(args: Namespace) -> None:
 
         backbone = None if args.backbone.lower() == "none" else args.backbone
         experiment = Experiment(
-            args.out,
+            local_path(args.out),
             source.samples,
             args.dataset and str(store.folder),
             Settings(seed, backbone, *args.steps),

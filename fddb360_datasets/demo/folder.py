@@ -7,7 +7,15 @@ from fddb360_datasets.demo.source import make_source
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.preset import build
 from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.files import StrPath, check_folder, check_output, filling, is_dataset, is_ours
+from fddb360_datasets.files import (
+    StrPath,
+    check_folder,
+    check_output,
+    filling,
+    is_dataset,
+    is_ours,
+    local_path,
+)
 from fddb360_datasets.store.locating import NAME, home_dataset
 from fddb360_datasets.store.manifest import holds_manifest, read_manifest
 from fddb360_datasets.store.reading import Store
@@ -25,16 +33,15 @@ OUTPUTS = [
 ]
 
 
-def claim(out: StrPath) -> Path:
+def demo_folder(out: StrPath) -> Path:
     """Take a folder that is new, empty, or an earlier demo's whose outputs are unchanged."""
-    folder = Path(out).expanduser().resolve()
+    folder = local_path(out).resolve()
     if folder.name.lower() == NAME or folder.is_relative_to(home_dataset()):
-        raise Fddb360Error(f"the name {NAME} would find the demo in {out}. Give another --out.")
+        raise Fddb360Error(f"the name {NAME} would find the demo in {out}", "Give another --out.")
     check_output(folder, folder=True)
     if folder.is_dir() and any(folder.iterdir()) and (is_dataset(folder) or not is_ours(folder)):
         raise Fddb360Error(
-            f"{out} holds files that are not the demo's, or is the demo of release 1.0.0. "
-            "Move it away, or give a new --out."
+            f"{out} holds files that are not the demo's", "Move it away, or give a new --out."
         )
     check_folder(folder, OUTPUTS)
     return folder
@@ -48,7 +55,7 @@ def build_demo(folder: Path) -> Store:
         (draft / "faces.txt").write_bytes(b"".join(map(Path.read_bytes, lists)))
     with open_source(source, custom=True) as made:
         if holds_manifest(dataset) and read_manifest(dataset).custom_source != made.digest:
-            raise Fddb360Error(f"{dataset} is not the demo's. Move it away, or give a new --out.")
+            raise Fddb360Error(f"{dataset} is not the demo's", "Move it away, or give a new --out.")
     return build(source, dataset, custom=True)
 
 

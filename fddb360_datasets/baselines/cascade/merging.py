@@ -22,9 +22,8 @@ def merged(windows: np.ndarray) -> np.ndarray:
         clusters.append([*(weights @ boxes / weights.sum()), weights.sum()])
         rest = rest[~same]
     found = _best_first(np.array(clusters).reshape(-1, 5))
-    nested = intersections(found[:, None], found[None]) > NESTED * np.minimum.outer(
-        *[areas(found)] * 2
-    )
+    smaller = np.minimum.outer(areas(found), areas(found))
+    nested = intersections(found[:, None], found[None]) > NESTED * smaller
     return found[~np.tril(nested, -1).any(axis=1)]
 
 

@@ -73,7 +73,7 @@ def read_model(path: StrPath) -> Model:
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise Fddb360Error(
-            f"{path} is not a valid model from `fddb360 train-cascade`: {fault}."
+            f"{path} is not a valid model from `fddb360 train-cascade`: {fault}"
         ) from error
 
 

@@ -81,7 +81,7 @@ def train(
             progress.set_postfix(learners=len(cascade), refresh=False)
             progress.update()
     if cascade is None:
-        raise Fddb360Error(f"{len(examples)} photos are too few to give {NEGATIVES:,} negatives.")
+        raise Fddb360Error(f"{len(examples)} photos are too few to give {NEGATIVES:,} negatives")
     return cascade
 
 
@@ -104,7 +104,7 @@ def _face_crops(examples: Sequence[Example], yaws: tuple[float, float]) -> list[
                 if yaws[0] < sign * yaw < yaws[1] and window[2] >= SMALLEST_FACE:
                     crops.append(samples.face_crop(example.grey, window)[:, ::sign].copy())
     if not crops:
-        raise Fddb360Error(f"no face has a yaw from {yaws[0]}° to {yaws[1]}°.")
+        raise Fddb360Error(f"no face has a yaw from {yaws[0]}° to {yaws[1]}°")
     return crops
 
 

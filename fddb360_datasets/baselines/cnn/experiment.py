@@ -137,16 +137,16 @@ class Experiment:
         if not any(folder.rglob("cnn-*")):
             with filling(folder) as draft:
                 write_text(draft / path.name, json.dumps(wanted, indent=2) + "\n")
-        remedy = f"choose another {argument('out')}"
+        remedy = f"Choose another {argument('out')}."
         try:
             found = dict(json.loads(path.read_bytes()))
         except (OSError, ValueError, TypeError) as error:
-            raise Fddb360Error(f"{path} is missing or damaged; {remedy}") from error
+            raise Fddb360Error(f"{path} is missing or damaged", remedy) from error
         for name, value in wanted.items():
             if found.get(name) != value:
                 raise Fddb360Error(
-                    f"{folder} holds a run whose {name} is {found.get(name)!r}, not {value!r}; "
-                    f"{remedy}"
+                    f"{folder} holds a run whose {name} is {found.get(name)!r}, not {value!r}",
+                    remedy,
                 )
 
 

@@ -43,5 +43,5 @@ def require_extra() -> None:
     for module in ("torch", "safetensors"):
         if find_spec(module) is None:
             raise Fddb360Error(
-                f"the CNN baseline needs {module}: pip install 'fddb360-datasets[train]'"
+                f"the CNN baseline needs {module}", "Run `pip install 'fddb360-datasets[train]'`."
             )

@@ -97,5 +97,7 @@ def _resume(checkpoint: Path, network: FaceNetwork, optimizer: torch.optim.Optim
         network.load_state_dict(weights)
         optimizer.load_state_dict(moments)
     except Exception as error:  # a damaged file raises one of many kinds
-        raise Fddb360Error(f"{checkpoint} is damaged; delete it to train this arm anew") from error
+        raise Fddb360Error(
+            f"{checkpoint} is damaged", "Delete it to train this arm again."
+        ) from error
     return step
