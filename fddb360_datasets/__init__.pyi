@@ -10,7 +10,7 @@ from .detection.detector import Detector as Detector
 from .detection.fitting import fit_boxes as fit_boxes
 from .detection.unwarping import through_lens as through_lens
 from .errors import Fddb360Error as Fddb360Error
-from .exports.export import export as export
+from .exports import export as export
 from .fddb.preset import build as build
 from .formats.detections.arrays import Detections as Detections
 from .geometry.objects import Frame as Frame

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from fddb360_datasets.cli import options
+from fddb360_datasets.errors import counted
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     import json
 
-    from fddb360_datasets.exports.export import export
+    from fddb360_datasets.exports import export
     from fddb360_datasets.store.reading import open_store
 
     folder = export(
@@ -42,7 +43,7 @@ def run(args: Namespace) -> None:
     print(f"Wrote {folder}: {', '.join(names)}")
     record = json.loads((folder / "export.json").read_bytes())
     if left_out := sum(record.get("ignored_regions_left_out", {}).values()):
-        print(f"Left out {left_out:,} ignored regions, which only coco and voc can hold.")
+        print(f"Left out {counted(left_out, 'ignored region')}, which only coco and voc can hold.")
     if open_store(args.dataset).converted:
         if args.split == "all" and list(record["digests"]) == ["train"]:
             print("For a validation part too, convert with --val 0.2.")

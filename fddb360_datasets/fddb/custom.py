@@ -14,8 +14,7 @@ from fddb360_datasets.fddb.pairing import files_by_name
 from fddb360_datasets.fddb.samples import Source, sample_of
 from fddb360_datasets.files import sha256_of
 from fddb360_datasets.formats.images import photo_file
-from fddb360_datasets.formats.labels.fddb import ellipse_digest, parse_ellipse_list, read_regions
-from fddb360_datasets.recipes.checks import ellipse_slip
+from fddb360_datasets.formats.labels.fddb import ellipse_digest, read_faces
 from fddb360_datasets.store.splits import FOLDS
 
 
@@ -93,14 +92,11 @@ class CustomFiles:
 
 
 def _read_list(file: File, fold: int) -> Iterator[_Entry]:
-    text = file.read_list()
-    listed, table = parse_ellipse_list(text, file.where), read_regions(text, file.where)
-    if fold not in FOLDS or not listed:
-        raise Fddb360Error(f"{file.where}: a fold is numbered 1 to 10 and has a photo.")
-    if len(table.rows) and (slip := ellipse_slip(table.rows)):
-        raise Fddb360Error(f"{file.where}:{table.row_lines[slip[0]]}: {slip[1]}.")
-    lines = np.split(table.row_lines, np.cumsum(table.counts)[:-1])
-    for (spelling, ellipses), rows in zip(listed.items(), lines, strict=True):
+    found = read_faces(file.read_list(), file.where, only_ellipses=True)
+    if fold not in FOLDS or not found.names:
+        raise Fddb360Error(f"{file.where}: a fold is numbered 1 to 10 and has a photo")
+    lines = np.split(found.row_lines, np.cumsum(found.counts)[:-1])
+    for (spelling, ellipses), rows in zip(found.by_image().items(), lines, strict=True):
         name = naming.photo_name(spelling)
         if len(ellipses) > limits.FACES_PER_PHOTO:
             raise Fddb360Error(

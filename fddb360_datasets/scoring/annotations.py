@@ -7,7 +7,8 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.labels.fddb import RegionList, read_regions
+from fddb360_datasets.files import local_path
+from fddb360_datasets.formats.labels.fddb import read_faces
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.scoring.names import NameIndex
 from fddb360_datasets.scoring.regions import first_bad_shape
@@ -18,8 +19,12 @@ def annotations_truth(
     annotations: str, image_list: str | None, images: str | None, extension: str | None
 ) -> Truth:
     """With no list, every annotated image is scored. With no images, they must be FDDB's."""
-    found = read_regions(Path(annotations), annotations)
-    faces = _faces(found, annotations)
+    found = read_faces(local_path(annotations), annotations)
+    faces = found.rows
+    if not len(faces):
+        raise Fddb360Error(f"{annotations}: holds no faces")
+    if fault := first_bad_shape(faces):
+        raise Fddb360Error(f"{annotations}:{found.row_lines[fault[0]]}: {fault[1]}")
     chosen = np.ones(len(found.names), bool)
     if image_list is not None:
         chosen = _listed(image_list, found.names, annotations)
@@ -37,28 +42,6 @@ def annotations_truth(
         faces[np.repeat(chosen, counts)],
         other_images=partial(fddb_images, NameIndex(names[:1], list).fisheye, unlisted),
     )
-
-
-def _faces(found: RegionList, where: str) -> np.ndarray:
-    rows = found.rows
-    if not len(rows):
-        raise Fddb360Error(f"{where}: holds no faces")
-    if rows.shape[1] not in (4, 5, 6):
-        raise Fddb360Error(
-            f"{where}:{found.row_lines[0]}: expected `major minor angle x y 1` or `x y w h 1`, "
-            f"but found {rows.shape[1]} numbers"
-        )
-    if rows.shape[1] > 4:
-        if (scored := rows[:, -1] != 1).any():
-            row = scored.argmax()
-            raise Fddb360Error(
-                f"{where}:{found.row_lines[row]}: an annotation ends in 1, but this row ends in "
-                f"{rows[row, -1]:g}; the file seems to hold detections, which go after -d"
-            )
-        rows = rows[:, :-1]
-    if fault := first_bad_shape(rows):
-        raise Fddb360Error(f"{where}:{found.row_lines[fault[0]]}: {fault[1]}")
-    return rows
 
 
 def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:

@@ -141,7 +141,7 @@ def test_only_an_untouched_export_is_replaced(demo_dataset, capsys):
     moved.rename(Path("out/all", moved.name))
     before = contents(Path())
     args = ["export", "--format", "voc", "--dataset", demo_dataset, "--out"]
-    assert "changed since" in refusal(capsys, *args, "out")
+    assert "would be lost" in refusal(capsys, *args, "out")
     assert "a new folder" in refusal(capsys, *args, "out/all")
     assert "part of the dataset" in refusal(capsys, *args, demo_dataset / "data" / "x")
     assert "current folder" in refusal(capsys, *args, ".")

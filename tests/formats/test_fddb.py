@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fddb360_datasets import Fddb360Error, limits
 from fddb360_datasets.formats import text
 from fddb360_datasets.formats.labels import fddb
-from fddb360_datasets.formats.labels.fddb import format_regions, parse_ellipse_list, read_regions
+from fddb360_datasets.formats.labels.fddb import format_regions, read_faces, read_regions
 
 ROW = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=5, max_size=5)
 NAME = st.from_regex(r"[a-zé][a-z0-9/_ ]{0,8}x", fullmatch=True)
@@ -25,7 +25,7 @@ def test_whole_numbers_are_written_short():
 
 def test_ellipse_lists_as_people_save_them():
     data = "\ufeffa/b\r\n1 \r\n\r\n 9\t8 -1.5e0 3 4  1\r\n\ufeff007\r\n0".encode()
-    ellipses = parse_ellipse_list(data, "list")
+    ellipses = read_faces(data, "list", only_ellipses=True).by_image()
     assert ellipses["a/b"].tolist() == [[9, 8, -1.5, 3, 4]] and ellipses["007"].shape == (0, 5)
 
 
@@ -58,4 +58,4 @@ def test_faults_name_their_line(lines, line, words, chunk, batch, monkeypatch):
     monkeypatch.setattr(fddb, "_BATCH_ROWS", batch)
     data = lines.replace("R", "9 8 0 3 4 1").replace("|", "\n").encode()
     with pytest.raises(Fddb360Error, match=f"^list:{line}: .*{words}"):
-        parse_ellipse_list(data, "list")
+        read_faces(data, "list", only_ellipses=True).by_image()

@@ -12,6 +12,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
+from fddb360_datasets.geometry.ellipses import ellipse_slip
 
 if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
     from fddb360_datasets.geometry.labels import Labels
@@ -30,6 +31,11 @@ class RegionList(NamedTuple):
     row_lines: np.ndarray
     first_row: str  # as it was written
 
+    def by_image(self) -> dict[str, np.ndarray]:
+        """Each image's rows."""
+        parts = np.split(self.rows, np.cumsum(self.counts)[:-1])
+        return dict(zip(self.names, parts, strict=False))
+
 
 def write(folder: Path, batches: Iterable["Labels"], classes: object, label: str) -> None:
     """list.txt and annotations.txt, as `fddb-evaluate` takes them."""
@@ -42,19 +48,38 @@ def write(folder: Path, batches: Iterable["Labels"], classes: object, label: str
             names.write("".join(f"{key}\n" for key in batch.keys).encode())
 
 
-def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
-    """Map each photo of a fold list to its N × 5 rows of `major minor angle x y`."""
-    found = read_regions(data, where)
-    if len(found.rows) and found.rows.shape[1] != 6:
+def read_faces(source: Path | bytes, where: str, *, only_ellipses: bool = False) -> RegionList:
+    """Read annotations, as N × 5 ellipses or N × 4 boxes.
+
+    In the file, a row is `major minor angle x y 1`, or `x y w h` with or without a 1.
+    """
+    found = read_regions(source, where)
+    rows, width = found.rows, found.rows.shape[1]
+    if not len(rows):
+        return found._replace(rows=np.empty((0, 5)))
+
+    def refuse(bad: np.ndarray, cause: str) -> None:
+        if bad.any():
+            raise Fddb360Error(f"{where}:{found.row_lines[bad.argmax()]}: {cause}")
+
+    if width != 6 and (only_ellipses or width not in (4, 5)):
+        expected = "`major minor angle x y 1`" + ("" if only_ellipses else " or `x y w h 1`")
         raise Fddb360Error(
-            f"{where}:{found.row_lines[0]}: expected `major minor angle x y 1`, "
-            f"but found {found.rows.shape[1]} numbers"
+            f"{where}:{found.row_lines[0]}: expected {expected}, but found {width} numbers"
         )
-    ellipses = found.rows.reshape(-1, 6)[:, :5].copy()
-    if (flat := (ellipses[:, :2] <= 0).any(axis=1)).any():
-        line = found.row_lines[flat.argmax()]
-        raise Fddb360Error(f"{where}:{line}: an ellipse's radii must be above 0")
-    return dict(zip(found.names, np.split(ellipses, np.cumsum(found.counts)[:-1]), strict=False))
+    if width == 6:
+        if fault := ellipse_slip(rows[:, :5]):
+            raise Fddb360Error(f"{where}:{found.row_lines[fault[0]]}: {fault[1]}")
+        refuse((rows[:, :2] <= 0).any(axis=1), "an ellipse's radii must be above 0")
+    if width > 4:
+        cause = "an annotation ends in 1, and this row does not; the file seems to hold detections"
+        refuse(rows[:, -1] != 1, cause)
+        rows = rows[:, :-1].copy()
+    return found._replace(rows=rows)
+
+
+def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
+    return read_faces(data, where, only_ellipses=True).by_image()
 
 
 def ellipse_digest(ellipses: np.ndarray) -> str:

@@ -1,1 +1,0 @@
-"""Writing a built dataset in other tools' formats."""
