@@ -1,4 +1,4 @@
-"""Reading and writing video files, through PyAV."""
+"""Reading and writing video files, through PyAV, which the extra `video` installs."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -14,25 +14,35 @@ VIDEO_SUFFIXES = (
     *(".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".3gp", ".h264", ".h265", ".hevc", ".mjpeg"),
 )
 WRITTEN_SUFFIXES = (".mp4", ".mov", ".mkv")
-_TICKS = 90_000  # a second, in a written video
+_TICK = Fraction(1, 90_000)  # seconds; the unit of time in a written video
+_BT601 = 6  # FFmpeg's number for the colour space by which PyAV converts RGB
+
+
+def _pyav(path: Path) -> Any:
+    try:
+        import av
+    except ImportError as error:
+        raise Fddb360Error(
+            f"the video {path} needs PyAV ({error})",
+            'Install the extra `video`: in this package\'s checkout, run `pip install ".[video]"`.',
+        ) from error
+    return av
 
 
 def read_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
-    """Each frame's time in seconds from the first, and its RGB pixels as a player turns them.
+    """Yield each frame's time in seconds from the first, and its RGB pixels, turned upright.
 
     Raises:
         Fddb360Error: It is unreadable, damaged or cut. The frames before the fault come first.
     """
-    import av
-
+    av = _pyav(path)
+    # A playlist under a video's name must not reach the network.
+    options: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
+    if int(av.__version__.partition(".")[0]) < 19:  # these refuse a title that is not UTF-8
+        options["metadata_errors"] = "ignore"
     count, start = 0, None
     try:
-        # A playlist under a video's name must not reach the network.
-        with av.open(
-            str(path.absolute()),
-            container_options={"protocol_whitelist": "file"},
-            metadata_errors="ignore",
-        ) as container:
+        with av.open(str(path.absolute()), **options) as container:
             if (stream := container.streams.best("video")) is None:
                 raise _DamageError("it has no video stream")
             for frame in _whole_frames(container, stream):
@@ -46,23 +56,25 @@ def read_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
         cause = getattr(error, "strerror", None) or error
         if count:
             raise Fddb360Error(
-                f"{path} is cut or damaged after frame {count:,} ({cause}). Copy it again, or "
-                "let ffmpeg save what is left."
+                f"{path} is cut or damaged after frame {count:,} ({cause})",
+                "Copy it again, or let ffmpeg save what is left.",
             ) from error
         raise Fddb360Error(
-            f"cannot read the video {path} ({cause}). It may be cut, or still being recorded."
+            f"cannot read the video {path} ({cause})", "It may be cut, or still being recorded."
         ) from error
 
 
 class _DamageError(Exception):
-    """What FFmpeg would hide, or pass over in silence."""
+    """Damage for which FFmpeg raises no error."""
 
 
 def _whole_frames(container: Any, stream: Any) -> Iterator[Any]:
-    length, whose = _stated_length(container, stream)
+    """Yield the stream's frames, and raise at a corrupt one or at an early end."""
+    length, timed_streams = _stated_length(container, stream)
     end = 0.0
-    for packet in container.demux(whose):
-        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+    for packet in container.demux(timed_streams):
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if stamp is not None:
             end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
         if packet.stream is not stream:
             continue
@@ -78,7 +90,7 @@ def _whole_frames(container: Any, stream: Any) -> Iterator[Any]:
 
 
 def _stated_length(container: Any, stream: Any) -> tuple[float, list]:
-    """The seconds that the file's header states, or 0; and the streams that they are of."""
+    """Return the length in seconds that the header states, or 0, and the streams it covers."""
     kind = container.format.name.partition(",")[0]
     if kind in ("matroska", "flv", "asf"):
         return (container.duration or 0) / 1e6, list(container.streams)
@@ -106,29 +118,26 @@ class VideoWriter:
     """H.264 in the container that the path's suffix names. Frames keep their times."""
 
     def __init__(self, path: Path, comment: str = "") -> None:
-        import av
-
-        self._container = av.open(str(path.absolute()), "w")
+        self._av = _pyav(path)
+        self._container = self._av.open(str(path.absolute()), "w")
         self._container.metadata["comment"] = comment
         self._stream: Any = None
         self._tick = -1
 
     def add(self, seconds: float, pixels: np.ndarray) -> None:
-        import av
-
+        """Append H × W × 3 RGB pixels, shown `seconds` after the start."""
         height, width = pixels.shape[:2]
         if height % 2 or width % 2:  # colour is stored for each 2 × 2 pixels
             pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         if self._stream is None:
             options = {"preset": "veryfast", "crf": "21", "bf": "0"}
             self._stream = self._container.add_stream("libx264", options=options)
-            self._stream.height, self._stream.width = pixels.shape[:2]
-            self._stream.pix_fmt = "yuv420p"
-            self._stream.codec_context.time_base = Fraction(1, _TICKS)
-            self._stream.codec_context.colorspace = 6  # BT.601, by which PyAV converts RGB
-        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        self._tick = max(round(seconds * _TICKS), self._tick + 1)
-        frame.pts, frame.time_base = self._tick, Fraction(1, _TICKS)
+            codec = self._stream.codec_context
+            codec.height, codec.width = pixels.shape[:2]
+            codec.pix_fmt, codec.colorspace, codec.time_base = "yuv420p", _BT601, _TICK
+        frame = self._av.VideoFrame.from_ndarray(pixels, format="rgb24")
+        self._tick = max(round(seconds / _TICK), self._tick + 1)
+        frame.pts, frame.time_base = self._tick, _TICK
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:

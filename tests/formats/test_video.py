@@ -1,4 +1,5 @@
 import struct
+import sys
 
 import av
 import cv2
@@ -7,6 +8,8 @@ import pytest
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.formats.video import VideoWriter, read_video
+
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
 
 FRAMES = 40
 KINDS = [
@@ -47,6 +50,22 @@ def test_a_whole_video_gives_each_frame_and_its_time(tmp_path, kind):
 )
 def test_other_kinds_give_every_frame(tmp_path, suffix, codec):
     assert len([*read_video(record(tmp_path / f"a.{suffix}", codec))]) == FRAMES
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mkv", "mp4"])
+def test_a_title_that_is_not_utf_8_does_not_matter(tmp_path, suffix):
+    path = record(tmp_path / f"a.{suffix}", "mpeg4", title="cafX noir")
+    assert b"cafX" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafX", "café".encode("latin-1")))
+    assert len([*read_video(path)]) == FRAMES
+
+
+def test_without_pyav_the_message_names_the_extra(tmp_path, monkeypatch):
+    path = record(tmp_path / "a.mp4")
+    monkeypatch.setitem(sys.modules, "av", None)
+    for use in (lambda: next(read_video(path)), lambda: VideoWriter(path)):
+        with pytest.raises(Fddb360Error, match=r'a\.mp4 needs PyAV.*pip install "\.\[video\]"'):
+            use()
 
 
 def test_a_cut_between_frames_is_seen_though_a_time_code_spans_the_whole(tmp_path):
