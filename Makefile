@@ -7,7 +7,7 @@ BIN = $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL = $(BIN)/python -m pip install --quiet --constraint requirements.lock
 PYTEST = $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: demo dataset test test-quick test-installs docs lint bench lock
+.PHONY: demo dataset test test-quick uv docs lint bench lock
 
 demo: $(VENV)/.core
 	$(BIN)/fddb360 demo
@@ -22,14 +22,13 @@ test: $(VENV)/.dev
 test-quick: $(VENV)/.dev
 	$(PYTEST) -m "not slow" --ignore-glob "*/test_tfds*" $(ARGS)
 
-docs: $(VENV)/.dev
+docs: $(VENV)/.core
+	$(INSTALL) --group docs
 	PATH="$(abspath $(BIN)):$$PATH" NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
-
-test-installs: $(VENV)/.dev
-	BIN=$(BIN) bash .ci/installs
 
 # mypy and import-linter follow folders, so they get the package as it is installed.
 lint: $(VENV)/.dev
+	$(INSTALL) --group lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/lint && mkdir -p build/lint
@@ -43,9 +42,12 @@ bench: $(VENV)/.dev
 	$(INSTALL) --group bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lock: $(VENV)/.dev
+uv: $(VENV)/.core
+	$(INSTALL) --group uv
+
+lock: uv
 	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate pyproject.toml \
-		--all-extras --group dev --group bench --output-file requirements.lock
+		--all-extras $(addprefix --group ,dev docs lint uv bench) --output-file requirements.lock
 
 $(VENV)/.core: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(VENV)
@@ -54,5 +56,5 @@ $(VENV)/.core: pyproject.toml requirements.lock
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(INSTALL) --editable ".[dask,tfds,train]" --group dev
+	$(INSTALL) --editable ".[dask,tfds,train,video]" --group dev
 	touch $@

@@ -19,6 +19,9 @@ os.environ.update(
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     MPLBACKEND="agg",
     NO_ALBUMENTATIONS_UPDATE="1",
+    YOLO_AUTOINSTALL="false",
+    YOLO_CONFIG_DIR=CACHES.name,
+    YOLO_OFFLINE="true",  # no downloads and no telemetry
 )
 os.environ.pop("TQDM_DISABLE", None)  # some tests read the progress bars
 

@@ -57,12 +57,17 @@ def examples():
             yield pytest.param("\n".join(runnable), id=page.name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", list(examples()))
 @pytest.mark.parametrize("dataset", ["awkward_dataset", "real_dataset"])
 def test_python_examples_run(script, dataset, request, monkeypatch):
     if dataset == "real_dataset" and not os.environ.get("FDDB360_TEST_DATASET"):
         pytest.skip("set FDDB360_TEST_DATASET to a full build")
-    shutil.copytree(request.getfixturevalue(dataset), "fddb360")
+    run_example(script, request.getfixturevalue(dataset), monkeypatch)
+
+
+def run_example(script, dataset, monkeypatch):
+    shutil.copytree(dataset, "fddb360")
     monkeypatch.setenv("TFDS_DATA_DIR", str(Path("tfds").resolve()))
     monkeypatch.setenv("HF_DATASETS_CACHE", str(Path("hf").resolve()))
     Path("example.py").write_text(script, "utf-8")

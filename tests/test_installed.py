@@ -1,18 +1,25 @@
-"""A new user's first steps, through the installed commands. `.ci/installs` runs these too."""
+"""A new user's first steps, through the commands. `.ci/run` runs these on each install."""
 
+import ast
 import json
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
-from importlib.metadata import distribution
+import tomllib
+from importlib.metadata import distribution, packages_distributions
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-pytestmark = pytest.mark.slow
+from tests.fddb.stand_in import first_call
+
+pytestmark = [pytest.mark.slow, pytest.mark.installed]
 
 
 def run(program, *args, **environment):
@@ -26,6 +33,28 @@ def test_the_package_claims_one_top_level_name():
     assert distribution("fddb360-datasets").read_text("top_level.txt").split() == [
         "fddb360_datasets"
     ]
+
+
+# Users bring these themselves, to call the code that is written for them.
+USERS_LIBRARIES = {"albumentations", "tensorflow", "torchvision"}
+
+
+def test_whatever_is_imported_is_declared():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    lines = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    imported = set()
+    for package in ("fddb360_datasets", "fddb360_datasets.builders", "fddb360_datasets.cards"):
+        for path in Path(find_spec(package).origin).parent.rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import):
+                    imported.update(alias.name.partition(".")[0] for alias in node.names)
+                elif isinstance(node, ast.ImportFrom) and not node.level:
+                    imported.add(node.module.partition(".")[0])
+    assert "numpy" in imported
+    providers = packages_distributions()
+    for module in imported - sys.stdlib_module_names - USERS_LIBRARIES - {"fddb360_datasets"}:
+        assert declared & set(map(canonicalize_name, providers.get(module, [module]))), module
 
 
 def test_the_demo_ends_with_a_sheet_scores_and_a_report():
@@ -45,17 +74,18 @@ def test_the_demo_ends_with_a_sheet_scores_and_a_report():
     assert not any(Path(os.environ["FDDB360_HOME"]).iterdir())
 
 
-def test_a_real_fold_builds_loads_and_scores(real_fddb):
+def test_a_real_fold_downloads_builds_loads_and_scores(real_fddb):
     Path("unguarded.py").write_text(
-        "import sys, datasets, fddb360_datasets\n"
-        "fddb360_datasets.build(sys.argv[1], folds=[1])\n"
+        "import datasets, fddb360_datasets\n"
+        "fddb360_datasets.build(folds=[1])\n"
         "fold = datasets.load_dataset('fddb360', split='fold_1')\n"
         "truth = fold.select_columns(['name', 'objects'])\n"
         "found = {r['name']: [[*box, 1] for box in r['objects']['bbox']] for r in truth}\n"
         "result = fddb360_datasets.evaluate(found, split='fold_1')\n"
         "print(len(fold), fold[0]['image'].size, round(result.ap, 6))\n"
     )
-    assert run("python", "unguarded.py", real_fddb).strip() == "1740 (336, 336) 1.0"
+    with first_call(real_fddb) as variables:
+        assert run("python", "unguarded.py", **variables).strip() == "1740 (336, 336) 1.0"
     assert "matches the pinned" in run("fddb360", "verify")
 
 
@@ -122,7 +152,7 @@ version: str = fddb360_datasets.__version__
 def test_mypy_checks_a_script_against_the_installed_package():
     pytest.importorskip("mypy")
     if not Path(sysconfig.get_path("purelib"), "fddb360_datasets").is_dir():
-        pytest.skip("mypy cannot follow an editable install; `make test-installs` runs this")
+        pytest.skip("mypy cannot follow an editable install; `.ci/run newest` runs this")
     Path("right.py").write_text(USER_SCRIPT)
     Path("misspelt.py").write_text(USER_SCRIPT + "fddb360_datasets.evalute")
     Path("mistyped.py").write_text(USER_SCRIPT.replace("tpr_at(200)", 'tpr_at("200")'))

@@ -7,8 +7,15 @@ from albumentations import DualTransform
 
 from fddb360_datasets.augmentation.labels import Warp
 from fddb360_datasets.augmentation.transform import RandomTransform
+from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.objects import Objects, in_view
 from fddb360_datasets.recipes.checks import checked_image
+
+if hasattr(DualTransform, "sample_parameters"):  # it refuses `get_params_dependent_on_data`
+    raise Fddb360Error(
+        "this release of AlbumentationsX has another interface for steps than Albumentations",
+        "Use Albumentations 2.0.8, or call the transform's `apply` before or after your pipeline.",
+    )
 
 
 class Fisheye(DualTransform):
@@ -30,13 +37,12 @@ class Fisheye(DualTransform):
         return warp.mask(mask)
 
     def apply_to_bboxes(self, bboxes: np.ndarray, warp: Warp, shape: Any, **_: Any) -> np.ndarray:
-        moved, bboxes = warp.objects(_objects(bboxes, shape)), bboxes.copy()
+        moved = warp.objects(_objects(bboxes, shape))
+        bboxes = bboxes.copy()
         if len(bboxes):
-            low, sides = moved.boxes[:, :2], moved.boxes[:, 2:]
-            bboxes[:, :2], bboxes[:, 2:4] = (
-                low / warp.size,
-                np.minimum((low + sides) / warp.size, 1),
-            )
+            top_left, sizes = moved.boxes[:, :2], moved.boxes[:, 2:]
+            bboxes[:, :2] = top_left / warp.size
+            bboxes[:, 2:4] = np.minimum((top_left + sizes) / warp.size, 1)
         return bboxes[in_view(moved.visible)]
 
     def apply_to_keypoints(self, keypoints: np.ndarray, warp: Warp, **_: Any) -> np.ndarray:
@@ -48,8 +54,9 @@ class Fisheye(DualTransform):
 
 
 def _objects(bboxes: Any, shape: tuple[int, ...]) -> Objects:
-    """From corners that run from 0 to 1, with labels after them."""
+    """Read Albumentations' rows, which start with x1, y1, x2, y2 from 0 to 1."""
     if not len(bboxes):
         return Objects(np.empty((0, 4)))
-    low, high = bboxes[:, :2] * shape[1::-1], bboxes[:, 2:4] * shape[1::-1]
-    return Objects(np.hstack([low, high - low]))
+    height, width = shape[:2]
+    corners = bboxes[:, :4] * (width, height, width, height)
+    return Objects(np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]))

@@ -14,6 +14,13 @@ from fddb360_datasets.geometry.objects import Objects, in_view
 from fddb360_datasets.recipes.checks import checked_image
 
 _XYWH = tv_tensors.BoundingBoxFormat.XYWH
+_KEYPOINTS = getattr(tv_tensors, "KeyPoints", ())  # new in torchvision 0.23
+
+if not hasattr(v2.Transform, "make_params"):
+    raise Fddb360Error(
+        "this step needs torchvision 0.21 or newer",
+        "Upgrade torchvision, or call the transform's `apply` before or after your pipeline.",
+    )
 
 
 class Fisheye(v2.Transform):
@@ -32,7 +39,9 @@ class Fisheye(v2.Transform):
 
         image = next((each for each in flat_inputs if _is_image(each)), None)
         if image is None:
-            raise Fddb360Error("RandomFisheye needs an image among its inputs.")
+            raise Fddb360Error(
+                "RandomFisheye got no image", "Pass the image along with its labels."
+            )
         boxes, masks = first(tv_tensors.BoundingBoxes), first(tv_tensors.Mask)
         objects = Objects(np.empty((0, 4)) if boxes is None else _xywh(boxes))
         return {"warp": self.random.draw(_pixels(image), objects), "masks": masks}
@@ -50,17 +59,20 @@ class Fisheye(v2.Transform):
             shape = *inpt.shape[:-2], *height_width
             return tv_tensors.Mask(np.reshape(moved, shape), dtype=inpt.dtype)
         if isinstance(inpt, tv_tensors.BoundingBoxes):
-            one_each = masks is not None and masks.shape[:-2] == (len(inpt),)
-            objects = Objects(_xywh(inpt), masks=list(masks.numpy()) if one_each else None)
+            mask_per_box = masks is not None and masks.shape[:-2] == (len(inpt),)
+            objects = Objects(_xywh(inpt), masks=list(masks.numpy()) if mask_per_box else None)
             objects = objects.carried(warp.points, warp.size)
             boxes = torch.from_numpy(objects.boxes * in_view(objects.visible)[:, None])
             boxes = v2.functional.convert_bounding_box_format(boxes, _XYWH, inpt.format)
             return tv_tensors.wrap(_like(inpt, boxes), like=inpt, canvas_size=height_width)
-        if isinstance(inpt, tv_tensors.KeyPoints):  # they count from a pixel's centre
+        if isinstance(inpt, _KEYPOINTS):  # they count from a pixel's centre
             points = np.nan_to_num(warp.points(inpt.numpy().reshape(-1, 2) + 0.5) - 0.5, nan=-1)
             moved_points = _like(inpt, torch.from_numpy(points).reshape(inpt.shape))
             return tv_tensors.wrap(moved_points, like=inpt, canvas_size=height_width)
-        raise Fddb360Error(f"RandomFisheye cannot move a {type(inpt).__name__}.")
+        raise Fddb360Error(
+            f"RandomFisheye cannot move a {type(inpt).__name__}",
+            "Pass one image, with its BoundingBoxes, Mask and KeyPoints.",
+        )
 
 
 def _is_image(value: Any) -> bool:
@@ -73,10 +85,11 @@ def _pixels(image: Any) -> np.ndarray:
 
 def _xywh(boxes: Any) -> np.ndarray:
     if boxes.shape[-1] != 4:
-        raise Fddb360Error("RandomFisheye moves upright boxes, not rotated ones.")
+        raise Fddb360Error("RandomFisheye got rotated boxes", "Give it upright ones.")
     plain = boxes.as_subclass(torch.Tensor).double()
     return v2.functional.convert_bounding_box_format(plain, boxes.format, _XYWH).numpy()
 
 
 def _like(given: Any, values: torch.Tensor) -> torch.Tensor:
+    """Cast `values` to the type of `given`, rounded if that holds integers."""
     return (values if given.is_floating_point() else values.round()).to(given.dtype)
