@@ -10,11 +10,10 @@ from benchmarks.measuring import folder_from, report
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.geometry.ellipses import ellipse_boxes, ellipse_outlines
 from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.recipes.inpainting.cells import FULL, WINDOW, window_sums
+from fddb360_datasets.recipes.inpainting.cells import FULL, WINDOW, skin_mask, window_sums
 from fddb360_datasets.recipes.inpainting.filling import fill_gap, survey
 from fddb360_datasets.recipes.inpainting.guide import make_guide
 from fddb360_datasets.recipes.inpainting.matching import FORBIDDEN, choose_sources, source_costs
-from fddb360_datasets.recipes.skin import skin_mask
 
 HELD_OUT_FOLDS = range(6, 11)  # the inpainter and the skin rule were tuned on folds 1 to 5
 

@@ -16,10 +16,9 @@ from benchmarks.measuring import folder_from, report, seconds
 from fddb360_datasets.fddb.folds import fold_job
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.lenses.paper import to_square, view_side
-from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.recipes.annotations import to_frame
-from fddb360_datasets.recipes.fisheye import fisheye
+from fddb360_datasets.lenses.paper import PaperWindow, to_square, view_side
+from fddb360_datasets.recipes.paper import fisheye
+from fddb360_datasets.recipes.recipe import snapped
 from fddb360_datasets.recipes.widening import widen
 
 FIRST_CALL = (
@@ -69,7 +68,8 @@ def mark_errors(patch_side: int, count: int) -> np.ndarray:
         dot = np.rint(255 * np.outer(down, across)).astype(np.uint8)
         moments = cv2.moments(fisheye(np.dstack([dot] * 3)).image[..., 0].copy())
         landed = np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
-        errors.append(np.linalg.norm(landed - to_frame(mark, PaperWindow.of_patch(patch_side))))
+        stored = snapped(PaperWindow.of_patch(patch_side).to_frame(mark))
+        errors.append(np.linalg.norm(landed - stored))
     return np.array(errors)
 
 

@@ -1,8 +1,8 @@
 # The public names. `__init__.py` reads this list to import each on first use, and the API
 # reference is made from it. Type checkers take a name as public only in the form `x as x`.
+from .augmentation.affine import rotate as rotate
 from .augmentation.augment import Augment as Augment
 from .augmentation.random_fisheye import RandomFisheye as RandomFisheye
-from .augmentation.rotation import rotate as rotate
 from .baselines.detectors import load_detector as load_detector
 from .detection.datasets import Run as Run
 from .detection.datasets import detect as detect
@@ -24,7 +24,7 @@ from .pipeline.convert import convert as convert
 from .pipeline.verifying import verify as verify
 from .publishing import Published as Published
 from .publishing import push as push
-from .recipes.fisheye import fisheye as fisheye
+from .recipes.paper import fisheye as fisheye
 from .recipes.recipe import Recipe as Recipe
 from .recipes.widening import Widened as Widened
 from .recipes.widening import widen as widen

@@ -6,10 +6,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.geometry import shapes
+from fddb360_datasets.geometry.arrays import checked_boxes
+from fddb360_datasets.geometry.boxes import ellipses_in
 from fddb360_datasets.geometry.masks import decoded
 from fddb360_datasets.geometry.objects import Frame, Objects, in_view
-from fddb360_datasets.recipes.checks import checked_boxes
 
 Column = TypeVar("Column", bound=Sized)
 
@@ -50,7 +50,7 @@ def objects_of(
         rasters = [None if isinstance(form, list) else form for form in forms]
     objects = Objects(
         boxes,
-        outlines=shapes.ellipses_in(boxes) if outlines is None else point_sets(outlines, boxes),
+        outlines=ellipses_in(boxes) if outlines is None else point_sets(outlines, boxes),
         segments=segments,
         masks=rasters,
         keypoints=None
@@ -82,7 +82,7 @@ def one_each(values: Column, objects: Sized, name: str) -> Column:
 def point_sets(values: Any, boxes: np.ndarray) -> np.ndarray:
     """N × P × 2, from that or from N × 2P."""
     if not len(boxes):
-        return shapes.ellipses_in(boxes)
+        return ellipses_in(boxes)
     points = _numbers(one_each(values, boxes, "an outline"), "outlines")
     if points.ndim < 2 or points[0].size % 2 or not points.size or not np.isfinite(points).all():
         raise Fddb360Error(f"an outline is finite x, y points, but these have shape {points.shape}")

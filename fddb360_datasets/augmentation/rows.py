@@ -9,8 +9,8 @@ import numpy as np
 from fddb360_datasets.augmentation import labels
 from fddb360_datasets.augmentation.labels import Warp, objects_of
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.geometry import shapes
 from fddb360_datasets.geometry.objects import Objects, in_view
+from fddb360_datasets.geometry.polygons import bridged, polygon_area
 
 Row = dict[str, Any]
 KEYPOINT_COLUMNS = ("keypoints", "landmarks")
@@ -146,7 +146,7 @@ def _mask_like(given: Any, moved: Objects, row: int) -> Any:
         return given
     polygons = _entry(moved.segments, row)
     if np.shape(given[0]) in ((), (2,)):  # one polygon, not in a list
-        return _points_like(given, polygons[0]) if polygons else []
+        return _points_like(given, bridged(*polygons)) if polygons else []
     return [_points_like(given[0], polygon) for polygon in polygons]
 
 
@@ -155,7 +155,7 @@ def _area(objects: Objects, row: int) -> float:
     if (mask := _entry(objects.masks, row)) is not None:
         return float(np.count_nonzero(mask))
     if polygons := _entry(objects.segments, row):
-        return sum(map(shapes.polygon_area, polygons))
+        return sum(map(polygon_area, polygons))
     return float(objects.boxes[row, 2] * objects.boxes[row, 3])
 
 

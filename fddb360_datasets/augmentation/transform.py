@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from fddb360_datasets.augmentation.labels import Warp, objects_of, one_each, warped_frame
 from fddb360_datasets.augmentation.rows import has_keypoints, objects_in, rows_of, warped_row
 from fddb360_datasets.checks import checked_seed
+from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.geometry.objects import Frame, Objects
-from fddb360_datasets.recipes.checks import checked_image
 
 
 class RandomTransform(ABC):

@@ -12,7 +12,12 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.detection.detector import UnusableOutputError
 from fddb360_datasets.formats.detections.arrays import Detections
-from fddb360_datasets.geometry.shapes import ellipses_in
+from fddb360_datasets.geometry.boxes import (
+    bounds_of,
+    box_angles,
+    ellipses_in,
+    fitted_rotated,
+)
 from fddb360_datasets.kernels import kernel
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
@@ -191,25 +196,12 @@ def _in_frame(
     camera: Camera, objects: Detections, outlines: np.ndarray, starts: np.ndarray
 ) -> Detections:
     """Boxes around M × P × 2 outlines in the frame. An object's run of them begins at its start."""
-    x, y = (outlines[..., axis].clip(0, camera.size[axis]) for axis in (0, 1))
-
-    def span(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        low = np.minimum.reduceat(values.min(axis=1), starts)
-        return low, np.maximum.reduceat(values.max(axis=1), starts) - low
-
-    (left, width), (top, height) = span(x), span(y)
-
-    # Points are complex numbers here, so that turning is a product. Where the lens shears a box,
-    # its rectangle follows the longer side.
-    points = outlines[starts] @ [1, 1j]
-    across, down = points[:, _RIGHT] - points[:, _LEFT], points[:, _BOTTOM] - points[:, _TOP]
-    angle = np.angle(across * abs(across) - 1j * down * abs(down))
-    turn = np.exp(1j * angle)
-    upright = (x + 1j * y) * turn.conj().repeat(np.diff(starts, append=len(x)))[:, None]
-    (u, along), (v, tall) = span(upright.real), span(upright.imag)
-    centre = (u + along / 2 + 1j * (v + tall / 2)) * turn
-    rotated = np.column_stack([centre.real, centre.imag, along, tall, np.degrees(angle)])
-    rows = np.column_stack([np.column_stack([left, top, width, height]).round(1), objects.scores])
+    owners = np.arange(len(starts)).repeat(np.diff(starts, append=len(outlines)) * len(_ELLIPSE))
+    points, best = outlines.reshape(-1, 2).clip(0, camera.size), outlines[starts]
+    radians = box_angles(best[:, _RIGHT] - best[:, _LEFT], best[:, _BOTTOM] - best[:, _TOP])
+    rotated = fitted_rotated(points, owners, radians)
+    low, high = np.hsplit(bounds_of(points, owners, len(starts)), 2)
+    rows = np.column_stack([low.round(1), (high - low).round(1), objects.scores])
     return Detections(rows, objects.classes, rotated.round(1), _directions(camera, rotated[:, :2]))
 
 

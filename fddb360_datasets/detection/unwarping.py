@@ -9,12 +9,11 @@ import numpy as np
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, as_detector
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections
-from fddb360_datasets.geometry.shapes import ellipses_in
+from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, ellipses_in, trimmed
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.covering import Covering
-from fddb360_datasets.lenses.paper_window import PaperWindow
+from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.lenses.window import Window
-from fddb360_datasets.recipes.annotations import bounding_boxes, box_points
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 
 _kept_covering = lru_cache(maxsize=4)(Covering)  # each keeps its maps
@@ -117,8 +116,7 @@ def lens_of(function: DetectorFunction) -> ThroughLens | None:
 
 def carried_back(found: Detections, window: Window, tight: bool = False) -> Detections:
     """Detections in a window's flat picture, as boxes in its frame. Those outside it go."""
-    low = found.boxes[:, :2].clip(0, window.size)
-    sizes = (found.boxes[:, :2] + found.boxes[:, 2:]).clip(0, window.size) - low
-    points = ellipses_in(found.boxes) if tight else box_points(np.hstack([low, sizes]))
+    inside = trimmed(found.boxes, window.size)
+    points = ellipses_in(found.boxes) if tight else box_points(inside)
     boxes = bounding_boxes(window.to_frame(points))
-    return found.with_boxes(boxes.round(1)).only(sizes.min(axis=1) > 0)
+    return found.with_boxes(boxes.round(1)).only(inside[:, 2:].min(axis=1) > 0)

@@ -7,6 +7,9 @@ height, and degrees clockwise. Corners run clockwise on the screen, from the box
 import numpy as np
 
 _UNIT_CORNERS = np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]])
+_EIGHT_POINTS = np.array([[0, 0], [1, 0], [2, 0], [2, 1], [2, 2], [1, 2], [0, 2], [0, 1]]) / 2
+_AROUND = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+_UNIT_ELLIPSE = (1 + np.stack([np.cos(_AROUND), np.sin(_AROUND)], axis=1)) / 2
 _LAYOUTS = ("xywh", "xyxy", "yxyx", "cxcywh")
 
 
@@ -27,9 +30,9 @@ def to_xywh(numbers: np.ndarray, box_format: str, sizes: np.ndarray) -> np.ndarr
 def readings(numbers: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
     """Each format that N × 4 numbers may be written in, and the boxes that they then stand for.
 
-    Numbers that nearly all lie within 1.5 of zero are shares of the image, and others are pixels.
+    If most rows lie within 2 of zero, the numbers are shares of the image, and otherwise pixels.
     """
-    normalised = (abs(numbers) <= 1.5).all(axis=1).mean() > 0.9
+    normalised = np.count_nonzero(abs(numbers).max(axis=1) < 2) > len(numbers) / 2
     names = [f"{layout}_norm" if normalised else layout for layout in _LAYOUTS]
     return {name: to_xywh(numbers, name, sizes) for name in names}
 
@@ -37,6 +40,23 @@ def readings(numbers: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
 def box_corners(boxes: np.ndarray) -> np.ndarray:
     """The N × 4 × 2 corners of N × 4 upright boxes."""
     return boxes[:, None, :2] + boxes[:, None, 2:] * _UNIT_CORNERS
+
+
+def box_points(boxes: np.ndarray) -> np.ndarray:
+    """The corners and edge midpoints (..., 8, 2) of boxes (..., 4), clockwise from the top left."""
+    return boxes[..., None, :2] + boxes[..., None, 2:] * _EIGHT_POINTS
+
+
+def ellipses_in(boxes: np.ndarray) -> np.ndarray:
+    """N × 32 × 2 points of the ellipse that fills each box, clockwise from its right edge."""
+    return boxes[:, None, :2] + boxes[:, None, 2:] * _UNIT_ELLIPSE
+
+
+def trimmed(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The parts of boxes (..., 4) that lie in an image of this width and height."""
+    low = np.minimum(np.maximum(boxes[..., :2], 0), size)
+    high = np.minimum(np.maximum(boxes[..., :2] + boxes[..., 2:], low), size)
+    return np.concatenate([low, high - low], axis=-1)
 
 
 def rotated_corners(rotated: np.ndarray) -> np.ndarray:
@@ -53,8 +73,44 @@ def turned(points: np.ndarray, radians: np.ndarray) -> np.ndarray:
 
 
 def bounding_boxes(points: np.ndarray) -> np.ndarray:
-    """The upright box around each of N × P × 2 sets of points."""
-    return np.hstack([points.min(axis=1), np.ptp(points, axis=1)])
+    """The upright box (..., 4) around each set of points (..., P, 2)."""
+    low, high = points.min(axis=-2), points.max(axis=-2)
+    return np.concatenate([low, high - low], axis=-1)
+
+
+def bounds_of(points: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
+    """The left, top, right and bottom of each of `count` objects; NaN for one with no point.
+
+    `owners` gives the object of each of the M × 2 points, and an object's points are adjacent.
+    Points that are NaN do not count.
+    """
+    bounds = np.full((count, 4), np.nan)
+    if len(points):
+        starts = np.flatnonzero(np.concatenate([[True], owners[1:] != owners[:-1]]))
+        bounds[owners[starts], :2] = np.fmin.reduceat(points, starts)
+        bounds[owners[starts], 2:] = np.fmax.reduceat(points, starts)
+    return bounds
+
+
+def fitted_rotated(points: np.ndarray, owners: np.ndarray, radians: np.ndarray) -> np.ndarray:
+    """The N × 5 tight rotated boxes, at N given angles, around each object's points.
+
+    `points` and `owners` are as in `bounds_of`.
+    """
+    upright = bounds_of(turned(points, -radians[owners]), owners, len(radians))
+    low, high = upright[:, :2], upright[:, 2:]
+    return np.column_stack([turned((low + high) / 2, radians), high - low, np.degrees(radians)])
+
+
+def box_angles(across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """The angles, in radians, of boxes whose top and left edges a lens has made these N × 2 steps.
+
+    A lens shears, so the two edges are no longer at right angles. Each suggests an angle, and
+    counts by the square of its length, so that a box follows its longer side.
+    """
+    down_as_across = down[:, ::-1] * (1, -1)
+    x, y = across.T * np.hypot(*across.T) + down_as_across.T * np.hypot(*down.T)
+    return np.arctan2(y, x)
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:

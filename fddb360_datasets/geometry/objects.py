@@ -3,21 +3,16 @@
 Coordinates are continuous pixels, with (0, 0) at the top-left corner of the first pixel.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from fddb360_datasets.geometry import shapes
+from fddb360_datasets.geometry.moving import in_view as in_view
+from fddb360_datasets.geometry.moving import moved_objects
 
 PointMap = Callable[[np.ndarray], np.ndarray]  # M × 2 -> M × 2; NaN where a point has no image
-LEAST_VISIBLE = 0.5
-
-
-def in_view(visible: np.ndarray) -> np.ndarray:
-    """Whether objects count as ground truth, from the share of each that shows."""
-    return visible > LEAST_VISIBLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +25,9 @@ class Objects:
         ignored: N flags for regions that are not ground truth, such as crowds and cut faces.
         visible: N shares, from 0 to 1, of each object that the image shows.
         index: N, each object's place among its source image's objects.
-        polygons: N × P × 2, points of each object's first box, which may have turned or bent.
-        outlines: N × P × 2, points along each object's edge.
+        polygons: N × P × 2, points of each object's first box, which may have turned or bent. Four
+            are the corners of a rotated box. An object that has none has NaN.
+        outlines: N × P × 2, points along each object's edge. An object that has none has NaN.
         segments: For each object, the polygons of its mask, each P × 2; there may be none.
         masks: For each object, an H × W mask or None.
         keypoints: N × K × 2, or N × K × 3 with COCO's flags, of which 0 means not labelled.
@@ -50,8 +46,8 @@ class Objects:
     index: np.ndarray = None  # type: ignore[assignment]
     polygons: np.ndarray | None = None
     outlines: np.ndarray | None = None
-    segments: list[list[np.ndarray]] | None = None
-    masks: list[np.ndarray | None] | None = None
+    segments: Sequence[list[np.ndarray]] | None = None
+    masks: Sequence[np.ndarray | None] | None = None
     keypoints: np.ndarray | None = None
     attributes: Mapping[str, np.ndarray] = field(default_factory=dict)
 
@@ -80,7 +76,7 @@ class Objects:
         def taken(values: Any) -> Any:
             if isinstance(values, Mapping):
                 return {name: column[rows] for name, column in values.items()}
-            if isinstance(values, list):
+            if isinstance(values, list | tuple):
                 return [values[row] for row in rows.tolist()]
             return None if values is None else values[rows]
 
@@ -94,52 +90,21 @@ class Objects:
     ) -> "Objects":
         """The same objects in another image, trimmed to it, with `visible` lowered to match.
 
-        A new box bounds the part that shows of the object's moved segments, mask or outline, and
-        keeps the margins that the old box had around them. A bare box is taken to hold the ellipse
-        that fills it. An object that leaves the image has `visible` 0 and a box with no area.
+        A new box bounds the part that shows of the object's segments or mask. Without those, it
+        bounds the outline or rotated box, and keeps the margins that the old box had around it. A
+        bare box is taken to hold the ellipse that fills it. An object that leaves the image has
+        `visible` 0 and a box with no area.
 
         Args:
             move: Maps M × 2 points of this image into the other.
             size: The other image's width and height.
             resample: Maps an H × W mask into the other image. Without it, masks are dropped.
         """
-        if not len(self):
-            return self if resample else replace(self, masks=None)
-        outlines = shapes.ellipses_in(self.boxes) if self.outlines is None else self.outlines
-        boxes, shown, outlines = shapes.moved_outlines(self.boxes, outlines, move, size)
-        segments = self.segments and [[] for _ in self.segments]
-        if edges := self._edges():
-            rows = list(edges)
-            moved = shapes.moved_shapes(self.boxes[rows], list(edges.values()), move, size)
-            boxes[rows], shown[rows], polygons = moved
-            for row, parts in zip(rows, polygons, strict=True):
-                if segments and self.segments and self.segments[row]:
-                    segments[row] = parts
-        masks = None
-        if self.masks is not None and resample is not None:
-            masks = [None if mask is None else resample(mask) for mask in self.masks]
-        corners, keypoints = self.polygons, self.keypoints
-        return replace(
-            self,
-            boxes=boxes,
-            visible=self.visible * shown,
-            polygons=None if corners is None else shapes.moved_points(corners, move, size),
-            outlines=None if self.outlines is None else outlines,
-            segments=segments,
-            masks=masks,
-            keypoints=None if keypoints is None else shapes.moved_keypoints(keypoints, move, size),
-        )
-
-    def _edges(self) -> dict[int, list[np.ndarray]]:
-        """By row, the polygons of each object that has segments or a mask."""
-        edges = {}
-        for row in range(len(self) if self.segments or self.masks else 0):
-            polygons = self.segments[row] if self.segments else []
-            if not polygons and self.masks and (mask := self.masks[row]) is not None:
-                polygons = shapes.mask_polygons(mask)
-            if polygons:
-                edges[row] = polygons
-        return edges
+        moved = moved_objects(self, lambda points, rows: move(points), size).objects
+        if self.masks is None or resample is None:
+            return moved
+        masks = [None if mask is None else resample(mask) for mask in self.masks]
+        return replace(moved, masks=masks)
 
 
 class ImageSource(Protocol):

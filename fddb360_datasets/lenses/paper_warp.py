@@ -5,12 +5,10 @@ lens has the symmetries of a square, so one footprint serves eight pixels of eve
 """
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
 from fddb360_datasets.kernels import kernel
-from fddb360_datasets.lenses.paper import to_square, view_side
 
 SUBPIXELS = 256  # positions in a patch are multiples of 1 / 256 pixel
 WEIGHT_BITS = 12  # the weights of a footprint sum to 2¹²
@@ -18,35 +16,22 @@ LANE = 21  # a pixel's three channels share a 64-bit word, so one product weighs
 ONES = 1 + (1 << LANE) + (1 << 2 * LANE)
 LANES = 255 * ONES
 HALF = ONES << WEIGHT_BITS - 1  # rounds every lane
-LARGEST_KEPT_SIDE = 512  # the corner tables of all sides up to this hold 28 MB
 
 
-def warp(image: np.ndarray, lefts: Sequence[int]) -> np.ndarray:
-    """The views (K × S × S × 3) of the K full-height squares of `image` that start at `lefts`."""
+def warp(image: np.ndarray, lefts: Sequence[int], side: int, corners: np.ndarray) -> np.ndarray:
+    """The K × side × side × 3 views of the K full-height squares of `image` that start at `lefts`.
+
+    `corners` holds, for each pixel corner in a view's top-left quarter, its x in the patch, in
+    subpixels. Its transpose holds y.
+    """
     height, width = image.shape[:2]
     if not all(0 <= left <= width - height for left in lefts):
         raise ValueError(f"squares at {lefts} do not fit an image of {width} × {height}")
-    corners = _kept_corners(height) if height <= LARGEST_KEPT_SIDE else _corners(height)
-    side = view_side(height)
     views = np.zeros((len(lefts), side, side, 3), np.uint8)
     words = np.empty(height * width, np.uint32)
     _pack(image.reshape(-1), words)
     _resample(words, width, height, np.array(lefts, np.int64), corners, views)
     return views
-
-
-def _corners(patch_side: int) -> np.ndarray:
-    """For each pixel corner in a view's top-left quarter, its x in the patch, in subpixels.
-
-    The table's transpose holds y.
-    """
-    side = view_side(patch_side)
-    steps = np.arange((side + 1) // 2 + 1) * (2 / side) - 1
-    x = to_square(np.stack(np.meshgrid(steps, steps), axis=-1))[..., 0]
-    return np.rint((x + 1) * (patch_side * SUBPIXELS / 2)).astype(np.int32)
-
-
-_kept_corners = cache(_corners)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from fddb360_datasets.geometry.objects import Objects, Sample
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.recipes.labels import joined, shown_objects, traced
+from fddb360_datasets.recipes.labels import shown_objects, traced
 from fddb360_datasets.recipes.occlusion import shown_area
 from fddb360_datasets.recipes.placement import layouts, photo_fovs
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, photo_seed
@@ -94,4 +94,4 @@ def _labels(objects: Sequence[Objects], windows: Sequence[CameraWindow]) -> Obje
         return np.minimum(camera.radius(boxes[:, :2] + boxes[:, 2:] / 2), 1)
 
     areas = [shown_area(window, windows[:depth]) for depth, window in enumerate(windows)]
-    return shown_objects(joined(objects), areas, to_frame, camera.size, radii)
+    return shown_objects(objects, areas, to_frame, camera.size, radii)

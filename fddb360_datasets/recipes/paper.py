@@ -1,16 +1,21 @@
-"""The paper's recipe: widen a photo, cut six square patches, and warp each onto a disc."""
+"""The paper's recipe: widen a photo, cut six square patches, and warp each onto a disc.
+
+Its boxes come from eight points of each, and not from `geometry.moving`, as FDDB-360 is pinned.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.arrays import checked_boxes, checked_image, refuse_rows
+from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, trimmed
 from fddb360_datasets.geometry.objects import Frame, Objects, Sample, in_view
-from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.recipes import annotations
+from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.recipes.patches import patch_lefts
-from fddb360_datasets.recipes.recipe import Recipe, photo_seed
+from fddb360_datasets.recipes.recipe import SHARE_STEP, Recipe, photo_seed, snapped, stored_shares
 from fddb360_datasets.recipes.widening import widened
 
 
@@ -22,7 +27,7 @@ class PaperRecipe(Recipe):
     Every number is exact in float32. Other datasets take `PatchRecipe`.
     """
 
-    name = "paper"
+    name = "fddb360"
 
     def __call__(self, samples: Sequence[Sample], seed: int) -> list[Frame]:
         frames = []
@@ -31,7 +36,7 @@ class PaperRecipe(Recipe):
             try:
                 frames += paper_frames(photo, sample.objects, photo_seed(seed, sample.key))
             except Fddb360Error as error:
-                raise Fddb360Error(f"{sample.image}: {error}") from error
+                raise Fddb360Error(f"{sample.image}: {error.cause}", error.remedy) from error
         return frames
 
 
@@ -44,14 +49,12 @@ def paper_frames(photo: np.ndarray, objects: Objects, seed: int) -> list[Frame]:
 
     # Every object in every patch at once: the first two axes are the patch and the object.
     origins = np.array([[[left, 0, 0, 0]] for left in lefts])
-    in_patch = wide.boxes - origins
-    trimmed = annotations.trim(in_patch, height)
-    visible = annotations.visible_shares(in_patch, trimmed)
-    polygons = annotations.to_frame(annotations.box_points(trimmed), window)
-    outlines = annotations.clip_to_boxes(wide.outlines - origins[..., None, :2], trimmed)
-    outlines = annotations.to_frame(outlines, window)
-    boxes = annotations.bounding_boxes(polygons)
-    radius = annotations.radii(boxes, window.frame_side)
+    inside, visible, polygons = _eight_points(wide.boxes - origins, window)
+    low, sides = inside[..., None, :2], inside[..., None, 2:]
+    outlines = (wide.outlines - origins[..., None, :2]).clip(low, low + sides)
+    outlines = snapped(window.to_frame(outlines))
+    boxes = bounding_boxes(polygons)
+    radius = disc_radii(boxes, window.frame_size[0])
     ignored = ~in_view(visible) | wide.objects.ignored
     return [
         Frame(
@@ -69,3 +72,46 @@ def paper_frames(photo: np.ndarray, objects: Objects, seed: int) -> list[Frame]:
         )
         for patch, rows in enumerate(visible > 0)
     ]
+
+
+def fisheye(square_image: ArrayLike, boxes: ArrayLike = ()) -> Frame:
+    """Warp a square image onto a disc through the paper's lens, and its boxes with it.
+
+    Args:
+        square_image: S × S × 3 RGB uint8.
+        boxes: N × 4, as x, y, width and height in pixels. One that reaches past the image is
+            trimmed, and one wholly outside is an error.
+
+    Returns:
+        The `image`, black outside the disc, and for each box in order its new `boxes`, the eight
+        points in `polygons` that those bound, and the share that was `visible`. FDDB-360 keeps
+        the boxes with a share above 0.5.
+
+    Example:
+        >>> import numpy as np
+        >>> fisheye(np.zeros((300, 300, 3), np.uint8), [[100, 100, 60, 80]]).image.shape
+        (234, 234, 3)
+    """
+    image, boxes = checked_image(square_image, "square_image"), checked_boxes(boxes)
+    height, width = image.shape[:2]
+    if height != width:
+        raise Fddb360Error(f"square_image is {width} × {height} pixels", "Crop it to a square.")
+    window = PaperWindow.of_patch(height)
+    _, visible, polygons = _eight_points(boxes, window)
+    refuse_rows(visible == 0, boxes, "boxes", f"lies outside the {width} × {height} image")
+    objects = Objects(bounding_boxes(polygons), visible=visible, polygons=polygons)
+    return Frame(window.paste(image), objects)
+
+
+def disc_radii(boxes: np.ndarray, side: int) -> np.ndarray:
+    """How far each box's centre is from the centre of a square frame; 1 is the rim."""
+    offset = 2 * boxes[..., :2] + boxes[..., 2:] - side
+    return snapped(np.sqrt((offset * offset).sum(axis=-1)) / side, SHARE_STEP)
+
+
+def _eight_points(boxes: np.ndarray, window: PaperWindow) -> tuple[np.ndarray, ...]:
+    """For boxes (..., 4): their parts in the patch, those parts' shares, and their eight points."""
+    inside = trimmed(boxes, window.size)
+    whole = np.maximum(boxes[..., 2] * boxes[..., 3], np.finfo(float).tiny)
+    visible = stored_shares(inside[..., 2] * inside[..., 3] / whole)
+    return inside, visible, snapped(window.to_frame(box_points(inside)))

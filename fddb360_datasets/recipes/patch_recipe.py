@@ -8,9 +8,10 @@ import numpy as np
 import shapely
 
 from fddb360_datasets.geometry.objects import Objects, Sample
-from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.recipes.annotations import radii
-from fddb360_datasets.recipes.labels import joined, shown_objects, traced
+from fddb360_datasets.lenses.paper import PaperWindow
+from fddb360_datasets.lenses.window import Window
+from fddb360_datasets.recipes.labels import shown_objects, traced
+from fddb360_datasets.recipes.paper import disc_radii
 from fddb360_datasets.recipes.patches import patch_starts
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, photo_seed
 from fddb360_datasets.recipes.widening import with_margins
@@ -25,7 +26,7 @@ class PatchRecipe(Recipe):
             photo. Each later one has new margins, and patches at other places.
     """
 
-    name = "paper"
+    name = "paper"  # as manifests have it
     camera = None
     views: int = 1
 
@@ -53,19 +54,21 @@ def _patch_frames(
         patches = zip(window.paste_each(wide, starts), starts, repeat(0))
     else:
         patches = zip((window.paste(wide[y : y + side]) for y in starts), repeat(0), starts)
-    copies = joined([objects] * len(photo_lefts))
     for image, x, y in patches:
-        shown = _in_patch(copies, window, np.array([(x - left, y) for left in photo_lefts]))
+        shown = objects_in_patch(objects, window, np.array([(x - left, y) for left in photo_lefts]))
         shown.attributes["photo"][:] = 0  # both copies are of one photo
         yield RecipeFrame(image, shown, (sample,))
 
 
-def _in_patch(copies: Objects, window: PaperWindow, corners: np.ndarray) -> Objects:
-    """`corners` holds the patch's top left in the pixels of each copy of the photo."""
+def objects_in_patch(objects: Objects, window: Window, corners: np.ndarray) -> Objects:
+    """A photo's `traced` objects in the frame of a window that shows a patch of it.
+
+    `corners` holds the patch's top left, in the pixels of each copy of the photo.
+    """
     return shown_objects(
-        copies,
-        shapely.box(*corners.T, *corners.T + window.side),
-        lambda points, copy: window.to_frame(points - corners[copy]),
+        [objects] * len(corners),
+        shapely.box(*corners.T, *(corners + window.size).T),
+        lambda points, copies: window.to_frame(points - corners[copies]),
         window.frame_size,
-        lambda boxes: radii(boxes, window.frame_side),
+        lambda boxes: disc_radii(boxes, window.frame_size[0]),
     )

@@ -9,9 +9,13 @@ from typing import Any, ClassVar
 import cv2
 import numpy as np
 
+from fddb360_datasets.geometry.moving import LEAST_VISIBLE, in_view
 from fddb360_datasets.geometry.objects import Frame, Sample
 
 JPEG_QUALITY = 90
+# Stored numbers are multiples of these steps: exact in float32, and the same on every CPU.
+PIXEL_STEP = 1 / 16
+SHARE_STEP = 1 / 4096
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,19 @@ class RecipeFrame(Frame):
 def photo_seed(seed: int, name: str) -> int:
     """A photo's own seed, which does not depend on what else is built."""
     return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()[:4], "big")
+
+
+def snapped(values: np.ndarray, step: float = PIXEL_STEP) -> np.ndarray:
+    """The nearest multiples of a stored step."""
+    return np.rint(values / step) * step + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def stored_shares(share: np.ndarray) -> np.ndarray:
+    """Shares to the nearest stored step. Rounding moves none across 0 or 0.5."""
+    # Nine decimals first, so that an exact half is one whatever the last bit of a cosine was.
+    share = np.round(share, 9)
+    least = np.where(in_view(share), LEAST_VISIBLE + SHARE_STEP, np.where(share > 0, SHARE_STEP, 0))
+    return np.maximum(snapped(share, SHARE_STEP), least)
 
 
 def encode_jpeg(rgb: np.ndarray) -> bytes:

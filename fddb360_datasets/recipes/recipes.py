@@ -15,8 +15,8 @@ def recipe_for(camera: Camera | None, views: int = 1) -> CameraRecipe | PatchRec
     """The recipe that fills this camera's frames or, with no camera, the paper's."""
     if not isinstance(views, Integral) or not 1 <= views <= limits.VIEWS:
         raise Fddb360Error(
-            f"{argument('views')} takes a whole number from 1 to {limits.VIEWS:,}, "
-            f"not {views!r:.80}."
+            f"{argument('views')} cannot be {views!r:.80}",
+            f"Give a whole number from 1 to {limits.VIEWS:,}.",
         )
     return PatchRecipe(int(views)) if camera is None else CameraRecipe(camera, int(views))
 
@@ -28,4 +28,7 @@ def recipe_from_dict(values: Mapping[str, Any]) -> CameraRecipe | PatchRecipe:
         return recipe_for(Camera.from_dict(camera), values.get("views", 1))
     if name == PatchRecipe.name:
         return recipe_for(None, values.get("views", 1))
-    raise Fddb360Error(f"{values!r:.80} is neither the paper's recipe nor one with a camera.")
+    raise Fddb360Error(
+        f"{values!r:.80} is neither the paper's recipe nor one with a camera",
+        "If a later release wrote it, upgrade fddb360-datasets.",
+    )

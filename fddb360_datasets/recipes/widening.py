@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.checks import checked_seed
+from fddb360_datasets.geometry.arrays import checked_ellipses, checked_image
 from fddb360_datasets.geometry.ellipses import ellipse_objects
 from fddb360_datasets.geometry.objects import Frame, Objects
-from fddb360_datasets.recipes.checks import checked_ellipses, checked_image
 from fddb360_datasets.recipes.inpainting.filling import fill_gap
 
 

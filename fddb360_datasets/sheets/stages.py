@@ -5,9 +5,9 @@ from PIL import Image, ImageDraw
 
 from fddb360_datasets.fddb.source import Places, open_source_of
 from fddb360_datasets.geometry.objects import Frame
+from fddb360_datasets.recipes.inpainting.cells import skin_mask
 from fddb360_datasets.recipes.patches import patch_lefts
 from fddb360_datasets.recipes.recipe import photo_seed
-from fddb360_datasets.recipes.skin import skin_mask
 from fddb360_datasets.recipes.widening import widened
 from fddb360_datasets.sheets.drawing import FACE, GUIDE, TILE, boxed, sheet
 from fddb360_datasets.sheets.views import LEGEND, select, view_tiles

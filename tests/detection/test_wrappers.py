@@ -13,9 +13,8 @@ from fddb360_datasets.detection.datasets import detect
 from fddb360_datasets.detection.fitting import fit_boxes
 from fddb360_datasets.detection.unwarping import through_lens
 from fddb360_datasets.detection.workers import decoded
-from fddb360_datasets.geometry.boxes import overlaps
-from fddb360_datasets.lenses.paper_window import PaperWindow
-from fddb360_datasets.recipes.annotations import bounding_boxes
+from fddb360_datasets.geometry.boxes import bounding_boxes, overlaps
+from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.store.reading import open_store
 
 BLACK = np.zeros((100, 100, 3), np.uint8)

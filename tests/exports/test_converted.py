@@ -16,8 +16,7 @@ from fddb360_datasets.formats.labels import coco as coco_format
 from fddb360_datasets.formats.labels import yolo
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.geometry.labels import Classes
-from fddb360_datasets.geometry.polygons import bridged
-from fddb360_datasets.geometry.shapes import polygon_area
+from fddb360_datasets.geometry.polygons import bridged, polygon_area
 from fddb360_datasets.store.reading import open_store
 from tests.formats.made import annotation, batch, coco, image, photo
 from tests.support import fddb360

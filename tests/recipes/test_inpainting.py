@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from benchmarks.margins import HELD_OUT_FOLDS, copied_skin, margin_quality, ours, texture
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.recipes.inpainting.cells import skin_mask
 from fddb360_datasets.recipes.inpainting.filling import fill_gap
-from fddb360_datasets.recipes.skin import skin_mask
 from tests.recipes.scenes import noise, scene
 
 NO_FACES = np.empty((0, 4))

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import shapely
 
+from fddb360_datasets.geometry import polygons
 from fddb360_datasets.geometry.ellipses import ellipse_objects
 from fddb360_datasets.geometry.objects import Objects
-from fddb360_datasets.recipes import polygons
 from fddb360_datasets.recipes.paper import PaperRecipe
 from fddb360_datasets.recipes.patch_recipe import PatchRecipe
 from fddb360_datasets.recipes.patches import patch_starts
@@ -79,11 +79,9 @@ def test_margins_copy_no_object_however_much_it_covers(inset):
 def test_a_masks_polygons_hold_exactly_its_pixels_also_when_cut(seed):
     random = np.random.default_rng(seed)
     mask = random.random((12, 16)) < random.uniform(0.1, 0.95)
-    shape = polygons.of_mask(mask)
+    shape = polygons.mask_polygons(mask)
     assert np.array_equal(filled(shape, (16, 12)), mask)
-    (part,), (share,) = polygons.cut_to(
-        np.array([shapely.box(0, 0, 9, 12)]), [shape], np.array([shapely.box(0, 0, 16, 12)])
-    )
+    (part,), (share,) = polygons.cut_to(np.array([shapely.box(0, 0, 9, 12)]), [shape])
     assert np.array_equal(filled(part, (16, 12)), mask & (np.arange(16) < 9))
     assert share == pytest.approx(mask[:, :9].sum() / mask.sum())
 

@@ -15,7 +15,6 @@ from PIL import Image
 from fddb360_datasets import Fddb360Error, fisheye, widen
 from fddb360_datasets.geometry.ellipses import ellipse_objects
 from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.recipes.annotations import trim, visible_shares
 from fddb360_datasets.recipes.paper import PaperRecipe, paper_frames
 from fddb360_datasets.recipes.patches import patch_lefts
 from fddb360_datasets.recipes.recipe import encode_jpeg, photo_seed
@@ -106,7 +105,10 @@ def test_rounding_never_turns_a_face_into_a_cut_face_or_loses_one():
     lefts = [-50 + 1e-5, -50 + 1e-13, -50, -100 + 1e-5, -100]
     boxes = np.array([[left, 0, 100, 100] for left in lefts])
     step = 1 / 4096
-    assert visible_shares(boxes, trim(boxes, 200)).tolist() == [0.5 + step, 0.5, 0.5, step, 0]
+    patch = np.zeros((200, 200, 3), np.uint8)
+    assert fisheye(patch, boxes[:4]).visible.tolist() == [0.5 + step, 0.5, 0.5, step]
+    with pytest.raises(Fddb360Error, match="outside"):
+        fisheye(patch, boxes[4:])
 
 
 def test_a_face_outside_the_photo_is_in_no_view(photo):
@@ -130,7 +132,7 @@ def test_the_recipe_gives_six_frames_a_sample_and_keeps_classes(photo, ellipses)
     image = SimpleNamespace(pixels=lambda: photo)
     samples = [Sample(key, "fold_1", image, faces, (240, 200), 0) for key in "ab"]
     frames = PaperRecipe()(samples, 3)
-    assert len(frames) == 12 and PaperRecipe().to_dict() == {"name": "paper"}
+    assert len(frames) == 12 and PaperRecipe().to_dict() == {"name": "fddb360"}
     assert np.array_equal(frames[6].image, PaperRecipe()(samples[1:], 3)[0].image)
     assert not np.array_equal(frames[0].image, frames[6].image)
     assert all((frame.objects.classes == frame.kept + 7).all() for frame in frames)

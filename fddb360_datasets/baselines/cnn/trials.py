@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.augmentation.rotation import rotate
+from fddb360_datasets.augmentation.affine import rotate
 from fddb360_datasets.baselines.cnn.rows import in_folds, load_folds
 from fddb360_datasets.geometry.objects import Frame, Sample
 from fddb360_datasets.scoring.evaluation import evaluate, evaluate_on

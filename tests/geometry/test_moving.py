@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets.geometry.objects import Objects
-from fddb360_datasets.geometry.shapes import polygon_area
+from fddb360_datasets.geometry.polygons import polygon_area
 from fddb360_datasets.lenses.camera import Camera
 
 
