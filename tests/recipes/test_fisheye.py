@@ -53,7 +53,7 @@ def test_no_boxes(boxes):
 @pytest.mark.parametrize(
     ("boxes", "message"),
     [
-        ([1, 2, 3, 4], r"N × 4 .* shape \(4,\)"),
+        ([1, 2, 3, 4], r"shape \(4,\) .* N × 4"),
         ([[1, 2, 3, 4, 0.9]], r"shape \(1, 5\)"),
         ([[1, 2, 3, 4], [1, 2]], "cannot be read as an array"),
         ([["a", "b", "c", "d"]], "N × 4 numbers"),
@@ -70,5 +70,5 @@ def test_bad_boxes_are_refused(boxes, message):
 
 
 def test_an_oblong_image_is_refused():
-    with pytest.raises(Fddb360Error, match="30 × 20 pixels; crop it"):
+    with pytest.raises(Fddb360Error, match=r"30 × 20 pixels\. Crop it"):
         fisheye(noise(30, 20))
