@@ -1,15 +1,12 @@
 """Moving labels into another image. Every transform and conversion goes through `moved_objects`.
 
-What happens to an object depends on its own shapes alone:
+An object's new box depends on its own shapes alone. It bounds the part that shows of the object's
+segments or mask, and `visible` is a share of their area. An object with neither goes through as an
+outline: its own, its rotated box, or the ellipse in its box. Its new box keeps the margins that
+the old one had around that outline, and `visible` is a share of the box.
 
-| It has                    | Its new box bounds                       | `visible` is a share of |
-| ------------------------- | ---------------------------------------- | ----------------------- |
-| Segments or a mask        | The part of those that shows             | Their area              |
-| An outline, a rotated box | That part, with the old box's margins    | Its box                 |
-| A bare box                | That part of the ellipse that fills it   | Its box                 |
-
-An ignored or half-hidden object with no mask keeps all that shows of its box, so that nothing of
-it is left as background.
+A shape's *reach* is how far it extends to the left, top, right and bottom: its bounds, with the
+first two negated. So a margin adds to it on every side.
 """
 
 from collections.abc import Callable
@@ -19,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fddb360_datasets.geometry import polygons
-from fddb360_datasets.geometry.boxes import box_corners, box_points, ellipses_in, trimmed
+from fddb360_datasets.geometry.boxes import box_corners, ellipses_in
 from fddb360_datasets.geometry.polygons import NO_AREA, Rings, Shape, has_points
 
 if TYPE_CHECKING:
@@ -30,7 +27,7 @@ RowMap = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 LEAST_VISIBLE = 0.5
 _OUTWARDS = np.array([[-1.0, 0], [0, -1], [1, 0], [0, 1]])  # from the left, top, right and bottom
-_GROW = np.array([-1, -1, 1, 1])  # the sign of a margin on those sides
+_TO_REACH = np.array([-1, -1, 1, 1])  # times bounds, and times a reach for its bounds
 _BEND = 0.1  # pixels by which a moved edge may stray from the curve that it stands for
 _RIM_STEP = 3  # pixels between the points of an edge that leaves the lens's field
 _MOST_PARTS = 256  # of one edge
@@ -43,11 +40,19 @@ def in_view(visible: np.ndarray) -> np.ndarray:
 
 
 class Moved(NamedTuple):
-    """Objects in another image, and what their new boxes were made from."""
+    """Objects in another image, and the shapes that their new boxes bound."""
 
     objects: "Objects"  # without raster masks
-    shapes: list[Shape]  # the part of each that shows, in the new image
-    sources: list[Shape]  # the part of each that its area left, in the old image
+    outlines: np.ndarray  # N × P × 2, for the objects that went through as outlines
+    parts: dict[int, "Part"]  # by row, for the others
+
+
+class Part(NamedTuple):
+    """What shows of a shape."""
+
+    source: Shape  # in the old image, as far as its area leaves it
+    shown: Shape  # in the new image
+    share: float
 
 
 def moved_objects(
@@ -55,73 +60,59 @@ def moved_objects(
 ) -> Moved:
     """The objects in an image of this width and height, with `visible` lowered to match.
 
-    `areas` may hold a Shapely geometry for each object: the part of its old image that shows.
+    `areas` may hold a Shapely geometry for each object: the part of its old image that shows. Then
+    an ignored or half-hidden box keeps all that shows of its rectangle, so that nothing of its
+    object is left as background.
     """
     if not len(objects):
-        return Moved(replace(objects, masks=None), [], [])
-    count, rows = len(objects), np.arange(len(objects))
+        return Moved(replace(objects, masks=None), np.empty((0, 1, 2)), {})
+    old_outlines = _outlines(objects)
+    outlines, in_field = _moved_sets(old_outlines, move)
+    margins = _moved_margins(objects.boxes, old_outlines, move)
+    boxes, in_image = _outline_boxes(outlines, margins, size)
+    shares = in_field * in_image
+
     masks = polygons.mask_shapes(objects)
-    masked = np.array([bool(shape) for shape in masks])
-    outlines, rectangles = _outlines_and_rectangles(objects)
-    moved_outlines = _moved_sets(outlines, move)
+    shapes = {row: shape for row, shape in enumerate(masks) if shape}
+    if areas is None:
+        parts = _shown_parts([*shapes.items()], move, size, areas)
+    else:
+        whole = ~objects.ignored & (shares == 1) & polygons.covers(areas, objects.boxes)
+        cut = {row: [old_outlines[row]] for row in np.flatnonzero(~whole) if row not in shapes}
+        parts = _parts_in_areas(objects, shapes, cut, move, size, areas)
+        shapes |= cut
+    if rows := list(shapes):
+        reach = Rings.of([part.shown for part in parts]).bounds() * _TO_REACH
+        unmasked = np.array([[not masks[row]] for row in rows])
+        boxes[rows] = _trimmed(reach + np.where(unmasked, margins[rows].clip(0), 0), size)[0]
+        shares[rows] = [part.share for part in parts]
 
-    # Most objects have no mask and show whole, so their moved outlines are all that is needed.
-    margins = _moved_margins(objects.boxes, outlines, move) * ~masked[:, None]
-    bounds = Rings.one_each(moved_outlines).bounds() + margins
-    sources = [mask or [outline] for mask, outline in zip(masks, outlines, strict=True)]
-    shapes: list[Shape] = [[outline] for outline in moved_outlines]
-    visible = objects.visible.astype(float)
-    whole = ~masked & ~objects.ignored & _shows_whole(objects.boxes, move, size, areas)
-
-    if len(cut := rows[~whole]):
-        # Each of the others goes through as its shape and, unless it has a mask, as its box too.
-        boxed = cut[~masked[cut]]
-        owners = np.concatenate([cut, boxed])
-        flat = [sources[row] for row in cut] + [[rectangle] for rectangle in rectangles[boxed]]
-        flat, shown, shares = _shown_parts(flat, owners, move, size, areas)
-        as_shape = np.arange(len(cut))
-        as_box = as_shape.copy()
-        as_box[~masked[cut]] = np.arange(len(cut), len(owners))
-        visible[cut] *= shares[as_box].round(9)  # so that an exact half stays one
-        ignored = objects.ignored[cut] | ~in_view(visible[cut])
-        chosen = np.where(ignored, as_box, as_shape).tolist()
-        for row, place in zip(cut.tolist(), chosen, strict=True):
-            sources[row], shapes[row] = flat[place], shown[place]
-        shown_bounds = Rings.of([shown[place] for place in chosen]).bounds()
-        # A margin is negative where an outline passes its box. It must not shrink a cut side.
-        widened = shown_bounds + _GROW * np.maximum(_GROW * margins[cut], 0)
-        narrowed = _GROW * np.minimum(_GROW * widened, _GROW * bounds[cut])
-        bounds[cut] = np.where((masked[cut] | ignored)[:, None], shown_bounds, narrowed)
-
-    bounds[np.isnan(bounds)] = 0
-    boxes = trimmed(np.hstack([bounds[:, :2], bounds[:, 2:] - bounds[:, :2]]), size)
-    visible[(boxes[:, 2:] <= 0).any(axis=1)] = 0
+    by_row = dict(zip(shapes, parts, strict=True))
+    visible = objects.visible * shares.round(9)  # so that an exact half stays one
     changes: dict = {"boxes": boxes, "visible": visible, "masks": None}
     if objects.segments is not None:
-        had_segments = masked & [bool(each) for each in objects.segments]
-        changes["segments"] = [shapes[row] if had_segments[row] else [] for row in range(count)]
-    if objects.outlines is not None:
-        own = moved_outlines[:, : objects.outlines.shape[1]]
-        changes["outlines"] = _pressed(own, objects.outlines, size)
-    if objects.polygons is not None:
-        changes["polygons"] = _pressed(_moved_sets(objects.polygons, move), objects.polygons, size)
+        changes["segments"] = [
+            by_row[row].shown if masks[row] and len(segments) else []
+            for row, segments in enumerate(objects.segments)
+        ]
+    if (given := objects.outlines) is not None:
+        changes["outlines"] = _pressed(outlines[:, : given.shape[1]], given, size)
+    if (given := objects.polygons) is not None:
+        changes["polygons"] = _pressed(_moved_sets(given, move)[0], given, size)
     if objects.keypoints is not None:
         changes["keypoints"] = _moved_keypoints(objects.keypoints, move, size, areas)
-    return Moved(replace(objects, **changes), shapes, sources)
+    return Moved(replace(objects, **changes), outlines, by_row)
 
 
-def _outlines_and_rectangles(objects: "Objects") -> tuple[np.ndarray, np.ndarray]:
-    """Each object's outline, N × P × 2, and the corners of the box that holds it, N × 4 × 2.
-
-    The outline is the object's own, or else its rotated box, or else the ellipse in its box.
-    """
-    rectangles, own = box_corners(objects.boxes), objects.outlines
+def _outlines(objects: "Objects") -> np.ndarray:
+    """N × P × 2: each object's outline, or else its rotated box, or else the ellipse in its box."""
+    own = objects.outlines
     outlined = has_points(own, len(objects))
     if own is not None and outlined.all():
-        return own, rectangles
+        return own
     outlines = ellipses_in(objects.boxes)
-    if (rotated := polygons.has_rotated_box(objects) & ~outlined).any():
-        rectangles[rotated] = corners = polygons.corners_of(objects)[rotated]
+    if (rotated := polygons.has_rotated_box(objects)).any():
+        corners = polygons.corners_of(objects)[rotated]
         sides = np.roll(corners, -1, axis=1) - corners
         eighths = np.arange(8)[:, None] / 8
         outlines[rotated] = (corners[:, :, None] + sides[:, :, None] * eighths).reshape(-1, 32, 2)
@@ -129,40 +120,64 @@ def _outlines_and_rectangles(objects: "Objects") -> tuple[np.ndarray, np.ndarray
         places = np.arange(max(own.shape[1], outlines.shape[1]))
         outlines = outlines.take(places, axis=1, mode="clip")
         outlines[outlined] = own[outlined].take(places, axis=1, mode="clip")
-    return outlines, rectangles
+    return outlines
 
 
-def _shows_whole(
-    boxes: np.ndarray, move: RowMap, size: tuple[int, int], areas: np.ndarray | None
-) -> np.ndarray:
-    """Whether each box lies in its area, and its corners and edge midpoints land in the image."""
-    points = _moved_points(box_points(boxes), move)
-    whole = ((points >= -_SLACK) & (points - _SLACK <= size)).all(axis=(1, 2))
-    if areas is not None:
-        import shapely
+def _outline_boxes(
+    outlines: np.ndarray, margins: np.ndarray, size: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes of moved outlines in the image, and the share of each that its border leaves."""
+    reach = _reach(outlines)
+    boxes, shares = _trimmed(reach + margins, size)
+    # A cut on one side may shorten a slanted object on others. One that is mostly outside keeps
+    # its whole trimmed box, as a region to ignore.
+    passes = reach - _SLACK > (0, 0, *size)
+    if (cut := passes.any(axis=1) & in_view(shares)).any():
+        inside = polygons.bounds_in_image(outlines[cut], size) * _TO_REACH
+        kept = np.where(passes[cut] | np.isnan(inside), reach[cut], inside)
+        boxes[cut] = _trimmed(kept + margins[cut], size)[0]
+    return boxes, shares
 
-        whole &= shapely.covers(areas, shapely.polygons(box_corners(boxes)))
-    return whole
+
+def _parts_in_areas(
+    objects: "Objects",
+    masks: dict[int, Shape],
+    outlines: dict[int, Shape],
+    move: RowMap,
+    size: tuple[int, int],
+    areas: np.ndarray,
+) -> list[Part]:
+    """What shows of the masks and then of the outlines, both given by row.
+
+    An outline has the share of its box. If its object is ignored, the box takes its place.
+    """
+    corners = box_corners(objects.boxes)
+    rectangles = [(row, [corners[row]]) for row in outlines]
+    parts = _shown_parts([*masks.items(), *outlines.items(), *rectangles], move, size, areas)
+    count = len(masks) + len(outlines)
+    for place, (row, box) in enumerate(zip(outlines, parts[count:], strict=True), len(masks)):
+        counts = not objects.ignored[row] and in_view(objects.visible[row] * round(box.share, 9))
+        parts[place] = parts[place]._replace(share=box.share) if counts else box
+    return parts[:count]
 
 
 def _shown_parts(
-    shapes: list[Shape],
-    rows: np.ndarray,
-    move: RowMap,
-    size: tuple[int, int],
-    areas: np.ndarray | None,
-) -> tuple[list[Shape], list[Shape], np.ndarray]:
-    """For shapes of these objects: what their areas leave, what shows once moved, and its share."""
+    shapes: list[tuple[int, Shape]], move: RowMap, size: tuple[int, int], areas: np.ndarray | None
+) -> list[Part]:
+    """What shows of each shape, which comes with the row of its object."""
+    if not shapes:
+        return []
+    rows, sources = np.array([row for row, _ in shapes]), [shape for _, shape in shapes]
 
     def move_shapes(points: np.ndarray, owners: np.ndarray) -> np.ndarray:
         return move(points, rows[owners])
 
     in_area: np.ndarray | float = 1.0
     if areas is not None:
-        shapes, in_area = polygons.cut_to(areas[rows], shapes)
-    moved, in_field = _moved_rings(_subdivided(Rings.of(shapes), move_shapes), move_shapes)
+        sources, in_area = polygons.cut_to(areas[rows], sources)
+    moved, in_field = _moved_rings(_subdivided(Rings.of(sources), move_shapes), move_shapes)
     shown, in_image = polygons.cut_to_image(moved, size)
-    return shapes, shown, in_area * in_field * in_image
+    return list(map(Part, sources, shown, (in_area * in_field * in_image).tolist()))
 
 
 def _subdivided(rings: Rings, move: RowMap) -> Rings:
@@ -202,7 +217,7 @@ def _moved_rings(rings: Rings, move: RowMap) -> tuple[Rings, np.ndarray | float]
     if len(sliding):
         kept[sliding] = _last_mapped(middles, rings.points[sliding], owners[sliding], move)
         moved[sliding] = move(kept[sliding], owners[sliding])
-    share = rings._replace(points=kept).areas() / np.fmax(rings.areas(), NO_AREA)
+    share = (rings._replace(points=kept).areas() + NO_AREA) / (rings.areas() + NO_AREA)
     return rings._replace(points=moved), np.minimum(share, 1)
 
 
@@ -223,30 +238,44 @@ def _moved_points(points: np.ndarray, move: RowMap) -> np.ndarray:
     return move(points.reshape(-1, 2), rows).reshape(points.shape)
 
 
-def _moved_sets(points: np.ndarray, move: RowMap) -> np.ndarray:
-    """As `_moved_points`, for polygons, whose lost points slide into the lens's field."""
-    return _moved_rings(Rings.one_each(points), move)[0].points.reshape(points.shape)
+def _moved_sets(points: np.ndarray, move: RowMap) -> tuple[np.ndarray, np.ndarray | float]:
+    """As `_moved_rings`, for N × P × 2 points."""
+    moved, in_field = _moved_rings(Rings.one_each(points), move)
+    return moved.points.reshape(points.shape), in_field
+
+
+def _reach(points: np.ndarray) -> np.ndarray:
+    """The N × 4 reach of N × P × 2 points."""
+    return np.fmax.reduce(_OUTWARDS @ points.transpose(0, 2, 1), axis=2)
+
+
+def _trimmed(reach: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes that reach so far, within the image, and the share of each that is left."""
+    whole = reach[:, :2] + reach[:, 2:]
+    corners = np.minimum(np.fmax(reach * _TO_REACH + 0.0, 0), (*size, *size))
+    corners[:, 2:] = sides = np.maximum(corners[:, 2:] - corners[:, :2], 0)
+    return corners, sides[:, 0] * sides[:, 1] / np.fmax(whole[:, 0] * whole[:, 1], NO_AREA)
 
 
 def _pressed(moved: np.ndarray, old: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The image's nearest points to moved ones. A lost one is 0, and one that was NaN stays so."""
-    return np.where(np.isnan(old), np.nan, np.minimum(np.fmax(moved, 0), size))
+    return np.where(np.isnan(old[:, :1, :1]), np.nan, np.minimum(np.fmax(moved, 0), size))
 
 
 def _moved_margins(boxes: np.ndarray, outlines: np.ndarray, move: RowMap) -> np.ndarray:
-    """What to add to the bounds of each moved outline, since a box is often wider than its object.
+    """What to add to the reach of each moved outline, since a box is often wider than its object.
 
     A side's margin is made of the old margins that now face that way, weighted by how squarely.
     """
     low, sides = boxes[:, :2], boxes[:, 2:]
-    margins = _GROW * (np.hstack([low, low + sides]) - Rings.one_each(outlines).bounds())
+    margins = np.concatenate([-low, low + sides], axis=1) - _reach(outlines)
     if not (abs(margins) > _SLACK).any():
         return np.zeros_like(margins)
     around = _moved_points((low + sides / 2)[:, None] + _OUTWARDS, move)
     steps = (around - around[:, [2, 3, 0, 1]]) / 2  # where a step towards each old side leads
     lengths = np.fmax(np.hypot(steps[..., :1], steps[..., 1:]), _SLACK)
     weights = np.fmax(steps @ _OUTWARDS.T, 0) ** 2 / lengths  # N × old side × new side
-    return _GROW * (margins[:, None] @ weights)[:, 0]
+    return (margins[:, None] @ weights)[:, 0]
 
 
 def _moved_keypoints(

@@ -156,6 +156,22 @@ def cut_to_image(rings: Rings, size: tuple[int, int]) -> tuple[list[Shape], np.n
     return shapes, shares
 
 
+def covers(areas: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Whether each Shapely area holds the whole of its box."""
+    import shapely
+
+    shapely.prepare(areas)
+    return shapely.covers(areas, shapely.box(*boxes[:, :2].T, *(boxes[:, :2] + boxes[:, 2:]).T))
+
+
+def bounds_in_image(outlines: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The bounds of what lies in an image of each of N × P × 2 closed lines; NaN for nothing."""
+    import shapely
+
+    lines = shapely.linestrings(np.concatenate([outlines, outlines[:, :1]], axis=1))
+    return shapely.bounds(shapely.clip_by_rect(lines, 0, 0, *size))
+
+
 def _geometry(shape: Shape) -> "Geometry":
     """The shape as a valid geometry. Drawn polygons may cross themselves and each other."""
     import shapely
@@ -199,7 +215,7 @@ def corners_of(objects: "Objects") -> np.ndarray:
 
 def mask_shapes(objects: "Objects") -> list[Shape]:
     """Each object's segments, or else the polygons of its mask; none if it has neither."""
-    shapes: list[Shape] = [[] for _ in range(len(objects))]
+    shapes: list[Shape] = [[]] * len(objects)
     if objects.segments is not None and any(objects.segments):
         shapes = Rings.of(objects.segments).shapes()
     for row, mask in enumerate(() if objects.masks is None else objects.masks):

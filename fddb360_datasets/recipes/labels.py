@@ -104,13 +104,17 @@ def _rotated_boxes(moved: Moved, corners: np.ndarray, move: RowMap) -> np.ndarra
 
     Each has the angle to which the lens turns the photo's box, whose `corners` are given.
     """
-    rows, sources = np.arange(len(corners)), Rings.of(moved.sources).bounds()
-    middles = np.nan_to_num(sources[:, :2] + sources[:, 2:]) / 2
+    rows, middles = np.arange(len(corners)), corners.mean(axis=1)
+    shapes = [[outline] for outline in moved.outlines]
+    for row, part in moved.parts.items():
+        shapes[row] = part.shown
+    sources = np.nan_to_num(Rings.of([part.source for part in moved.parts.values()]).bounds())
+    middles[list(moved.parts)] = (sources[:, :2] + sources[:, 2:]) / 2
     # A short step along the box's top edge, and one along its left, show how the lens turns them.
     steps = (corners[:, [0, 1, 3]] - corners[:, :1]) / 1000
     points = move((middles[:, None] + steps).reshape(-1, 2), rows.repeat(3)).reshape(-1, 3, 2)
     radians = box_angles(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])
-    shown = Rings.of(moved.shapes)
+    shown = Rings.of(shapes)
     fitted = fitted_rotated(shown.points, shown.point_owners, np.nan_to_num(radians))
     return rotated_corners(fitted)
 
