@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.margins import HELD_OUT_FOLDS, patchmatch, telea
 from benchmarks.measuring import folder_from, report, seconds
-from fddb360_datasets.fddb.folds import fold_job
+from fddb360_datasets.fddb.folds import photo_rows
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.lenses.paper import PaperWindow, to_square, view_side
@@ -106,7 +106,7 @@ def report_photo_speed(photos: list[Sample]) -> None:
         "PyPatchMatch, the gap alone": partial(gap_of, patchmatch),
         "Telea, the gap alone": partial(gap_of, telea),
         "widen": lambda photo: widen(pixels[photo.key], photo.objects.attributes["ellipse"]),
-        "from its file to six rows with JPEGs": lambda photo: fold_job(0).rows([photo]),
+        "from its file to six rows with JPEGs": lambda photo: photo_rows(photo, seed=0),
     }
     for name, job in jobs.items():
         report(f"CPU time a photo: {name}", f"{cpu_milliseconds(job, photos):.1f} ms")

@@ -12,8 +12,8 @@ from fddb360_datasets.store.reading import Store
 
 def cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool = False) -> Path:
     """The fold's Arrow file. Its name holds the Parquet file's hash, so it is never stale."""
-    target = cache / f"fold_{fold}-{store.manifest.folds[fold].sha256[:16]}.arrow"
-    images = store.manifest.folds[fold].images
+    (record,) = store.records([fold])
+    target, images = cache / f"fold_{fold}-{record.sha256[:16]}.arrow", record.images
     if refresh or _rows_in(target) != images:
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):

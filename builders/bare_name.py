@@ -11,7 +11,7 @@ from typing import Any
 
 from fddb360_datasets.builders.registration import unsupported
 from fddb360_datasets.store.locating import NAME
-from fddb360_datasets.store.manifest import FOLD_FILE, holds_manifest
+from fddb360_datasets.store.manifest import Manifest, holds_manifest
 
 BUILDER = "fddb360_datasets.builders.huggingface"
 FACTORY = "dataset_module_factory"
@@ -39,7 +39,7 @@ def answering_our_name(stock_factory: Callable[..., Any]) -> Callable[..., Any]:
 def is_another_dataset(folder: Path) -> bool:
     """Whether `folder` holds Parquet files that we did not write."""
     files = [*folder.glob("*.parquet"), *folder.glob("data/*.parquet")]
-    foreign = any(not FOLD_FILE.fullmatch(file.name) for file in files)
+    foreign = any(not Manifest.file_pattern.fullmatch(file.name) for file in files)
     return foreign and not holds_manifest(folder)
 
 

@@ -5,10 +5,11 @@ from collections import Counter
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
+from fddb360_datasets.files import is_address
 from fddb360_datasets.store.locating import dataset_folder
-from fddb360_datasets.store.manifest import Manifest, holds_manifest
+from fddb360_datasets.store.manifest import AnyManifest, holds_manifest
 from fddb360_datasets.store.reading import Store, open_store
-from fddb360_datasets.store.splits import CONFIGS, PATCHES
+from fddb360_datasets.store.splits import CONFIGS, PATCHES, fold_number
 
 Splits = dict[str, tuple[int, ...]]  # split -> folds
 
@@ -16,59 +17,67 @@ Splits = dict[str, tuple[int, ...]]  # split -> folds
 def current_store() -> Store | None:
     """The dataset that the bare name finds now, if any of it is built."""
     folder = dataset_folder()
-    return open_store(folder) if holds_manifest(folder) else None
+    if not holds_manifest(folder):
+        return None
+    store = open_store(folder)
+    store.folds_of()  # refuses a converted dataset
+    return store
 
 
 def checked_source(data_dir: str) -> str | None:
     """`data_dir` is FDDB, and goes unused once all is built. So a mistake must show here."""
+    if is_address(data_dir):
+        return data_dir
     folder = dataset_folder(data_dir)
     if folder == dataset_folder():
         return None
     if holds_manifest(folder):
         raise Fddb360Error(
-            f"data_dir is for FDDB, but {data_dir} is a built dataset. "
-            f"Load it by its path: load_dataset({str(folder)!r})"
+            f"data_dir is for FDDB, but {data_dir} is a built dataset",
+            f"Load it by its path: load_dataset({str(folder)!r})",
         )
-    if "://" not in data_dir and not folder.exists():
-        raise Fddb360Error(f"the source {data_dir} does not exist. Give FDDB as data_dir.")
+    if not folder.exists():
+        raise Fddb360Error(f"the source {data_dir} does not exist", "Give FDDB as data_dir.")
     return data_dir
 
 
 def store_with(folds: list[int], source: str | list[str] | None) -> Store:
     """That dataset, once it has `folds`. Missing folds are built from `source`."""
     store = current_store()
-    if store and all(fold in store.manifest.folds for fold in folds):
+    missing = sorted({*folds} - {*(store.folds_of() if store else ())})
+    if store and not missing:
         return store
     from fddb360_datasets.fddb.preset import ensure_built  # slow to import
 
     try:
         return ensure_built(folds, source)
     except Fddb360Error as error:
-        missing = sorted({*folds} - {*(store.manifest.folds if store else ())})
         raise Fddb360Error(
             f"fold {', '.join(map(str, missing))} is not built in {dataset_folder()}, and building "
-            f"failed: {error}\nGive FDDB's folder or archive as data_dir= (`datasets`), in the "
-            "manual folder (TFDS) or in $FDDB360_SOURCE, or run `fddb360 build --source PATH`."
+            f"failed: {error.cause}",
+            f"{error.remedy}\nGive FDDB's folder or archive as data_dir= (`datasets`), in the "
+            "manual folder (TFDS) or in $FDDB360_SOURCE, or run "
+            "`fddb360 build --source PATH`.".lstrip(),
         ) from None
 
 
-def offered_splits(manifest: Manifest | None, config: str) -> Splits:
+def offered_splits(manifest: AnyManifest | None, config: str) -> Splits:
     """A config's splits. FDDB's folds can be built on demand; a custom source's cannot."""
     if config not in CONFIGS:
-        raise Fddb360Error(f"fddb360 has no config {config!r}; use one of {', '.join(CONFIGS)}")
+        raise Fddb360Error(f"fddb360 has no config {config!r}", f"Use one of {', '.join(CONFIGS)}.")
     if manifest is None or not manifest.custom:
         return CONFIGS[config]
     if config not in manifest.configs():
         raise Fddb360Error(
-            f"config {config!r} needs folds that this custom dataset lacks; "
-            "add them with `fddb360 build --custom`"
+            f"config {config!r} needs folds that this custom dataset lacks",
+            "Add them with `fddb360 build --custom`.",
         )
-    return manifest.configs()[config]
+    return {name: CONFIGS[config][name] for name in manifest.configs()[config]}
 
 
-def split_sizes(manifest: Manifest | None, splits: Splits) -> dict[str, int]:
+def split_sizes(manifest: AnyManifest | None, splits: Splits) -> dict[str, int]:
     """How many images each split has, or will have once it is built."""
-    images = {fold: record.images for fold, record in manifest.folds.items()} if manifest else {}
+    images = {fold_number(name): size for name, size in manifest.splits.items()} if manifest else {}
     if any(fold not in images for folds in splits.values() for fold in folds):
         photos = Counter(pin.fold for pin in photo_pins().values())
         images = {fold: count * PATCHES for fold, count in photos.items()}
@@ -80,14 +89,14 @@ def named_splits(request: str, config: str, splits: Splits) -> list[str]:
     names = [name.strip() for name in re.sub(r"\[.*?]|\(.*?\)", "", request).split("+")]
     for name in names:
         if name != "all" and name not in splits:
-            raise Fddb360Error(_unknown_split(name, config, splits))
+            raise _unknown_split(name, config, splits)
     return list(splits) if "all" in names else names
 
 
-def _unknown_split(name: str, config: str, splits: Splits) -> str:
-    message = f"config {config!r} of fddb360 has no split {name!r}; use one of {', '.join(splits)}"
+def _unknown_split(name: str, config: str, splits: Splits) -> Fddb360Error:
+    remedy = f"Use one of {', '.join(splits)}."
     if name in CONFIGS[config]:
-        return f"{message}, or add the folds it needs with `fddb360 build --custom`"
-    if config == "default":
-        return f"{message}. The configs cv_1 … cv_5 have the splits train and test"
-    return message
+        remedy += " Or add the folds that it needs with `fddb360 build --custom`."
+    elif config == "default":
+        remedy += " The configs cv_1 … cv_5 have the splits train and test."
+    return Fddb360Error(f"config {config!r} of fddb360 has no split {name!r}", remedy)

@@ -22,7 +22,7 @@ from fddb360_datasets.builders.catalog import (
 )
 from fddb360_datasets.cards.facts import HOMEPAGE, citation, summary
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.manifest import DATASET_VERSION, with_folds
+from fddb360_datasets.store.manifest import DATASET_VERSION
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES
 from fddb360_datasets.store.splits import CONFIGS
@@ -41,8 +41,8 @@ def check_version(argument: str, wanted: object) -> None:
     """Refuse any version but the one that is served."""
     if wanted is not None and str(wanted) not in ("main", DATASET_VERSION):
         raise Fddb360Error(
-            f"fddb360 has no {argument} {str(wanted)!r}. This release serves {DATASET_VERSION}; "
-            f"pass {argument}={DATASET_VERSION!r}, or leave it out."
+            f"fddb360 has no {argument} {str(wanted)!r}; this release serves {DATASET_VERSION}",
+            f"Pass {argument}={DATASET_VERSION!r}, or leave it out.",
         )
 
 
@@ -68,10 +68,10 @@ class Fddb360(parquet.Parquet):
         **options: Any,
     ) -> None:
         if data_files is not None:
-            raise Fddb360Error("fddb360 takes no data_files; choose folds with split=")
+            raise Fddb360Error("fddb360 takes no data_files", "Choose folds with split=.")
         check_version("version", options.get("version"))
         store = current_store()
-        self.manifest = with_folds(store.manifest) if store else None
+        self.manifest = store.manifest if store else None
         self.splits = offered_splits(self.manifest, config_name or "default")
         self.source = None if data_dir is None else checked_source(str(data_dir))
         self.options = options
@@ -86,7 +86,9 @@ class Fddb360(parquet.Parquet):
             splits.add(datasets.SplitInfo(name, num_examples=size))
         columns = self.config.features or features()
         if unknown := [key for key in self.config.columns or () if key not in columns]:
-            raise Fddb360Error(f"fddb360 has no column {unknown[0]!r}; use {', '.join(columns)}")
+            raise Fddb360Error(
+                f"fddb360 has no column {unknown[0]!r}", f"Use {', '.join(columns)}."
+            )
         return datasets.DatasetInfo(
             description=summary(self.manifest),
             citation=citation(),
@@ -126,7 +128,7 @@ class Fddb360(parquet.Parquet):
             self._table(store, wanted[name], in_memory).slice(start, max(stop - start, 0))
             for name, start, stop in parts
         ]
-        hashes = [store.manifest.folds[fold].sha256 for folds in wanted.values() for fold in folds]
+        hashes = [record.sha256 for folds in wanted.values() for record in store.records(folds)]
         return datasets.Dataset(
             concat_tables(tables),
             info=self.info,
@@ -138,7 +140,7 @@ class Fddb360(parquet.Parquet):
         if split is None:
             return self._stock(self.splits).as_streaming_dataset()
         if isinstance(split, dict | list | tuple):
-            raise Fddb360Error("a stream takes one split; join several as in fold_1+fold_2")
+            raise Fddb360Error("a stream takes one split", "Join several as in fold_1+fold_2.")
         streams = [self._stream(*part) for part in self._parse(split)[1]]
         if len(streams) == 1:
             return streams[0]
@@ -148,7 +150,9 @@ class Fddb360(parquet.Parquet):
         splits, options = {name: self.splits[name]}, {}
         if stop - start < self.info.splits[name].num_examples:
             if self.config.filters is not None:
-                raise Fddb360Error("a filtered stream cannot be sliced; filter on image_id instead")
+                raise Fddb360Error(
+                    "a filtered stream cannot be sliced", "Filter on image_id instead."
+                )
             # By id, because `skip` and `take` are shared out among a DataLoader's workers.
             ids = self._store_with(splits).annotations(splits[name])["image_id"].to_pylist()
             first, last = (ids[start], ids[stop - 1]) if start < stop else (0, -1)
@@ -166,9 +170,11 @@ class Fddb360(parquet.Parquet):
 
     def _store_with(self, splits: Splits) -> Store:
         store = store_with([fold for folds in splits.values() for fold in folds], self.source)
-        sizes = split_sizes(with_folds(store.manifest), splits)
+        sizes = split_sizes(store.manifest, splits)
         if any(size != self.info.splits[name].num_examples for name, size in sizes.items()):
-            raise Fddb360Error(f"{store.folder} was rebuilt since this builder was made; load anew")
+            raise Fddb360Error(
+                f"{store.folder} was rebuilt since this builder was made", "Load it anew."
+            )
         self.info.description = summary(store.manifest)
         return store
 
@@ -189,7 +195,7 @@ class Fddb360(parquet.Parquet):
         files = {
             name: datasets.data_files.DataFilesList(
                 [store.checked_file(fold).as_posix() for fold in folds],
-                origin_metadata=[(store.manifest.folds[fold].sha256,) for fold in folds],
+                origin_metadata=[(record.sha256,) for record in store.records(folds)],
             )
             for name, folds in splits.items()
         }

@@ -29,9 +29,9 @@ def unsupported(library: str, cause: Exception) -> Exception:
     from fddb360_datasets.store.locating import dataset_folder
 
     return Fddb360Error(
-        f'the name "fddb360" does not work with this installation of {library}: {cause}\n'
+        f'the name "fddb360" does not work with this installation of {library}: {cause}',
         "Upgrade fddb360-datasets, or run `fddb360 build` and load the dataset by its path: "
-        f"datasets.load_dataset({str(dataset_folder())!r})"
+        f"datasets.load_dataset({str(dataset_folder())!r})",
     )
 
 

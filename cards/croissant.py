@@ -5,10 +5,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from fddb360_datasets.cards.facts import HOMEPAGE, LICENCE, citation, method_citation, summary
+from fddb360_datasets.cards.facts import (
+    HOMEPAGE,
+    LICENCE,
+    WORDING,
+    citation,
+    method_citation,
+    summary,
+)
 from fddb360_datasets.store.conversion import Conversion
 from fddb360_datasets.store.manifest import AnyManifest, Manifest
-from fddb360_datasets.store.schema import fields_of, schema_of
 
 PARQUET = "application/x-parquet"
 SOURCE_TERMS = "The terms of the source photos apply."
@@ -41,10 +47,8 @@ CONTEXT = {
 
 
 def croissant(manifest: AnyManifest) -> dict[str, Any]:
-    converted = isinstance(manifest, Conversion)
-    files = _Files("shards" if converted else "folds", fields_of(manifest))
-    whose = "shard" if converted else "fold"
-    split = "`name` starts with" if converted else "`fold` gives"
+    wording = WORDING[manifest.command]
+    files = _Files(f"{wording.file}s", manifest.fields)
     return {
         "@context": CONTEXT,
         "@type": "sc:Dataset",
@@ -56,7 +60,8 @@ def croissant(manifest: AnyManifest) -> dict[str, Any]:
             {
                 "@type": "cr:FileSet",
                 "@id": files.name,
-                "description": f"One Parquet file a {whose}. manifest.json holds their SHA-256.",
+                "description": f"One Parquet file a {wording.file}. "
+                "manifest.json holds their SHA-256.",
                 "encodingFormat": PARQUET,
                 "includes": manifest.files,
             }
@@ -65,9 +70,9 @@ def croissant(manifest: AnyManifest) -> dict[str, Any]:
             {
                 "@type": "cr:RecordSet",
                 "@id": "images",
-                "description": f"One record an image. {split} its split.",
+                "description": f"One record an image. {wording.split} its split.",
                 "key": {"@id": "images/image_id"},
-                "field": [files.column(column) for column in schema_of(manifest)],
+                "field": [files.column(column) for column in manifest.schema],
             }
         ],
     }

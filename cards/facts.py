@@ -2,10 +2,9 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
-from fddb360_datasets.store.conversion import Conversion
 from fddb360_datasets.store.manifest import DATASET_VERSION, AnyManifest
-from fddb360_datasets.store.schema import classes_of
 
 FOLDER = Path(__file__).parent
 HOMEPAGE = "https://arxiv.org/abs/1902.02777"
@@ -14,6 +13,26 @@ LICENCE = (
     "derived from them. The package's licence covers its code only. Whether you may use or share "
     "a built copy is for you to decide."
 )
+
+
+class Wording(NamedTuple):
+    """What the descriptions of a built and of a converted dataset say differently."""
+
+    labels: str
+    topics: dict[str, list[str]]  # for the Hub's search
+    file: str  # what one Parquet file holds
+    split: str  # what tells a row's split
+
+
+WORDING = {
+    "build": Wording(
+        "face boxes",
+        {"task_ids": ["face-detection"], "tags": ["fisheye", "fddb"]},
+        "fold",
+        "`fold` gives",
+    ),
+    "convert": Wording("labelled objects", {"tags": ["fisheye"]}, "shard", "`name` starts with"),
+}
 
 
 def citation() -> str:
@@ -27,7 +46,7 @@ def method_citation() -> str:
 
 def class_names(manifest: AnyManifest) -> list[str]:
     """Names for a `ClassLabel`, each on one line. An empty or repeated one gets its id."""
-    classes = classes_of(manifest)
+    classes = manifest.classes
     names = [" ".join(name.split()) for name in classes["names"]]
     counts = Counter(names)
     return [
@@ -38,8 +57,7 @@ def class_names(manifest: AnyManifest) -> list[str]:
 
 def summary(manifest: AnyManifest | None) -> str:
     """One line that says which build this is. None stands for a dataset yet to be built."""
-    labels = "labelled objects" if isinstance(manifest, Conversion) else "face boxes"
-    topic = f"Fisheye images with {labels}"
+    topic = f"Fisheye images with {WORDING[manifest.command if manifest else 'build'].labels}"
     if manifest is None:
         return f"{topic}: FDDB-360 {DATASET_VERSION}; seed 0."
     return f"{topic}: {manifest.label}; seed {manifest.seed}, digest {manifest.digest()}."

@@ -11,6 +11,8 @@ from fddb360_datasets.cards.header import hub_configs, hub_header
 from fddb360_datasets.cards.prose import card_text
 from fddb360_datasets.store.manifest import AnyManifest
 
+CARD = "README.md"
+SPLITS = ".huggingface.yaml"  # datasets that release 1.0.0 built have none
 HEADER = re.compile(r"\A\s*---\r?\n(.*?)\n---[ \t]*\r?(?:\n|\Z)", re.DOTALL)
 
 
@@ -24,8 +26,8 @@ def card_files(manifest: AnyManifest) -> dict[str, str]:
     splits = {key: header[key] for key in ("configs", "dataset_info")}
     front = yaml.safe_dump(header, sort_keys=False)
     return {
-        "README.md": f"---\n{front}---\n\n{card_text(manifest, 'hub')}",
-        ".huggingface.yaml": yaml.safe_dump(splits, sort_keys=False),
+        CARD: f"---\n{front}---\n\n{card_text(manifest, 'hub')}",
+        SPLITS: yaml.safe_dump(splits, sort_keys=False),
         "croissant.json": json.dumps(croissant(manifest), indent=1) + "\n",
     }
 

@@ -5,21 +5,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from fddb360_datasets.cards.facts import class_names, summary
-from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.cards.facts import WORDING, class_names, summary
 from fddb360_datasets.store.manifest import AnyManifest
 from fddb360_datasets.store.records import Part
-from fddb360_datasets.store.schema import schema_of
 
 
 def hub_header(manifest: AnyManifest) -> dict[str, Any]:
-    features = hub_features(schema_of(manifest), class_names(manifest))
-    topics = {"task_ids": ["face-detection"], "tags": ["fisheye", "fddb"]}
+    features = hub_features(manifest.schema, class_names(manifest))
     return {
         "pretty_name": manifest.label,
         "license": "unknown",
         "task_categories": ["object-detection"],
-        **({"tags": ["fisheye"]} if isinstance(manifest, Conversion) else topics),
+        **WORDING[manifest.command].topics,
         "configs": hub_configs(manifest),
         "dataset_info": [
             {

@@ -6,9 +6,8 @@ import jinja2
 
 from fddb360_datasets.cards.facts import FOLDER, LICENCE, citation, method_citation, summary
 from fddb360_datasets.fddb.pins import duplicate_photos, photo_pins
-from fddb360_datasets.store.conversion import Conversion
 from fddb360_datasets.store.manifest import AnyManifest
-from fddb360_datasets.store.schema import FIELDS, RADIUS_BANDS, fields_of
+from fddb360_datasets.store.schema import RADIUS_BANDS
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 TEMPLATES = jinja2.Environment(
@@ -33,25 +32,17 @@ TEMPLATES.filters["text"] = as_text
 
 def card_text(manifest: AnyManifest, audience: str) -> str:
     """The card's Markdown, for the "hub" or for "tfds"."""
-    if isinstance(manifest, Conversion):
-        return TEMPLATES.get_template("converted.md.jinja").render(
-            manifest=manifest,
-            audience=audience,
-            fields=fields_of(manifest),
-            bands=RADIUS_BANDS,
-            most_classes=MOST_CLASSES,
-            citation=method_citation(),
-        )
-    return TEMPLATES.get_template("card.md.jinja").render(
+    return TEMPLATES.get_template(f"{manifest.command}.md.jinja").render(
         manifest=manifest,
         audience=audience,
         summary=summary(manifest),
-        records=sorted(manifest.folds.items()),
-        fields=FIELDS,
+        fields=manifest.fields,
         bands=RADIUS_BANDS,
+        most_classes=MOST_CLASSES,
         duplicates=[] if manifest.custom else _duplicates(),
         licence=LICENCE,
         citation=citation(),
+        method_citation=method_citation(),
     )
 
 

@@ -17,15 +17,15 @@ def check_format_version(version: object, newest: int, where: object) -> None:
         )
     if version > newest:
         raise NewerFormatError(
-            f"{where} has format version {version}, and this release reads up to {newest}. "
-            "Upgrade fddb360-datasets."
+            f"{where} has format version {version}, and this release reads up to {newest}",
+            "Upgrade fddb360-datasets.",
         )
 
 
 def checked_seed(seed: object, bits: int = 32) -> int:
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**bits:
         raise Fddb360Error(
-            f"{argument('seed')} takes a whole number from 0 to {2**bits - 1}, not {seed!r:.80}."
+            f"{argument('seed')} takes a whole number from 0 to {2**bits - 1}, not {seed!r:.80}"
         )
     return int(seed)
 
@@ -38,6 +38,6 @@ def checked_workers(workers: object = None) -> int:
         return cpu_count()
     if not isinstance(workers, Integral) or int(workers) < 1:
         raise Fddb360Error(
-            f"{argument('workers')} takes a whole number of 1 or more, not {workers!r}."
+            f"{argument('workers')} takes a whole number of 1 or more, not {workers!r}"
         )
     return int(workers)

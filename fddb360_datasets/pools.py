@@ -1,15 +1,22 @@
-"""Ordered work on a pool, with a bound on what is in memory; and a pool of processes."""
+"""One ordered map, on threads, processes or a Dask cluster, with a bound on what is in memory.
+
+Each `on_…` function is a context manager. It gives a function that is called as `map` is.
+"""
 
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent import futures
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fddb360_datasets.checks import checked_workers
+from fddb360_datasets.errors import Fddb360Error, argument
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -24,23 +31,48 @@ THREAD_COUNTS = (
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+class WorkerLostError(Fddb360Error):
+    """A process or a cluster ended before its work did."""
 
 
 def map_ahead(
-    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int
+    pool: futures.Executor,
+    work: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    ahead: int | Callable[[], int],
 ) -> Iterator[Outcome]:
-    """As `pool.map`, which would start every item at once, but only `ahead` of the reader."""
-    pending: deque[Future[Outcome]] = deque()
-    for item in items:
-        pending.append(pool.submit(work, item))
-        if len(pending) > ahead:
+    """As `pool.map`, which would start every item at once, but only `ahead` of the reader.
+
+    If `ahead` is a function, it is asked again after each item and every few seconds.
+    """
+    pending: deque[futures.Future[Outcome]] = deque()
+    rest = iter(items)
+    while True:
+        room = 1 + (ahead() if callable(ahead) else ahead) - len(pending)
+        pending.extend(pool.submit(work, item) for item in islice(rest, max(room, 0)))
+        if not pending:
+            return
+        if not callable(ahead) or futures.wait([pending[0]], timeout=5).done:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
 
 
 @contextmanager
-def process_pool(workers: int, setup: Callable[[], None] | None = None) -> Iterator[Executor]:
+def on_threads(workers: int, ahead: int) -> Iterator[Map]:
+    """For work that releases the GIL. One worker is the caller's own thread."""
+    pool = futures.ThreadPoolExecutor(workers)
+    try:
+        yield map if workers == 1 else partial(map_ahead, pool, ahead=ahead)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def on_processes(
+    workers: int, ahead: int, setup: Callable[[], None] | None = None
+) -> Iterator[Map]:
     """Processes that end with the block, or with this process if it is killed.
 
     Each first calls `setup`. They need no `fork` and no `__main__` guard.
@@ -53,9 +85,18 @@ def process_pool(workers: int, setup: Callable[[], None] | None = None) -> Itera
     pool = loky.ProcessPoolExecutor(
         workers, initializer=_start_worker, initargs=(lifeline, setup), env=environment
     )
+
+    def mapped(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        try:
+            yield from map_ahead(pool, work, items, ahead)
+        except futures.BrokenExecutor as error:
+            raise WorkerLostError(
+                "a worker crashed or was killed", f"If memory ran out, lower {argument('workers')}."
+            ) from error
+
     with lifeline, held_end:
         try:
-            yield pool
+            yield mapped
         except BaseException:
             pool.shutdown(kill_workers=True)
             raise
@@ -72,3 +113,44 @@ def _start_worker(lifeline: "Connection", setup: Callable[[], None] | None) -> N
     threading.Thread(target=exit_with_parent, daemon=True).start()
     if setup:
         setup()
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[Map]:
+    """The workers of a Dask scheduler. Dask itself runs an item again if its worker is lost."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError as error:
+        raise Fddb360Error(
+            f"{argument('scheduler')} needs Dask", "Run `pip install 'fddb360-datasets[dask]'`."
+        ) from error
+    if not isinstance(address, str) or not address.strip():  # else Dask would start a cluster
+        raise Fddb360Error(
+            f"{argument('scheduler')} takes an address like tcp://HOST:8786, not {address!r:.80}"
+        )
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise Fddb360Error(f"cannot reach a Dask scheduler at {address}: {error}") from error
+
+    def ahead() -> int:
+        """Enough to keep every thread busy, in a cluster that may grow."""
+        try:
+            return 2 * sum(client.nthreads().values()) + 8
+        except OSError as error:
+            raise futures.CancelledError from error
+
+    def mapped(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        try:
+            yield from map_ahead(client.get_executor(pure=False), work, items, ahead)
+        except KilledWorker as error:
+            raise WorkerLostError(
+                "one task killed several workers, which may lack memory"
+            ) from error
+        except futures.CancelledError as error:
+            raise WorkerLostError(f"the scheduler at {address} was lost") from error
+
+    with client:
+        if not client.nthreads():
+            print(f"{address} has no workers yet; the tasks will wait.", file=sys.stderr)
+        yield mapped

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from fddb360_datasets.cards.files import card_files
+from fddb360_datasets.cards.files import CARD, card_files
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, is_address
 from fddb360_datasets.pipeline.verifying import verify
-from fddb360_datasets.store.conversion import SHARD_FILE
-from fddb360_datasets.store.manifest import FOLD_FILE, MANIFEST
 from fddb360_datasets.store.reading import Store
+from fddb360_datasets.store.records import DATA, MANIFEST
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,8 @@ def push(repo_id: str, dataset: StrPath | None = None, *, public: bool = False) 
     Example:
         >>> print(push("YOUR_NAME/fddb360").url)  # doctest: +SKIP
     """
-    if "://" in str(dataset):
-        raise Fddb360Error("the Hub's client uploads local files. Copy the dataset to a folder.")
+    if dataset and is_address(dataset):
+        raise Fddb360Error("the Hub's client uploads local files", "Copy the dataset to a folder.")
     store = verify(dataset)
     try:
         return _upload(store, repo_id, public)
@@ -56,9 +55,9 @@ def push(repo_id: str, dataset: StrPath | None = None, *, public: bool = False) 
     except Exception as error:  # the client's errors share no base class across its versions
         cause = f" {error.__cause__}" if isinstance(error, RuntimeError) and error.__cause__ else ""
         raise Fddb360Error(
-            f"cannot push to {repo_id}: {str(error).strip()}{cause}\n"
+            f"cannot push to {repo_id}: {str(error).strip()}{cause}",
             "Check the name and the connection, log in with `hf auth login` or set HF_TOKEN to a "
-            "token that may write, and run the same command again."
+            "token that may write, and run the same command again.",
         ) from error
 
 
@@ -69,19 +68,19 @@ def _upload(store: Store, repo_id: str, public: bool) -> Published:
     repo = hub.dataset_info(url.repo_id)
     if not public and repo.private is not True:
         raise Fddb360Error(
-            f"{url.repo_id} exists and is public, so nothing was uploaded. "
-            f"Add {argument('public', True)} to publish there, or choose another name."
+            f"{url.repo_id} exists and is public, so nothing was uploaded",
+            f"Add {argument('public', True)} to publish there, or choose another name.",
         )
     held = [file.rfilename for file in repo.siblings or []]
-    ours = SHARD_FILE if store.converted else FOLD_FILE
-    old_shards = [name for name in held if ours.fullmatch(name.removeprefix("data/"))]
+    ours = store.manifest.file_pattern
+    old_shards = [name for name in held if ours.fullmatch(name.removeprefix(f"{DATA}/"))]
     if not old_shards and {*held} - {".gitattributes", "README.md", "LICENSE"}:
         raise Fddb360Error(
-            f"{url.repo_id} holds another dataset, so nothing was uploaded. Choose another name."
+            f"{url.repo_id} holds another dataset, so nothing was uploaded", "Choose another name."
         )
 
     # The README is the user's to reword. The other descriptions are made afresh.
-    names = [MANIFEST, "README.md", *store.manifest.files]
+    names = [MANIFEST, CARD, *store.manifest.files]
     made = {name: text for name, text in card_files(store.manifest).items() if name not in names}
     hub.create_commit(
         url.repo_id,

@@ -24,7 +24,8 @@ class Fddb360Converted(StoreBackedBuilder):
         if self.store is None or not self.store.converted:
             raise Fddb360Error(
                 'fddb360_converted needs builder_kwargs={"path": DIR}, where DIR is a folder that '
-                '`fddb360 convert` wrote. What `fddb360 build` writes has the name "fddb360".'
+                "`fddb360 convert` wrote",
+                'What `fddb360 build` writes has the name "fddb360".',
             )
         # Each dataset is a config of its own, so none is served another's prepared files.
         config = tfds.core.BuilderConfig(name=short_hash(self.store.manifest.to_json()))

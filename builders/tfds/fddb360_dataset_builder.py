@@ -14,7 +14,7 @@ from fddb360_datasets.builders.tfds import converted  # noqa: F401
 from fddb360_datasets.builders.tfds.preparing import StoreBackedBuilder
 from fddb360_datasets.cards import facts
 from fddb360_datasets.cards.prose import card_text
-from fddb360_datasets.store.manifest import DATASET_VERSION, with_folds
+from fddb360_datasets.store.manifest import DATASET_VERSION
 from fddb360_datasets.store.splits import CONFIGS, FOLDS
 
 
@@ -32,13 +32,13 @@ class Builder(StoreBackedBuilder):
     ]
     MANUAL_DOWNLOAD_INSTRUCTIONS = """
     Put FDDB in `manual_dir`, as its archives or unpacked, or set $FDDB360_SOURCE to it.
-    Neither is needed once `fddb360 build` has run.
+    With neither, FDDB is downloaded. None of this is needed once `fddb360 build` has run.
     """
     pkg_dir_path = tfds.core.Path(facts.FOLDER)  # where CITATIONS.bib and TAGS.txt are
 
     def _find(self) -> dict[str, int]:
         self.store = catalog.current_store()
-        self.manifest = with_folds(self.store.manifest) if self.store else None
+        self.manifest = self.store.manifest if self.store else None
         self.splits = catalog.offered_splits(self.manifest, self.config_name)
         self.built = self.manifest.configs().get(self.config_name, {}) if self.manifest else {}
         return catalog.split_sizes(self.manifest, self.splits)
@@ -54,7 +54,7 @@ class Builder(StoreBackedBuilder):
         """The usual folder is for the whole official dataset. Any other build gets its own."""
         root, usual = super()._build_data_dir(given_data_dir)
         if not self.manifest or (
-            len(self.manifest.folds) == len(FOLDS) and not self.manifest.marks
+            len(self.manifest.splits) == len(FOLDS) and not self.manifest.marks
         ):
             return root, usual
         variant = tfds.core.Path(root, "fddb360-variants", self.manifest.digest())

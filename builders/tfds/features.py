@@ -9,7 +9,7 @@ from tensorflow_datasets import features
 
 from fddb360_datasets.cards.facts import class_names
 from fddb360_datasets.store.manifest import AnyManifest
-from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES, FIELDS, fields_of, schema_of
+from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES, FIELDS
 
 
 class ExactJpeg(features.Image):
@@ -31,7 +31,7 @@ def tfds_features(manifest: AnyManifest | None) -> features.FeaturesDict:
     """None stands for FDDB-360 before it is built."""
     schema, meanings, classes = ARROW_SCHEMA, FIELDS, list(CATEGORIES)
     if manifest:
-        schema, meanings, classes = schema_of(manifest), fields_of(manifest), class_names(manifest)
+        schema, meanings, classes = manifest.schema, manifest.fields, class_names(manifest)
     return features.FeaturesDict({each.name: _column(each, meanings, classes) for each in schema})
 
 

@@ -126,8 +126,8 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
         checked_format(file_format)
         if not self.info.initialized:
             raise Fddb360Error(
-                f"{self.name} is not prepared in {self.data_dir}; "
-                "call download_and_prepare() first, or pass download=True"
+                f"{self.name} is not prepared in {self.data_dir}",
+                "Call download_and_prepare() first, or pass download=True.",
             )
         names = [name for part in tree.flatten(split or "all") for name in self._names_in(part)]
         if any(name not in self.info.splits for name in names):

@@ -18,13 +18,14 @@ def checked_format(wanted: str | FileFormat | None) -> FileFormat:
     chosen = FileFormat.from_value(wanted)
     if chosen not in (TFRECORD, ARRAY_RECORD):
         raise Fddb360Error(
-            f"this dataset cannot be prepared as {chosen.value}; use tfrecord or array_record. "
-            "Its own folder is Parquet already."
+            f"this dataset cannot be prepared as {chosen.value}",
+            "Use tfrecord or array_record. Its own folder is Parquet already.",
         )
     if chosen == TFRECORD and not _has_tensorflow():
         raise Fddb360Error(
-            "tfds.load and the tfrecord format need TensorFlow. Run `pip install tensorflow-cpu` "
-            "(or another build of it), or use tfds.data_source, which needs none."
+            "tfds.load and the tfrecord format need TensorFlow",
+            "Run `pip install tensorflow-cpu` (or another build of it), or use tfds.data_source, "
+            "which needs none.",
         )
     return chosen
 
@@ -60,7 +61,7 @@ def _all_of(records: Iterator[bytes], length: int, path: Path) -> Iterator[bytes
         count += 1
         yield record
     if count != length:
-        raise Fddb360Error(f"{path} is damaged. Delete {path.parent}, and it is prepared again.")
+        raise Fddb360Error(f"{path} is damaged", f"Delete {path.parent}, and it is prepared again.")
 
 
 def _read_tfrecord(path: Path) -> Iterator[bytes]:

@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--val",
         type=float,
         metavar="SHARE",
-        help="for a source with one split or none, the share of the photos that go to `val`",
+        help="the share of the training photos that go to `val`, if the source has no such split",
     )
     options.add_seed(parser, "for other places and margins")
     parser.add_argument(
@@ -71,12 +71,8 @@ def run(args: Namespace) -> None:
     )
     manifest = store.manifest
     assert isinstance(manifest, Conversion)
-    source = manifest.source
-    print(
-        f"Read {source['photos']:,} photos and {source['objects']:,} objects as {source['format']}."
-    )
-    for words, count in source["oddities"].items():
-        print(f"  {count:,} {words}")
+    print(f"Read as {manifest.source['format']}:")
+    print(*(f"  {line}" for line in manifest.tally.lines()), sep="\n")
     if faults := manifest.left_out:
         print(f"Left out for these faults, which manifest.json lists:\n{some_of(faults, 5)}")
     print(f"{store.summary()}\n\nLook at it with `fddb360 show --dataset DIR`, and load it with:\n")

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
 
-import loky
 import numpy as np
 from loky.backend import reduction
 from tqdm import tqdm
@@ -16,7 +15,7 @@ from fddb360_datasets.checks import checked_workers
 from fddb360_datasets.detection.detector import Detector, UnusableOutputError, explained
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections, check_one_class
-from fddb360_datasets.pools import map_ahead, process_pool
+from fddb360_datasets.pools import on_processes
 from fddb360_datasets.store.labels import decoded
 from fddb360_datasets.store.splits import PATCHES
 
@@ -45,7 +44,8 @@ def find_faces(
             if total > limits.DETECTIONS:
                 raise Fddb360Error(
                     f"{detector.name} passed the limit of {limits.DETECTIONS:,} detections after "
-                    f"{len(faces):,} images. Keep only each image's best few hundred."
+                    f"{len(faces):,} images",
+                    "Keep only each image's best few hundred.",
                 )
             progress.update(len(part))
     return faces
@@ -63,21 +63,11 @@ def running(
         pickled = bytes(reduction.dumps(detector))
     except Exception as error:  # each library's objects refuse in their own way
         raise Fddb360Error(
-            f"{detector.name} cannot be sent to other processes ({error}). "
-            f"Use {argument('workers', 1)}."
+            f"{detector.name} cannot be sent to other processes ({error})",
+            f"Use {argument('workers', 1)}.",
         ) from error
-
-    def parts() -> Iterator[dict[str, Detections]]:
-        try:
-            yield from map_ahead(pool, _detect_in_worker, tasks, ahead * workers)
-        except loky.BrokenProcessPool as error:
-            raise Fddb360Error(
-                f"a process running {detector.name} crashed or was killed. "
-                f"If memory ran out, try {argument('workers', 1)}."
-            ) from error
-
-    with process_pool(workers, partial(_hold, pickled)) as pool:
-        yield parts()
+    with on_processes(workers, ahead * workers, setup=partial(_hold, pickled)) as mapped:
+        yield mapped(_detect_in_worker, tasks)
 
 
 def _detect_in(detector: Detector, images: Images) -> dict[str, Detections]:

@@ -1,43 +1,73 @@
-"""FDDB-360 as a job of the pipeline: the paper's recipe, format 1's rows, and a shard a fold."""
+"""FDDB-360 as shards of the pipeline: one for each fold, with the paper's recipe."""
 
 import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
-from fddb360_datasets.fddb.samples import Source
 from fddb360_datasets.geometry.objects import Frame, Sample
-from fddb360_datasets.pipeline.shards import Job, Row, image_columns, make_shards, plan_shards
-from fddb360_datasets.recipes.paper import PaperRecipe
+from fddb360_datasets.pipeline.shards import Shard, image_columns
+from fddb360_datasets.pools import on_threads
 from fddb360_datasets.store import schema
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
-from fddb360_datasets.store.parquet import describe_fold
+from fddb360_datasets.store.parquet import Row
+from fddb360_datasets.store.records import split_of
 from fddb360_datasets.store.splits import PATCHES, fold_number
 
 
-def fold_job(seed: int) -> Job:
-    return Job(PaperRecipe(), seed, schema.ARROW_SCHEMA, _rows)
+@dataclass(frozen=True, eq=False)
+class FoldShard(Shard[Manifest, FoldRecord]):
+    fold: int
+
+    def describe(self, path: Path) -> FoldRecord:
+        record = FoldRecord(file="", **self.origin.measure(path)[0])
+        return replace(record, file=self.origin.file_name(self.fold, record))
+
+    def accepts(self, record: FoldRecord) -> bool:
+        is_named = record.file == self.origin.file_name(self.fold, record)
+        return is_named and not self.origin.misses_pins(record)
 
 
-def stage_folds(
-    staging: Path, source: Source, folds: Sequence[int], origin: Manifest, workers: int
+def plan_fold(folder: Path, earlier: Manifest | None, origin: Manifest, fold: int) -> FoldShard:
+    known = {record.file: record for record in earlier.records()} if earlier else {}
+    files = [file for file in Manifest.files_in(folder) if split_of(file) == f"fold_{fold}"]
+    return FoldShard(folder, origin, {file: known.get(file) for file in files}, fold)
+
+
+def make_folds(
+    shards: Sequence[FoldShard], samples: Sequence[Sample], workers: int
 ) -> dict[int, FoldRecord]:
-    """Make these folds in the staging folder, each under its final name."""
-    samples = [sample for sample in source.samples if fold_number(sample.split) in folds]
-    for sample in samples:
+    """Write these folds in turn. All workers share each fold's photos.
+
+    They are threads. The recipe's kernels release the GIL, and threads need no second copy of the
+    libraries, and cannot outlive the build.
+    """
+    photos = {
+        shard.fold: [sample for sample in samples if fold_number(sample.split) == shard.fold]
+        for shard in shards
+    }
+    for sample in chain(*photos.values()):
         if 1.4 * sample.size[0] > PATCHES * sample.size[1]:
             warnings.warn(f"{sample.image} is too wide for six patches to cover it", stacklevel=1)
-    shards = plan_shards([sample] for sample in samples)
-    staging.mkdir(exist_ok=True)
-    records, draft = {}, staging / "draft.parquet"
-    with closing(make_shards(fold_job(origin.seed), shards, draft, workers)) as made:
-        for shard in made:
-            fold = fold_number(shard.split)
-            records[fold] = describe_fold(draft, fold, origin)
-            draft.replace(staging / Path(records[fold].file).name)
-    if off := [str(fold) for fold, record in records.items() if origin.misses(fold, record)]:
+
+    def rows(shard: FoldShard) -> Iterator[Row]:
+        work, (first, *rest) = partial(photo_rows, seed=shard.origin.seed), photos[shard.fold]
+        # The first photo goes alone, so that only one thread compiles the kernels.
+        for made in chain([work(first)], mapped(work, rest)):
+            progress.update()
+            yield from made
+
+    with (
+        on_threads(workers, ahead=16 + workers) as mapped,
+        tqdm(desc="Building", total=sum(map(len, photos.values())), unit="photo") as progress,
+    ):
+        records = {shard.fold: shard.write(rows(shard)) for shard in shards}
+    if off := [str(s.fold) for s in shards if s.origin.misses_pins(records[s.fold])]:
         warnings.warn(
             f"fold {', '.join(off)} came out with other digests than the pinned ones, so this "
             "dataset and its scores are marked as not FDDB-360. Build again with the PyPI wheels "
@@ -47,8 +77,11 @@ def stage_folds(
     return records
 
 
-def _rows(group: Sequence[Sample], frames: Iterable[Frame]) -> list[Row]:
-    (photo,) = group
+def photo_rows(photo: Sample, seed: int) -> list[Row]:
+    """One photo's six rows."""
+    from fddb360_datasets.recipes.paper import PaperRecipe  # a finished build never loads Numba
+
+    frames = PaperRecipe()([photo], seed)
     return [_row(photo, patch, frame) for patch, frame in enumerate(frames, 1)]
 
 

@@ -1,32 +1,23 @@
-"""Building FDDB-360: deciding which folds to make, making them, and committing them."""
+"""`build`: the preset of the pipeline that makes FDDB-360, and adds folds to it."""
 
-from collections.abc import Container, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.fddb.folds import make_folds, plan_fold
 from fddb360_datasets.fddb.official import SOURCE_DIGEST
 from fddb360_datasets.fddb.source import Places, open_source
-from fddb360_datasets.files import StrPath, sha256_of
+from fddb360_datasets.files import StrPath
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.card import card_is_sound
-from fddb360_datasets.store.conversion import SHARD_FILE, Conversion
+from fddb360_datasets.pipeline.shards import make_dataset
 from fddb360_datasets.store.locating import dataset_folder, home_dataset
-from fddb360_datasets.store.manifest import (
-    DATASET_VERSION,
-    FORMAT_VERSION,
-    FoldRecord,
-    Manifest,
-    fold_files,
-    holds_manifest,
-    read_manifest,
-    shard_files,
-    sound_manifest,
-)
-from fddb360_datasets.store.parquet import describe_fold
-from fddb360_datasets.store.reading import Store, open_store
+from fddb360_datasets.store.manifest import DATASET_VERSION, FORMAT_VERSION, Manifest
+from fddb360_datasets.store.reading import Store
+from fddb360_datasets.store.records import split_of
 from fddb360_datasets.store.splits import FOLDS, checked_folds, fold_number
 
 
@@ -43,7 +34,7 @@ def build(
 
     Args:
         source: FDDB as a folder, an archive or an address, or a list of them. By default
-            `$FDDB360_SOURCE`, else FDDB's official addresses.
+            `$FDDB360_SOURCE`, else a download (see docs/build.md).
         out: The dataset's folder. By default ./fddb360 if that holds one, else the home's.
         folds: Numbers from 1 to 10; by default all. Folds that `out` holds always stay.
         seed: Changes the margins and no box. By default that of the dataset in `out`, else 0.
@@ -64,27 +55,25 @@ def build(
     """
     wanted = None if folds is None else checked_folds(folds, argument("folds"))
     if wanted == ():
-        raise Fddb360Error(f"{argument('folds')} needs at least one number from 1 to 10.")
+        raise Fddb360Error(f"{argument('folds')} needs at least one number from 1 to 10")
     seed = None if seed is None else checked_seed(seed)
     workers = None if workers is None else checked_workers(workers)
     folder = dataset_folder(out)
     if (custom or seed) and (out is None or folder == home_dataset()):
         raise Fddb360Error(
-            "a custom source, or a seed other than 0, makes a variant of FDDB-360. "
-            f"Give it a folder of its own with {argument('out')}, other than {home_dataset()}."
+            "a custom source, or a seed other than 0, makes a variant of FDDB-360",
+            f"Give it a folder of its own with {argument('out')}, other than {home_dataset()}.",
         )
     folders.refuse_foreign(folder)
     with folders.locked(folder) as writable:
-        earlier = _earlier(folder)
+        earlier = folders.earlier_manifest(folder, Manifest)
         if earlier and earlier.custom != custom:
             kind = "a custom source" if earlier.custom else "FDDB"
-            raise Fddb360Error(
-                f"{folder} holds a dataset built from {kind}. Give another {argument('out')}."
-            )
+            raise folders.occupied(folder, f"holds a dataset built from {kind}")
         if earlier and earlier.seed and out is None:
             raise Fddb360Error(
-                f"{folder} was built with seed {earlier.seed}. Name it with "
-                f"{argument('out', str(folder))}, or name another folder."
+                f"{folder} was built with seed {earlier.seed}",
+                f"Name it with {argument('out', str(folder))}, or name another folder.",
             )
         origin = _origin(earlier, seed, custom)
         return _bring_up_to_date(folder, earlier, origin, source, wanted, workers, writable)
@@ -92,20 +81,15 @@ def build(
 
 def ensure_built(folds: Iterable[int], source: Places = None) -> Store:
     """The dataset that loaders serve. If it lacks one of `folds`, all missing folds are built."""
-    folder, folds = dataset_folder(), set(folds)
-
-    def ready() -> bool:
-        return holds_manifest(folder) and folds <= read_manifest(folder).folds.keys()
-
-    if not ready():
-        folders.refuse_foreign(folder)
-        with folders.locked(folder) as writable:
-            if not ready():  # another loader may have built it while we waited
-                earlier = _earlier(folder)
-                if earlier and earlier.custom:  # only its owner knows its source
-                    Store(folder, earlier).require(sorted(folds))
-                _bring_up_to_date(folder, earlier, _origin(earlier), source, None, None, writable)
-    return open_store(folder)
+    folder, folds = dataset_folder(), sorted(folds)
+    folders.refuse_foreign(folder)
+    with folders.locked(folder) as writable:
+        # Another loader may have built it while we waited. Only its owner knows a custom source.
+        earlier = folders.earlier_manifest(folder, Manifest)
+        if earlier and (earlier.custom or earlier.folds.keys() >= {*folds}):
+            earlier.require(folds, folder)
+            return Store(folder, earlier)
+        return _bring_up_to_date(folder, earlier, _origin(earlier), source, None, None, writable)
 
 
 def _origin(earlier: Manifest | None, seed: int | None = None, custom: bool = False) -> Manifest:
@@ -124,7 +108,8 @@ def _bring_up_to_date(
     workers: int | None,
     writable: bool,
 ) -> Store:
-    held = set(earlier.folds if earlier else fold_files(folder / folders.DATA).values())
+    files = earlier.files if earlier else Manifest.files_in(folder)
+    held = {fold_number(split_of(file)) for file in files}
     with ExitStack() as stack:
         source, offered = None, set(FOLDS)
         if origin.custom:  # only its content tells whether earlier folds still belong
@@ -135,76 +120,42 @@ def _bring_up_to_date(
         if lacking := [str(fold) for fold in needed if fold not in offered]:
             raise Fddb360Error(
                 f"the source has no list for fold {', '.join(lacking)}, which {folder} holds or "
-                f"{argument('folds')} asks for. Add the list, or give another {argument('out')}."
+                f"{argument('folds')} asks for",
+                f"Add the list, or give another {argument('out')}.",
             )
-        records = _finished_folds(folder, needed, origin, earlier, writable)
-        if earlier is None and held.isdisjoint(records):
-            _refuse_unknown_folds(folder, origin)
-        missing = [fold for fold in needed if fold not in records]
+        shards = [plan_fold(folder, earlier, origin, fold) for fold in needed]
+        records = {shard.fold: record for shard in shards if (record := shard.finished())}
+        missing = [shard for shard in shards if shard.fold not in records]
+        if not (earlier or records or folders.is_unfinished(folder)):
+            _refuse_a_variants_folds(folder, origin)
         if not writable:
             if earlier and not missing and card_is_sound(folder, earlier):
                 return Store(folder, earlier)
             raise Fddb360Error(
                 f"cannot write in {folder}: it, or its {folders.LOCK}, is read-only or another "
-                f"user's, and it lacks what was asked for. Give another {argument('out')}."
+                "user's, and it lacks what was asked for",
+                f"Give another {argument('out')}.",
             )
-        if missing and not source:
-            source = stack.enter_context(open_source(places, folds=missing))
-        try:
+        if missing and not source:  # so that a finished dataset needs no source
+            source = stack.enter_context(open_source(places, folds=[s.fold for s in missing]))
+
+        def make_shards() -> Manifest:
             if source and missing:
-                # Imported here, so that a loader that finds the dataset built never loads Numba.
-                from fddb360_datasets.fddb.folds import stage_folds
+                records.update(make_folds(missing, source.samples, checked_workers(workers)))
+            return replace(origin, folds={fold: records[fold] for fold in needed})
 
-                staging = folder / folders.STAGING
-                records |= stage_folds(staging, source, missing, origin, checked_workers(workers))
-            manifest = replace(origin, folds={fold: records[fold] for fold in needed})
-            folders.commit(folder, earlier, manifest)
-        except OSError as error:
-            raise Fddb360Error(
-                f"cannot write in {folder}: {error.strerror or error}. Finished folds are kept "
-                "for the next run."
-            ) from error
-    return Store(folder, manifest)
+        return make_dataset(folder, earlier, make_shards)
 
 
-def _finished_folds(
-    folder: Path, folds: Container[int], origin: Manifest, earlier: Manifest | None, writable: bool
-) -> dict[int, FoldRecord]:
-    """The folds that have a whole file of this origin. Staged files of no use are removed."""
-    records = {}
-    staged = fold_files(folder / folders.STAGING) if writable else {}
-    for path, fold in (staged | fold_files(folder / folders.DATA)).items():
-        record = earlier.folds.get(fold) if earlier else None
-        if fold in folds and fold not in records:
-            with suppress(Fddb360Error):
-                if record is None or record.sha256 != sha256_of(path):
-                    record = describe_fold(path, fold, origin)
-                name = origin.file_name(fold, record.image_digest, record.annotation_digest)
-                if Path(name).name == path.name and not origin.misses(fold, record):
-                    records[fold] = record
-                    continue
-        if path in staged:
-            path.unlink()  # so that the commit cannot move it over a good file
-    return records
-
-
-def _earlier(folder: Path) -> Manifest | None:
-    """The folder's manifest, if it is sound. A converted dataset is refused, whole or not."""
-    found = sound_manifest(folder)
-    if isinstance(found, Conversion) or shard_files(folder / folders.DATA, SHARD_FILE):
-        raise Fddb360Error(f"{folder} holds a converted dataset. Give another {argument('out')}.")
-    return found
-
-
-def _refuse_unknown_folds(folder: Path, origin: Manifest) -> None:
+def _refuse_a_variants_folds(folder: Path, origin: Manifest) -> None:
     """With no manifest to go by, whole files that this build would not make are a variant's."""
-    for path, fold in fold_files(folder / folders.DATA).items():
+    for file in Manifest.files_in(folder):
         try:
-            describe_fold(path, fold, origin)
+            origin.measure(folder / file)
         except Fddb360Error:
             continue
         raise Fddb360Error(
-            f"{folder} has no sound manifest, and its folds come from another source or seed. "
+            f"{folder} has no sound manifest, and its folds come from another source or seed",
             f"Give the {argument('source')}, {argument('seed')} and {argument('custom')} that it "
-            f"was built with, or another {argument('out')}."
+            f"was built with, or another {argument('out')}.",
         )

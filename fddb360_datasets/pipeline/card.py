@@ -8,12 +8,10 @@ from typing import Any
 
 import yaml
 
-from fddb360_datasets.cards.files import HEADER, card_files, card_fits
+from fddb360_datasets.cards.files import CARD, HEADER, SPLITS, card_files, card_fits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.store.manifest import AnyManifest
 
-CARD = "README.md"
-SPLITS = ".huggingface.yaml"  # overrides the card's header; datasets built by 1.0.0 have none
 _GENERATED_KEYS = ("configs", "dataset_info")  # `datasets` finds the files through these
 
 
@@ -24,7 +22,7 @@ def read_card(folder: Path) -> str:
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError:
-        raise Fddb360Error(f"{folder / CARD} is not UTF-8 text. Save it as UTF-8.") from None
+        raise Fddb360Error(f"{folder / CARD} is not UTF-8 text", "Save it as UTF-8.") from None
 
 
 def card_is_sound(folder: Path, manifest: AnyManifest) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any
 
-from fddb360_datasets.formats.labels.folders import located
+from fddb360_datasets.files import located
 
 _ADDRESS = re.compile(r"\w+://(?:\S*/)?")  # up to its last slash, so with any user and password
 _QUERY = re.compile(r"\?\w[\w.-]*=\S*")

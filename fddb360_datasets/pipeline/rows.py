@@ -1,7 +1,6 @@
 """A recipe's frames as the rows of a converted dataset."""
 
 from collections.abc import Iterable, Iterator
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,65 +8,68 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.shapes import Rings
-from fddb360_datasets.pipeline.shards import Group, Row, image_columns
+from fddb360_datasets.pipeline.shards import image_columns
 from fddb360_datasets.recipes.recipe import RecipeFrame
+from fddb360_datasets.store.parquet import Row
 from fddb360_datasets.store.schema import IDS_PER_SHARD
 
+LEAST_SIDE = 4  # pixels; an object that is less both ways is an ignored region
 
-class ShardRows:
-    """Makes the rows of one shard, and numbers them in the order in which they are asked for.
+
+def shard_rows(
+    groups: Iterable[Iterable[RecipeFrame]], split: str, shard: int, keypoints: int, linked: bool
+) -> Iterator[Row]:
+    """The rows of one shard.
 
     Args:
+        groups: The frames of each call of the recipe.
+        split: The shard's split.
+        shard: The shard's number.
         keypoints: How many each object has.
-        linked: Whether the frames of one call of the recipe may share photos.
+        linked: Whether the frames of one call may share photos.
     """
-
-    def __init__(self, split: str, number: int, keypoints: int, linked: bool) -> None:
-        self._split, self._number, self._keypoints, self._linked = split, number, keypoints, linked
-        self._rows = count()
-
-    def __call__(self, group: Group, frames: Iterable[RecipeFrame]) -> Iterator[Row]:
-        first = None
-        for frame, row in zip(frames, self._rows, strict=False):
+    first_id, row = IDS_PER_SHARD * shard, 0
+    for frames in groups:
+        first_of_group = row
+        for frame in frames:
             if row >= IDS_PER_SHARD:
                 raise Fddb360Error(
-                    f"a shard passed the limit of {IDS_PER_SHARD:,} images. Use fewer views."
+                    f"a shard passed the limit of {IDS_PER_SHARD:,} images", "Use fewer views."
                 )
-            image_id = IDS_PER_SHARD * self._number + row
-            if first is None or not self._linked:
-                first = image_id
-            name = f"{self._split}_{self._number:04d}_{row:06d}"
             keys, objects = [sample.key for sample in frame.samples], frame.objects
+            ignored = objects.ignored | (objects.boxes[:, 2:] < LEAST_SIDE).all(axis=1)
             yield {
-                **image_columns(image_id, name, frame.image),
+                **image_columns(first_id + row, f"{split}_{shard:04d}_{row:06d}", frame.image),
                 "sources": keys,
-                "group": first,
-                "objects": self._columns(objects[~objects.ignored], keys),
-                "ignored": self._columns(objects[objects.ignored], keys),
+                "group": first_id + (first_of_group if linked else row),
+                "objects": _members(objects[~ignored], keys, keypoints),
+                "ignored": _members(objects[ignored], keys, keypoints),
             }
+            row += 1
 
-    def _columns(self, objects: Objects, keys: list[str]) -> dict[str, Any]:
-        assert objects.polygons is not None and objects.segments is not None
-        area = objects.boxes[:, 2] * objects.boxes[:, 3]
-        if any(objects.segments):
-            masked = Rings.of(objects.segments).areas()
-            area = np.where(masked > 0, masked, area)
-        columns = {
-            "bbox": objects.boxes.tolist(),
-            "category": objects.classes.tolist(),
-            "area": area.tolist(),
-            "polygon": objects.polygons.reshape(-1, 8).tolist(),
-            "segmentation": [
-                [polygon.astype(np.float32).ravel() for polygon in polygons]
-                for polygons in objects.segments
-            ],
-            "radius": objects.attributes["radius"].tolist(),
-            "visible": objects.visible.tolist(),
-            "source": [keys[photo] for photo in objects.attributes["photo"].tolist()],
-            "source_index": objects.index.tolist(),
-        }
-        if numbers := 3 * self._keypoints:
-            points = objects.keypoints
-            points = np.zeros((len(objects), numbers)) if points is None else points
-            columns["keypoints"] = points.reshape(-1, numbers).tolist()
-        return columns
+
+def _members(objects: Objects, keys: list[str], keypoints: int) -> dict[str, Any]:
+    assert objects.polygons is not None and objects.segments is not None
+    area = objects.boxes[:, 2] * objects.boxes[:, 3]
+    if any(objects.segments):
+        masked = Rings.of(objects.segments).areas()
+        area = np.where(masked > 0, masked, area)
+    members = {
+        "bbox": objects.boxes.tolist(),
+        "category": objects.classes.tolist(),
+        "area": area.tolist(),
+        "polygon": objects.polygons.reshape(-1, 8).tolist(),
+        "segmentation": [
+            [polygon.astype(np.float32).ravel() for polygon in polygons]
+            for polygons in objects.segments
+        ],
+        "radius": objects.attributes["radius"].tolist(),
+        "visible": objects.visible.tolist(),
+        "source": [keys[photo] for photo in objects.attributes["photo"].tolist()],
+        "source_index": objects.index.tolist(),
+    }
+    if numbers := 3 * keypoints:
+        points = objects.keypoints
+        points = np.zeros((len(objects), numbers)) if points is None else points
+        members["keypoints"] = points.reshape(-1, numbers).tolist()
+    return members

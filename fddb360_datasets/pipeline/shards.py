@@ -1,28 +1,99 @@
-"""Planning a dataset's files, and making them. The source, recipe and columns are arguments."""
+"""The pipeline of `build` and `convert`: plan the shards, make or keep each, and commit.
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+A shard is one Parquet file. Its name is a hash of its origin and of its content's digests. So a
+run that goes on knows a finished file from a damaged or an outdated one by that file alone.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Generic, TypeVar
+from uuid import uuid4
 
 import cv2
 import numpy as np
-import pyarrow as pa
-from tqdm import tqdm
 
-from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.pools import map_ahead
-from fddb360_datasets.recipes.recipe import Recipe, encode_jpeg
-from fddb360_datasets.store.parquet import write_shard
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import sha256_of
+from fddb360_datasets.pipeline import folder as folders
+from fddb360_datasets.pools import WorkerLostError
+from fddb360_datasets.recipes.recipe import encode_jpeg
+from fddb360_datasets.store.manifest import AnyManifest
+from fddb360_datasets.store.parquet import Row, write_rows
+from fddb360_datasets.store.reading import Store
+from fddb360_datasets.store.records import BaseManifest, FileRecord
 from fddb360_datasets.store.schema import file_stem
 
-Row = dict[str, Any]
-Group = Sequence[Sample]  # what one call of a recipe takes
-Work = Callable[[Group], Iterable[Row]]
-Mapper = Callable[[Work, Iterable[Group]], Iterable[Iterable[Row]]]
+Record = TypeVar("Record", bound=FileRecord)
+Origin = TypeVar("Origin", bound=BaseManifest)
+
+KEPT = "Finished shards are kept, so the same command goes on from there."
+
+
+@dataclass(frozen=True, eq=False)
+class Shard(ABC, Generic[Origin, Record]):
+    """One file of a dataset, which needs no other. It can be pickled, and made many times.
+
+    Attributes:
+        folder: The dataset's.
+        origin: The dataset's manifest, with no files yet.
+        found: The files in the folder that may be this shard, each with its record in the
+            folder's manifest, if it has one.
+    """
+
+    folder: Path
+    origin: Origin
+    found: Mapping[str, Record | None]
+
+    @abstractmethod
+    def describe(self, path: Path) -> Record:
+        """Read a whole file. Return the record, and so the name, that it has as this shard."""
+
+    @abstractmethod
+    def accepts(self, record: Record) -> bool:
+        """Whether an earlier run's record is one that this run could have made."""
+
+    def finished(self) -> Record | None:
+        """The record of a file in the folder that is this shard, whole."""
+        for file, record in self.found.items():
+            path = self.folder / file
+            with suppress(Fddb360Error, FileNotFoundError):
+                if record is None or record.sha256 != sha256_of(path):
+                    record = self.describe(path)
+                if record.file == file and self.accepts(record):
+                    return record
+        return None
+
+    def write(self, rows: Iterable[Row]) -> Record:
+        """Put a file of these rows in its place."""
+        # A name of its own, since a worker whose client was killed may run beside its successor.
+        draft = self.folder / folders.STAGING / f"{uuid4().hex}.partial"
+        try:
+            with draft.open("wb") as file:
+                write_rows(file, self.origin.schema, rows)
+            record = self.describe(draft)
+            folders.move(draft, self.folder / record.file)
+        finally:
+            draft.unlink(missing_ok=True)
+        return record
+
+
+def make_dataset(
+    folder: Path, earlier: AnyManifest | None, make_shards: Callable[[], AnyManifest]
+) -> Store:
+    """Make the folder ready, call `make_shards`, and commit the manifest that it returns."""
+    try:
+        folders.begin(folder)
+        with one_opencv_thread():
+            manifest = make_shards()
+        folders.commit(folder, earlier, manifest)
+    except WorkerLostError as error:
+        raise Fddb360Error(error.cause, f"{error.remedy} {KEPT}".lstrip()) from error
+    except OSError as error:
+        raise Fddb360Error(f"cannot write in {folder}: {error.strerror or error}", KEPT) from error
+    return Store(folder, manifest)
 
 
 def image_columns(image_id: int, name: str, pixels: np.ndarray) -> Row:
@@ -34,83 +105,6 @@ def image_columns(image_id: int, name: str, pixels: np.ndarray) -> Row:
         "width": pixels.shape[1],
         "height": pixels.shape[0],
     }
-
-
-@dataclass(frozen=True)
-class Job:
-    """How samples become stored rows. It can be pickled."""
-
-    recipe: Recipe
-    seed: int
-    schema: pa.Schema
-    to_rows: Callable[[Group, Iterable[Any]], Iterable[Row]]  # takes the recipe's frames
-
-    def rows(self, group: Group) -> Iterable[Row]:
-        return self.to_rows(group, self.recipe(group, self.seed))
-
-
-@dataclass(frozen=True)
-class Shard:
-    """The samples that make one file, all of one split. It can be pickled."""
-
-    split: str
-    groups: Sequence[Group]
-
-
-def plan_shards(groups: Iterable[Group]) -> list[Shard]:
-    """One shard for each split, with its groups in the order given."""
-    splits: dict[str, list[Group]] = {}
-    for group in groups:
-        splits.setdefault(group[0].split, []).append(group)
-    return [Shard(split, members) for split, members in splits.items()]
-
-
-def make_shard(job: Job, shard: Shard, file: IO[bytes], mapper: Mapper = map) -> None:
-    """Write one shard. Its bytes depend on `job` and `shard` alone; `mapper` must keep order."""
-    rows = chain.from_iterable(mapper(job.rows, shard.groups))
-    write_shard(file, job.schema, rows)
-
-
-def make_shards(
-    job: Job, shards: Sequence[Shard], draft: Path, workers: int
-) -> Generator[Shard, None, None]:
-    """Write each shard to `draft` in turn, and yield it so that the caller can move the file."""
-    photos = sum(len(group) for shard in shards for group in shard.groups)
-    try:
-        with _on_threads(workers, photos) as mapper:
-            for shard in shards:
-                with draft.open("wb") as file:
-                    make_shard(job, shard, file, mapper)
-                yield shard
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def _on_threads(workers: int, photos: int) -> Iterator[Mapper]:
-    """A mapper that shows progress, and whose workers run only a little ahead of the writer.
-
-    The recipes' kernels release the GIL, and threads need no `fork`, no `__main__` guard and no
-    second copy of the libraries, and cannot outlive the build.
-    """
-
-    def mapper(work: Work, groups: Iterable[Group]) -> Iterator[Iterable[Row]]:
-        groups = list(groups)
-        rest = iter(groups)
-        made: Iterable[Iterable[Row]] = map(work, rest)
-        if workers > 1:
-            first = pool.map(work, islice(rest, 1))  # one thread alone compiles the kernels
-            made = chain(first, map_ahead(pool, work, rest, ahead=16 + workers))
-        for group, rows in zip(groups, made, strict=True):
-            progress.update(len(group))
-            yield rows
-
-    pool = ThreadPoolExecutor(workers)
-    with one_opencv_thread(), tqdm(desc="Building", total=photos, unit="photo") as progress:
-        try:
-            yield mapper
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

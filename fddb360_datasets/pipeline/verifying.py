@@ -1,15 +1,13 @@
 """Checking a dataset from its bytes up."""
 
+from dataclasses import replace
+
+from fddb360_datasets.cards.files import CARD, SPLITS
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.pipeline.card import CARD, SPLITS, card_is_sound
-from fddb360_datasets.store.conversion import ShardRecord
-from fddb360_datasets.store.manifest import with_folds
-from fddb360_datasets.store.parquet import damage, describe_fold, describe_shard
+from fddb360_datasets.pipeline.card import card_is_sound
 from fddb360_datasets.store.reading import Store, open_store
 from fddb360_datasets.store.records import FileRecord
-from fddb360_datasets.store.schema import schema_of
-from fddb360_datasets.store.splits import fold_number
 
 
 def verify(path: StrPath | None = None) -> Store:
@@ -34,26 +32,24 @@ def verify(path: StrPath | None = None) -> Store:
         try:
             _check(store, record)
         except Fddb360Error as error:
-            faults.append(str(error))
+            faults.append(error.cause)
     if not card_is_sound(store.folder, manifest):
         faults.append(
             f"{CARD} or {SPLITS} does not declare the dataset's files, or is not UTF-8 without a "
-            f"byte-order mark. {manifest.repair_advice(store.folder)} The card's words are kept."
+            "byte-order mark"
         )
     if faults:
-        raise Fddb360Error(f"{store.folder} fails verification:\n{some_of(faults, most=11)}")
+        raise Fddb360Error(
+            f"{store.folder} fails verification:\n{some_of(faults, most=11)}",
+            f"{manifest.repair_advice(store.folder)} Your words in the card are kept.",
+        )
     return store
 
 
 def _check(store: Store, record: FileRecord) -> None:
-    manifest, file = store.manifest, store.checked_file(record)
-    found: FileRecord
-    if isinstance(record, ShardRecord):
-        found = describe_shard(file, record.file, schema_of(manifest), record.skipped)
-    else:
-        manifest, fold = with_folds(manifest), fold_number(file.name.partition("-")[0])
-        if manifest.misses(fold, manifest.folds[fold]):
-            raise damage(file, f"misses the digests pinned for {manifest.dataset_version}")
-        found = describe_fold(file, fold, manifest)
-    if found != record:
-        raise damage(file, "does not have the digests and counts of the manifest")
+    manifest, path = store.manifest, store.checked_file(record)
+    if manifest.misses_pins(record):
+        raise store.damage(record, f"misses the digests pinned for {manifest.dataset_version}")
+    measured, _ = manifest.measure(path)
+    if replace(record, **measured) != record:
+        raise store.damage(record, "does not have the digests and counts of the manifest")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.home import default_home
 from fddb360_datasets.store.manifest import holds_manifest
 
@@ -12,7 +12,7 @@ NAME = "fddb360"
 def dataset_folder(path: StrPath | None = None) -> Path:
     """The path given, else ./fddb360 if it holds our manifest, else the one in the home."""
     if path is not None:
-        return Path(path).expanduser().resolve()
+        return local_path(path).resolve()
     return Path(NAME).resolve() if holds_manifest(Path(NAME)) else home_dataset()
 
 

@@ -7,23 +7,29 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from fddb360_datasets.checks import NewerFormatError, check_format_version
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.conversion import CONVERTED_FORMAT, SHARD_FILE, Conversion, ShardRecord
+from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.files import is_dataset
+from fddb360_datasets.store.conversion import CONVERTED_FORMAT, Conversion
+from fddb360_datasets.store.parquet import count_by_radius, entries
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS
 from fddb360_datasets.store.records import (
-    FORMAT,
+    DATA,
     MANIFEST,
     BaseManifest,
     FileRecord,
     Part,
     short_hash,
+    split_of,
 )
-from fddb360_datasets.store.splits import CONFIGS, fold_number, folds_of
+from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES, FIELDS
+from fddb360_datasets.store.splits import CONFIGS, PATCHES, fold_number, folds_of
 
 FORMAT_VERSION = 1  # of the folder's layout and schema
 DATASET_VERSION = "1.0.0"  # of the pixels and boxes
-FOLD_FILE = re.compile(r"(fold_(?:[1-9]|10))-[0-9a-f]{16}\.parquet")
 
 
 @dataclass(frozen=True)
@@ -38,20 +44,47 @@ class FoldRecord(FileRecord):
 
 @dataclass(frozen=True)
 class Manifest(BaseManifest):
-    """What FDDB-360, or a variant of it, holds. docs/format.md explains the fields."""
+    """What FDDB-360, or a variant of it, holds. docs/format.md explains the fields.
+
+    Attributes:
+        custom: Whether it was built from other photos than FDDB's.
+        source_digest: `fddb`, or a hash of a custom source.
+        folds: Each built fold's file, digests and counts.
+    """
 
     custom: bool
     source_digest: str
     folds: dict[int, FoldRecord]
 
+    command = "build"
+    file_pattern = re.compile(r"(fold_(?:[1-9]|10))-[0-9a-f]{16}\.parquet")
     protocols = FDDB360_PROTOCOLS
+    schema = ARROW_SCHEMA
+    fields = FIELDS
+    camera = None  # the paper's lens
     has_masks = True  # the faces' outlines
     default_split = "all"
 
+    @staticmethod
+    def from_stored(fields: dict[str, Any]) -> "Manifest":
+        """Raises ValueError, KeyError or TypeError if the fields are not a manifest's."""
+        folds = {int(fold): FoldRecord(**record) for fold, record in fields.pop("folds").items()}
+        manifest = Manifest(**fields, folds=folds)
+        for fold, record in folds.items():
+            if record.file != manifest.file_name(fold, record):
+                raise ValueError(f"{record.file} is not the name of fold {fold}")
+        return manifest
+
     @property
-    def splits(self) -> dict[str, int]:
-        """The number of images in each fold that is built."""
-        return {f"fold_{fold}": record.images for fold, record in self.folds.items()}
+    def classes(self) -> dict[str, Any]:
+        """The one class, in the form in which a converted dataset lists its own."""
+        return {"names": list(CATEGORIES), "ids": [0], "keypoints": [], "skeleton": []}
+
+    @property
+    def contents(self) -> str:
+        """Such as `5,416 faces in fold 1, 2`."""
+        faces = counted(sum(record.faces for record in self.folds.values()), "face")
+        return f"{faces} in fold {', '.join(map(str, self.folds))}"
 
     @property
     def marks(self) -> list[str]:
@@ -59,7 +92,7 @@ class Manifest(BaseManifest):
         marks = ["custom source"] if self.custom else []
         if self.seed != 0:
             marks.append(f"seed {self.seed}")
-        if off := [str(fold) for fold, record in self.folds.items() if self.misses(fold, record)]:
+        if off := [str(fold) for fold, record in self.folds.items() if self.misses_pins(record)]:
             marks.append(f"digests differ from the pinned ones in fold {', '.join(off)}")
         return marks
 
@@ -74,8 +107,9 @@ class Manifest(BaseManifest):
         """Whose photos the fold numbers stand for: a custom source's digest, or None for FDDB."""
         return self.source_digest if self.custom else None
 
-    def misses(self, fold: int, record: FoldRecord) -> bool:
+    def misses_pins(self, record: FileRecord) -> bool:
         """Whether a fold differs from what is pinned. No seed changes the annotations."""
+        fold = fold_number(split_of(record.file))
         pinned = _pins().get(self.dataset_version, {}).get(str(fold), {})
         return not self.custom and (
             record.annotation_digest != pinned.get("annotations")
@@ -87,6 +121,15 @@ class Manifest(BaseManifest):
         if part is None or (part == "all" and self.custom):
             return tuple(sorted(self.folds))
         return folds_of(part) if isinstance(part, str) else tuple(part)
+
+    def require(self, part: Part | None, folder: Path) -> None:
+        """Refuse folds that are not built, saying what to run."""
+        if missing := [str(fold) for fold in self.folds_of(part) if fold not in self.folds]:
+            raise Fddb360Error(
+                f"{folder} lacks fold {', '.join(missing)}; it has {', '.join(self.splits)}",
+                f"Choose one of those with {argument('split')}, or run "
+                f"`{self.build_command(folder)} --folds {','.join(missing)}`.",
+            )
 
     def records(self, part: Part | None = None) -> list[FoldRecord]:
         """The files of a split or of some folds, which must be built; by default all."""
@@ -100,107 +143,70 @@ class Manifest(BaseManifest):
         }
         return {config: splits for config, splits in complete.items() if splits}
 
-    def file_name(self, fold: int, image_digest: str, annotation_digest: str) -> str:
+    def file_name(self, fold: int, record: FileRecord) -> str:
         """A fold's file. The name vouches for the content and its origin, and defeats caches."""
         origin = [self.dataset_version, self.seed, self.source_digest, fold]
-        return f"data/fold_{fold}-{short_hash([*origin, image_digest, annotation_digest])}.parquet"
+        content = [record.image_digest, record.annotation_digest]
+        return f"{DATA}/fold_{fold}-{short_hash(origin + content)}.parquet"
 
     def build_command(self, folder: Path) -> str:
         """The command that repairs this dataset, or adds to it."""
         seed = f" --seed {self.seed}" if self.seed else ""
-        return f'fddb360 build --source PATH --out "{folder}"{seed}{" --custom" * self.custom}'
+        custom = " --custom" if self.custom else ""
+        return f'fddb360 build --source PATH --out "{folder}"{seed}{custom}'
 
     def repair_advice(self, folder: Path) -> str:
         """A sentence that says how to make damaged files again."""
         return f"Repair it with `{self.build_command(folder)}`."
 
+    def _counts(self, flat: pa.Table) -> dict[str, Any]:
+        return {
+            "photos": len(flat) // PATCHES,
+            "faces": len(entries(flat, "objects.bbox")),
+            "cut_faces": len(entries(flat, "cut_faces.bbox")),
+            "empty_images": pc.list_value_length(flat["objects.bbox"]).to_pylist().count(0),
+            "faces_by_radius": count_by_radius(flat),
+        }
+
 
 AnyManifest = Manifest | Conversion
+FORMATS = (Manifest, Conversion)
+
+
+class DamagedManifestError(Fddb360Error):
+    """The command that made the dataset can write its manifest again."""
 
 
 def holds_manifest(folder: Path) -> bool:
     """Whether the folder has a manifest of ours, sound or not."""
-    return has_marked_manifest(folder) or (
-        (folder / MANIFEST).is_file() and bool(shard_files(folder / "data"))
-    )
-
-
-def has_marked_manifest(folder: Path) -> bool:
-    """Whether the folder's manifest names our format."""
-    path = folder / MANIFEST
-    return path.is_file() and f'"format": "{FORMAT}"'.encode() in path.read_bytes()
-
-
-def shard_files(folder: Path, pattern: re.Pattern[str] | None = None) -> dict[Path, str]:
-    """The files in a folder that are named as we name shards, with their splits."""
-    return {
-        path: match[1]
-        for path in sorted(folder.glob("*.parquet"))
-        for kind in ([pattern] if pattern else [FOLD_FILE, SHARD_FILE])
-        if (match := kind.fullmatch(path.name))
-    }
-
-
-def fold_files(folder: Path) -> dict[Path, int]:
-    return {path: fold_number(split) for path, split in shard_files(folder, FOLD_FILE).items()}
+    if is_dataset(folder):
+        return True
+    return (folder / MANIFEST).is_file() and any(kind.files_in(folder) for kind in FORMATS)
 
 
 def read_manifest(folder: Path) -> AnyManifest:
     path = folder / MANIFEST
     try:
         fields = json.loads(path.read_bytes())
-        version = fields["format_version"]
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise _damaged(folder) from error
-    check_format_version(version, CONVERTED_FORMAT, path)
-    try:
-        sound = fields.pop("checksum") == short_hash(fields)
+        check_format_version(fields["format_version"], CONVERTED_FORMAT, path)
+        if fields.pop("checksum") != short_hash(fields):
+            raise ValueError("the checksum differs")
         del fields["format"], fields["label"]
-        manifest, well_named = (_conversion if version == CONVERTED_FORMAT else _build)(fields)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise _damaged(folder) from error
-    if not (sound and well_named):
-        raise _damaged(folder)
-    return manifest
-
-
-def sound_manifest(folder: Path) -> AnyManifest | None:
-    """The folder's manifest, or None if it is absent or damaged. A newer format is refused."""
-    try:
-        return read_manifest(folder) if holds_manifest(folder) else None
+        kind = Manifest if fields["format_version"] == FORMAT_VERSION else Conversion
+        return kind.from_stored(fields)
     except NewerFormatError:
         raise
-    except Fddb360Error:
-        return None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        command = Conversion.command if Conversion.files_in(folder) else Manifest.command
+        raise DamagedManifestError(
+            f"{path} is damaged or was edited",
+            f"Repair it by running the `fddb360 {command}` that made it again, "
+            f'with --out "{folder}".',
+        ) from error
 
 
 def with_folds(manifest: AnyManifest) -> Manifest:
-    """The manifest, for code that needs folds. A converted dataset's is refused."""
     return manifest if isinstance(manifest, Manifest) else manifest.folds
-
-
-def _build(fields: dict[str, Any]) -> tuple[Manifest, bool]:
-    folds = {int(fold): FoldRecord(**record) for fold, record in fields.pop("folds").items()}
-    manifest = Manifest(**fields, folds=folds)
-    return manifest, all(
-        record.file == manifest.file_name(fold, record.image_digest, record.annotation_digest)
-        for fold, record in folds.items()
-    )
-
-
-def _conversion(fields: dict[str, Any]) -> tuple[Conversion, bool]:
-    shards = [ShardRecord(**record) for record in fields.pop("shards")]
-    names = [re.fullmatch(f"data/{SHARD_FILE.pattern}", shard.file) for shard in shards]
-    well_named = [name and name[1] for name in names] == [shard.split for shard in shards]
-    return Conversion(**fields, shards=shards), well_named
-
-
-def _damaged(folder: Path) -> Fddb360Error:
-    command = "convert" if shard_files(folder / "data", SHARD_FILE) else "build"
-    return Fddb360Error(
-        f"{folder / MANIFEST} is damaged or was edited. Repair it by running the "
-        f'`fddb360 {command}` that made it again, with --out "{folder}".'
-    )
 
 
 @cache

@@ -1,8 +1,13 @@
-"""A shard as a Parquet file: writing it, and working out what it holds."""
+"""A dataset's Parquet files: writing one, opening one, and the digests of its columns.
 
+A digest depends on the columns' names and values, and not on how they are stored.
+"""
+
+import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -14,11 +19,9 @@ import pyarrow.parquet as pq
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.store.conversion import ShardRecord
-from fddb360_datasets.store.digests import ContentDigest
-from fddb360_datasets.store.manifest import FoldRecord, Manifest, read_manifest
-from fddb360_datasets.store.schema import ARROW_SCHEMA, RADIUS_BANDS, annotation_columns
-from fddb360_datasets.store.splits import PATCHES
+from fddb360_datasets.store.schema import RADIUS_BANDS, annotation_columns
+
+Row = dict[str, Any]
 
 ROWS_PER_GROUP = 96  # a few megabytes: what a writer or a streaming reader holds at once
 
@@ -26,7 +29,7 @@ ROWS_PER_GROUP = 96  # a few megabytes: what a writer or a streaming reader hold
 _FOOTER = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
 
 
-def write_shard(file: IO[bytes], schema: pa.Schema, rows: Iterable[dict[str, Any]]) -> None:
+def write_rows(file: IO[bytes], schema: pa.Schema, rows: Iterable[Row]) -> None:
     schema, remaining = schema.with_metadata(_FOOTER), iter(rows)
     # JPEG bytes gain nothing from compression, dictionaries or statistics.
     with pq.ParquetWriter(
@@ -37,99 +40,99 @@ def write_shard(file: IO[bytes], schema: pa.Schema, rows: Iterable[dict[str, Any
 
 
 @contextmanager
-def open_shard(path: Path, schema: pa.Schema) -> Iterator[pq.ParquetFile]:
-    """Open a shard's file. Whatever fails while the block reads it is reported as damage."""
+def opened(path: Path, schema: pa.Schema, remedy: str = "") -> Iterator[pq.ParquetFile]:
+    """Open a file. Whatever fails while the block reads it is reported as damage."""
     if not path.is_file():
-        raise damage(path, "is missing")
+        raise Fddb360Error(f"{path} is missing", remedy)
     try:
         # Arrow reads a local path by itself, with one copy less.
         source: Any = nullcontext(path) if isinstance(path, Path) else path.open("rb")
-        with source as opened, pq.ParquetFile(opened) as file:
+        with source as readable, pq.ParquetFile(readable) as file:
             if not file.schema_arrow.equals(schema):
-                raise damage(path, "has other columns than the dataset has")
+                raise Fddb360Error(f"{path} has other columns than the dataset has", remedy)
             yield file
     except (MemoryError, PermissionError):
         raise
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise damage(path, f"cannot be read ({str(error).strip():.150})") from error
+        raise Fddb360Error(f"{path} cannot be read ({str(error).strip():.150})", remedy) from error
 
 
-def batches(file: pq.ParquetFile, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+def batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
-        yield from file.read_row_group(group, columns, use_threads=False).to_batches()
+        yield from file.read_row_group(group, use_threads=False).to_batches()
 
 
-def describe_fold(path: Path, fold: int, origin: Manifest) -> FoldRecord:
-    """Read a whole file, and make the record that it would have in the dataset `origin`."""
-    tally, cut_faces, empty_images = _Tally(ARROW_SCHEMA), 0, 0
-    for batch in tally.reading(path):
-        empty_images += pc.equal(batch["objects"].field("bbox").value_lengths(), 0).true_count
-        cut_faces += len(batch["cut_faces"].field("visible").flatten())
-    return FoldRecord(
-        file=origin.file_name(fold, tally.pixels.hexdigest(), tally.annotations.hexdigest()),
-        **tally.fields(path),
-        photos=tally.images // PATCHES,
-        faces=int(tally.by_radius.sum()),
-        cut_faces=cut_faces,
-        empty_images=empty_images,
-        faces_by_radius=tally.by_radius.tolist(),
-    )
-
-
-def describe_shard(path: Path, file: str, schema: pa.Schema, skipped: list[str]) -> ShardRecord:
-    """Read a whole shard of a converted dataset, and make the record that it has as `file`."""
-    tally, photos, ignored, masks = _Tally(schema), set(), 0, 0
-    for batch in tally.reading(path):
-        photos.update(batch["sources"].flatten().to_pylist())
-        ignored += len(batch["ignored"].field("visible").flatten())
-        polygons = batch["objects"].field("segmentation").flatten().value_lengths()
-        masks += pc.greater(polygons, 0).true_count
-    return ShardRecord(
-        file=file,
-        **tally.fields(path),
-        photos=len(photos),
-        split=Path(file).name.partition("-")[0],
-        objects=int(tally.by_radius.sum()),
-        ignored=ignored,
-        masks=masks,
-        objects_by_radius=tally.by_radius.tolist(),
-        skipped=skipped,
-    )
-
-
-class _Tally:
-    """The digests and counts that the records of both formats have."""
-
-    def __init__(self, schema: pa.Schema) -> None:
-        self.schema, self.images = schema, 0
-        self.pixels = ContentDigest(["image"])
-        self.annotations = ContentDigest(annotation_columns(schema))
-        self.by_radius = np.zeros(len(RADIUS_BANDS) + 1, int)
-
-    def reading(self, path: Path) -> Iterator[pa.RecordBatch]:
-        with open_shard(path, self.schema) as file:
-            for batch in batches(file):
-                self.pixels.update(batch)
-                self.annotations.update(batch)
-                radii = batch["objects"].field("radius").flatten().to_numpy(zero_copy_only=False)
-                bands = np.digitize(radii, RADIUS_BANDS)
-                self.by_radius += np.bincount(bands, minlength=len(self.by_radius))
-                self.images += len(batch)
-                yield batch
-
-    def fields(self, path: Path) -> dict[str, Any]:
-        return {
+def scan(path: Path, schema: pa.Schema) -> tuple[dict[str, Any], pa.Table]:
+    """Read a whole file. Return its size, hash and digests, and its flattened annotations."""
+    pixels, columns, parts = _Digest(["image"]), annotation_columns(schema), []
+    with opened(path, schema) as file:
+        for batch in batches(file):
+            pixels.update(batch)
+            parts.append(batch.select(columns))
+        annotations = pa.Table.from_batches(parts, pa.schema(map(schema.field, columns)))
+        hashes = {
             "size": path.stat().st_size,
             "sha256": sha256_of(path),
-            "image_digest": self.pixels.hexdigest(),
-            "annotation_digest": self.annotations.hexdigest(),
-            "images": self.images,
+            "image_digest": pixels.hexdigest(),
+            "annotation_digest": annotation_digest(annotations),
         }
+    return hashes, annotations.flatten()
 
 
-def damage(path: Path, fault: str) -> Fddb360Error:
-    """The error for a shard's file, with the command that repairs it."""
-    folder, remedy = path.parent.parent, ""
-    with suppress(Fddb360Error, OSError):
-        remedy = f" {read_manifest(folder).repair_advice(folder)}"
-    return Fddb360Error(f"{path} {fault}.{remedy}")
+def entries(flat: pa.Table, member: str) -> pa.ChunkedArray:
+    """One member, such as `objects.bbox`, of all the objects in a flattened table."""
+    return pc.list_flatten(flat[member])
+
+
+def count_by_radius(flat: pa.Table) -> list[int]:
+    """How many objects lie in the centre, in the middle and at the rim."""
+    bands = np.digitize(entries(flat, "objects.radius").to_numpy(), RADIUS_BANDS)
+    return np.bincount(bands, minlength=len(RADIUS_BANDS) + 1).tolist()
+
+
+class _Digest:
+    """Hashes columns batch by batch; the result does not depend on where batches end."""
+
+    def __init__(self, columns: list[str]) -> None:
+        self._columns = columns
+        self._hashes: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+
+    def update(self, batch: pa.RecordBatch) -> None:
+        for column in self._columns:
+            for part, data in _parts(column, batch[column]):
+                self._hashes[part].update(data)
+
+    def hexdigest(self) -> str:
+        lines = (f"{part} {self._hashes[part].hexdigest()}\n" for part in sorted(self._hashes))
+        return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def annotation_digest(table: pa.Table) -> str:
+    """The digest of all of a table's columns but `image`."""
+    digest = _Digest([name for name in table.column_names if name != "image"])
+    for batch in table.to_batches():
+        digest.update(batch)
+    return digest.hexdigest()
+
+
+def _parts(name: str, array: pa.Array) -> Iterator[tuple[str, bytes | memoryview]]:
+    """An array as flat runs of bytes: the lengths at each level of nesting, then the values."""
+    if array.null_count:  # only a damaged file has any
+        yield f"{name}?", b""
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from _parts(f"{name}.{field.name}", child)
+    elif pa.types.is_fixed_size_list(array.type):
+        yield from _parts(name, array.flatten())
+    elif pa.types.is_list(array.type):
+        yield from _parts(f"{name}#", array.value_lengths())
+        yield from _parts(f"{name}[]", array.flatten())
+    elif pa.types.is_string(array.type) or pa.types.is_binary(array.type):
+        yield from _parts(f"{name}#", pc.binary_length(array))
+        _, offsets, data = array.buffers()
+        start, end = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]]
+        yield name, memoryview(data or b"")[start:end]
+    else:
+        # Not `to_numpy`, which imports pandas: that takes longer than a whole evaluation.
+        size, data = array.type.byte_width, memoryview(array.buffers()[1] or b"")
+        yield name, data[array.offset * size : (array.offset + len(array)) * size]

@@ -1,22 +1,23 @@
 """Reading a dataset. Everything handed out has been checked against the manifest."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath, sha256_of
+from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.files import StrPath, is_address, located, sha256_of
 from fddb360_datasets.store.conversion import Conversion
-from fddb360_datasets.store.digests import annotation_digest
 from fddb360_datasets.store.locating import dataset_folder
-from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest, with_folds
-from fddb360_datasets.store.parquet import batches, damage, open_shard
+from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest
+from fddb360_datasets.store.parquet import annotation_digest, batches, opened
 from fddb360_datasets.store.protocols import checked_protocol
-from fddb360_datasets.store.records import FileRecord, Part
-from fddb360_datasets.store.schema import annotation_columns, classes_of, schema_of
+from fddb360_datasets.store.records import FileRecord, Part, split_of
+from fddb360_datasets.store.schema import annotation_columns
 
 if TYPE_CHECKING:
     from fddb360_datasets.geometry.labels import Classes
@@ -63,30 +64,23 @@ class Store:
         """The `names` that `category` counts through, their `ids` in the source, and keypoints."""
         from fddb360_datasets.geometry.labels import Classes
 
-        return Classes.from_dict(classes_of(self.manifest))
+        return Classes.from_dict(self.manifest.classes)
 
     @property
     def camera(self) -> "Camera | None":
         """The camera whose frames it holds; None for the paper's lens."""
-        if not isinstance(self.manifest, Conversion) or "camera" not in self.manifest.recipe:
+        if self.manifest.camera is None:
             return None
         from fddb360_datasets.lenses.camera import Camera
 
-        return Camera.from_dict(self.manifest.recipe["camera"])
+        return Camera.from_dict(self.manifest.camera)
 
     def summary(self) -> str:
         """Two lines: the folder, label and digest, then the counts."""
-        manifest = self.manifest
-        if isinstance(manifest, Conversion):
-            splits = ", ".join(f"{name} ({images:,})" for name, images in self.splits.items())
-            held = f"{sum(shard.objects for shard in manifest.shards):,} objects in {splits}"
-        else:
-            faces = sum(record.faces for record in manifest.records())
-            held = f"{faces:,} faces in fold {', '.join(map(str, manifest.folds))}"
-        images = sum(self.splits.values())
+        manifest, images = self.manifest, counted(sum(self.splits.values()), "image")
         return (
             f"{self.folder}: {manifest.label}, digest {manifest.digest()}\n"
-            f"{images:,} images and {held}"
+            f"{images} and {manifest.contents}"
         )
 
     def checked_protocol(self, protocol: str | None) -> str:
@@ -95,25 +89,20 @@ class Store:
 
     def folds_of(self, part: Part | None = None) -> tuple[int, ...]:
         """The folds of `all`, `fold_K` or `cv_K`, which must be built; by default, those built."""
-        folds = with_folds(self.manifest).folds_of(part)
+        folds = self.manifest.folds_of(part)
         self.require(folds)
         return folds
 
-    def require(self, folds: Iterable[int]) -> None:
-        """Refuse folds that are not built, saying what to run."""
-        manifest = with_folds(self.manifest)
-        if missing := [str(fold) for fold in folds if fold not in manifest.folds]:
-            raise Fddb360Error(
-                f"{self.folder} lacks fold {', '.join(missing)}; it has {', '.join(self.splits)}. "
-                f"Choose one of those with {argument('split')}, or run "
-                f"`{manifest.build_command(self.folder)} --folds {','.join(missing)}`."
-            )
+    def require(self, part: Part | None) -> None:
+        """Refuse a split or folds that the dataset lacks, saying what to run."""
+        self.manifest.require(part, self.folder)
 
     def records(self, part: Part | None = None) -> Sequence[FileRecord]:
         """What the manifest says of each of a part's files; by default, of all."""
-        return self.manifest.records(
-            part if self.converted or part is None else self.folds_of(part)
-        )
+        if not (part is None or isinstance(part, str)):
+            part = tuple(part)
+        self.require(part)
+        return self.manifest.records(part)
 
     def count(self, part: Part) -> int:
         """The number of images."""
@@ -128,10 +117,15 @@ class Store:
         (record,) = [shard] if isinstance(shard, FileRecord) else self.records([shard])
         path = self.folder / record.file
         if not path.is_file():
-            raise damage(path, "is missing")
+            raise self.damage(record, "is missing")
         if sha256_of(path) != record.sha256:
-            raise damage(path, "is cut short, changed or swapped: its hash is not the manifest's")
+            raise self.damage(record, "is cut short, changed or swapped: it has another hash")
         return path
+
+    def damage(self, record: FileRecord, fault: str) -> Fddb360Error:
+        """The error for a damaged file, with the command that repairs it."""
+        remedy = self.manifest.repair_advice(self.folder)
+        return Fddb360Error(f"{self.folder / record.file} {fault}", remedy)
 
     def annotations(self, part: Part) -> pa.Table:
         """Every column but `image`. No image is read."""
@@ -139,12 +133,12 @@ class Store:
 
     def annotation_tables(self, part: Part) -> Iterator[pa.Table]:
         """As `annotations`, one file at a time."""
-        schema = schema_of(self.manifest)
+        columns = annotation_columns(self.manifest.schema)
         for record in self.records(part):
-            with open_shard(path := self.folder / record.file, schema) as file:
-                table = file.read(annotation_columns(schema), use_threads=False).combine_chunks()
+            with self._opened(record) as file:
+                table = file.read(columns, use_threads=False).combine_chunks()
                 if annotation_digest(table) != record.annotation_digest:
-                    raise damage(path, "holds other annotations than the manifest records")
+                    raise self.damage(record, "holds other annotations than the manifest records")
             yield table
 
     def labels(self, part: Part, protocol: str | None = None) -> "StoredLabels":
@@ -176,9 +170,8 @@ class Store:
         from fddb360_datasets.store.labels import samples_of
 
         for record in self.records(part):
-            split = Path(record.file).name.partition("-")[0]
             for batch in self._batches(record):
-                yield from samples_of(*self._labelled(batch), split)
+                yield from samples_of(*self._labelled(batch), split_of(record.file))
 
     def batches(self, part: Part) -> Iterator[pa.RecordBatch]:
         """All columns, about a hundred images at a time."""
@@ -192,7 +185,7 @@ class Store:
         for record in self.records():
             if len(found) == len(wanted):
                 break
-            with open_shard(self.folder / record.file, schema_of(self.manifest)) as file:
+            with self._opened(record) as file:
                 held = file.read(["name"])["name"].to_pylist()
             if not wanted.keys().isdisjoint(held):
                 for batch in self._batches(record):
@@ -201,7 +194,7 @@ class Store:
                         if name in wanted:
                             found[name] = jpegs[row].as_py()
         if unknown := [name for name in wanted if name not in found]:
-            raise Fddb360Error(f"{self.folder} has no image named {unknown[0]}.")
+            raise Fddb360Error(f"{self.folder} has no image named {unknown[0]}")
         return {name: found[name] for name in wanted}
 
     def _labelled(
@@ -213,8 +206,13 @@ class Store:
         return labels_in(flat, self.classes, tight), batch["image"].field("bytes").to_pylist()
 
     def _batches(self, record: FileRecord) -> Iterator[pa.RecordBatch]:
-        with open_shard(self.checked_file(record), schema_of(self.manifest)) as file:
+        self.checked_file(record)
+        with self._opened(record) as file:
             yield from batches(file)
+
+    def _opened(self, record: FileRecord) -> AbstractContextManager[pq.ParquetFile]:
+        remedy = self.manifest.repair_advice(self.folder)
+        return opened(self.folder / record.file, self.manifest.schema, remedy)
 
 
 def open_store(path: StrPath | None = None) -> Store:
@@ -230,16 +228,12 @@ def open_store(path: StrPath | None = None) -> Store:
         >>> open_store("fddb360").folds_of("cv_1")
         (1, 2)
     """
-    if "://" in str(path):
-        from fddb360_datasets.formats.labels.folders import located
-
-        folder = located(path or "")
-    else:
-        folder = dataset_folder(path)
+    folder = located(path) if path and is_address(path) else dataset_folder(path)
     if not holds_manifest(folder):
         out = "" if path is None else f' --out "{path}"'
         raise Fddb360Error(
-            f"there is no built dataset in {folder}. Run `fddb360 build --source PATH_TO_FDDB"
-            f"{out}`, or name a built one with {argument('dataset')}."
+            f"there is no built dataset in {folder}",
+            f"Run `fddb360 build --source PATH_TO_FDDB{out}`, or name a built one with "
+            f"{argument('dataset')}.",
         )
     return Store(folder, read_manifest(folder))

@@ -1,17 +1,23 @@
-"""What the manifests of both stored formats have in common."""
+"""The interface of a manifest, and of its record of one file. Each stored format fills it in."""
 
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import ClassVar
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from fddb360_datasets.store.parquet import scan
 
 MANIFEST = "manifest.json"
+DATA = "data"
 FORMAT = "fddb360"
 
-Part = str | Iterable[int]  # a split's name; or, in format 1, fold numbers
+Part = str | Iterable[int]  # a split's name; or, in a built dataset, fold numbers
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,8 @@ class BaseManifest(ABC):
     dataset_version: str
     seed: int
 
+    command: ClassVar[str]  # that makes such a dataset
+    file_pattern: ClassVar[re.Pattern[str]]  # of its Parquet files; the first group is the split
     protocols: ClassVar[tuple[str, ...]]  # the first is the default
 
     @property
@@ -42,31 +50,77 @@ class BaseManifest(ABC):
     def label(self) -> str:
         """What people should call the dataset."""
 
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """Its columns."""
+
     @abstractmethod
     def records(self, part: Part | None = None) -> Sequence[FileRecord]:
         """The files of a split or of some folds; by default all."""
 
     @abstractmethod
+    def configs(self) -> Mapping[str, Mapping[str, Part]]:
+        """What the loaders offer: config -> split -> its part."""
+
+    @abstractmethod
     def repair_advice(self, folder: Path) -> str:
         """A sentence that says how to make damaged files again."""
 
+    @abstractmethod
+    def _counts(self, flat: pa.Table) -> dict[str, Any]:
+        """The counts in a record, from the file's flattened annotations."""
+
     @property
     def files(self) -> list[str]:
-        """The shards, relative to the dataset's folder."""
+        """The Parquet files, relative to the dataset's folder."""
         return [record.file for record in self.records()]
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """Each split's number of images. A built dataset's splits are its folds."""
+        images: dict[str, int] = {}
+        for record in self.records():
+            split = split_of(record.file)
+            images[split] = images.get(split, 0) + record.images
+        return images
 
     def digest(self, part: Part | None = None) -> str:
         """Stands for the pixels and labels of a split or of some folds; by default of all."""
         records = self.records(part if part is None or isinstance(part, str) else sorted(part))
         return short_hash([[record.image_digest, record.annotation_digest] for record in records])
 
+    def misses_pins(self, record: FileRecord) -> bool:
+        """Whether digests are pinned for this file, and it has others."""
+        return False
+
+    def measure(self, path: Path) -> tuple[dict[str, Any], pa.Table]:
+        """Read a whole file. Return its record's digests and counts, and its flat annotations."""
+        hashes, flat = scan(path, self.schema)
+        return hashes | {"images": len(flat)} | self._counts(flat), flat
+
     def to_json(self) -> str:
         """The text of manifest.json."""
-        fields = {"format": FORMAT, "label": self.label, **asdict(self)}
-        fields = json.loads(json.dumps(fields))
+        fields = as_json({"format": FORMAT, "label": self.label, **asdict(self)})
         return json.dumps({**fields, "checksum": short_hash(fields)}, indent=2) + "\n"
+
+    @classmethod
+    def files_in(cls, folder: Path) -> list[str]:
+        """The files in a dataset's folder that are named as this format names its own."""
+        names = sorted(path.name for path in (folder / DATA).glob("*.parquet"))
+        return [f"{DATA}/{name}" for name in names if cls.file_pattern.fullmatch(name)]
+
+
+def split_of(file: str) -> str:
+    """The split that a Parquet file belongs to."""
+    return PurePosixPath(file).name.partition("-")[0]
 
 
 def short_hash(value: object) -> str:
     """Sixteen hex digits that stand for JSON data."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def as_json(value: Any) -> Any:
+    """The value as it will be read back: with lists for tuples, and text for keys."""
+    return json.loads(json.dumps(value))

@@ -3,12 +3,8 @@
 They are frozen: the digests cover every one. Other columns make another format.
 """
 
-from typing import Any
-
 import pyarrow as pa
 
-from fddb360_datasets.store.conversion import Conversion
-from fddb360_datasets.store.records import BaseManifest
 from fddb360_datasets.store.splits import PATCHES
 
 CATEGORIES = ("face",)
@@ -71,7 +67,7 @@ FIELDS = {
 
 
 def converted_schema(keypoints: int) -> pa.Schema:
-    """Format 2's columns, for objects with so many keypoints."""
+    """A converted dataset's columns, for objects with so many keypoints."""
     objects = {
         "bbox": _per_object(4),
         "category": pa.list_(pa.int64()),
@@ -116,29 +112,8 @@ CONVERTED_FIELDS = {
     "objects.source": "The name of the object's photo",
     "objects.source_index": "The object's place among that photo's labels, from 0",
     "ignored": "Regions that are neither ground truth nor background, with the same members: "
-    "crowds, what the source marks as difficult, and objects that are half or more hidden",
+    "crowds, what the source marks as difficult, and objects that are half or more hidden or tiny",
 }
-
-
-def classes_of(manifest: BaseManifest) -> dict[str, Any]:
-    """A dataset's classes, as format 2's manifest lists them."""
-    if isinstance(manifest, Conversion):
-        return manifest.classes
-    return {"names": list(CATEGORIES), "ids": [0], "keypoints": [], "skeleton": []}
-
-
-def schema_of(manifest: BaseManifest) -> pa.Schema:
-    if isinstance(manifest, Conversion):
-        return converted_schema(len(manifest.classes["keypoints"]))
-    return ARROW_SCHEMA
-
-
-def fields_of(manifest: BaseManifest) -> dict[str, str]:
-    """The meaning of each column that a dataset has."""
-    if not isinstance(manifest, Conversion):
-        return FIELDS
-    absent = None if manifest.classes["keypoints"] else "objects.keypoints"
-    return {name: meaning for name, meaning in CONVERTED_FIELDS.items() if name != absent}
 
 
 def annotation_columns(schema: pa.Schema) -> list[str]:

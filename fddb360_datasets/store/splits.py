@@ -34,7 +34,7 @@ SPLITS = {
 def folds_of(split: str) -> tuple[int, ...]:
     """The folds that `all`, `fold_K` or `cv_K` is scored on."""
     if split not in SPLITS:
-        raise Fddb360Error(f"unknown split {split!r}; use all, fold_1 … fold_10 or cv_1 … cv_5")
+        raise Fddb360Error(f"unknown split {split!r}", "Use all, fold_1 … fold_10 or cv_1 … cv_5.")
     return SPLITS[split]
 
 
@@ -54,7 +54,7 @@ def checked_folds(folds: object, name: str) -> tuple[int, ...]:
 
 def checked_share(val: object) -> float:
     if not isinstance(val, Real) or not 0 < float(val) < 1:
-        raise Fddb360Error(f"{argument('val')} takes a share between 0 and 1, not {val!r:.80}.")
+        raise Fddb360Error(f"{argument('val')} takes a share between 0 and 1, not {val!r:.80}")
     return float(val)
 
 

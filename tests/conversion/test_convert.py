@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fddb360_datasets import Augment, Fddb360Error, build, convert, open_store, verify
-from fddb360_datasets.pipeline import executors, tasks
+from fddb360_datasets.pipeline import convert as converting
+from fddb360_datasets.pipeline import converted_shards
 from fddb360_datasets.store.splits import held_out
 from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, COLOURS, break_pixels, make_coco
 from tests.support import (
@@ -26,6 +27,7 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.slow
+ORIGIN = ("source", "source_index")
 
 
 def shards(folder):
@@ -74,7 +76,7 @@ def test_frames_that_share_a_photo_share_a_group(coco, camera, views):
 def test_a_hugging_face_dataset_and_fddbs_text_convert_too(converted, demo_source, monkeypatch):
     import datasets
 
-    monkeypatch.setattr(executors, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
     rows = datasets.load_dataset(str(converted), cache_dir="hf")
     again = convert(rows, "again", camera=CAMERA, box_format="xywh", workers=2)
     assert (list(again.splits), again.classes.names) == (["train", "val"], ("red", "green"))
@@ -122,7 +124,7 @@ def test_a_held_out_share_is_never_none_or_all(names, share):
 
 def test_threads_and_processes_give_the_same_files(coco, converted, monkeypatch):
     convert(coco, "one", camera=CAMERA, workers=1)
-    monkeypatch.setattr(executors, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
     convert(coco.as_uri(), Path("two").resolve().as_uri(), camera=CAMERA, workers=2)
     assert shards("one") == shards("two") == shards(converted)
 
@@ -130,7 +132,7 @@ def test_threads_and_processes_give_the_same_files(coco, converted, monkeypatch)
 def test_photos_and_output_may_be_on_another_file_system(coco, converted, monkeypatch):
     memory, place = fsspec.filesystem("memory"), "memory://me:secret@host"
     memory.put(str(coco), f"{place}/shapes", recursive=True)
-    monkeypatch.setattr(executors, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
     try:
         store = convert(f"{place}/shapes", f"{place}/out", camera=CAMERA, workers=2)
         assert verify(f"{place}/out").manifest.shards == open_store(converted).manifest.shards
@@ -147,7 +149,7 @@ def test_photos_and_output_may_be_on_another_file_system(coco, converted, monkey
         store = convert(f"{place}/shapes", f"{place}/less", camera=CAMERA, skip_bad=True)
         assert len(store.manifest.left_out) == 2
         written = memory.cat(memory.find(f"{place}/less"))
-        assert len(written) == 6 and not any(b"secret" in data for data in written.values())
+        assert len(written) == 7 and not any(b"secret" in data for data in written.values())
     finally:
         memory.rm(place, recursive=True)
 
@@ -169,6 +171,54 @@ def test_faults_are_reported_together_before_anything_is_written(coco, capsys):
         assert b"private" not in data and Path.cwd().name.encode() not in data
 
 
+def test_the_tally_follows_every_photo_and_object_to_the_frames(coco, capsys):
+    source = shutil.copytree(coco, Path("shapes").resolve())
+    break_pixels(source / "val/val3.jpg")
+    file = source / "annotations/instances_train.json"
+    labels = json.loads(file.read_text())
+    speck = {"id": 999, "image_id": 0, "category_id": 17, "bbox": [80, 60, 2, 2]}
+    file.write_text(json.dumps(labels | {"annotations": [*labels["annotations"], speck]}))
+    assert fddb360("convert", source, "--out", "out", "--skip-bad", *CAMERA_OPTIONS) == 0
+
+    store = verify("out")
+    tally, rows = store.manifest.tally, list(store.rows("all"))
+    truth, regions = (
+        {pair for row in rows for pair in zip(*map(row[kind].get, ORIGIN), strict=True)}
+        for kind in ("objects", "ignored")
+    )
+    assert ("train0", 3) in regions - truth
+    assert (tally.found["photo"], tally.found["object"]) == (17, 52)
+    assert +tally.fates["photo"] == {"used": 16, "the photo cannot be decoded": 1}
+    assert +tally.fates["object"] == +Counter(
+        {
+            "used": len(truth),
+            "kept as ignored regions": len(regions - truth),
+            "the photo cannot be decoded": 3,
+            "no frame shows it": 49 - len(truth | regions),
+        }
+    )
+    printed, card = capsys.readouterr().out, Path("out/README.md").read_text("utf-8")
+    for text in (printed, card):
+        assert "17 photos: 16 used" in text and "3 left out: the photo cannot be decoded" in text
+
+
+def test_a_photo_that_changes_and_keeps_its_length_is_converted_again():
+    source = make_coco("shapes", {"train": 2, "val": 2})
+    photo = source / "val/val1.jpg"
+    Image.new("RGB", (160, 120), "white").save(photo, "BMP")
+    train, val = convert(source, "out", camera=CAMERA).manifest.shards
+    Image.new("RGB", (160, 120), "black").save(photo, "BMP")
+    kept, redacted = convert(source, "out", camera=CAMERA).manifest.shards
+    assert kept == train and redacted.image_digest != val.image_digest
+    assert len(shards("out")) == 2
+
+
+def test_val_divides_train_and_leaves_a_test_split_alone():
+    store = convert(make_coco("shapes", {"train": 8, "test": 3}), "out", camera=CAMERA, val=0.25)
+    photos = {shard.split: shard.photos for shard in store.manifest.shards}
+    assert photos == {"train": 6, "test": 3, "val": 2}
+
+
 def test_a_photo_that_does_not_decode_stops_the_run_which_goes_on_without_it(coco, capsys):
     source = shutil.copytree(coco, Path("shapes").resolve())
     break_pixels(source / "val/val3.jpg")
@@ -187,7 +237,7 @@ def test_a_photo_that_does_not_decode_stops_the_run_which_goes_on_without_it(coc
     assert "val3.jpg" in fault and Path.cwd().name not in fault
 
 
-@pytest.mark.parametrize("step", [3, 6, 13, 16, 17])
+@pytest.mark.parametrize("step", [3, 6, 11, 14, 15])
 def test_a_killed_run_does_not_half_load_and_goes_on(coco, converted, step):
     import datasets
 
@@ -255,7 +305,7 @@ def test_nothing_of_the_users_is_replaced(coco, copy, demo_source, demo_dataset,
         "part of the dataset": [coco, "--out", copy / "data/inner"],
     }.items():
         assert words in refusal(capsys, "convert", *args)
-    with pytest.raises(Fddb360Error, match="holds a converted dataset"):
+    with pytest.raises(Fddb360Error, match="`fddb360 convert` made"):
         build(demo_source, copy, custom=True)
     assert contents(Path()) == before
 
@@ -283,15 +333,15 @@ def test_work_past_the_limit_is_refused(coco, monkeypatch):
 
 
 def test_a_large_split_has_no_more_shards_than_the_hub_takes(coco, monkeypatch):
-    monkeypatch.setattr(tasks, "SHARD_SIZES", {"paper": (1, 1)})
-    monkeypatch.setattr(tasks, "MOST_SHARDS", 5)
+    monkeypatch.setattr(converted_shards, "SHARD_SIZES", {"paper": (1, 1)})
+    monkeypatch.setattr(converted_shards, "MOST_SHARDS", 5)
     manifest = convert(coco, "out").manifest
     assert [shard.photos for shard in manifest.shards] == [3, 3, 3, 3, 1, 1, 1, 1, 1]
 
 
 def test_the_store_names_what_it_lacks(converted):
     store = open_store(converted)
-    with pytest.raises(Fddb360Error, match="no split 'test'; use train, val or all"):
+    with pytest.raises(Fddb360Error, match=r"no split 'test'\. Use train, val or all"):
         store.annotations("test")
     with pytest.raises(Fddb360Error, match="needs the folds"):
         store.folds_of("fold_1")

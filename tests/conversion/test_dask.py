@@ -8,7 +8,7 @@ import pytest
 
 from fddb360_datasets import Fddb360Error, convert, open_store, verify
 from fddb360_datasets.formats.labels.reading import read_labels
-from fddb360_datasets.pipeline.tasks import plan_tasks
+from fddb360_datasets.pipeline.converted_shards import plan_shards
 from tests.conversion.cluster import cluster, started, wait_until
 from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, make_coco
 from tests.support import contents
@@ -56,15 +56,15 @@ def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed
 
 def test_a_worker_that_sees_neither_the_output_nor_the_photos_says_so(coco, copy):
     labels = read_labels(coco)
-    task = next(plan_tasks(copy, open_store(copy).manifest, labels, skip_bad=True))
+    task = next(plan_shards(copy, open_store(copy).manifest, labels, skip_bad=True))
     with pytest.raises(Fddb360Error, match="a worker does not see"):
         replace(task, folder=Path("elsewhere")).run()
     with pytest.raises(Fddb360Error, match="same release"):
-        replace(task, version="0.1.0").run()
+        replace(task, origin=replace(task.origin, dataset_version="0.1.0")).run()
     (copy / ".staging").mkdir()
-    lost = replace(task.labels, folders=[Path("elsewhere")] * len(task.labels))
+    lost = replace(task.source, folders=[Path("elsewhere")] * len(task.source))
     with pytest.raises(Fddb360Error, match="no photo of a shard can be read"):
-        replace(task, labels=lost, known=None).run()
+        replace(task, source=lost).run()
 
 
 def test_an_absent_scheduler_is_a_clear_error(coco, monkeypatch):

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, build
+from fddb360_datasets.fddb import folds as fold_shards
 from fddb360_datasets.fddb.preset import ensure_built
-from fddb360_datasets.pipeline.shards import Job
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store import manifest as manifests
-from fddb360_datasets.store.digests import annotation_digest
 from fddb360_datasets.store.locating import dataset_folder, home_dataset
+from fddb360_datasets.store.parquet import annotation_digest
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import FOLDS, fold_number
 from tests.support import contents, fddb360, refusal
@@ -28,12 +28,13 @@ def built(demo_dataset):
 @pytest.fixture
 def made(monkeypatch):
     """The fold of each photo that goes through the recipe."""
-    folds, rows = [], Job.rows
-    monkeypatch.setattr(
-        Job,
-        "rows",
-        lambda job, group: folds.append(fold_number(group[0].split)) or rows(job, group),
-    )
+    folds, photo_rows = [], fold_shards.photo_rows
+
+    def watched(photo, seed):
+        folds.append(fold_number(photo.split))
+        return photo_rows(photo, seed)
+
+    monkeypatch.setattr(fold_shards, "photo_rows", watched)
     return folds
 
 
@@ -192,9 +193,9 @@ def test_a_manifest_saved_by_an_editor_still_opens(built):
 
 
 def test_a_newer_format_is_refused_and_left_alone(built, demo_source, capsys):
-    (built / "manifest.json").write_text(json.dumps({"format": "fddb360", "format_version": 3}))
+    (built / "manifest.json").write_text(json.dumps({"format": "fddb360", "format_version": 4}))
     before = contents(built)
-    assert "format version 3" in refusal(capsys, "verify", "--dataset", built)
+    assert "format version 4" in refusal(capsys, "verify", "--dataset", built)
     assert "Upgrade" in refusal(
         capsys, "build", "--source", demo_source, "--custom", "--out", built
     )

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from fddb360_datasets import Fddb360Error, build
-from fddb360_datasets.pipeline.shards import Job
+from fddb360_datasets.fddb import folds
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store.reading import open_store
 from tests.support import FDDB360, contents, die_at_step, resource_limit, run_after
@@ -111,19 +111,19 @@ def test_real_builds_killed_at_seeded_moments_end_with_the_pinned_digests(real_f
 
 def test_a_worker_that_dies_alone_stops_the_build(versions, demo_source, monkeypatch):
     shutil.copytree(versions[0].folder, OUT)
-    made, rows = [], Job.rows
+    made, rows = [], folds.photo_rows
 
-    def dying(job, group):
-        if group[0].id == 3:
+    def dying(photo, seed):
+        if photo.id == 3:
             raise MemoryError
-        return rows(job, group)
+        return rows(photo, seed)
 
-    monkeypatch.setattr(Job, "rows", dying)
+    monkeypatch.setattr(folds, "photo_rows", dying)
     with pytest.raises(MemoryError):
         build(demo_source, OUT, folds=[1, 2], seed=1, workers=2, custom=True)
     assert verify(OUT).manifest == versions[0].manifest
     monkeypatch.setattr(
-        Job, "rows", lambda job, group: made.append(group[0].split) or rows(job, group)
+        folds, "photo_rows", lambda photo, seed: made.append(photo.split) or rows(photo, seed)
     )
     assert_whole_then_finished(versions, demo_source)
     assert made == ["fold_2"] * 2  # the first fold was kept

@@ -1,53 +1,17 @@
-"""The pipeline on other recipes and columns, and what FDDB-360's shards hold besides their rows."""
+"""What FDDB-360's shards hold besides their rows, and what they take to make."""
 
 import io
-import pickle
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageDraw
 
-from fddb360_datasets.fddb.folds import fold_job
-from fddb360_datasets.fddb.source import open_source
-from fddb360_datasets.geometry.objects import Frame
-from fddb360_datasets.pipeline.shards import Job, make_shard, make_shards, plan_shards
-from fddb360_datasets.recipes.recipe import Recipe
 from fddb360_datasets.store.reading import open_store
 from tests.support import resource_limit, run_after
 
 LIST = "FDDB-fold-01-ellipseList.txt"
-
-
-@dataclass(frozen=True)
-class FirstPhoto(Recipe):
-    name = "first"
-
-    def __call__(self, samples, seed):
-        return [Frame(samples[0].image.pixels(), samples[0].objects)]
-
-
-def test_any_recipe_and_columns_go_through_the_pipeline(demo_source):
-    def to_rows(group, frames):
-        return [{"keys": [sample.key for sample in group], "height": len(frames[0].image)}]
-
-    schema = pa.schema({"keys": pa.list_(pa.string()), "height": pa.int32()})
-    with open_source(demo_source, custom=True, folds=[1, 2]) as source:
-        shards = plan_shards([source.samples[:2], source.samples[2:3], source.samples[3:]])
-        made = make_shards(Job(FirstPhoto(), 0, schema, to_rows), shards, Path("draft"), workers=2)
-        heights = {shard.split: pq.read_table("draft")["height"].to_pylist() for shard in made}
-    assert heights == {"fold_1": [300], "fold_2": [240, 240]}
-
-
-def test_a_shard_made_from_a_pickle_is_the_builds_file(demo_source, demo_dataset):
-    with open_source(demo_source, custom=True, folds=[3]) as source:
-        (shard,) = plan_shards([sample] for sample in source.samples)
-        make_shard(*pickle.loads(pickle.dumps((fold_job(0), shard))), file := io.BytesIO())
-    assert file.getvalue() == open_store(demo_dataset).checked_file(3).read_bytes()
 
 
 @pytest.mark.slow

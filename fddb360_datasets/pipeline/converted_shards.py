@@ -1,0 +1,234 @@
+"""The shards of a conversion: which photos go into each, and what became of their objects."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from fddb360_datasets.errors import Fddb360Error, some_of
+from fddb360_datasets.files import is_ours
+from fddb360_datasets.formats.labels.source import Source
+from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
+from fddb360_datasets.geometry.objects import Sample
+from fddb360_datasets.pipeline.folder import forget_listings
+from fddb360_datasets.pipeline.privacy import without_places
+from fddb360_datasets.pipeline.rows import shard_rows
+from fddb360_datasets.pipeline.shards import Shard, one_opencv_thread
+from fddb360_datasets.recipes.labels import traced
+from fddb360_datasets.recipes.recipes import recipe_from_dict
+from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
+from fddb360_datasets.store.parquet import Row, entries
+from fddb360_datasets.store.records import DATA, FileRecord, short_hash
+
+# A split has about 32 shards, so that workers and loaders can share it, within these bounds on
+# a shard's photos × views. With the paper's lens a photo gives some 40 times as many images.
+SHARD_SIZES = {"camera": (64, 2048), "paper": (16, 256)}
+USUAL_SHARDS = 32
+MOST_SHARDS = 4096  # beyond this the shards grow: the Hub takes 10,000 files in a folder
+
+UNSEEN = "no frame shows it"
+HIDDEN = "Objects that are ignored because each frame hides half or more, or shows them tiny"
+
+
+class DamagedPhotosError(Fddb360Error):
+    """Photos that passed the checks do not decode."""
+
+
+@dataclass(frozen=True, eq=False)
+class ConvertedShard(Shard[Conversion, ShardRecord]):
+    """Some photos of one split, and how to convert them.
+
+    Attributes:
+        number: Its place in the dataset, from 0.
+        source: The photos and their labels.
+        groups: The places of the photos that go into each call of the recipe.
+    """
+
+    split: str
+    number: int
+    source: Source
+    groups: list[range]
+    skip_bad: bool
+
+    def run(self) -> ShardRecord:
+        """Make the file, unless it is there already. This is a worker's whole task."""
+        forget_listings(self.folder)
+        if self.origin.dataset_version != RECIPE_VERSION:
+            raise Fddb360Error(
+                "a worker has other recipes",
+                "Install the same release of fddb360-datasets on each.",
+            )
+        if not is_ours(self.folder):
+            raise Fddb360Error(
+                f"a worker does not see {self.folder}",
+                "Write to a file system that all workers share, under the same name.",
+            )
+        _ = self._inputs  # first, so that a photo that changes meanwhile outdates the file
+        with one_opencv_thread():
+            return self.finished() or self._make()
+
+    def describe(self, path: Path) -> ShardRecord:
+        measured, flat = self.origin.measure(path)
+        shown = set(entries(flat, "sources").to_pylist())
+        absent = [place for place, key in enumerate(self.source.keys) if key not in shown]
+        faults = self._decoding_faults(absent)
+        photos = {USED: len(shown), UNDECODED: len(faults), UNSEEN: len(absent) - len(faults)}
+        record = ShardRecord(
+            file="",
+            **measured,
+            split=self.split,
+            skipped=without_places(list(faults.values()), set(self.source.folders)),
+            fates={
+                PHOTOS: {fate: number for fate, number in photos.items() if number},
+                OBJECTS: dict(self._fates_of_objects(flat, faults)),
+            },
+        )
+        return replace(record, file=self._file_name(record))
+
+    def accepts(self, record: ShardRecord) -> bool:
+        return record.file == self._file_name(record) and (self.skip_bad or not record.skipped)
+
+    def _file_name(self, record: FileRecord) -> str:
+        own = short_hash([self._inputs, record.image_digest, record.annotation_digest])[:8]
+        tag = settings_tag(self.origin.settings)
+        return f"{_stem(self.split, self.number)}-{tag}{own}.parquet"
+
+    @cached_property
+    def _inputs(self) -> str:
+        """A hash of the labels, the groups and the photos' bytes."""
+        photos = []
+        for folder, name in zip(self.source.folders, self.source.files, strict=True):
+            try:
+                with folder.joinpath(name).open("rb") as file:
+                    photos.append(hashlib.sha256(file.read()).hexdigest())
+            except OSError:  # decoding it will name the fault
+                photos.append("")
+        return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
+
+    def _make(self) -> ShardRecord:
+        try:
+            return self.write(self._rows(without=()))
+        except Fddb360Error:
+            if not (faults := self._decoding_faults(range(len(self.source)))):
+                raise
+        listed = some_of(list(faults.values()))
+        if len(faults) == len(self.source):
+            raise Fddb360Error(
+                f"no photo of a shard can be read:\n{listed}", "Each worker must see them there."
+            )
+        if not self.skip_bad:
+            raise DamagedPhotosError(f"these photos cannot be decoded:\n{listed}")
+        return self.write(self._rows(without=faults))
+
+    def _rows(self, without: Collection[int]) -> Iterator[Row]:
+        recipe = recipe_from_dict(self.origin.recipe)
+        groups = (
+            [_with_polygons(self.source[place]) for place in group if place not in without]
+            for group in self.groups
+        )
+        return shard_rows(
+            (recipe(group, self.origin.seed) for group in groups if group),
+            self.split,
+            self.number,
+            keypoints=len(self.source.classes.keypoints),
+            linked=recipe.camera is None or recipe.views > 1,
+        )
+
+    def _decoding_faults(self, places: Iterable[int]) -> dict[int, str]:
+        faults = {}
+        for place in places:
+            try:
+                self.source[place].image.pixels()
+            except Fddb360Error as error:
+                faults[place] = error.cause
+        return faults
+
+    def _fates_of_objects(self, flat: pa.Table, undecoded: Collection[int]) -> Counter[str]:
+        """Look for each of the source's objects in the file. Any frame that shows it counts."""
+
+        def stored(column: str) -> set[tuple[str, int]]:
+            photos, places = (entries(flat, f"{column}.{m}") for m in ("source", "source_index"))
+            return set(zip(photos.to_pylist(), places.to_pylist(), strict=True))
+
+        truth, regions, labels = stored("objects"), stored("ignored"), self.source.labels
+        columns = labels.owners, labels.objects.index, labels.objects.ignored
+        fates: Counter[str] = Counter()
+        for photo, index, was_ignored in zip(*(each.tolist() for each in columns), strict=True):
+            identity = labels.keys[photo], index
+            if identity in truth:
+                fates[USED] += 1
+            elif identity in regions:
+                fates[IGNORED if was_ignored else HIDDEN] += 1
+            else:
+                fates[UNDECODED if photo in undecoded else UNSEEN] += 1
+        return fates
+
+
+def _with_polygons(sample: Sample) -> Sample:
+    """Masks become polygons at once, since those of a group of large photos would fill memory."""
+    if all(mask is None for mask in sample.objects.masks or []):
+        return sample
+    return replace(sample, objects=traced(sample.objects, sample.size))
+
+
+def plan_shards(
+    folder: Path, manifest: Conversion, source: Source, skip_bad: bool
+) -> Iterator[ConvertedShard]:
+    """The shards, which depend on the source and the settings, and not on who will make them."""
+    known = {shard.file: shard for shard in manifest.shards}
+    found: dict[str, dict[str, ShardRecord | None]] = defaultdict(dict)
+    for file in Conversion.files_in(folder):
+        found[file.rpartition("-")[0]][file] = known.get(file)
+
+    recipe, numbers = recipe_from_dict(manifest.recipe), count()
+    origin = replace(manifest, skipped=[], shards=[])
+    for split, places in source.splits.items():
+        size = _shard_size(len(places) * recipe.views, *SHARD_SIZES[recipe.name])
+        groups_a_shard = -(-size // recipe.views // recipe.group_size)
+        all_groups = recipe.groups(len(places))
+        while groups := list(islice(all_groups, groups_a_shard)):
+            first, number = groups[0].start, next(numbers)
+            yield ConvertedShard(
+                folder,
+                origin,
+                found[_stem(split, number)],
+                split=split,
+                number=number,
+                source=source.subset(places[first : groups[-1].stop]),
+                groups=[range(group.start - first, group.stop - first) for group in groups],
+                skip_bad=skip_bad,
+            )
+
+
+def _shard_size(work: int, least: int, most: int) -> int:
+    """The photos × views in one shard of a split that has `work` of them."""
+    usual = min(max(work // USUAL_SHARDS, least), most)
+    return max(usual, -(-work // MOST_SHARDS))
+
+
+def _stem(split: str, number: int) -> str:
+    return f"{DATA}/{split}-{number:04d}"
+
+
+def settings_tag(settings: dict[str, Any]) -> str:
+    """The start of the hash in each shard's name. It tells whose an unfinished folder is."""
+    return short_hash([RECIPE_VERSION, settings])[:8]
+
+
+def final_tally(read: Tally, shards: Iterable[ShardRecord]) -> Tally:
+    """The source's tally, in which all that was read takes the fate that it met in its shard."""
+    tally = Tally.from_dict(read.to_dict())
+    for kind in (PHOTOS, OBJECTS):
+        tally.fates[kind][USED] = tally.fates[kind][IGNORED] = 0
+    for shard in shards:
+        for kind, fates in shard.fates.items():
+            tally.fates[kind].update(fates)
+    tally.notes[HIDDEN] = tally.fates[OBJECTS].pop(HIDDEN, 0)
+    tally.decide(OBJECTS, IGNORED, tally.notes[HIDDEN])
+    return tally
