@@ -158,10 +158,10 @@ def test_listing_builds_nothing(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"name": "cv_6"}, "no config 'cv_6'; use one of default, cv_1"),
-        ({"split": "train"}, "no split 'train'; use one of fold_1.*cv_1"),
+        ({"name": "cv_6"}, "no config 'cv_6'. Use one of default, cv_1"),
+        ({"split": "train"}, "no split 'train'. Use one of fold_1.*cv_1"),
         ({"split": "fold_1+fold_11[:3]", "streaming": True}, "no split 'fold_11'"),
-        ({"name": "cv_1", "split": "fold_1"}, "use one of train, test"),
+        ({"name": "cv_1", "split": "fold_1"}, "Use one of train, test"),
         ({"data_files": "x.parquet"}, "takes no data_files"),
         ({"split": "fold_1", "data_dir": "nowhere"}, "the source nowhere does not exist"),
         ({"split": "fold_1"}, "(?s)fold 1 is not built.*no source was given.*data_dir="),
