@@ -39,7 +39,7 @@ def run(args: Namespace) -> None:
         workers=args.workers,
         custom=args.custom,
     )
-    split = f"fold_{min(store.manifest.folds)}"
+    split = next(iter(store.splits))
     print(f"{store.summary()}\n\nLoad it with:\n")
     name = str(store.folder)
     if store.folder == dataset_folder():

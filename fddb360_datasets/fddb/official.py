@@ -11,7 +11,7 @@ from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.fddb.samples import Source, sample_of
 from fddb360_datasets.files import sha256_of
 from fddb360_datasets.formats.images import PhotoFile
-from fddb360_datasets.formats.labels.fddb import ellipse_digest, parse_ellipse_list
+from fddb360_datasets.formats.labels.fddb import ellipse_digest, read_faces
 
 SOURCE_DIGEST = "fddb"
 
@@ -97,7 +97,7 @@ class OfficialFiles:
         return file
 
     def _checked_list(self, fold: int, file: File) -> dict[str, np.ndarray]:
-        parsed = parse_ellipse_list(file.read_list(), file.where)
+        parsed = read_faces(file.read_list(), file.where, only_ellipses=True).by_image()
         ellipses = {naming.photo_name(name): rows for name, rows in parsed.items()}
         found = {name: ellipse_digest(rows) for name, rows in ellipses.items()}
         pinned = {name: pin.ellipses for name, pin in self._pins.items() if pin.fold == fold}

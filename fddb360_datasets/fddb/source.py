@@ -15,7 +15,6 @@ from fddb360_datasets.fddb.custom import CustomFiles
 from fddb360_datasets.fddb.official import OfficialFiles
 from fddb360_datasets.fddb.samples import Source
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.store.manifest import with_folds
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.splits import FOLDS
 
@@ -50,8 +49,10 @@ def open_source(
 @contextmanager
 def open_source_of(store: Store, sources: Places = None) -> Iterator[Source]:
     """As `open_source`, but refuse any source other than the one that `store` was built from."""
-    with open_source(sources, store.manifest.custom) as source:
-        if source.digest != with_folds(store.manifest).source_digest:
+    store.folds_of()  # refuses a converted dataset
+    custom_digest = store.manifest.custom_source
+    with open_source(sources, custom=custom_digest is not None) as source:
+        if custom_digest not in (None, source.digest):
             raise Fddb360Error(
                 f"{store.folder} was built from another source, or this one has changed since",
                 f"Give the one that it was built from as {argument('source')}.",
