@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple, Protocol
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, features
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
-_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF"]
+_FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM"]
+if "avif" in features.modules and features.check_module("avif"):  # from Pillow 11.3
+    _FORMATS.append("AVIF")
 QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 # For each orientation, whether the stored x and y are mirrored, before any swap.
 _FLIPS = dict(enumerate([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0)], 1))
@@ -89,9 +91,7 @@ def read_header(path: Readable, where: str, whole: bool = False) -> Header:
     """Check a photo's header, and if `whole` is set, that the rest is there too."""
     with _reading(where), path.open("rb") as file:
         if (length := file.seek(0, os.SEEK_END)) > limits.PHOTO_BYTES:
-            raise Fddb360Error(
-                f"{where} has {length:,} bytes; the limit is {limits.PHOTO_BYTES:,}."
-            )
+            raise Fddb360Error(f"{where} has {length:,} bytes; the limit is {limits.PHOTO_BYTES:,}")
         file.seek(0)
         file.read(1)  # a remote file arrives now, while other threads may run
         file.seek(max(length - 2, 0))
@@ -117,11 +117,11 @@ def _checked_header(image: Image.Image, where: str, length: int) -> Header:
         )
     if width * height > limits.PHOTO_PIXELS:
         raise Fddb360Error(
-            f"{where} is {width} × {height} pixels; the limit is {limits.PHOTO_PIXELS:,} in "
-            "all. Scale it down, and its labels with it."
+            f"{where} is {width} × {height} pixels; the limit is {limits.PHOTO_PIXELS:,} in all",
+            "Scale it down, and its labels with it.",
         )
     if image.mode.startswith(("I", "F")):
-        raise Fddb360Error(f"{where} has 16 bits or more a pixel. Save it with 8 a channel.")
+        raise Fddb360Error(f"{where} has 16 bits or more a pixel", "Save it with 8 a channel.")
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     if orientation in QUARTER_TURNS:
         width, height = height, width
@@ -150,10 +150,10 @@ def _reading(where: str) -> Iterator[None]:
         raise
     except Image.UnidentifiedImageError as error:
         raise Fddb360Error(
-            f"{where} is not a JPEG, PNG, WebP, BMP or TIFF photo. Replace it."
+            f"{where} is not a JPEG, PNG, WebP, BMP, TIFF, PPM or AVIF photo", "Replace it."
         ) from error
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise Fddb360Error(f"cannot read {where}: {error}. Replace it.") from error
+        raise Fddb360Error(f"cannot read {where}: {error}", "Replace it.") from error
 
 
 @contextmanager

@@ -23,6 +23,13 @@ def decoded(rle: Mapping[str, Any]) -> np.ndarray:
     return coco.decode({"size": list(rle["size"]), "counts": packed(rle)})
 
 
+def encoded(mask: np.ndarray) -> dict[str, Any]:
+    """The RLE of an H × W mask."""
+    from faster_coco_eval import mask as coco
+
+    return coco.encode(np.asfortranarray(mask, np.uint8))
+
+
 def box_of(rle: Mapping[str, Any]) -> list[float]:
     from faster_coco_eval import mask as coco
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.formats.labels.reading import read_labels
+from fddb360_datasets.formats.labels.tally import IGNORED, USED
 from fddb360_datasets.geometry.labels import Labels
 
 
@@ -47,6 +48,16 @@ def boxes(labels):
 
 def splits(labels):
     return {name: [labels.keys[row] for row in rows] for name, rows in labels.splits.items()}
+
+
+def left_out(labels, kind):
+    """By cause, the count of a kind of thing that is not used."""
+    fates = labels.tally.to_dict()[kind]["fates"]
+    return {cause: count for cause, count in fates.items() if cause not in (USED, IGNORED)}
+
+
+def notes(labels):
+    return labels.tally.to_dict()["notes"]
 
 
 def refused(*arguments, **options):

@@ -11,7 +11,18 @@ from pycocotools import mask as coco_mask
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels.reading import read_labels
-from tests.formats.made import annotation, boxes, coco, image, photo, refused, splits, text
+from tests.formats.made import (
+    annotation,
+    boxes,
+    coco,
+    image,
+    left_out,
+    notes,
+    photo,
+    refused,
+    splits,
+    text,
+)
 
 VALUES = st.recursive(
     st.none() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=5),
@@ -47,7 +58,7 @@ def test_ids_are_kept(stated, used):
     objects = [annotation(image_id=used, category_id=number) for number in (90, 0)]
     labels = read_labels(coco(objects, [image(stated)], categories), photos=False)
     assert (labels.classes.ids, labels.classes.names) == ((0, 90), ("cat", "dog"))
-    assert (labels.source_ids, labels[0].objects.classes.tolist()) == ([stated], [1, 0])
+    assert (labels.labels.ids, labels[0].objects.classes.tolist()) == ([stated], [1, 0])
 
 
 def test_objects_go_to_their_images_in_any_order():
@@ -117,7 +128,6 @@ def test_five_numbers_are_a_centre_a_size_and_a_clockwise_turn():
     objects = read_labels(coco([annotation([50, 40, 10, 30, 90])]), photos=False)[0].objects
     np.testing.assert_allclose(objects.polygons, [[[65, 35], [65, 45], [35, 45], [35, 35]]])
     np.testing.assert_allclose(objects.boxes, [[35, 35, 30, 10]])
-    np.testing.assert_allclose(objects.outlines[:, ::8], objects.polygons)
 
 
 def test_roboflows_folders_are_splits_with_their_own_photos():
@@ -137,7 +147,7 @@ def test_an_unlabelled_split_is_not_taken_for_background():
     coco([], path="set/test.json")
     labels = read_labels("set")
     assert splits(labels) == {"train": ["a"]}
-    assert labels.oddities == {"photos left out, as test.json has no annotations": 1}
+    assert left_out(labels, "photo") == {"the split test has no labels": 1}
 
 
 def test_files_that_are_not_splits_are_not_joined():
@@ -155,7 +165,8 @@ def test_boxes_are_trimmed_for_pixels_but_not_for_scoring():
     source = coco([annotation([5, 5, 0, 9]), annotation([90, -2, 12, 12])])
     labels = read_labels(source)
     assert (boxes(labels), labels[0].objects.index.tolist()) == ([[[90, 0, 10, 10]]], [1])
-    assert labels.oddities == {"boxes with no area, left out": 1, "boxes past the photo's edge": 1}
+    assert left_out(labels, "object") == {"no area in the photo": 1}
+    assert notes(labels) == {"Boxes past the photo's edge": 1}
     assert boxes(read_labels(source, photos=False)) == [[[90, -2, 12, 12]]]
 
 

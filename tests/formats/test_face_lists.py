@@ -4,7 +4,7 @@ import numpy as np
 
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.formats.labels.reading import read_labels
-from tests.formats.made import boxes, photo, refused, splits, text
+from tests.formats.made import boxes, left_out, photo, refused, splits, text
 
 
 def test_widers_empty_photos_flat_boxes_and_invalid_faces():
@@ -31,7 +31,7 @@ def test_widers_empty_photos_flat_boxes_and_invalid_faces():
     assert (labels.format, list(labels.splits)) == ("WIDER FACE", ["val"])
     assert boxes(labels) == [[], [], [[10, 20, 30, 40], [1, 2, 3, 4]]]
     assert labels[2].objects.ignored.tolist() == [False, True]
-    assert labels.oddities == {"boxes with no area, left out": 2}
+    assert left_out(labels, "object") == {"no area in the photo": 2}
 
 
 def test_fold_lists_are_splits_of_ellipses():
@@ -49,7 +49,7 @@ def test_boxes_are_read_but_not_detections_or_degrees():
     text("faces.txt", "a\n1\n10 20 30 40 1")
     assert boxes(read_labels("faces.txt")) == [[[10, 20, 30, 40]]]
     text("faces.txt", "a\n1\n10 20 30 40 0.9")
-    assert "faces.txt:3: a label is" in refused("faces.txt")
+    assert "faces.txt:3: an annotation ends in 1" in refused("faces.txt")
     text("faces.txt", "a\n1\n20 15 90 25 40 1")
     assert "degrees" in refused("faces.txt")
 

@@ -25,7 +25,7 @@ def dataset(bbox=XYWH, category=("dog", "cat"), **more):
 def test_the_one_way_that_fits_is_taken_and_said(name, bbox):
     labels = read_labels(dataset(bbox, iscrowd=[0, 1]))
     assert boxes(labels) == [XYWH, []]
-    assert labels.oddities == {f"boxes read as {name}, which alone fits the photos": 2}
+    assert f"Boxes are read as {name}, which alone fits the photos." in labels.tally.settled
     assert (labels.classes.names, labels[0].objects.classes.tolist()) == (("cat", "dog"), [1, 0])
     assert labels[0].objects.ignored.tolist() == [False, True]
     assert pickle.loads(pickle.dumps(labels.subset([1])))[0].image.pixels()[0, 0].tolist() == [
@@ -115,4 +115,4 @@ def test_classes_are_not_merged_in_silence(field, names):
     objects = {"bbox": [[10, 20, 30, 40]] * 2, field: ["dog", "cat"]}
     rows = datasets.Dataset.from_dict({"image": ["a.jpg"], "objects": [objects]})
     labels = read_labels(rows.cast_column("image", datasets.Image()), box_format="xywh")
-    assert (labels.classes.names, len(labels.oddities)) == (names, 2 - len(names))
+    assert (labels.classes.names, len(+labels.tally.notes)) == (names, 2 - len(names))

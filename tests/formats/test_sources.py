@@ -17,9 +17,10 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
 from fddb360_datasets import limits
+from fddb360_datasets.files import claim
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.geometry.labels import Classes
-from tests.formats.made import annotation, boxes, coco, image, photo, refused, text
+from tests.formats.made import annotation, boxes, coco, image, left_out, notes, photo, refused, text
 
 
 def marked(path, orientation, size=(100, 80)):
@@ -60,7 +61,7 @@ def test_labels_of_the_upright_photo_stay():
     images = [image(width=80, height=100), image(2, "b.jpg")]
     labels = read_labels(coco([annotation(), annotation(image_id=2)], images))
     assert boxes(labels) == [[[10, 20, 30, 40]]] * 2
-    assert labels.oddities == {"photos with an EXIF rotation, taken as labelled upright": 1}
+    assert labels.tally.settled[0].endswith("are taken as labelled upright.")
 
 
 @pytest.mark.parametrize("mode", ["L", "CMYK"])
@@ -175,13 +176,14 @@ def test_limits(masked, limit, monkeypatch):
     assert " 2" in refused(masked).partition("limit")[2]
 
 
-def test_the_nearest_labels_are_read_and_our_own_outputs_are_not():
+def test_labels_in_a_second_format_are_a_fault_and_our_own_outputs_are_not_read():
     photo("set/a.jpg"), text("set/a.txt", "0 .5 .5 .1 .1")
+    claim(Path("set/out")), text("set/out/a.xml", "<annotation></annotation>")
+    assert notes(read_labels("set")) == {"Folders that this package wrote, passed over": 1}
     coco(path="set/annotations/val.json")
-    text("set/out/export.json", "{}"), text("set/out/a.xml", "<annotation></annotation>")
-    labels = read_labels("set")
-    assert labels.format == "YOLO"
-    assert labels.oddities == {"more set of labels, not read: COCO, as in val.json": 1}
+    assert "val.json: not read with the other YOLO labels" in refused("set")
+    labels = read_labels("set", skip_bad=True)
+    assert (labels.format, left_out(labels, "label file")) == ("YOLO", {"a fault": 1})
 
 
 def test_a_folder_that_cannot_be_listed_is_not_taken_as_empty(monkeypatch):
@@ -240,9 +242,9 @@ def test_the_coco_sample_is_read_as_pycocotools_reads_it(shared_data, split):
         COCO(root / f"annotations/{kind}_{split}2017.json")
         for kind in ("instances", "person_keypoints")
     )
-    assert (labels.source_ids, list(labels.classes.ids)) == (peer.getImgIds(), peer.getCatIds())
+    assert (labels.labels.ids, list(labels.classes.ids)) == (peer.getImgIds(), peer.getCatIds())
     assert labels.counts.sum() == len(peer.anns)
-    for number, sample in zip(labels.source_ids, labels, strict=True):
+    for number, sample in zip(labels.labels.ids, labels, strict=True):
         objects = sample.objects
         for row, entry in enumerate(peer.imgToAnns[number]):
             np.testing.assert_allclose(objects.boxes[row], entry["bbox"], atol=0.011)
@@ -263,7 +265,7 @@ def test_the_coco_sample_is_read_as_pycocotools_reads_it(shared_data, split):
 )
 def test_the_other_samples_are_whole(shared_data, folder, photos, objects):
     labels = read_labels(shared_data / folder)
-    flat = labels.oddities.get("boxes with no area, left out", 0)
+    flat = left_out(labels, "object").get("no area in the photo", 0)
     assert (len(labels), labels.counts.sum() + flat) == (photos, objects)
 
 

@@ -1,5 +1,5 @@
 from fddb360_datasets.formats.labels.reading import read_labels
-from tests.formats.made import boxes, photo, refused, splits, text
+from tests.formats.made import boxes, left_out, photo, refused, splits, text
 
 
 def bndbox(*corners):
@@ -21,7 +21,7 @@ def test_parts_decimals_and_a_size_of_zero():
     labelled("b", f"<name>cat</name><difficult>1</difficult>{bndbox(1, 1, 100, 80)}")
     labels = read_labels("set")
     assert boxes(labels) == [[[10.5, 20, 29.5, 40]], [[0, 0, 100, 80]]]
-    assert (labels.classes.names, labels.names) == (("cat", "zebra"), ["a.jpg", "b.jpg"])
+    assert (labels.classes.names, labels.files) == (("cat", "zebra"), ["a.jpg", "b.jpg"])
     assert [(*s.objects.classes, *s.objects.ignored) for s in labels] == [(1, False), (0, True)]
     assert not labels.has_splits
 
@@ -39,7 +39,7 @@ def test_the_lists_give_the_splits():
         text(f"kit/VOC2007/ImageSets/Main/{name}.txt", content)
     labels = read_labels("kit")
     assert splits(labels) == {"train": ["a"], "val": ["b"], "test": ["c"]}
-    assert labels.oddities == {"labelled photos that are in no split's list, left out": 1}
+    assert left_out(labels, "label file") == {"in no split's list": 1}
     text("kit/VOC2007/ImageSets/Main/test.txt", "c\ne")
     assert "test.txt:2: e.xml is not in" in refused("kit")
 

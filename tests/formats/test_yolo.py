@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fddb360_datasets.formats.labels.reading import read_labels
-from tests.formats.made import boxes, photo, refused, splits, text
+from tests.formats.made import boxes, left_out, notes, photo, refused, splits, text
 
 ROW, BOX = "1 0.25 0.5 0.3 0.5", [10, 20, 30, 40]
 
@@ -78,13 +78,14 @@ def test_empty_absent_and_repeated_labels_are_allowed():
     photo("set/images/train/b.jpg", "set/images/train/c.jpg"), text("set/labels/train/b.txt", "")
     labels = read_labels("set")
     assert boxes(labels) == [[BOX, [89.99, 0, 10.01, 80]], [], []]
-    assert sorted(labels.oddities.values()) == [1, 1, 1]
+    assert left_out(labels, "object") == {"a repeated row": 1}
+    assert notes(labels) == {"Photos with no label file": 1, "Boxes past the photo's edge": 1}
 
 
 def test_a_photo_is_in_one_split_only():
     labels = read_labels(dataset(ROW, "val: images/train\nnc: 2"))
     assert splits(labels) == {"train": ["a"]}
-    assert labels.oddities == {"photos of val left out, as train has them": 1}
+    assert left_out(labels, "photo") == {"listed in val, and already in train": 1}
     assert splits(read_labels("set", split="val")) == {"val": ["a"]}
 
 
@@ -101,8 +102,8 @@ def test_rows_that_all_have_four_corners_are_rotated_boxes():
     np.testing.assert_allclose(
         labels[0].objects.polygons, [[[50, 20], [70, 40], [50, 60], [30, 40]]]
     )
-    assert (labels.has_rotated_boxes, labels.has_masks) == (True, False)
-    assert read_labels(dataset("0 .5 .25 .9 .5 .5 .75 .3 .5")).has_masks
+    assert labels.has_rotated_boxes and labels[0].objects.segments is None
+    assert read_labels(dataset("0 .5 .25 .9 .5 .5 .75 .3 .5"))[0].objects.segments[0]
 
 
 @pytest.mark.parametrize(("points", "depth"), [("0.2 0.5 0 0", 2), ("0.2 0.5 2 0.9 0.9 0", 3)])
@@ -172,4 +173,4 @@ def test_exports_and_drawings_inside_the_source_are_not_read():
 def test_copies_in_two_splits_are_counted():
     dataset(ROW, "val: images/val\nnc: 2")
     photo("set/images/val/a.jpg", "set/images/val/b.jpg"), text("set/labels/val/a.txt", ROW)
-    assert read_labels("set").oddities["photos of val that seem to be copies from train"] == 1
+    assert notes(read_labels("set"))["Photos of val that seem to be copies from train"] == 1

@@ -17,10 +17,13 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.json_stream import JsonStream
-from fddb360_datasets.formats.labels.draft import Draft, class_name
-from fddb360_datasets.formats.labels.folders import Tree, openings
+from fddb360_datasets.formats.labels.draft import FAULTY, OTHER_SPLIT, Draft, Photo, class_name
+from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
+from fddb360_datasets.formats.labels.packed import mask_bytes
+from fddb360_datasets.formats.labels.tally import OBJECTS, PHOTOS, USED
 from fddb360_datasets.formats.text import text_chunks
 from fddb360_datasets.geometry import masks
+from fddb360_datasets.geometry.boxes import bounding_boxes
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import polygons_of
@@ -43,30 +46,44 @@ _Keypoints = dict[tuple, list[tuple[int, bytes]]]  # image and box -> each one's
 
 
 def find(tree: Tree) -> list[Path]:
-    files = [
+    texts = ((file, opening(file)) for file in files_of(tree, ".json"))
+    return [
         file
-        for file, text in openings(tree, ".json")
+        for file, text in texts
         # Label Studio's YOLO export has a short file of categories alone.
         if _OPENING.match(text) and (len(text) > 2**16 or '"images"' in text or '"bbox"' in text)
     ]
-    return [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
 
 
 def read(files: list[Path], draft: Draft) -> None:
     draft.photo_place, draft.object_place = "{}: images[{}]", "{}: annotations[{}]"
     draft.box_formats = ["xywh"]
-    # A file of keypoints adds to the instances of its split, if there are any.
+    draft.label_files |= dict.fromkeys(files, "captions, tags, stuff or panoptic labels")
+    files = [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
     main = [file for file in files if "keypoints" not in file.name]
-    splits = {draft.split_of(file) for file in main}
-    main += [file for file in files if draft.split_of(file) not in splits]
-    for split, file in draft.by_split(
-        sorted(main, key=lambda file: "train" not in str(draft.split_of(file)))
-    ):
-        others = [f for f in files if f not in main and draft.split_of(f) == split]
-        _read_file(file, split, others if draft.for_pixels else [], draft)
-    if draft.shapes["corners"].rows:
-        draft.box_formats = ()
-    name_keypoints(draft)
+    splits = [*map(draft.split_of, main)]
+    # Tools export a split's image tags beside its objects, under any name.
+    pairs = zip(main, splits, strict=True)
+    tags = [file for file, split in pairs if splits.count(split) > 1 and not _has_shapes(file)]
+    main = [file for file in main if file not in tags] or main
+    # A file of keypoints adds to the instances of its split, if there are any.
+    posed = [file for file in files if "keypoints" in file.name]
+    main += [file for file in posed if draft.split_of(file) not in splits]
+    for_pixels = draft.request.for_pixels
+    for file in posed:
+        fate = USED if for_pixels else "keypoints, which are not scored"
+        draft.label_files[file] = fate if draft.wants(draft.split_of(file)) else OTHER_SPLIT
+    for split, file in draft.by_split(main):
+        others = [other for other in posed if other not in main and draft.split_of(other) == split]
+        _File(file, split, draft).read(others if for_pixels else [])
+
+
+def _has_shapes(file: Path) -> bool:
+    annotations = (entry for key, _, entry in _entries(file) if key == "annotations")
+    return any(
+        isinstance(entry, dict) and (entry.get("bbox") or entry.get("segmentation"))
+        for entry in annotations
+    )
 
 
 def _entries(file: Path) -> Iterator[tuple[str, int, Any]]:
@@ -83,100 +100,130 @@ def _entries(file: Path) -> Iterator[tuple[str, int, Any]]:
     stream.finish()
 
 
-def _read_file(file: Path, split: str | None, keypoint_files: list[Path], draft: Draft) -> None:
-    """The lists may come in any order, so an annotation first gets a slot for its image's id."""
-    where, first_photo, first_row = str(file), len(draft.photos), len(draft.owners)
-    keypoints = {other: _keypoints(other, draft) for other in keypoint_files}
-    slots: dict[str, int] = {}
-    photos: dict[str, int] = {}
-    faults: list[tuple[int, str, str]] = []  # an annotation's place, image and fault
-    mask_sizes: dict[tuple[str, tuple[int, int]], int] = {}
-    licences = []
-    for key, place, entry in _entries(file):
-        image = ""
-        try:
+class _File:
+    """Reads one split. Its lists may come in any order, so objects get their photos at the end."""
+
+    def __init__(self, file: Path, split: str | None, draft: Draft) -> None:
+        self.file, self.where, self.split, self.draft = file, str(file), split, draft
+        self.photos: dict[str, int] = {}  # an image's id -> its position in the draft
+        self.slots: dict[str, int] = {}  # an image's id -> what its objects have as their owner
+        self.faults: list[tuple[str, int, str, str]] = []  # file, annotation, image's id, cause
+        self.mask_sizes: dict[tuple[str, tuple[int, int]], int] = {}  # -> the first such annotation
+        self.keypoints: dict[Path, _Keypoints] = {}
+        self.licences: list[str] = []
+
+    def read(self, keypoint_files: list[Path]) -> None:
+        draft = self.draft
+        first_photo, first_row = len(draft.photos), len(draft.owners)
+        self.keypoints = {file: self._read_keypoints(file) for file in keypoint_files}
+        for key, place, entry in _entries(self.file):
             if key == "annotations":
-                image = _id(entry["image_id"])
-                if "score" in entry and entry["score"] not in (1, None):
-                    draft.oddities["labels with a score, as detections have"] += 1
-                slot = slots.setdefault(image, len(slots))
-                if size := add_annotation(entry, slot, place, draft):
-                    mask_sizes.setdefault((image, size), place)
-                for waiting in keypoints.values():
-                    same = waiting.get((image, *entry["bbox"]))
-                    if same and (points := same.pop(0)[1]) and not entry.get("keypoints"):
-                        draft.add_shape("keypoints", points)
+                self._add_annotation(entry, place)
             elif key == "images":
-                name = entry.get("file_name") or "/".join(entry.get("coco_url", "").split("/")[-2:])
-                image, size = _id(entry["id"]), stated_size(entry)
-                if not name or not isinstance(name, str):
-                    raise KeyError("file_name")
-                if image in photos:
-                    draft.bad_photos.add(photos[image])
-                    raise ValueError(f"{draft.photos[photos[image]]} has the id {image} too")
-                number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
-                photos[image] = draft.add_photo(name, split, where, place, size, number)
-            elif key == "categories":
-                _add_category(entry, where, draft)
-            elif isinstance(entry, dict) and key == "info":
-                stated = {ours: str(entry[its]) for its, ours in _CREDIT.items() if entry.get(its)}
-                draft.credit = stated | draft.credit
-            elif isinstance(entry, dict) and entry.get("name"):
-                licences.append(str(entry["name"]))
-        except Fddb360Error:
-            raise
-        except BAD_ENTRY as error:
-            if key == "annotations":
-                faults.append((place, image, cause_of(error)))
+                self._add_image(entry, place)
             else:
-                draft.fault(f"{where}: {key}[{place}]: {cause_of(error)}")
-    if licences:
-        draft.credit.setdefault("licence", "; ".join(licences))
-    if not slots and not faults:
-        draft.oddities[f"photos left out, as {file.name} has no annotations"] += len(photos)
-        del draft.photos[first_photo:]
-        return
+                self._add_other(key, entry, f"{self.where}: {key}[{place}]")
+        if self.licences:
+            draft.credit.setdefault("licence", "; ".join(self.licences))
+        self._join(first_row)
+        draft.find_photos(first_photo, [self.file.parent, self.file.parent.parent])
 
-    owners = np.asarray(draft.owners)[first_row:]
-    slot_names, slot_photos = list(slots), np.array([photos.get(image, -1) for image in slots], int)
-    for row in np.flatnonzero(slot_photos[owners] < 0).tolist():
-        image = slot_names[owners[row]]
-        faults.append((draft.places[first_row + row], image, f"no image has the id {image}"))
-    owners[:] = slot_photos[owners]
-    for (image, size), place in mask_sizes.items():
-        if image in photos:
-            photo = draft.photos[photos[image]]
-            photo.size = photo.size or size
-            if size != photo.size:
-                faults.append((place, image, wrong_mask(size, photo.size)))
-    for place, image, cause in sorted(faults):
-        draft.fault(f"{where}: annotations[{place}]: {cause}", photos.get(image))
-    for other, waiting in keypoints.items():
-        for (image, *_), left in waiting.items():
-            for place, _ in left:
-                cause = f"no object of {file.name} has this image and box"
-                draft.fault(f"{other}: annotations[{place}]: {cause}", photos.get(image))
-    draft.find_photos(first_photo, [file.parent, file.parent.parent])
-
-
-def _keypoints(file: Path, draft: Draft) -> _Keypoints:
-    """Tools number each file's annotations anew, so the box tells which object is meant."""
-    found: _Keypoints = {}
-    for key, place, entry in _entries(file):
+    def _add_annotation(self, entry: Any, place: int) -> None:
+        draft, image = self.draft, ""
+        draft.tally.find(OBJECTS)
         try:
-            if key == "annotations":
-                points = entry.get("keypoints") or []
-                packed = array("f", points).tobytes() if any(points) else b""
-                found.setdefault((_id(entry["image_id"]), *entry["bbox"]), []).append(
-                    (place, packed)
-                )
-            elif key == "categories":
-                _add_category(entry, str(file), draft)
+            image = _id(entry["image_id"])
+            size = add_annotation(
+                entry, self.slots.setdefault(image, len(self.slots)), place, draft
+            )
         except Fddb360Error:
             raise
         except BAD_ENTRY as error:
-            draft.fault(f"{file}: {key}[{place}]: {cause_of(error)}")
-    return found
+            draft.drop_objects()
+            self.faults.append((self.where, place, image, cause_of(error)))
+            return
+        if size:
+            self.mask_sizes.setdefault((image, size), place)
+        if entry.get("score") not in (1, None):
+            draft.tally.notes["Labels with a score, as detections have"] += 1
+        for waiting in self.keypoints.values():
+            same = waiting.get((image, *(entry.get("bbox") or ())))
+            if same and (points := same.pop(0)[1]) and not entry.get("keypoints"):
+                draft.add_shape("keypoints", points)
+
+    def _add_image(self, entry: Any, place: int) -> None:
+        draft = self.draft
+        try:
+            name = entry.get("file_name") or "/".join(entry.get("coco_url", "").split("/")[-2:])
+            image, size = _id(entry["id"]), stated_size(entry)
+            if not name or not isinstance(name, str):
+                raise KeyError("file_name")
+            number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
+        except BAD_ENTRY as error:
+            draft.tally.find(PHOTOS)
+            draft.tally.decide(PHOTOS, FAULTY)
+            draft.fault(f"{self.where}: images[{place}]: {cause_of(error)}", self.split)
+            return
+        position = draft.add_photo(Photo(name, self.split, self.where, place, size, number))
+        if (earlier := self.photos.setdefault(image, position)) != position:
+            text = f"{self.where}: images[{place}]: {draft.photos[earlier]} has the id {image} too"
+            draft.spoil(earlier, text)
+            draft.spoil(position, text)
+
+    def _add_other(self, key: str, entry: Any, place: str) -> None:
+        """Add a category, the `info` or a licence."""
+        if key == "categories":
+            try:
+                _add_category(entry, place, self.draft)
+            except Fddb360Error:
+                raise
+            except BAD_ENTRY as error:
+                self.draft.fault(f"{place}: {cause_of(error)}", self.split)
+        elif key == "info" and isinstance(entry, dict):
+            stated = {ours: str(entry[its]) for its, ours in _CREDIT.items() if entry.get(its)}
+            self.draft.credit = stated | self.draft.credit
+        elif key == "licenses" and isinstance(entry, dict) and entry.get("name"):
+            self.licences.append(str(entry["name"]))
+
+    def _read_keypoints(self, file: Path) -> _Keypoints:
+        """Tools number each file's annotations anew, so the box tells which object is meant."""
+        found: _Keypoints = {}
+        for key, place, entry in _entries(file):
+            if key == "categories":
+                self._add_other(key, entry, f"{file}: {key}[{place}]")
+            elif key == "annotations":
+                image = ""
+                try:
+                    image, points = _id(entry["image_id"]), entry.get("keypoints") or []
+                    packed = array("f", points).tobytes() if any(points) else b""
+                    found.setdefault((image, *entry["bbox"]), []).append((place, packed))
+                except BAD_ENTRY as error:
+                    self.faults.append((str(file), place, image, cause_of(error)))
+        return found
+
+    def _join(self, first_row: int) -> None:
+        """Give each object its photo, or -1 if it has none, and report the faults."""
+        draft, faults, images = self.draft, self.faults, list(self.slots)
+        owners = np.asarray(draft.owners)[first_row:]
+        positions = np.array([self.photos.get(image, -1) for image in images], np.int64)
+        for row in np.flatnonzero(positions[owners] < 0).tolist():
+            image, place = images[owners[row]], draft.places[first_row + row]
+            faults.append((self.where, place, image, f"no image has the id {image}"))
+        owners[:] = positions[owners]
+        for (image, size), place in self.mask_sizes.items():
+            if image in self.photos and (
+                cause := wrong_mask(size, draft.photos[self.photos[image]])
+            ):
+                faults.append((self.where, place, image, cause))
+        unmatched = f"no object of {self.file.name} has this image and box"
+        for file, waiting in self.keypoints.items():
+            for (image, *_), left in waiting.items():
+                faults += [(str(file), place, image, unmatched) for place, _ in left]
+        for where, place, image, cause in sorted(faults):
+            if image in self.photos:
+                draft.spoil(self.photos[image], f"{where}: annotations[{place}]: {cause}")
+            else:
+                draft.fault(f"{where}: annotations[{place}]: {cause}", self.split)
 
 
 def _add_category(entry: Mapping[str, Any], where: str, draft: Draft) -> None:
@@ -185,8 +232,8 @@ def _add_category(entry: Mapping[str, Any], where: str, draft: Draft) -> None:
     number, name = _class_id(entry["id"]), class_name(str(entry["name"]))
     if draft.classes.setdefault(number, name) != name:
         raise Fddb360Error(
-            f"{where}: category {number} is {name!r} here, and was {draft.classes[number]!r} "
-            "before. Give each class one id."
+            f"{where}: category {number} is {name!r} here, and was {draft.classes[number]!r}",
+            "Give each class one id.",
         )
     if names := [*map(str, entry.get("keypoints") or [])]:
         draft.keypoints[number] = names
@@ -199,91 +246,82 @@ def _add_category(entry: Mapping[str, Any], where: str, draft: Draft) -> None:
 def add_annotation(
     entry: Mapping[str, Any], photo: int, place: int, draft: Draft
 ) -> tuple[int, int] | None:
-    """Add one object, or raise one of `BAD_ENTRY`. Returns its mask's width and height, if any."""
-    box, outline, corners = entry.get("bbox"), entry.get("segmentation"), None
+    """Add one object and return its mask's size, if any; or add nothing and raise a `BAD_ENTRY`."""
+    outline, cvat = entry.get("segmentation"), entry.get("attributes")
     if isinstance(outline, list) and outline and not isinstance(outline[0], list):
         outline = [outline]
-    box = [*map(float, box)] if box and (any(box) or not outline) else _bounds(outline)
-    more = entry.get("attributes")  # CVAT's
-    if isinstance(more, dict) and more.get("rotation") and not outline:
-        left, top, width, height = box
-        box = [left + width / 2, top + height / 2, width, height, float(more["rotation"])]
-    if len(box) == 5:
-        corners = _rotated_corners(*box)
-        box = _bounds([corners])
-    elif len(box) != 4:
+    is_mask = isinstance(outline, dict)
+    box = [*map(float, entry.get("bbox") or ())]
+    derived = not box or bool(outline and len(box) == 4 and not (box[2] and box[3]))
+    if derived:
+        box = _bounds(outline)
+    elif len(box) not in (4, 5):
         raise ValueError(f"a bbox has four numbers, or five if it is rotated, not {len(box)}")
-    area, crowd, ignored = entry.get("area"), entry.get("iscrowd"), entry.get("ignore")
-    draft.add_object(
-        photo,
-        place,
-        box,
-        _class_id(entry["category_id"]),
-        bool(ignored and int(ignored)),
-        bool(crowd and int(crowd)),
-        math.nan if area is None else float(area),
-    )
-    if corners:
-        draft.add_shape("corners", corners)
-    if not draft.for_pixels:
-        return None
-    if points := entry.get("keypoints"):
-        points = np.ravel(points).tolist() if isinstance(points[0], list) else points
-        if any(points):
-            draft.add_shape("keypoints", points)
-    if isinstance(outline, Mapping):
-        return _add_mask(outline, draft)
-    for polygon in outline or []:
-        if polygon and isinstance(polygon[0], list):
-            polygon = np.ravel(polygon).tolist()
-        if len(polygon) % 2:
-            raise ValueError("a polygon has an odd count of numbers")
-        if len(polygon) >= 6:
-            draft.add_shape("segments", polygon)
-        else:
-            draft.oddities["polygons of under three points, left out"] += 1
+    elif isinstance(cvat, dict) and not outline and (turn := float(cvat.get("rotation") or 0)):
+        left, top, width, height = box
+        box = [left + width / 2, top + height / 2, width, height, turn]
+
+    class_id, area = _class_id(entry["category_id"]), entry.get("area")
+    area = math.nan if area is None else float(area)
+    ignored, crowd = bool(int(entry.get("ignore") or 0)), bool(int(entry.get("iscrowd") or 0))
+    if crowd and is_mask and isinstance(cvat, dict):
+        crowd = False
+        draft.tally.notes["Masks that CVAT marks as crowds, read as objects"] += 1
+    shapes = _shapes(outline, entry.get("keypoints"), draft) if draft.request.for_pixels else []
+    draft.add_object(photo, place, box, class_id, ignored, crowd, area, derived)
+    for kind, part in shapes:
+        draft.add_shape(kind, part)
+    if is_mask and shapes:
+        height, width = map(int, entry["segmentation"]["size"])
+        return width, height
     return None
 
 
-def _add_mask(rle: Mapping[str, Any], draft: Draft) -> tuple[int, int]:
+def _shapes(outline: Any, keypoints: Any, draft: Draft) -> list[tuple[str, list[float] | bytes]]:
+    """An annotation's keypoints, and its mask or polygons, as `Draft.add_shape` takes them."""
+    shapes: list[tuple[str, list[float] | bytes]] = []
+    if keypoints and any(points := _numbers(keypoints)):
+        shapes.append(("keypoints", points))
+    if isinstance(outline, dict):
+        return [*shapes, ("masks", mask_bytes(_checked_mask(outline)))]
+    for polygon in map(_numbers, outline or []):
+        if len(polygon) % 2:
+            raise ValueError("a polygon has an odd count of numbers")
+        if len(polygon) >= 6:
+            shapes.append(("segments", polygon))
+        else:
+            draft.tally.notes["Polygons of under three points, passed over"] += 1
+    return shapes
+
+
+def _numbers(points: list[Any]) -> list[float]:
+    """From a flat list, or from a list for each point."""
+    if points and isinstance(points[0], list):
+        points = np.ravel(points).tolist()
+    return [*map(float, points)]
+
+
+def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
     height, width = map(int, rle["size"])
     if not (min(height, width) > 0 and height * width <= limits.PHOTO_PIXELS):
         raise ValueError(f"a mask cannot have {width} × {height} pixels")
     counts = rle["counts"]
-    if isinstance(counts, list):
-        if sum(counts) != height * width or min(counts) < 0:
-            raise ValueError(f"the mask's counts do not add up to {width} × {height} pixels")
-    else:
-        masks.decoded(rle)  # raises if they do not
-    draft.add_shape("masks", masks.packed(rle))
-    return width, height
+    checked = {"size": [height, width], "counts": counts}
+    if not isinstance(counts, list):
+        masks.decoded(checked)  # raises if they do not add up
+    elif sum(counts) != height * width or min(counts) < 0:
+        raise ValueError(f"the mask's counts do not add up to {width} × {height} pixels")
+    return checked
 
 
 def _bounds(outline: Any) -> list[float]:
-    """The box of an object that states none."""
+    """The box of an object that states none, or a flat one."""
     if not outline:
         raise KeyError("bbox")
-    if isinstance(outline, Mapping):
-        return masks.box_of(outline)
-    points = np.concatenate(outline, dtype=float).reshape(-1, 2)
-    return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
-
-
-def _rotated_corners(
-    x: float, y: float, width: float, height: float, degrees: float
-) -> list[float]:
-    """From the centre, the size and a clockwise turn, as in CEPDOF."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    offsets = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * (width / 2, height / 2)
-    return (offsets @ [[cos, sin], [-sin, cos]] + (x, y)).ravel().tolist()
-
-
-def name_keypoints(draft: Draft) -> None:
-    """Number the keypoints of each class that has some and names none."""
-    shapes = draft.shapes["keypoints"]
-    for row, length in zip(shapes.rows, np.diff(shapes.ends).tolist(), strict=True):
-        if draft.class_ids[row] not in draft.keypoints:
-            draft.keypoints[draft.class_ids[row]] = [*map(str, range(length // 3))]
+    if isinstance(outline, dict):
+        return masks.box_of(_checked_mask(outline))
+    points = np.concatenate([*map(_numbers, outline)]).reshape(1, -1, 2)
+    return bounding_boxes(points)[0].tolist()
 
 
 def stated_size(entry: Mapping[str, Any]) -> tuple[int, int] | None:
@@ -293,8 +331,12 @@ def stated_size(entry: Mapping[str, Any]) -> tuple[int, int] | None:
     return (width, height) if min(width, height) > 0 else None
 
 
-def wrong_mask(size: tuple[int, int], photo_size: tuple[int, int]) -> str:
-    return "the mask has {} × {} pixels, and its photo {} × {}".format(*size, *photo_size)
+def wrong_mask(size: tuple[int, int], photo: Photo) -> str | None:
+    """The fault of a mask whose size is not its photo's. It may be the first to state one."""
+    photo.size = photo.size or size
+    if size == photo.size:
+        return None
+    return "the mask has {} × {} pixels, and its photo {} × {}".format(*size, *photo.size)
 
 
 def cause_of(error: Exception) -> str:

@@ -1,87 +1,71 @@
-"""WIDER FACE: FDDB's text, with rows of `x y w h blur expression light invalid occlusion pose`."""
+"""FDDB's and WIDER FACE's lists as sources: a photo's name, a count, and a row for each face."""
 
 import re
-from collections.abc import Container, Iterator
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.labels.draft import Draft
-from fddb360_datasets.formats.labels.fddb import RegionList, read_regions
-from fddb360_datasets.formats.labels.folders import Tree, openings
+from fddb360_datasets.formats.labels.draft import Draft, Photo
+from fddb360_datasets.formats.labels.fddb import RegionList, read_faces, read_regions
+from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
+from fddb360_datasets.formats.labels.tally import OBJECTS
+from fddb360_datasets.geometry.ellipses import ellipse_bounds
 
 NAME = "FDDB"
 _COUNT_AND_ROW = re.compile(
     r"\n[ \t]*\d+[ \t]*\n\s*((?:[-+.\deE]+[ \t]+){3,}[-+.\deE]+)[ \t]*$", re.M
 )
-_COLUMNS, _INVALID = 10, 7
+# By its count of numbers, what a row is.
+_KINDS = {4: "boxes", 5: "boxes", 6: "ellipses", 10: "WIDER FACE"}
+_INVALID = 7  # WIDER FACE's rows are `x y w h blur expression light invalid occlusion pose`
 
 
-def _read_wider(files: list[Path], draft: Draft) -> None:
+def find(tree: Tree) -> list[Path]:
+    return [file for file in files_of(tree, ".txt") if _kind_of(file)]
+
+
+def _kind_of(file: Path) -> str | None:
+    row = _COUNT_AND_ROW.search(opening(file))
+    return _KINDS.get(len(row[1].split())) if row else None
+
+
+def read(files: list[Path], draft: Draft) -> None:
+    draft.classes, kind = {0: "face"}, _kind_of(files[0])
+    if kind == "WIDER FACE":
+        draft.format = kind
     for split, file in draft.by_split(files):
-        found = read_regions(file, str(file), filler_rows=True)
-        if found.rows.shape[1] != _COLUMNS and len(found.rows):
-            raise Fddb360Error(f"{file}:{found.row_lines[0]}: expected {_COLUMNS} numbers")
-        rows = found.rows.reshape(-1, _COLUMNS)
-        rows[:, 2:4] = np.maximum(rows[:, 2:4], 0)  # the released lists have negative widths
-        for row, photo, line in add_photos(found, file, split, draft):
-            draft.add_object(photo, line, rows[row, :4].tolist(), 0, bool(rows[row, _INVALID]))
-
-
-def find(tree: "Tree") -> list[Path]:
-    return lists_in(tree, [4, 5, 6])
-
-
-def lists_in(tree: "Tree", widths: Container[int]) -> list[Path]:
-    """The files in this layout whose first row has so many numbers."""
-    rows = ((file, _COUNT_AND_ROW.search(text)) for file, text in openings(tree, ".txt"))
-    return [file for file, row in rows if row and len(row[1].split()) in widths]
-
-
-def read(files: list[Path], draft: "Draft") -> None:
-    """Rows are ellipses, `major minor angle x y 1`, or boxes, `x y w h` with or without a 1."""
-    from fddb360_datasets.geometry.ellipses import ellipse_bounds, ellipse_slip
-
-    for split, file in draft.by_split(files):
-        found = read_regions(file, str(file))
-        rows, are_ellipses = found.rows, found.rows.shape[1] == 6
-        if rows.shape[1] == 5 and (scored := rows[:, 4] != 1).any():
+        if _kind_of(file) != kind:
             raise Fddb360Error(
-                f"{file}:{found.row_lines[scored.argmax()]}: a label is `major minor angle x y 1` "
-                "or `x y w h 1`, but this row does not end in 1; is it a detection?"
+                f"the rows of {files[0]} are {kind}, and those of {file} are {_kind_of(file)}",
+                "Name the one to read.",
             )
-        if are_ellipses and (slip := ellipse_slip(rows)):
-            raise Fddb360Error(f"{file}:{found.row_lines[slip[0]]}: {slip[1]}.")
-        if draft.owners and are_ellipses != bool(draft.shapes["ellipses"].rows):
-            raise Fddb360Error(f"{file}: one list has ellipses and another has boxes.")
-        boxes = rows[:, :4]
-        if are_ellipses:
+        if kind == "WIDER FACE":
+            found = read_regions(file, str(file), filler_rows=True)
+            found.rows[:, 2:4] = found.rows[:, 2:4].clip(0)  # its lists have negative widths
+        else:
+            found = read_faces(file, str(file))
+        rows, boxes = found.rows, found.rows[:, :4]
+        if kind == "ellipses":
             low, high = ellipse_bounds(rows)
             boxes = np.hstack([low, high - low])
-        for row, photo, line in add_photos(found, file, split, draft):
-            draft.add_object(photo, line, boxes[row].tolist(), 0)
-            if are_ellipses:
-                draft.add_shape("ellipses", rows[row, :5].tolist())
+        draft.tally.find(OBJECTS, sum(found.counts))
+        photos = _add_photos(found, file, split, draft).repeat(found.counts)
+        for row, photo in enumerate(photos.tolist()):
+            invalid = kind == "WIDER FACE" and bool(rows[row, _INVALID])
+            draft.add_object(photo, found.row_lines[row], boxes[row].tolist(), 0, invalid)
+            if kind == "ellipses":
+                draft.add_shape("ellipses", rows[row].tolist())
 
 
-def add_photos(
-    found: RegionList, file: Path, split: str | None, draft: "Draft"
-) -> Iterator[tuple[int, int, int]]:
-    """Add a list's photos of faces. Returns each row's position, photo and line."""
-    first, where, draft.classes = len(draft.photos), str(file), {0: "face"}
+def _add_photos(found: RegionList, file: Path, split: str | None, draft: Draft) -> np.ndarray:
+    """Add a list's photos, and return their positions."""
+    first, where = len(draft.photos), str(file)
     for name, line in zip(found.names, found.name_lines, strict=True):
-        draft.add_photo(name, split, where, line)
+        draft.add_photo(Photo(name, split, where, line))
     draft.find_photos(first, [file.parent, file.parent.parent])
     for photo in draft.photos[first:]:
         if not photo.file and (pin := photo_pins().get(photo.name)):
             photo.size = pin.width, pin.height  # so FDDB's own lists can be scored with no photos
-    photos = np.arange(first, len(draft.photos)).repeat(found.counts).tolist()
-    return zip(range(len(photos)), photos, found.row_lines.tolist(), strict=True)
-
-
-WIDER = SimpleNamespace(
-    NAME="WIDER FACE", find=lambda tree: lists_in(tree, [_COLUMNS]), read=_read_wider
-)
+    return np.arange(first, len(draft.photos))

@@ -1,69 +1,49 @@
-"""Finding a source's files, on the disk or at any fsspec address."""
+"""A source's folders and the names in them, on the disk or at any fsspec address."""
 
 import json
 import os
-import posixpath
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import RECEIPT
+from fddb360_datasets.files import is_ours
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
-PHOTO_FOLDERS = {"originalpics", "images", "imgs", "img", "jpegimages", "photos", "pics", "data"}
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:(trainval|minival|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)(?![a-z])"
-    r"|fold[-_]?0*(\d+))"
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"),
+    *(".jfif", ".avif", ".ppm", ".pgm"),
 )
-_OUTPUT_MARKS = {"export.json", "croissant.json"}
+PHOTO_FOLDERS = {
+    *("images", "image", "imgs", "img", "photos", "pictures", "pics", "frames", "data"),
+    *("jpeg", "jpg", "png", "jpegimages", "originalpics", "default"),
+}
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(trainval|minival|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)(?![a-z])"
+)
+_FOLD = re.compile(r"(?<![a-z])fold[-_]?0*(\d+)")
+_HUB_SHARD = re.compile(r"(\w+)-\d{5}-of-\d{5}")
 _SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information")
-_PROBES = 32  # the names from which a list's folder is told
-_LISTS_IN_A_FOLDER = 64  # a folder with more files of one kind has a file for each photo
 
 Tree = dict[Path, list[str]]  # folder -> the names of its files, but for photos
 
 
-def located(address: str | os.PathLike[str]) -> Path:
-    """An absolute `Path`, or for an address such as `s3://bucket/set` a `UPath`, which acts so."""
-    if not getattr(address, "protocol", "") and "://" not in str(address):
-        return Path(os.path.abspath(Path(address).expanduser()))  # noqa: PTH100
-    from upath import UPath
-
-    try:
-        path: Any = UPath(address)
-        path.fs  # noqa: B018, imports the file system's package
-    except (ImportError, ValueError) as error:
-        raise Fddb360Error(f"cannot open {address}: {error}") from None
-    return path
-
-
 def split_in(*names: str) -> str | None:
-    """The split that the first such name speaks of: `val` in `instances_val2017.json`."""
-    for name in names:
-        if found := _SPLIT.findall(name.lower()):
-            word, fold = found[-1]
-            return word or f"fold_{fold}"
-    return None
+    """The split that these names speak of, nearest name first.
+
+    Example:
+        >>> split_in("instances_val2017.json"), split_in("labels", "train", "fold-01")
+        ('val', 'train_fold_1')
+    """
+    if names and (shard := _HUB_SHARD.match(names[0])):
+        return shard[1]
+    text = "/".join(reversed(names)).lower()
+    words, folds = _SPLIT_WORD.findall(text), _FOLD.findall(text)
+    return "_".join(words[-1:] + [f"fold_{number}" for number in folds[-1:]]) or None
 
 
-def inner_path(name: str) -> str:
-    """A label file's name for a photo, as a path that cannot leave the folder that it starts in."""
-    return posixpath.normpath("/" + re.sub(r"^[A-Za-z]:", "", name).replace("\\", "/")).lstrip("/")
-
-
-def without_suffix(name: str) -> str:
-    return name[: name.rindex(".")] if name.lower().endswith(PHOTO_SUFFIXES) else name
-
-
-def openings(tree: Tree, *suffixes: str) -> Iterator[tuple[Path, str]]:
-    """Each file with such a suffix that may list many photos, and the start of its text."""
+def files_of(tree: Tree, *suffixes: str) -> Iterator[Path]:
     for folder, names in tree.items():
-        fitting = [name for name in names if name.lower().endswith(suffixes)]
-        for name in fitting if len(fitting) <= _LISTS_IN_A_FOLDER else []:
-            yield folder / name, opening(folder / name)
+        yield from (folder / name for name in names if name.lower().endswith(suffixes))
 
 
 def opening(file: Path) -> str:
@@ -74,98 +54,86 @@ def opening(file: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-class Start(NamedTuple):
-    """Where the paths in a list start."""
-
-    folder: Path
-    skipped: int  # the leading parts of each path that name folders on another machine
-
-    def relative(self, path: str) -> str:
-        return path.split("/", self.skipped)[-1]
+class _Listing(NamedTuple):
+    files: list[str]
+    folders: list[str]
 
 
 class Folders:
-    """Lists each folder once, which on a remote file system saves a request for each file."""
+    """Lists each folder once, which on a remote file system saves a request for each file.
 
-    def __init__(self, source: Path) -> None:
-        self._source = source
-        self._listings: dict[Path, tuple[list[str], list[str]]] = {}
-        self._indexes: dict[tuple[Path, str, Sequence[str]], dict[str, str]] = {}
+    Args:
+        top: The source's folder. One inside it that cannot be listed is an error.
 
-    def listing(self, folder: Path) -> tuple[list[str], list[str]]:
-        """The sorted names of the files and of the folders in a folder, but for hidden ones."""
-        if folder not in self._listings:
-            try:
-                kinds = dict(_entries(folder))
-            except (FileNotFoundError, NotADirectoryError):
-                kinds = {}
-            except PermissionError:
-                if folder.is_relative_to(self._source):  # it may hold a split
-                    raise
-                kinds = {}
-            names = sorted(n for n in kinds if not n.startswith(".") and n not in _SYSTEM_FOLDERS)
-            self._listings[folder] = [n for n in names if not kinds[n]], [*filter(kinds.get, names)]
-        return self._listings[folder]
+    Attributes:
+        ours: The folders that were passed over because this package wrote them.
+    """
 
-    def tree(self, top: Path, depth: int = 3) -> Tree:
-        """The files that may hold labels, those nearest to `top` first, but for our own outputs."""
-        tree, level = {}, [top]
-        for remaining in range(depth, -1, -1):
-            for folder in level:
-                files = self.listing(folder)[0]
-                tree[folder] = [name for name in files if not name.lower().endswith(PHOTO_SUFFIXES)]
-            if not remaining:
-                break
-            level = [folder / name for folder in level for name in self.listing(folder)[1]]
-            level = [
-                folder for folder in level if _OUTPUT_MARKS.isdisjoint(self.listing(folder)[0])
-            ]
-        return tree
+    def __init__(self, top: Path) -> None:
+        self.top = top
+        self.ours: set[Path] = set()
+        self._listings: dict[Path, _Listing] = {}
 
-    def files_under(self, top: Path, suffixes: tuple[str, ...], depth: int = 16) -> list[str]:
-        """The relative paths of the files with such a suffix, but for exports and drawings."""
-        files, folders = self.listing(top)
-        found = [name for name in files if name.lower().endswith(suffixes)]
-        for name in folders if depth else []:
-            if not (top / name / RECEIPT).exists():
-                inner = self.files_under(top / name, suffixes, depth - 1)
-                found += [f"{name}/{path}" for path in inner]
+    def files(self, folder: Path) -> list[str]:
+        """The sorted names of a folder's files, but for hidden ones."""
+        return self._listing(folder).files
+
+    def folders(self, folder: Path) -> list[str]:
+        """The sorted names of a folder's folders, but for hidden ones and our own."""
+        return self._listing(folder).folders
+
+    def walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+        """A folder and all below it. A link that leads back up is not followed."""
+        real = folder.resolve()
+        if not any(each.is_relative_to(real) for each in above):
+            yield folder
+            for name in self.folders(folder):
+                yield from self.walk(folder / name, (*above, real))
+
+    def tree(self) -> Tree:
+        """The source's files that may hold labels, those nearest to its top first."""
+        return {
+            folder: [n for n in self.files(folder) if not n.lower().endswith(PHOTO_SUFFIXES)]
+            for folder in sorted(self.walk(self.top), key=lambda folder: len(folder.parts))
+        }
+
+    def files_under(self, top: Path, suffixes: tuple[str, ...], deep: bool = True) -> list[str]:
+        """The relative paths of the files with such a suffix; if `deep`, at any depth."""
+        found = []
+        for folder in self.walk(top) if deep else [top]:
+            prefix = "".join(f"{part}/" for part in folder.parts[len(top.parts) :])
+            found += [prefix + n for n in self.files(folder) if n.lower().endswith(suffixes)]
         return found
 
-    def find(self, top: Path, path: str, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> str | None:
-        """The file that a relative path names. It may lack its extension, or differ in case."""
-        folder, slash, name = path.rpartition("/")
-        if (index := self._indexes.get((top, folder, suffixes))) is None:
-            files = self.listing(top / folder)[0]
-            index = self._indexes[top, folder, suffixes] = _index(files, suffixes)
-        found = index.get(name) or index.get(_folded(name))
-        return found and folder + slash + found
+    def _listing(self, folder: Path) -> _Listing:
+        if folder not in self._listings:
+            listing = self._listings[folder] = _Listing([], [])
+            for name, is_folder in self._visible(folder):
+                if not is_folder:
+                    listing.files.append(name)
+                elif _is_ours(folder / name):
+                    self.ours.add(folder / name)
+                else:
+                    listing.folders.append(name)
+        return self._listings[folder]
 
-    def start(
-        self, paths: Sequence[str], tops: Sequence[Path], suffixes: tuple[str, ...] = PHOTO_SUFFIXES
-    ) -> Start:
-        """The first of `tops` that has a list's files. All come from it, so none is a namesake."""
-        probes = paths[:: len(paths) // _PROBES + 1]
-        deepest = max((path.count("/") for path in probes), default=0)
-        starts = [Start(top, skipped) for skipped in range(deepest + 1) for top in tops]
-        hits = [
-            sum(bool(self.find(start.folder, start.relative(path), suffixes)) for path in probes)
-            for start in starts
-        ]
-        return next(start for start, n in zip(starts, hits, strict=True) if 2 * n >= max(hits))
+    def _visible(self, folder: Path) -> list[tuple[str, bool]]:
+        try:
+            entries = sorted(_entries(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except PermissionError:
+            if folder.is_relative_to(self.top):  # it may hold a split
+                raise
+            return []
+        return [e for e in entries if not e[0].startswith(".") and e[0] not in _SYSTEM_FOLDERS]
 
-    def photo_folders(self, bases: Iterable[Path], split: str | None) -> list[Path]:
-        """`bases`, and the folders under them that are named for photos or for this split."""
-        ranked, level = {}, [(base, False) for base in bases]
-        for _ in range(4):
-            ranked.update({folder: named for folder, named in level if folder not in ranked})
-            level = [
-                (folder / name, named or own)
-                for folder, named in level
-                for name in self.listing(folder)[1]
-                if (own := _same_split(split_in(name), split)) or name.lower() in PHOTO_FOLDERS
-            ]
-        return sorted(ranked, key=lambda folder: not ranked[folder])
+
+def _is_ours(folder: Path) -> bool:
+    try:
+        return is_ours(folder)
+    except PermissionError:  # such as another user's, beside the source
+        return False
 
 
 def _entries(folder: Any) -> Iterator[tuple[str, bool]]:
@@ -176,24 +144,3 @@ def _entries(folder: Any) -> Iterator[tuple[str, bool]]:
     for entry in folder.fs.ls(folder.path, detail=True):
         if (path := entry["name"].rstrip("/")) != folder.path.rstrip("/"):
             yield path.rpartition("/")[2], entry["type"] == "directory"
-
-
-def _index(files: list[str], suffixes: tuple[str, ...]) -> dict[str, str]:
-    """Each way to name a file. Of those with one stem, the earliest suffix takes the stem."""
-    index = {}
-    for suffix in reversed(suffixes):
-        for name in files:
-            if name.lower().endswith(suffix):
-                stem = name[: -len(suffix)]
-                index[_folded(name)] = index[_folded(stem)] = index[stem] = name
-    return index | {name: name for name in files}
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
-
-
-def _same_split(one: str | None, other: str | None) -> bool:
-    if one is None or other is None:
-        return False
-    return one == other or {one, other} <= {"val", "valid", "validation", "minival"}

@@ -8,15 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
 from fddb360_datasets.formats.labels import coco
-from fddb360_datasets.formats.labels.draft import Draft, class_name
-from fddb360_datasets.formats.labels.folders import Tree, located
+from fddb360_datasets.formats.labels.draft import OTHER_SPLIT, Draft, Photo, class_name
+from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
+from fddb360_datasets.formats.labels.tally import OBJECTS, USED
+from fddb360_datasets.formats.text import text_chunks
 
 NAME = "Hugging Face"
 _SAVED = ("dataset_dict.json", "state.json")  # by `save_to_disk`
 _BOXES = ("bbox", "bboxes", "boxes", "box")
+_HAS_BOXES = re.compile(rf"\b({'|'.join(_BOXES)})\b")
+_METADATA = ("metadata.jsonl", "metadata.parquet")  # of an image folder
 _CLASSES = (
     *("category", "categories", "category_id", "label", "labels", "class", "classes"),
     *("category_ids", "category_name", "class_id", "class_ids", "class_name", "class_labels"),
@@ -39,6 +45,9 @@ class _Images:
 
     column: Any
     where: str
+
+    def __str__(self) -> str:
+        return self.where
 
     def joinpath(self, name: str) -> "_Image":
         return _Image(self, int(name))
@@ -69,33 +78,67 @@ def is_dataset_or_name(source: Any) -> bool:
 
 
 def find(tree: Tree) -> list[Path]:
-    return [
-        folder / name
-        for folder, names in tree.items()
-        for name in names
-        if name.endswith(".parquet")
-        or name in ("metadata.jsonl", "dataset_dict.json")
-        or (name == "state.json" and "dataset_info.json" in names)
-    ]
+    """Saved datasets, and the Parquet and metadata files that have boxes."""
+    saved = []
+    for folder, names in tree.items():
+        is_a_part = "dataset_dict.json" in tree.get(folder.parent, ())
+        if "dataset_dict.json" in names:
+            saved.append(folder / "dataset_dict.json")
+        elif "state.json" in names and "dataset_info.json" in names and not is_a_part:
+            saved.append(folder / "state.json")
+    return saved + [file for file in files_of(tree, ".parquet", _METADATA[0]) if _has_boxes(file)]
+
+
+def _has_boxes(file: Path) -> bool:
+    if file.suffix == ".jsonl":
+        return bool(_HAS_BOXES.search(opening(file)))
+    import pyarrow.parquet
+
+    with file.open("rb") as stream:
+        schema = _loaded(str(file), pyarrow.parquet.read_schema, stream)
+    return any(_HAS_BOXES.search(f"{field.name} {field.type}") for field in schema)
 
 
 def read(files: list[Path], draft: Draft) -> None:
+    """Read the files of the same kind as the first. Any others stay unread, which is a fault."""
     import datasets
 
     top = str(draft.top)
     if files[0].name in _SAVED:
+        draft.label_files[files[0]] = USED
         _read(_loaded(top, datasets.load_from_disk, str(files[0].parent)), top, draft)
-    elif files[0].name == "metadata.jsonl" and not isinstance(draft.top, Path):
-        pattern = {"train": f"{top}/**"} if len(files) == 1 else None
-        splits = pattern or {draft.split_of(file): f"{file.parent}/**" for file in files}
-        _read(_loaded(top, datasets.load_dataset, "imagefolder", data_files=splits), top, draft)
-    elif isinstance(draft.top, Path) and (len(files) > 1 or files[0].suffix != ".parquet"):
-        _read(_loaded(top, datasets.load_dataset, top, trust_remote_code=False), top, draft)
+    elif files[0].name in _METADATA:
+        reader = _Reader(draft)
+        for split, file in draft.by_split([file for file in files if file.name in _METADATA]):
+            rows = datasets.Dataset(_loaded(str(file), _table, file))
+            reader.read_split(rows, split, str(file), file.parent)
+        reader.finish()
     else:
-        parts: dict[str, list[str]] = {}
-        for file in files:
-            parts.setdefault(draft.split_of(file) or "train", []).append(str(file))
-        _read(_loaded(top, datasets.load_dataset, "parquet", data_files=parts), top, draft)
+        shards = _shards([file for file in files if file.name not in _METADATA], draft)
+        _read(_loaded(top, datasets.load_dataset, "parquet", data_files=shards), top, draft)
+
+
+def _table(file: Path) -> Any:
+    """An image folder's metadata. `datasets` would look for splits in the photos' names."""
+    import pyarrow.json
+    import pyarrow.parquet
+
+    if file.suffix == ".parquet":
+        return pyarrow.parquet.read_table(io.BytesIO(file.read_bytes()))
+    text = "".join(text_chunks(file, str(file)))
+    options = pyarrow.json.ReadOptions(block_size=limits.JSON_ENTRY)
+    return pyarrow.json.read_json(io.BytesIO(text.encode()), options)
+
+
+def _shards(files: list[Path], draft: Draft) -> dict[str, list[str]]:
+    """Each split's Parquet files. Those of another folder are another set, and stay unread."""
+    shards: dict[str, list[Path]] = {}
+    for file in draft.training_first(files):
+        split = draft.split_of(file) or "train"
+        if shards.setdefault(split, [file])[0].parent == file.parent:
+            shards[split].append(file)
+            draft.label_files[file] = USED if draft.wants(split) else OTHER_SPLIT
+    return {split: [*map(str, dict.fromkeys(each))] for split, each in shards.items()}
 
 
 def read_dataset(source: Any, draft: Draft) -> None:
@@ -124,71 +167,100 @@ def _read(dataset: Any, where: str, draft: Draft) -> None:
     splits = dataset if isinstance(dataset, Mapping) else {None: dataset}
     if len(splits) == 1 and "train" in splits:  # what `datasets` calls data with no splits
         splits = {None: splits["train"]}
-    draft.photo_place = draft.object_place = "{}[{}]"
-    draft.box_formats = list(BOX_FORMATS)
-    names: dict[str, int] = {}
+    reader = _Reader(draft)
     for split, rows in splits.items():
         if not isinstance(rows, datasets.Dataset):
             raise Fddb360Error(
                 "a source is a path, an address, a Hub name, or a Dataset or DatasetDict that does "
-                f"not stream; not {type(rows).__name__}."
+                f"not stream; not {type(rows).__name__}"
             )
         name = split and re.sub(r"\W", "_", str(split))
         if draft.wants(name):
-            photos, objects, faults = len(draft.photos), len(draft.owners), len(draft.faults)
-            _read_split(rows, name, f"{where}[{name!r}]" if name else where, names, draft)
-            if (objects, faults) == (len(draft.owners), len(draft.faults)):
-                draft.oddities[f"photos left out, as {name} has no labels"] += len(rows)
-                del draft.photos[photos:]
+            reader.read_split(rows, name, f"{where}[{name!r}]" if name else where)
             stated = {"url": rows.info.homepage, "licence": rows.info.license}
             draft.credit = {key: text for key, text in stated.items() if text} | draft.credit
-    if names:
-        draft.name_classes(names)
-    elif not draft.classes:
-        draft.classes = {number: str(number) for number in set(draft.class_ids)}
-    coco.name_keypoints(draft)
+    reader.finish()
 
 
-def _read_split(
-    rows: Any, split: str | None, where: str, names: dict[str, int], draft: Draft
-) -> None:
-    import datasets
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.names: dict[str, int] = {}  # of the classes, if the rows give names
+        draft.photo_place = draft.object_place = "{}[{}]"
+        draft.box_formats = list(BOX_FORMATS)
 
-    images = [name for name, kind in rows.features.items() if isinstance(kind, datasets.Image)]
-    holder, fields, kinds = _object_fields(rows.features)
-    if not images or "bbox" not in fields:
-        raise Fddb360Error(
-            f"{where} needs a column of images, and boxes under one of the names "
-            f"{', '.join(_BOXES)}. Its columns are {', '.join(rows.features)}."
-        )
-    image = "image" if "image" in images else images[0]
-    if "category_id" not in fields:
-        draft.classes = {0: "face" if holder == "faces" else "object"}
-        if holder != "faces":
-            draft.oddities["photos with no `category` field, so all is one class"] += len(rows)
-    elif listed := getattr(_item(kinds[fields["category_id"]]), "names", None):
-        if draft.classes not in ({}, dict(enumerate(listed))):
-            raise Fddb360Error(f"{where} has other classes than the split before it.")
-        draft.classes = dict(enumerate(listed))
-    rows = rows.with_format(None).cast_column(image, datasets.Image(decode=False))
-    folder = _Images(rows.select_columns(image), where)
-    wanted = {"image_id", "width", "height", *([holder] if holder else fields.values())}
-    for number, (row, path) in enumerate(_rows(rows, image, wanted)):
-        name = re.split(r"[/\\]", path.partition("::")[0])[-1] if path else str(number)
-        position = draft.add_photo(name, split, where, number, id=row.get("image_id"))
-        photo = draft.photos[position]
-        photo.folder, photo.file = folder, str(number)
+    def read_split(
+        self, rows: Any, split: str | None, where: str, folder: Path | None = None
+    ) -> None:
+        """Read rows that hold their images, or that give a `file_name` in `folder`."""
+        import datasets
+
+        draft, first = self.draft, len(self.draft.photos)
+        images = [name for name, kind in rows.features.items() if isinstance(kind, datasets.Image)]
+        if folder:
+            images = [name for name in rows.features if name.endswith("file_name")]
+        holder, fields, kinds = _object_fields(rows.features)
+        if not images or "bbox" not in fields:
+            raise Fddb360Error(
+                f"{where} needs a column of images or `file_name`, and boxes under a name of "
+                f"{', '.join(_BOXES)}. Its columns are {', '.join(rows.features)}"
+            )
+        self._name_classes(holder, kinds.get(fields.get("category_id")), where, len(rows))
+        image = next((name for name in ("image", "file_name") if name in images), images[0])
+        if not folder:
+            rows = rows.with_format(None).cast_column(image, datasets.Image(decode=False))
+        held = _Images(rows.select_columns(image), where)
+        wanted = {"image_id", "width", "height", *([holder] if holder else fields.values())}
+        for number, (row, path) in enumerate(_rows(rows, image, wanted)):
+            photo = Photo(str(path), split, where, number, id=row.get("image_id"))
+            if not folder:
+                photo.name = (
+                    re.split(r"[/\\]", path.partition("::")[0])[-1] if path else str(number)
+                )
+                photo.folder, photo.file = held, str(number)
+            self._add_row(row, row[holder] if holder else row, fields, photo)
+        if folder:
+            draft.find_photos(first, [folder])
+
+    def _name_classes(self, holder: str | None, kind: Any, where: str, rows: int) -> None:
+        """`kind` is the type of the field of classes, if there is one."""
+        draft = self.draft
+        if kind is None:
+            draft.classes = {0: "face" if holder == "faces" else "object"}
+            if holder != "faces":
+                draft.tally.notes["Photos with no `category` field, so all is one class"] += rows
+        elif listed := getattr(_item(kind), "names", None):
+            if draft.classes not in ({}, dict(enumerate(listed))):
+                raise Fddb360Error(f"{where} has other classes than the split before it")
+            draft.classes = dict(enumerate(listed))
+
+    def _add_row(self, row: dict, objects: Any, fields: dict[str, str], photo: Photo) -> None:
+        draft, names = self.draft, self.names
+        position, first = draft.add_photo(photo), len(draft.owners)
+        count = len(objects or ())
+        if isinstance(objects, Mapping):
+            count = max(len(each) for each in _columns(objects, fields).values() or [()])
+        draft.tally.find(OBJECTS, count)
         try:
             photo.size = coco.stated_size(row)
-            for entry in _entries(row[holder] if holder else row, fields):
+            for entry in _entries(objects, fields):
                 if isinstance(label := entry.setdefault("category_id", 0), str):
                     entry["category_id"] = names.setdefault(class_name(label), len(names))
-                if mask_size := coco.add_annotation(entry, position, number, draft):
-                    photo.size = photo.size or mask_size
-                    if mask_size != photo.size:
-                        raise ValueError(coco.wrong_mask(mask_size, photo.size))
+                size = coco.add_annotation(entry, position, photo.place or 0, draft)
+                if size and (cause := coco.wrong_mask(size, photo)):
+                    raise ValueError(cause)
+        except Fddb360Error:
+            raise
         except coco.BAD_ENTRY as error:
+            draft.drop_objects(count=count - (len(draft.owners) - first))
             draft.photo_fault(position, coco.cause_of(error))
+
+    def finish(self) -> None:
+        draft = self.draft
+        if self.names:
+            draft.number_classes(self.names)
+        elif not draft.classes:
+            draft.classes = {number: str(number) for number in set(draft.class_ids)}
 
 
 def _object_fields(features: Mapping[str, Any]) -> tuple[str | None, dict[str, str], Any]:
@@ -219,7 +291,8 @@ def _rows(rows: Any, image: str, wanted: Iterable[str]) -> Iterator[tuple[dict, 
     """Each row's wanted columns and its image's path, with no copy of the image."""
     columns = [name for name in wanted if name in rows.features]
     for batch in rows.with_format("arrow").iter(1000):
-        paths = batch.select([image]).flatten()[f"{image}.path"].to_pylist()
+        flat = batch.select([image]).flatten()
+        paths = flat[image if image in flat.column_names else f"{image}.path"].to_pylist()
         yield from zip(batch.select(columns).to_pylist(), paths, strict=True)
 
 
@@ -227,9 +300,17 @@ def _entries(objects: Any, fields: dict[str, str]) -> list[dict[str, Any]]:
     """A list of objects, or a list for each field, as COCO's annotations."""
     if not isinstance(objects, Mapping):
         return [{field: each[name] for field, name in fields.items()} for each in objects or []]
-    columns = {field: objects[name] for field, name in fields.items() if objects[name]}
+    columns = _columns(objects, fields)
     if len({*map(len, columns.values())}) > 1:
         raise ValueError(f"the lists {', '.join(fields.values())} differ in length")
     return [
         dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
     ]
+
+
+def _columns(objects: Mapping[str, Any], fields: dict[str, str]) -> dict[str, list[Any]]:
+    """By COCO's name, each field that is not empty. A lone value is a list of one."""
+    values = {field: objects[name] for field, name in fields.items() if objects[name] is not None}
+    return {
+        f: each if isinstance(each, list) else [each] for f, each in values.items() if each != []
+    }

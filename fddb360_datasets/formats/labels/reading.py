@@ -1,20 +1,35 @@
 """Recognising a source of labelled photos, and reading it."""
 
 import os
+import re
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
 from fddb360_datasets.formats.labels import coco, face_lists, huggingface, voc, yolo
 from fddb360_datasets.formats.labels.checking import checked
-from fddb360_datasets.formats.labels.draft import Draft
-from fddb360_datasets.formats.labels.folders import located
+from fddb360_datasets.formats.labels.draft import FAULTY, Draft, Request
+from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
+from fddb360_datasets.formats.labels.photos import MapPhotos
 from fddb360_datasets.formats.labels.source import Source
+from fddb360_datasets.formats.labels.tally import FILES
 from fddb360_datasets.formats.text import text_chunks
 
-# Each has NAME, `find(tree)` and `read(files, draft)`. Of several equally near, the first is read.
-_FORMATS: list[Any] = [coco, voc, face_lists.WIDER, face_lists, yolo, huggingface]
+# A file belongs to the first of these that finds it. `draft` says what a format's module has.
+FORMATS: list[Any] = [voc, coco, yolo, face_lists, huggingface]
+# The formats that we know and do not read: each one's suffix, and a mark near its start.
+_UNREAD_FORMATS = {
+    "LabelMe's JSON": (".json", r'"shapes"\s*:\s*\['),
+    "Label Studio's JSON": (".json", r'"from_name"\s*:'),
+    "CreateML's JSON": (".json", r'"label"\s*:[^{}]*"coordinates"\s*:'),
+    "CVAT's XML": (".xml", r"<annotations>\s*<version>"),
+    "DOTA's text, as YOLOv5-OBB has it": (".txt", r"(?m)^(-?[\d.]+ ){8}[^\W\d].* \d *$"),
+    "KITTI's text": (".txt", r"\A[^\W\d]\S*( -?[\d.]+){14} *\n"),
+}
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz")
 
 
@@ -23,9 +38,12 @@ def read_labels(
     images: str | os.PathLike[str] | None = None,
     *,
     split: str | None = None,
+    only: Callable[[str], bool] | None = None,
     box_format: str | None = None,
     photos: bool = True,
     skip_bad: bool = False,
+    map_photos: MapPhotos | None = None,
+    images_argument: str = "images",
     box_format_argument: str = "box_format",
 ) -> Source:
     """Read and check labelled photos in any format of docs/formats.md.
@@ -34,70 +52,118 @@ def read_labels(
         source: A folder or a label file, as a path or an fsspec address; a `datasets` object; or
             a name on the Hugging Face Hub.
         images: The photos' folder, if they are not where the format has them.
-        split: Read this split alone.
+        split: Return this split alone.
+        only: Says from a photo's name, as the labels write it, whether to check and return it.
         box_format: How a Hugging Face or COCO source writes its boxes, such as `xyxy`.
-        photos: Whether the pixels will be used. If not, a photo is opened only if its size is not
-            stated or `images` is given, boxes are neither trimmed nor reduced, and there are no
-            masks or keypoints.
-        skip_bad: Leave out the photos that have a fault, and list the faults in the result.
-        box_format_argument: The caller's name for `box_format`, for messages.
+        photos: Whether the pixels will be used. If not, a photo whose size is stated may be
+            absent, boxes are neither trimmed nor reduced, and there are no masks or keypoints.
+        skip_bad: Leave out what has a fault, and list the faults in the result.
+        map_photos: An ordered `map` that runs the check of each photo's file, as on workers.
+        images_argument, box_format_argument: The caller's names for those, for messages.
 
     Raises:
         Fddb360Error: With all the faults that were found.
     """
     if box_format not in (None, *BOX_FORMATS) or box_format == ELLIPSE:
         known = ", ".join(name for name in BOX_FORMATS if name != ELLIPSE)
-        raise Fddb360Error(f"{argument(box_format_argument)} takes {known}; not {box_format!r}.")
+        raise Fddb360Error(f"{argument(box_format_argument)} takes {known}; not {box_format!r}")
     try:
         folder = None if images is None else located(images)
         if folder is not None and not folder.is_dir():
-            raise Fddb360Error(f"{argument('images')} takes a folder, and {images} is none.")
-        if huggingface.is_dataset_or_name(source):
-            format: Any = huggingface
-            draft = Draft(Path.cwd(), folder, split, photos)
-            huggingface.read_dataset(source, draft)
-        else:
-            path = located(source)
-            draft = Draft(path if path.is_dir() else path.parent, folder, split, photos)
-            format, files = _recognised(path, draft)
-            format.read(files, draft)
+            raise Fddb360Error(f"{argument(images_argument)} takes a folder, and {images} is none")
+        names = argument(images_argument), box_format_argument
+        request = Request(folder, split, only, box_format, photos, skip_bad, *names)
+        draft = _read(source, request, every_split=False)
+        result = checked(draft, map_photos)
+        if result.tally.settled and split and len(draft.splits_seen) > 1:
+            # What a format leaves open is settled by all splits, whichever is asked for.
+            result = checked(_read(source, request, every_split=True), map_photos)
     except OSError as error:
         raise Fddb360Error(
             f"cannot read {error.filename or source}: {error.strerror or error}"
         ) from error
-    if split is not None and split not in draft.splits_seen:
-        raise Fddb360Error(
-            f"the source has no split {split!r}, but {', '.join(draft.splits_seen)}."
-        )
-    if box_format and not draft.box_formats:
-        raise Fddb360Error(
-            f"these {format.NAME} labels have one way to write a box. "
-            f"Leave out {argument(box_format_argument)}."
-        )
-    return checked(draft, format.NAME, box_format, box_format_argument, skip_bad)
+    return result
 
 
-def _recognised(source: Path, draft: Draft) -> tuple[Any, list[Path]]:
+def _read(source: Any, request: Request, every_split: bool) -> Draft:
+    if huggingface.is_dataset_or_name(source):
+        draft = Draft(Path.cwd(), request, every_split)
+        draft.format = huggingface.NAME
+        huggingface.read_dataset(source, draft)
+    else:
+        path = located(source)
+        draft = Draft(path if path.is_dir() else path.parent, request, every_split)
+        _read_files(path, draft)
+    if request.split is not None and request.split not in draft.splits_seen:
+        raise Fddb360Error(
+            f"the source has no split {request.split!r}, but {', '.join(draft.splits_seen)}"
+        )
+    if request.box_format and not draft.box_formats:
+        raise Fddb360Error(
+            f"these {draft.format} labels have one way to write a box",
+            f"Leave out {argument(request.box_format_argument)}.",
+        )
+    return draft
+
+
+def _read_files(source: Path, draft: Draft) -> None:
+    """Read the format whose files are nearest to the top, and account for all label files."""
     if not source.exists():
-        raise Fddb360Error(f"{source} does not exist.")
-    is_folder = source == draft.top
-    if not is_folder and source.name.lower().endswith(_ARCHIVES):
-        raise Fddb360Error(f"{source} is an archive. Unpack it, and name the folder.")
-    tree = draft.folders.tree(source) if is_folder else {source.parent: [source.name]}
-    found = [(format, files) for format in _FORMATS if (files := format.find(tree))]
-    if found:
-        nearest, *others = sorted(
-            found, key=lambda pair: len(pair[1][0].parts) + pair[1][0].is_dir()
-        )
-        for format, files in others:
-            draft.oddities[
-                f"more set of labels, not read: {format.NAME}, as in {files[0].name}"
-            ] = 1
-        return nearest
-    if not is_folder:
-        next(text_chunks(source, str(source)), "")  # says why a file is no text
-    raise Fddb360Error(
-        f"{source} holds no labels in a known format: COCO's JSON, with images, annotations and "
-        "categories; YOLO's data.yaml or label files; Pascal VOC's XML; the text of WIDER FACE or "
-        "FDDB; or a Hugging Face dataset."
+        raise Fddb360Error(f"{source} does not exist")
+    if source != draft.top and source.name.lower().endswith(_ARCHIVES):
+        raise Fddb360Error(f"{source} is an archive", "Unpack it, and name the folder.")
+    tree = draft.folders.tree() if source == draft.top else {draft.top: [source.name]}
+    draft.walked = list(tree) if source == draft.top else []
+    found = _label_files(tree)
+    readable = [format for format in FORMATS if format.NAME in found]
+    if not readable:
+        raise _no_labels(source, found)
+    format = min(readable, key=lambda each: min(len(file.parts) for file in found[each.NAME]))
+    draft.format = format.NAME
+    format.read(found[format.NAME], draft)
+
+    fates = draft.label_files
+    stems = {os.path.splitext(str(file))[0] for file in fates} if len(found) > 1 else ()  # noqa: PTH122
+    for name, files in found.items():
+        unread = [file for file in files if file not in fates]
+        for file in unread:
+            is_twin = str(file.with_suffix("")) in stems
+            fates[file] = "another format of a file that was read" if is_twin else FAULTY
+        if lost := [file for file in unread if fates[file] == FAULTY]:
+            draft.faults[
+                f"{lost[0]}: not read with the other {draft.format} labels "
+                f"({counted(len(lost), 'such file')}, in the format: {name})"
+            ] = None
+    for fate, count in Counter(filter(None, fates.values())).items():
+        draft.tally.find(FILES, count)
+        draft.tally.decide(FILES, fate, count)
+
+
+def _label_files(tree: Tree) -> dict[str, list[Path]]:
+    """By the name of each format that occurs, its files."""
+    found: dict[str, list[Path]] = {}
+    for format in FORMATS:
+        if files := format.find(tree):
+            found[format.NAME], taken = files, {(file.parent, file.name) for file in files}
+            tree = {
+                folder: [name for name in names if (folder, name) not in taken]
+                for folder, names in tree.items()
+            }
+    for file in files_of(tree, ".json", ".xml", ".txt"):
+        text = opening(file)
+        for name, (suffix, mark) in _UNREAD_FORMATS.items():
+            if file.suffix.lower() == suffix and re.search(mark, text):
+                found.setdefault(name, []).append(file)
+    return found
+
+
+def _no_labels(source: Path, found: dict[str, list[Path]]) -> Fddb360Error:
+    remedy = (
+        "Give COCO's JSON, YOLO's data.yaml or label files, Pascal VOC's XML, the text of WIDER "
+        "FACE or FDDB, or a Hugging Face dataset."
     )
+    for name, files in found.items():
+        return Fddb360Error(f"{files[0]} is in a format that is not read: {name}", remedy)
+    if source.is_file():
+        next(text_chunks(source, str(source)), "")  # says why a file is no text
+    return Fddb360Error(f"{source} holds no labels in a known format", remedy)

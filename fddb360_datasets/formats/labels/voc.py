@@ -1,5 +1,6 @@
 """Pascal VOC: JPEGImages/, Annotations/ and ImageSets/Main/."""
 
+import math
 import re
 from collections.abc import Iterable
 from html import escape
@@ -12,20 +13,24 @@ from defusedxml import DefusedXmlException, ElementTree
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
 from fddb360_datasets.formats.labels.coco import stated_size
-from fddb360_datasets.formats.labels.draft import Draft, class_name
-from fddb360_datasets.formats.labels.folders import (
-    Tree,
-    inner_path,
-    opening,
-    split_in,
-    without_suffix,
+from fddb360_datasets.formats.labels.draft import (
+    FAULTY,
+    OTHER_SPLIT,
+    UNLISTED,
+    Draft,
+    Photo,
+    class_name,
 )
+from fddb360_datasets.formats.labels.finder import inner_path, without_suffix
+from fddb360_datasets.formats.labels.folders import Tree, files_of, opening, split_in
+from fddb360_datasets.formats.labels.tally import OBJECTS, USED
 from fddb360_datasets.formats.text import numbered_lines, small_file
 from fddb360_datasets.geometry.labels import Classes, Labels
 
 NAME = "Pascal VOC"
 IMAGES = "JPEGImages"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROTATED = ("cx", "cy", "w", "h", "angle")  # roLabelImg's; the angle is in radians, clockwise
 
 _IMAGE = """\
 <annotation>
@@ -46,111 +51,152 @@ _OBJECT = """\
 
 
 def find(tree: Tree) -> list[Path]:
+    """All XML files of each folder in which one is VOC's."""
     found = []
     for folder, names in tree.items():
-        files = [folder / name for name in names if name.lower().endswith(".xml")]
-        if any(re.search(r"<annotation[\s>]", opening(file)) for file in files[:5]):
+        files = list(files_of({folder: names}, ".xml"))
+        if any(re.search(r"<annotation[\s>]", opening(file)) for file in files):
             found += files
     return found
 
 
 def read(files: list[Path], draft: Draft) -> None:
     draft.object_place = "{}: object {}"
-    folders: dict[Path, dict[str, Path]] = {}
+    roots: dict[Path, dict[str, Path]] = {}  # each folder's files, by their photos' names
     for file in files:
-        folders.setdefault(file.parent, {})[file.stem] = file
-    names: dict[str, int] = {}
-    for folder in sorted(folders, key=lambda folder: "train" not in str(draft.split_of(folder))):
-        for split, listed in _splits(folder, folders[folder], len(files) > 1, draft).items():
-            if draft.wants(split):
-                first = len(draft.photos)
-                stated = [_read_file(file, split, names, draft) for file in listed]
-                _find_photos(first, stated, [folder, folder.parent], draft)
-    draft.name_classes(names)
+        root = _root(file, draft)
+        roots.setdefault(root, {})["/".join((*file.parts[len(root.parts) : -1], file.stem))] = file
+    classes: dict[str, int] = {}
+    for root in draft.training_first(roots):
+        labelled = roots[root]
+        draft.label_files |= dict.fromkeys(labelled.values(), UNLISTED)
+        for split, names in _splits(root, labelled, draft).items():
+            if not draft.wants(split):
+                unread = (labelled[n] for n in names if draft.label_files[labelled[n]] == UNLISTED)
+                draft.label_files |= dict.fromkeys(unread, OTHER_SPLIT)
+                continue
+            first = len(draft.photos)
+            stated = [_read_file(labelled[name], name, split, classes, draft) for name in names]
+            _find_photos(first, stated, root, draft)
+    draft.number_classes(classes)
+    _settle_corners(draft)
 
-    # VOC counts pixels from 1 and includes both ends. A 0 shows a tool that counts from 0.
-    boxes = np.asarray(draft.boxes).reshape(-1, 4)
-    if (boxes[:, :2] == 0).any():
-        draft.oddities["boxes read as counted from 0, since one starts there"] += len(boxes)
-    else:
-        boxes[:, :2] -= 1
-    boxes[:, 2:] -= boxes[:, :2]
+
+def _root(file: Path, draft: Draft) -> Path:
+    """The folder from which a label file's path is its photo's name: `Annotations`, or its own."""
+    for folder in file.parents[: len(file.parts) - len(draft.top.parts)]:
+        if folder.name.lower() == "annotations":
+            return folder
+        if split_in(folder.name):
+            break
+    return file.parent
 
 
-def _splits(
-    folder: Path, files: dict[str, Path], listed: bool, draft: Draft
-) -> dict[str | None, list[Path]]:
-    """The files of each list in ImageSets/Main; with no list, all."""
-    sets = folder.parent / "ImageSets" / "Main"
-    stems = [name[:-4] for name in draft.folders.listing(sets)[0] if name.endswith(".txt")]
-    lists = [stem for stem in stems if listed and split_in(stem) == stem]  # not `cat_train`
-    if {"train", "val"} <= {*lists} and "trainval" in lists:
-        lists.remove("trainval")
+def _settle_corners(draft: Draft) -> None:
+    """VOC counts pixels from 1 and includes both ends. A 0 shows a tool that counts from 0."""
+    boxes, upright = np.asarray(draft.boxes).reshape(-1, 4), np.asarray(draft.derived) == 0
+    if (boxes[upright, :2] == 0).any():
+        draft.tally.settled.append("Corners count from 0, since a box starts there.")
+    elif upright.any():
+        draft.tally.settled.append("Corners count from 1, since no box starts at 0.")
+        boxes[upright, :2] -= 1
+    boxes[upright, 2:] -= boxes[upright, :2]
+
+
+def _splits(root: Path, labelled: dict[str, Path], draft: Draft) -> dict[str | None, list[str]]:
+    """The names in each list of ImageSets/Main. With no list, or for one named file, all."""
+    sets = root.parent / "ImageSets" / "Main"
+    lists = {
+        name[:-4].lower(): sets / name
+        for name in draft.folders.files(sets)
+        if draft.walked and name.lower() == f"{split_in(name)}.txt"  # not `cat_train.txt`
+    }
+    if "train" in lists and "val" in lists:
+        lists.pop("trainval", None)
     if not lists:
-        return {draft.split_of(folder): list(files.values())}
-    splits: dict[str | None, list[Path]] = {}
+        return {draft.split_of(root): list(labelled)}
+    splits: dict[str | None, list[str]] = {}
     # A photo stays in the first list that has it, and trainval has all of val's.
     for split in sorted(lists, key=lambda name: (name == "test", name == "trainval", name)):
-        where, found = str(sets / f"{split}.txt"), splits.setdefault(split, [])
-        for line, name in numbered_lines(sets / f"{split}.txt", where):
-            if file := files.get(name) or files.get(
-                without_suffix(inner_path(name).split("/")[-1])
-            ):
-                found.append(file)
-            elif draft.wants(split):
-                draft.fault(f"{where}:{line}: {name}.xml is not in {folder}")
-    unlisted = {*files.values()}.difference(*splits.values())
-    draft.oddities["labelled photos that are in no split's list, left out"] += len(unlisted)
+        where, splits[split] = str(lists[split]), []
+        for line, text in numbered_lines(lists[split], where):
+            path = without_suffix(inner_path(text))
+            if names := [name for name in (text, path, path.split("/")[-1]) if name in labelled]:
+                splits[split].append(names[0])
+            else:
+                draft.fault(f"{where}:{line}: {text}.xml is not in {root}", split)
     return splits
 
 
-def _read_file(file: Path, split: str | None, names: dict[str, int], draft: Draft) -> str:
+def _read_file(
+    file: Path, name: str, split: str | None, classes: dict[str, int], draft: Draft
+) -> str:
     """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
-    position = draft.add_photo(file.stem, split, str(file))
-    photo = draft.photos[position]
+    photo = Photo(name, split, str(file))
+    position = draft.add_photo(photo)
     try:
-        root = ElementTree.fromstring(small_file(file).lstrip())
-        photo.size = stated_size(
-            {side: _text(root, f"size/{side}") for side in ("width", "height")}
-        )
-    except DefusedXmlException:
-        draft.photo_fault(position, "it declares XML entities, which are not read")
-        return ""
+        root, photo.size = _parsed(file)
     except Fddb360Error as error:
-        draft.fault(str(error), position)
+        draft.label_files[file] = FAULTY
+        draft.spoil(position, error.cause)
         return ""
-    except (ParseError, ValueError, LookupError, OverflowError) as error:
-        draft.photo_fault(position, f"not valid VOC XML: {error}")
-        return ""
-    for number, entry in enumerate(root.iterfind("object"), 1):
+    draft.label_files[file] = USED
+    entries = root.findall("object")
+    draft.tally.find(OBJECTS, len(entries))
+    for number, entry in enumerate(entries, 1):
         try:
-            corners = [float(_text(entry, f"bndbox/{tag}", True)) for tag in _CORNERS]
-            name = class_name(_text(entry, "name", True))
-            if float(_text(entry, "attributes/attribute[name='rotation']/value") or 0):
-                raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
+            box, label = _box(entry), class_name(_text(entry, "name", needed=True))
         except ValueError as error:
-            draft.fault(f"{file}: object {number}: {error}", position)
-        else:
-            difficult = _text(entry, "difficult").lower() in ("1", "true")
-            draft.add_object(
-                position, number, corners, names.setdefault(name, len(names)), difficult
-            )
+            draft.drop_objects()
+            draft.spoil(position, f"{file}: object {number}: {error}")
+            continue
+        difficult = _text(entry, "difficult").lower() in ("1", "true")
+        draft.add_object(position, number, box, classes.setdefault(label, len(classes)), difficult)
     if database := _text(root, "source/database").replace("Unknown", ""):
         draft.credit.setdefault("description", database)
     return _text(root, "filename")
 
 
-def _find_photos(first: int, stated: list[str], near: list[Path], draft: Draft) -> None:
+def _parsed(file: Path) -> tuple[Element, tuple[int, int] | None]:
+    """A file's root, and the size that it states."""
+    data = small_file(file).lstrip()
+    try:
+        root = ElementTree.fromstring(data)
+        return root, stated_size(
+            {side: _text(root, f"size/{side}") for side in ("width", "height")}
+        )
+    except DefusedXmlException:
+        cause = "it declares XML entities, which are not read"
+    except (ParseError, ValueError, LookupError, OverflowError) as error:
+        cause = f"not valid VOC XML: {error}"
+        if declared := re.match(rb"<\?xml[^>]*encoding=.(?!utf)([\w-]+)", data, re.IGNORECASE):
+            cause = f"its encoding is {declared[1].decode()} ({error}); save it as UTF-8"
+        elif data.decode(errors="ignore").encode() != data:
+            cause += "; its encoding is not UTF-8"
+    raise Fddb360Error(f"{file}: {cause}")
+
+
+def _box(entry: Element) -> list[float]:
+    """An upright box's corners, or a rotated box."""
+    if entry.find("robndbox") is not None:
+        *box, angle = (float(_text(entry, f"robndbox/{tag}", needed=True)) for tag in _ROTATED)
+        return [*box, math.degrees(angle)]
+    if float(_text(entry, "attributes/attribute[name='rotation']/value") or 0):
+        raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
+    return [float(_text(entry, f"bndbox/{tag}", needed=True)) for tag in _CORNERS]
+
+
+def _find_photos(first: int, stated: list[str], root: Path, draft: Draft) -> None:
     """A photo has its label file's stem. `<filename>` is often stale, so it comes second."""
-    draft.find_photos(first, near)
+    near = [root, root.parent]
+    if root.parent.name.lower() == "annotations":
+        near.append(root.parent.parent)
     photos = draft.photos[first:]
-    if photos and photos[0].folder and not any(photo.file for photo in photos):
+    draft.find_photos(first, near)
+    if not any(photo.file for photo in photos):
         for photo, name in zip(photos, stated, strict=True):
             photo.name = name or photo.name
         draft.find_photos(first, near)
-    for photo, name in zip(photos, stated, strict=True):
-        if photo.file or without_suffix(name) == photo.name:
-            photo.name = photo.file or name
 
 
 def _text(element: Element, path: str, needed: bool = False) -> str:

@@ -10,18 +10,24 @@ import yaml
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import write_new
-from fddb360_datasets.formats.labels.draft import Draft, Shapes, class_name
+from fddb360_datasets.files import located, write_new
+from fddb360_datasets.formats.labels.draft import (
+    FAULTY,
+    OTHER_SPLIT,
+    UNLISTED,
+    Draft,
+    Photo,
+    class_name,
+)
+from fddb360_datasets.formats.labels.finder import Finder, inner_path, without_suffix
 from fddb360_datasets.formats.labels.folders import (
     PHOTO_SUFFIXES,
     Tree,
-    inner_path,
-    located,
+    files_of,
     opening,
-    openings,
     split_in,
-    without_suffix,
 )
+from fddb360_datasets.formats.labels.tally import OBJECTS, USED
 from fddb360_datasets.formats.text import numbered_lines, small_text
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.polygons import bridged, polygons_of, rotated_boxes
@@ -31,15 +37,9 @@ IMAGES = "images"
 _YAML = (".yaml", ".yml")
 _TEXT = (".txt",)
 _SPLITS = ("train", "val", "valid", "validation", "test")
-_ROW = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.\deE]+){4}")
+_FIRST_ROW = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.\deE]+){4,}[ \t]*$", re.M)
 _NAMES = r"\b(names|nc)\W*:"
 _CLASS_LISTS = ("classes.txt", "_darknet.labels", "labels.txt")
-_NOT_LABELS = {
-    *_CLASS_LISTS,
-    "readme.dataset.txt",
-    "readme.roboflow.txt",
-    *(f"{s}.txt" for s in _SPLITS),
-}
 _CREDIT = {
     "project": "description",
     "workspace": "creator",
@@ -48,86 +48,325 @@ _CREDIT = {
     "license": "licence",
 }
 _OTHER_SIDE = {"left": "right", "right": "left"}
-_POSES = "polygons that may be a box with keypoints"
 _SLACK = 0.5  # how far outside 0–1 a number may lie before it is taken for pixels
 
-# A photo's name, and its label file if it has one.
-_Listed = list[tuple[str, Path | None]]
+_Pairs = list[tuple[Photo, Path | None]]  # each photo, and its label file if it has one
 
 
 def find(tree: Tree) -> list[Path]:
-    """A data.yaml; else Darknet's lists of photos; else the folders of label files."""
-    configs = [
-        file
-        for file, text in openings(tree, *_YAML)
-        if re.search(_NAMES, text) and re.search(r"\b(train|val)\W*:", text)
-    ]
-    if configs:
-        return [file for file in configs if file.name == "data.yaml"] or configs
-    lists, folders = [], []
+    """Each data.yaml, each list of photos, and the files of each folder that has label rows."""
+    configs = [file for file in files_of(tree, *_YAML) if _is_config(opening(file))]
+    labels, lists = [], []
     for folder, names in tree.items():
-        texts = [name for name in names if name.lower().endswith(_TEXT)]
-        for name in {f"{split}.txt" for split in _SPLITS}.intersection(texts):
-            if (
-                opening(folder / name)
-                .lstrip()
-                .split("\n")[0]
-                .strip()
-                .lower()
-                .endswith(PHOTO_SUFFIXES)
-            ):
-                lists.append(folder / name)
-        inside = any(above in folders for above in folder.parents)
-        probes = texts[:: len(texts) // 50 + 1]
-        if not inside and any(_ROW.match(opening(folder / name)) for name in probes):
-            folders.append(folder)
-    return sorted(lists, key=lambda file: _SPLITS.index(file.stem)) or folders
+        texts = list(files_of({folder: names}, *_TEXT))
+        own_lists = [file for file in texts if _is_list(file)]
+        texts = [file for file in texts if _may_be_labels(file.name) and file not in own_lists]
+        if any(_FIRST_ROW.match(opening(file)) for file in texts):
+            labels += texts
+        lists += own_lists
+    is_one_file = sum(map(len, tree.values())) == 1 and len(tree) == 1
+    return configs + lists + labels if configs or labels or is_one_file else []
 
 
-def read(found: list[Path], draft: Draft) -> None:
-    draft.relative, keypoints = True, (0, 0)
-    parts: list[tuple[str | None, Path]]
-    if found[0].name.lower().endswith(_YAML):
-        if len(found) > 1:
-            raise Fddb360Error(f"both {found[0]} and {found[1]} describe a dataset. Name one.")
-        config = _config(found[0])
-        keypoints = _read_config(config, found[0], draft)
-        parts = list(_config_parts(config, found[0], draft))
+def _is_config(text: str) -> bool:
+    return bool(re.search(_NAMES, text) and re.search(r"\b(train|val)\W*:", text))
+
+
+def _is_list(file: Path) -> bool:
+    """Whether a file that is named for a split holds a photo's path on each line."""
+    if not split_in(file.name) or _describes_a_photo(file):
+        return False
+    lines = opening(file).strip().lower().split("\n")[:2]
+    return all(line.strip().endswith(PHOTO_SUFFIXES) for line in lines)
+
+
+def _describes_a_photo(file: Path) -> bool:
+    """`train_000123.txt` is no list. This saves opening each of a folder's label files."""
+    return bool(re.search(r"\d{5}|\.rf\.", file.name))
+
+
+def _may_be_labels(name: str) -> bool:
+    name = name.lower().rpartition("/")[2]
+    return name not in _CLASS_LISTS and not name.startswith("readme.")
+
+
+def read(files: list[Path], draft: Draft) -> None:
+    """The splits are those of data.yaml; else Darknet's lists; else the folders of label files."""
+    draft.relative = True
+    configs = [file for file in files if file.name.lower().endswith(_YAML)]
+    lists = [file for file in files if _is_list(file)]
+    draft.label_files |= dict.fromkeys(configs + lists)
+    labels = [file for file in files if file not in draft.label_files]
+    reader = _Reader(draft)
+    if configs:
+        config, *others = [file for file in configs if file.name == "data.yaml"] or configs
+        if others:
+            raise Fddb360Error(f"both {config} and {others[0]} describe a dataset", "Name one.")
+        reader.read_by_config(config)
+    elif lists:
+        reader.read_lists(lists)
     else:
-        keypoints = _read_class_list(found[0], draft)
-        found = sorted(found, key=lambda path: draft.split_of(path) != "train")
-        parts = [(draft.split_of(path), path) for path in found]
-    for split, path in parts:
-        if not draft.wants(split):
-            continue
-        listed, near = (
-            _from_list(path, draft)
-            if path.name.endswith(_TEXT)
-            else _from_folder(path, split, draft)
-        )
-        if not any(file for _, file in listed):
-            draft.oddities[f"photos left out, as {split or path.name} has no label files"] += len(
-                listed
+        reader.read_folders(list(dict.fromkeys(file.parent for file in labels)))
+    reader.finish(labels)
+
+
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.label_finder = Finder(draft.folders, _TEXT)
+        self.keypoints = 0, 0  # how many each object has, and how many numbers each has
+        self.class_ids: list[int] | None = None  # by a folder's own numbers, if folders differ
+        self.polygons_like_poses = 0
+
+    def read_by_config(self, file: Path) -> None:
+        config = _config(file)
+        self.keypoints = _read_config(config, file, self.draft)
+        bases = [file.parent]
+        if isinstance(config.get("path"), str):
+            bases.insert(0, _joined(file.parent, config["path"]))
+        for split in _SPLITS:
+            if split in config and self.draft.wants(split):
+                entries = config[split] if isinstance(config[split], list) else [config[split]]
+                if not all(isinstance(entry, str) for entry in entries):
+                    raise Fddb360Error(f"{file}: `{split}` must be a path or a list of paths")
+                photos = [entry for entry in entries if entry.lower().endswith(PHOTO_SUFFIXES)]
+                self._add(self._pairs_of_names(photos, split, file, bases))
+                for entry in entries:
+                    if not entry.lower().endswith(PHOTO_SUFFIXES):
+                        self._read_entry(entry, split, file, bases)
+
+    def _read_entry(self, entry: str, split: str, config: Path, bases: list[Path]) -> None:
+        """Read the folder or the list that data.yaml gives a split."""
+        meanings = _meanings(entry, bases)
+        path = next((p for p in meanings if p.exists() or _label_folder(p).exists()), None)
+        if path is None and split == "test":  # Roboflow lists one even if there is none
+            self.draft.tally.notes["Test folders that data.yaml names, but that do not exist"] += 1
+        elif path is None:
+            self.draft.fault(f"{config}: {split}: {entry} does not exist", split)
+        elif path.name.lower().endswith(_TEXT):
+            self._add(self._pairs_of_list(path, split))
+        else:
+            if path.name != IMAGES and {IMAGES, "labels"} <= {*self.draft.folders.folders(path)}:
+                path = path / IMAGES
+            apart = self.draft.folders.files_under(_label_folder(path), _TEXT)
+            self._add(self._pairs_of_folder(_label_folder(path) if apart else path, split, True))
+
+    def read_lists(self, lists: list[Path]) -> None:
+        draft = self.draft
+        for file, ids in self._class_ids(draft.training_first(lists)).items():
+            if draft.wants(split := draft.split_of(file)):
+                self.class_ids = ids
+                self._add(self._pairs_of_list(file, split))
+
+    def read_folders(self, folders: list[Path]) -> None:
+        draft = self.draft
+        for folder, ids in self._class_ids(draft.training_first(folders)).items():
+            if draft.wants(split := draft.split_of(folder)):
+                self.class_ids = ids
+                self._add(self._pairs_of_folder(folder, split, False))
+
+    def _class_ids(self, paths: list[Path]) -> dict[Path, list[int] | None]:
+        """Name the classes. Where lists of names differ, give the ids of each path's numbers."""
+        draft, names = self.draft, {}
+        for path in paths:
+            draft.classes, file = {}, _class_list(path, draft)
+            if file and file.name == "data.yaml":
+                self.keypoints = _read_config(_config(file), file, draft)
+            elif file:
+                lines = small_text(file).strip().split("\n")
+                draft.classes = dict(enumerate(map(class_name, lines)))
+            names[path] = list(draft.classes.values())
+        if all(each == names[paths[0]] for each in names.values()):
+            return dict.fromkeys(paths)
+        if bare := [path for path in paths if not names[path]]:
+            raise Fddb360Error(
+                f"{bare[0]} has no list of classes, while other folders of labels do",
+                "Give it a classes.txt, or name the folder to read.",
             )
-            continue
-        first = len(draft.photos)
-        for name, file in listed:
-            position = draft.add_photo(name, split, str(file or path))
+        joined = list(dict.fromkeys(name for each in names.values() for name in each))
+        draft.classes = dict(enumerate(joined))
+        draft.tally.notes["Folders with classes of their own, joined by name"] += len(paths)
+        return {path: [*map(joined.index, each)] for path, each in names.items()}
+
+    def _pairs_of_folder(self, labels: Path, split: str | None, deep: bool) -> _Pairs:
+        """Pair a folder's label files with the photos beside them, or in its twin `images`."""
+        draft, files_under = self.draft, self.draft.folders.files_under
+        files = [name for name in files_under(labels, _TEXT, deep) if _may_be_labels(name)]
+        files = [name for name in files if draft.label_files.get(labels / name, USED)]
+        stems, twin = [name[:-4] for name in files], _swapped(labels, "labels", IMAGES)
+        folder = labels if files_under(labels, PHOTO_SUFFIXES, deep) else twin
+        found = [draft.finder.find(folder, stem) for stem in stems]
+        is_usual = not draft.request.images and (any(found) or not files)
+        if not is_usual:
+            folder, found = draft.located(stems, [folder, folder.parent], split)
+
+        label_of: dict[str, Path] = {}
+        orphans: _Pairs = []
+        for name, stem, photo in zip(files, stems, found, strict=True):
+            if photo is None:
+                orphans.append(
+                    (Photo(stem, split, str(labels / name), folder=folder), labels / name)
+                )
+            elif label_of.setdefault(photo, labels / name) != labels / name:
+                raise Fddb360Error(
+                    f"both {label_of[photo]} and {labels / name} label {photo}", "Remove one."
+                )
+        # Another folder may hold the photos of other splits too, which are not this one's.
+        is_own = is_usual or (any(found) and (not split or split_in(*folder.parts[-2:])))
+        names = files_under(folder, PHOTO_SUFFIXES, deep) if is_own else list(label_of)
+        by_stem = {without_suffix(photo): file for photo, file in label_of.items()}
+        pairs: _Pairs = []
+        for name in names:
+            file = label_of.get(name) or by_stem.get(without_suffix(name))
+            pairs.append((Photo(name, split, str(file or labels), folder=folder, file=name), file))
+        return pairs + orphans
+
+    def _pairs_of_list(self, file: Path, split: str | None) -> _Pairs:
+        self.draft.label_files[file] = None
+        names = [name for _, name in numbered_lines(file, str(file))]
+        near = list(dict.fromkeys([file.parent, self.draft.top, file.parent.parent]))
+        return self._pairs_of_names(names, split, file, near)
+
+    def _pairs_of_names(
+        self, names: list[str], split: str | None, where: Path, near: list[Path]
+    ) -> _Pairs:
+        """Pair listed photos with their label files: in `labels` for `images`, or beside them."""
+        folder, photos = self.draft.located(names, near, split)
+        beside = [without_suffix(inner_path(name)) for name in names]
+        apart = [re.sub(r"^(.*/|)images/", r"\1labels/", path) for path in beside]
+        for paths in (apart, beside):
+            places = [_label_folder(folder), folder, *near]
+            labels, found = self.label_finder.find_all([f"{p}.txt" for p in paths], places, split)
+            if any(found):
+                break
+        files = [labels / name if name else None for name in found]
+        return [
+            (Photo(name, split, str(file or where), folder=folder, file=photo), file)
+            for name, photo, file in zip(names, photos, files, strict=True)
+        ]
+
+    def _add(self, pairs: _Pairs) -> None:
+        draft = self.draft
+        for photo, file in pairs:
+            position = draft.add_photo(photo)
             if file is None:
-                draft.oddities["photos with no label file, taken as empty"] += 1
+                draft.tally.notes["Photos with no label file"] += 1
+                continue
+            try:
+                lines = small_text(file).split("\n")
+            except Fddb360Error as error:
+                draft.label_files[file] = FAULTY
+                draft.spoil(position, error.cause)
             else:
-                _read_file(file, position, keypoints, draft)
-        draft.find_photos(first, near)
-        for photo in draft.photos[first:]:
-            if photo.file and without_suffix(photo.file) == photo.name:
-                photo.name = photo.file
-    if 2 * draft.oddities[_POSES] > len(draft.owners):
-        raise Fddb360Error(
-            f"{found[0]}: the rows seem to be boxes with keypoints, and not polygons. Give their "
-            "`kpt_shape`, such as [5, 2], in a data.yaml."
-        )
-    draft.classes = draft.classes or {number: str(number) for number in set(draft.class_ids)}
-    _tell_rotated_boxes(draft)
+                draft.label_files[file] = USED
+                self._add_rows(lines, file, position)
+
+    def _add_rows(self, lines: list[str], file: Path, photo: int) -> None:
+        draft, seen = self.draft, set()
+        rows = [
+            (number, fields) for number, line in enumerate(lines, 1) if (fields := line.split())
+        ]
+        draft.tally.find(OBJECTS, len(rows))
+        for number, fields in rows:
+            try:
+                row = self._numbers(fields)
+                if row in seen:
+                    draft.drop_objects("a repeated row")
+                else:
+                    self._add_row(row, photo, number)
+                    seen.add(row)
+            except Fddb360Error:
+                raise
+            except ValueError as error:
+                draft.drop_objects()
+                draft.spoil(photo, f"{file}:{number}: {str(error)[:200]}")
+
+    def _numbers(self, fields: list[str]) -> tuple[float, ...]:
+        """A row's numbers. CVAT ends a box, a rotated box or a pose with the id of its track."""
+        count, depth = self.keypoints
+        with_track = (6 + count * depth,) if count else (6, 10)
+        if len(fields) in with_track and fields[-1].isdecimal():
+            self.draft.tally.notes["Rows that end in a track id"] += 1
+            fields = fields[:-1]
+        return tuple(map(float, fields))
+
+    def _add_row(self, row: tuple[float, ...], photo: int, line: int) -> None:
+        draft, (label, *numbers), (count, depth) = self.draft, row, self.keypoints
+        is_polygon = not count and len(numbers) >= 6 and len(numbers) % 2 == 0
+        if not is_polygon and len(numbers) not in (4, 4 + count * depth):
+            if count:
+                raise ValueError(
+                    f"expected a class, a box and {count} keypoints, but found {len(row)} numbers"
+                )
+            raise ValueError(
+                f"expected a class and a box or a polygon, but found {len(row)} numbers; labels "
+                "have no score, a track id is whole, and poses need `kpt_shape` in data.yaml"
+            )
+        shape = numbers if is_polygon else numbers[:4]
+        if not (min(shape) >= -_SLACK and max(shape) <= 1 + _SLACK):
+            raise ValueError(
+                f"coordinates run from 0 to 1, but these reach {max(shape, key=abs):g}"
+            )
+        if is_polygon:
+            left, top = min(shape[::2]), min(shape[1::2])
+            box = [left, top, max(shape[::2]) - left, max(shape[1::2]) - top]
+        else:
+            x, y, width, height = shape
+            box = [x - width / 2, y - height / 2, width, height]
+        draft.add_object(photo, line, box, self._class_id(label))
+
+        if is_polygon:
+            self.polygons_like_poses += _is_pose(*shape)
+            if len(shape) == 8:
+                draft.add_shape("corners", shape)
+            if draft.request.for_pixels:
+                draft.add_shape("segments", shape)
+        elif numbers[4:] and draft.request.for_pixels:
+            points = np.reshape(numbers[4:], (count, depth))
+            if depth == 2:  # 0, 0 or a negative number stands for none
+                points = np.c_[points, 2 * (points.any(axis=1) & (points >= 0).all(axis=1))]
+            draft.add_shape("keypoints", points.ravel().tolist())
+
+    def _class_id(self, label: float) -> int:
+        if not (label.is_integer() and 0 <= label < 2**31):
+            raise ValueError(f"a class is a whole number from 0, not {label:g}")
+        if self.class_ids is None:
+            return int(label)
+        if label >= len(self.class_ids):
+            raise ValueError(f"class {label:g} is not among the {len(self.class_ids)} declared")
+        return self.class_ids[int(label)]
+
+    def finish(self, found: list[Path]) -> None:
+        draft = self.draft
+        if 2 * self.polygons_like_poses > len(draft.owners):
+            raise Fddb360Error(
+                f"{draft.top}: the rows seem to be boxes with keypoints, and not polygons",
+                "Give their `kpt_shape`, such as [5, 2], in a data.yaml.",
+            )
+        draft.classes = draft.classes or {number: str(number) for number in set(draft.class_ids)}
+        _settle_four_points(draft)
+        # A list may pick from a folder. A whole folder that no split leads to stays a fault.
+        picked_from = {file.parent for file, fate in draft.label_files.items() if fate}
+        skipped_a_split = not all(map(draft.wants, list(draft.splits_seen)))
+        for file in found:
+            if skipped_a_split or file.parent in picked_from:
+                draft.label_files.setdefault(file, OTHER_SPLIT if skipped_a_split else UNLISTED)
+
+
+def _settle_four_points(draft: Draft) -> None:
+    """Rows of four points are rotated boxes if all rows are. A skewed one is a mask as well."""
+    values, _, rows = draft.shapes.pop("corners", ((), (), ()))
+    if not rows or len(rows) < len(draft.owners):
+        return
+    draft.tally.settled.append("Rows are rotated boxes, since each has four points.")
+    draft.shapes.pop("segments", None)
+    points = np.reshape(values, (-1, 4, 2))
+    diagonals_apart = points[:, 0] + points[:, 2] - points[:, 1] - points[:, 3]
+    for row, is_skewed in enumerate((abs(diagonals_apart) > 0.002).any(axis=1).tolist()):
+        corners = points[row].ravel().tolist()
+        draft.add_shape("corners", corners, row)
+        if is_skewed and draft.request.for_pixels:
+            draft.add_shape("segments", corners, row)
 
 
 def _config(file: Path) -> dict[str, Any]:
@@ -155,37 +394,19 @@ def _read_config(config: dict[str, Any], file: Path, draft: Draft) -> tuple[int,
         if count and (depth not in (2, 3) or not 0 < count <= limits.LINE_LENGTH):
             raise ValueError
         named = config.get("kpt_names", {})
-        for number, name in draft.classes.items() if count and draft.for_pixels else []:
+        for number, name in draft.classes.items() if count and draft.request.for_pixels else []:
             own = named.get(str(number)) or named.get(name) or map(str, range(count))
             draft.keypoints[number] = [keypoint.strip() for keypoint in own]
     except (KeyError, TypeError, ValueError, AttributeError):
         raise Fddb360Error(
             f"{file}: `names` must be a list, or a map from whole numbers to names; "
-            "and `kpt_shape`, if there is one, a count followed by 2 or 3."
+            "and `kpt_shape`, if there is one, a count followed by 2 or 3"
         ) from None
     if isinstance(roboflow := config.get("roboflow"), dict):
         for its, ours in _CREDIT.items():
             if isinstance(roboflow.get(its), str):
                 draft.credit[ours] = roboflow[its]
     return count, depth
-
-
-def _config_parts(config: dict[str, Any], file: Path, draft: Draft) -> Iterator[tuple[str, Path]]:
-    """Each split's folders and lists."""
-    bases = [file.parent]
-    if isinstance(config.get("path"), str):
-        bases.insert(0, _joined(file.parent, config["path"]))
-    for split in (split for split in _SPLITS if split in config and draft.wants(split)):
-        for entry in config[split] if isinstance(config[split], list) else [config[split]]:
-            if not isinstance(entry, str):
-                raise Fddb360Error(f"{file}: `{split}` must be a path or a list of paths.")
-            tried = _meanings(entry, bases)
-            if path := next((p for p in tried if p.exists() or _label_folder(p).exists()), None):
-                yield split, path
-            elif split == "test":  # Roboflow lists one even if there is none
-                draft.oddities["test folders that data.yaml names, but that do not exist"] += 1
-            else:
-                draft.fault(f"{file}: {split}: {entry} does not exist")
 
 
 def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
@@ -207,17 +428,15 @@ def _joined(base: Path, path: str) -> Path:
     return located(whole) if isinstance(whole, Path) else whole.resolve()
 
 
-def _read_class_list(found: Path, draft: Draft) -> tuple[int, int]:
-    """As `_read_config`, from a list of names or a data.yaml that names no splits."""
-    for folder in [found, *found.parents][: max(len(found.parts) - len(draft.top.parts), 1) + 1]:
-        for name in draft.folders.listing(folder)[0]:
-            if name == "data.yaml" and re.search(_NAMES, opening(folder / name)):
-                return _read_config(_config(folder / name), folder / name, draft)
-            if name.endswith(".names") or name in _CLASS_LISTS:
-                names = small_text(folder / name).strip().split("\n")
-                draft.classes = dict(enumerate(map(class_name, names)))
-                return 0, 0
-    return 0, 0
+def _class_list(path: Path, draft: Draft) -> Path | None:
+    """The nearest list of names, or data.yaml with no splits, in the source or just above it."""
+    levels = max(len(path.parts) - len(draft.top.parts), 1)
+    for folder in [path, *path.parents[:levels]]:
+        for name in draft.folders.files(folder):
+            has_names = name == "data.yaml" and re.search(_NAMES, opening(folder / name))
+            if has_names or name.endswith(".names") or name in _CLASS_LISTS:
+                return folder / name
+    return None
 
 
 def _swapped(path: Path, old: str, new: str) -> Path:
@@ -232,110 +451,6 @@ def _label_folder(photos: Path) -> Path:
     return _swapped(photos, IMAGES, "labels")
 
 
-def _from_folder(folder: Path, split: str | None, draft: Draft) -> tuple[_Listed, list[Path]]:
-    """Those of a folder of photos or labels, and where the photos are."""
-    files_under = draft.folders.files_under
-    if folder.name != IMAGES and {IMAGES, "labels"} <= {*draft.folders.listing(folder)[1]}:
-        folder = folder / IMAGES
-    labels = _label_folder(folder) if files_under(_label_folder(folder), _TEXT) else folder
-    photos = folder if files_under(folder, PHOTO_SUFFIXES) else _swapped(folder, "labels", IMAGES)
-    files = {name[:-4]: labels / name for name in files_under(labels, _TEXT)}
-    if draft.images:
-        tops = draft.folders.photo_folders([draft.images], split)
-        photos = draft.folders.start(list(files), tops).folder
-    # A folder that the user named may hold the photos of other splits too.
-    shared = draft.images and split and not split_in(*photos.parts[-2:])
-    names = [] if shared else files_under(photos, PHOTO_SUFFIXES)
-    stems = [*map(without_suffix, names)]
-    unpaired = {
-        stem for stem in files.keys() - {*stems} if f"{stem.lower()}.txt" not in _NOT_LABELS
-    }
-    # A label file may be spelled another way than its photo: `A.txt` or `a.jpg.txt` for `a.jpg`.
-    spelled = {draft.folders.find(photos, stem): stem for stem in sorted(unpaired)}
-    stems = [
-        s if s in files else spelled.get(name, s) for name, s in zip(names, stems, strict=True)
-    ]
-    listed = [(name, files.get(stem)) for name, stem in zip(names, stems, strict=True)]
-    unpaired -= {*stems}
-    if unpaired and not any(file for _, file in listed):  # the photos lie deeper, or are missing
-        listed = []
-    return listed + [(stem, files[stem]) for stem in sorted(unpaired)], [photos, photos.parent]
-
-
-def _from_list(file: Path, draft: Draft) -> tuple[_Listed, list[Path]]:
-    """Those of a text file with a photo's path on each line."""
-    names = [name for _, name in numbered_lines(file, str(file))]
-    near = list(dict.fromkeys([file.parent, draft.top, file.parent.parent]))
-    tops = near + ([_label_folder(draft.images), draft.images] if draft.images else [])
-    beside = [f"{without_suffix(inner_path(name))}.txt" for name in names]
-    apart = [re.sub(r"^(.*/|)images/", r"\1labels/", path) for path in beside]
-    best: list[Path | None] = []
-    for paths in (apart, beside) if apart != beside else (beside,):
-        start = draft.folders.start(paths, tops, _TEXT)
-        found = (draft.folders.find(start.folder, start.relative(path), _TEXT) for path in paths)
-        best = [start.folder / path if path else None for path in found]
-        if any(best):
-            break
-    return list(zip(names, best, strict=True)), near
-
-
-def _read_file(file: Path, photo: int, keypoints: tuple[int, int], draft: Draft) -> None:
-    try:
-        lines = small_text(file).split("\n")
-    except Fddb360Error as error:
-        draft.fault(str(error), photo)
-        return
-    seen = set()
-    for number, line in enumerate(lines, 1):
-        try:
-            if row := tuple(map(float, line.split())):
-                if row in seen:
-                    draft.oddities["repeated rows, left out"] += 1
-                else:
-                    _add_row(row, photo, number, keypoints, draft)
-                seen.add(row)
-        except Fddb360Error:
-            raise
-        except ValueError as error:
-            draft.fault(f"{file}:{number}: {str(error)[:200]}", photo)
-
-
-def _add_row(
-    row: tuple[float, ...], photo: int, line: int, keypoints: tuple[int, int], draft: Draft
-) -> None:
-    (label, *numbers), (count, depth) = row, keypoints
-    if not (label.is_integer() and 0 <= label < 2**31):
-        raise ValueError(f"a class is a whole number from 0, not {label:g}")
-    is_polygon = not count and len(numbers) >= 6 and len(numbers) % 2 == 0
-    if not is_polygon and len(numbers) not in (4, 4 + count * depth):
-        raise ValueError(
-            f"expected a class, a box and {count} keypoints, but found {len(row)} numbers"
-            if count
-            else f"expected a class and a box or a polygon, but found {len(row)} numbers; "
-            "labels have no score, and poses need `kpt_shape` in data.yaml"
-        )
-    shape = numbers if is_polygon else numbers[:4]
-    if not (min(shape) >= -_SLACK and max(shape) <= 1 + _SLACK):
-        raise ValueError(f"coordinates run from 0 to 1, but these reach {max(shape, key=abs):g}")
-    if is_polygon:
-        draft.oddities[_POSES] += _is_pose(*shape)
-        left, top = min(shape[::2]), min(shape[1::2])
-        box = [left, top, max(shape[::2]) - left, max(shape[1::2]) - top]
-    else:
-        x, y, width, height = shape
-        box = [x - width / 2, y - height / 2, width, height]
-    draft.add_object(photo, line, box, int(label))
-    if is_polygon and draft.for_pixels:
-        draft.add_shape("segments", shape)
-    if is_polygon and len(shape) == 8:
-        draft.add_shape("corners", shape)
-    if not is_polygon and numbers[4:] and draft.for_pixels:
-        points = np.reshape(numbers[4:], (count, depth))
-        if depth == 2:  # 0, 0 or a negative number stands for none
-            points = np.c_[points, 2 * (points.any(axis=1) & (points >= 0).all(axis=1))]
-        draft.add_shape("keypoints", points.ravel().tolist())
-
-
 def _is_pose(x: float, y: float, width: float, height: float, *rest: float) -> bool:
     """As a polygon, a pose has its second point alone outside the box that its first two give."""
 
@@ -348,19 +463,6 @@ def _is_pose(x: float, y: float, width: float, height: float, *rest: float) -> b
         and not in_box(width, height)
         and all(in_box(u, v) or max(u, v) <= 0 for u, v in points)
     )
-
-
-def _tell_rotated_boxes(draft: Draft) -> None:
-    """Rows of four points are rotated boxes if all rows are, and masks unless they are regular."""
-    if len(draft.shapes["corners"].rows) < len(draft.owners):
-        draft.shapes["corners"] = Shapes("d")
-        return
-    first, second, third, fourth = np.reshape(draft.shapes["corners"].values, (-1, 4, 2)).transpose(
-        1, 0, 2
-    )
-    skewed = (abs(first + third - second - fourth) > 0.002).any(axis=1)
-    if 2 * skewed.sum() <= len(skewed):
-        draft.shapes["segments"] = Shapes("f")
 
 
 def _box_rows(batch: Labels) -> list[list[float]]:

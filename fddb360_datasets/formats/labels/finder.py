@@ -1,0 +1,131 @@
+"""Finding the files that a list of names stands for.
+
+All names of one list start in one folder, so a thumbnail never stands in for a missing photo.
+"""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import Protocol
+
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.labels.folders import PHOTO_FOLDERS, PHOTO_SUFFIXES, split_in
+
+_DEEPEST = 3  # folders named for photos or a split, one inside the other
+
+
+class Lister(Protocol):
+    """Gives the names in a folder, as `Folders` does. An archive's index can serve too."""
+
+    def files(self, folder: Path, /) -> Sequence[str]: ...
+
+    def folders(self, folder: Path, /) -> Sequence[str]: ...
+
+
+def inner_path(name: str) -> str:
+    """A label file's name for a photo, as a path that cannot leave the folder that it starts in."""
+    return posixpath.normpath("/" + re.sub(r"^[A-Za-z]:", "", name).replace("\\", "/")).lstrip("/")
+
+
+def without_suffix(name: str) -> str:
+    return name[: name.rindex(".")] if name.lower().endswith(PHOTO_SUFFIXES) else name
+
+
+def shared_depth(folders: Iterable[Sequence[str]]) -> int:
+    """How many leading parts all these paths have in common."""
+    levels = zip(*folders, strict=False)
+    return len(list(takewhile(lambda parts: len(set(parts)) == 1, levels)))
+
+
+def folded(name: str) -> str:
+    """One spelling for names that some file systems take to be the same."""
+    return unicodedata.normalize("NFC", name).lower()
+
+
+class Finder:
+    """Finds files with one of `suffixes`. A name that lacks its own gets the first that fits."""
+
+    def __init__(self, lister: Lister, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> None:
+        self._lister, self._suffixes = lister, suffixes
+        self._indexes: dict[tuple[Path, str], dict[str, str]] = {}
+
+    def find(self, folder: Path, path: str) -> str | None:
+        """The file that a relative path names, as a path from `folder`. Its case may differ."""
+        inner, _, name = path.rpartition("/")
+        index = self._index(folder, inner)
+        return (index.get(name) or index.get(folded(name))) if index else None
+
+    def find_all(
+        self, names: Sequence[str], near: Sequence[Path], split: str | None = None
+    ) -> tuple[Path, list[str | None]]:
+        """The folder in which a list's names start, and each one's file there, or None.
+
+        It is the first folder that has any of them. Each of `near` is tried in turn: first its
+        folders that are named for the split, then itself and those named for photos. If none has
+        any, a leading folder that all the names share is dropped, and so on.
+
+        Raises:
+            Fddb360Error: If two folders of equal rank have them.
+        """
+        paths = [inner_path(name) for name in names]
+        shared = shared_depth({tuple(path.split("/")[:-1]) for path in paths})
+        ranks = [rank for base in near for rank in self._ranks(base, split)]
+        for _ in range(shared + 1):
+            for rank in ranks:
+                holders = [f for f in rank if any(self.find(f, path) for path in paths)]
+                if len({folder.resolve() for folder in holders}) > 1:
+                    raise Fddb360Error(f"both {holders[0]} and {holders[1]} have these photos")
+                if holders:
+                    return holders[0], [self.find(holders[0], path) for path in paths]
+            paths = [path.partition("/")[2] for path in paths]
+        return near[0], [None] * len(names)
+
+    def _ranks(self, base: Path, split: str | None) -> Iterator[list[Path]]:
+        """The folders under `base` that are named for the split, and then the other usual ones."""
+        of_split, usual, level = [], [], [(base, False)]
+        for _ in range(_DEEPEST + 1):
+            of_split += [folder for folder, named in level if named]
+            usual += [folder for folder, named in level if not named]
+            level = [
+                (folder / name, named or _is_for(name, split))
+                for folder, named in level
+                for name in self._lister.folders(folder)
+                if _is_for(name, split) or name.lower() in PHOTO_FOLDERS
+            ]
+        yield from (of_split, usual)
+
+    def _index(self, folder: Path, inner: str) -> dict[str, str]:
+        """Each way to name a file in `inner`, and that file's path from `folder`."""
+        if (index := self._indexes.get((folder, inner))) is None:
+            index = self._indexes[folder, inner] = {}
+            if (prefix := self._spelled(folder, inner)) is not None:
+                paths = {name: prefix + name for name in self._lister.files(folder / prefix)}
+                for suffix in reversed(self._suffixes):
+                    for name in (name for name in paths if name.lower().endswith(suffix)):
+                        stem = name[: -len(suffix)]
+                        index[folded(name)] = index[folded(stem)] = index[stem] = paths[name]
+                index |= paths
+        return index
+
+    def _spelled(self, folder: Path, inner: str) -> str | None:
+        """A relative folder as the file system spells it, with a last slash; None if absent."""
+        prefix = ""
+        for part in filter(None, inner.split("/")):
+            names = self._lister.folders(folder / prefix)
+            alike = [part] if part in names else [n for n in names if folded(n) == folded(part)]
+            if not alike:
+                return None
+            prefix += f"{alike[0]}/"
+        return prefix
+
+
+def _is_for(folder: str, split: str | None) -> bool:
+    """Whether a folder is named for a split, as `valid` and `fold1` are for `val_fold_1`."""
+    named = split_in(folder)
+    if named is None or split is None:
+        return False
+    ours, its = (re.sub(r"minival|valid(ation)?", "val", name) for name in (split, named))
+    return f"_{its}_" in f"_{ours}_"
