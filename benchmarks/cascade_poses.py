@@ -25,7 +25,7 @@ from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upri
 from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.baselines.cascade.training import examples_of, train
 from fddb360_datasets.baselines.detectors import load_detector
-from fddb360_datasets.detection.boxes import reshaped
+from fddb360_datasets.detection.fitting import reshaped
 from fddb360_datasets.fddb.source import open_source
 
 MODEL = read_model(SHIPPED)

@@ -4,7 +4,6 @@ from .augmentation.affine import rotate as rotate
 from .augmentation.augment import Augment as Augment
 from .augmentation.random_fisheye import RandomFisheye as RandomFisheye
 from .baselines.detectors import load_detector as load_detector
-from .detection.datasets import Run as Run
 from .detection.datasets import detect as detect
 from .detection.detector import Detector as Detector
 from .detection.fitting import fit_boxes as fit_boxes
@@ -13,6 +12,7 @@ from .errors import Fddb360Error as Fddb360Error
 from .exports import export as export
 from .fddb.preset import build as build
 from .formats.detections.arrays import Detections as Detections
+from .formats.detections.run import Run as Run
 from .geometry.objects import Frame as Frame
 from .geometry.objects import Objects as Objects
 from .geometry.objects import Sample as Sample

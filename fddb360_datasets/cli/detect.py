@@ -3,7 +3,6 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli import options
@@ -119,15 +118,15 @@ def run(args: Namespace) -> None:
     for name in unused:
         if getattr(args, name) is not None and getattr(args, name) is not False:
             use = "a dataset's split, not with PATH" if args.paths else "your own frames, as PATH"
-            raise Fddb360Error(f"{argument(name)} goes with {use}.")
+            raise Fddb360Error(f"{argument(name)} goes with {use}")
     if args.camera is None and (args.window_fov, args.window_side) != (None, None):
-        raise Fddb360Error("--window-fov and --window-side need --camera.")
+        raise Fddb360Error("--window-fov and --window-side need --camera")
     if args.protocol and not (args.unwarp or args.fit_boxes):
-        raise Fddb360Error("--protocol goes with --unwarp or --fit-boxes.")
+        raise Fddb360Error("--protocol goes with --unwarp or --fit-boxes")
     detector = load_detector(args.detector, args.model)
     if args.batched:
         if ":" not in args.detector:
-            raise Fddb360Error(f"--batched is for your own function, not for {args.detector}.")
+            raise Fddb360Error(f"--batched is for your own function, not for {args.detector}")
         detector = replace(detector, batched=True)
     if args.paths:
         from fddb360_datasets.cli import detect_frames
@@ -143,11 +142,11 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     from fddb360_datasets.detection.datasets import describe_run, run_described
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
-    from fddb360_datasets.files import check_output
+    from fddb360_datasets.files import check_output, local_path
     from fddb360_datasets.scoring.submission import checked_target, write_submission
     from fddb360_datasets.store.reading import open_store
 
-    store, out = open_store(args.dataset), Path(args.out).expanduser()
+    store, out = open_store(args.dataset), local_path(args.out)
     check_output(out, detector.files)
     if args.unwarp:
         detector = through_lens(detector, protocol=args.protocol)

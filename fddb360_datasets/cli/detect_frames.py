@@ -22,12 +22,12 @@ from fddb360_datasets.detection.frames import (
     read_frames,
 )
 from fddb360_datasets.detection.unwarping import lens_of, through_lens
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import check_output, replacing
+from fddb360_datasets.errors import Fddb360Error, counted
+from fddb360_datasets.files import check_output, local_path, replacing
 from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.formats.detections.sources import ResultsWriter, check_results_file
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.disc import find_disc
-from fddb360_datasets.reports.detections import WRITERS, check_replaceable
 from fddb360_datasets.sheets.camera import describe
 from fddb360_datasets.sheets.marking import Drawings
 
@@ -36,17 +36,15 @@ DISC_FRAMES = 100  # a recording may start in the dark; every tenth of these is 
 
 
 def run(args: Namespace, detector: Detector) -> None:
-    sources, out = find_sources(args.paths), Path(args.out).expanduser()
-    if out.suffix.lower() not in WRITERS:
-        raise Fddb360Error(f"end --out {args.out} with .json, for COCO results, or with .csv.")
+    sources, out = find_sources(args.paths), local_path(args.out)
     inputs = [*(source.path for source in sources), *detector.files, Path(args.camera or "?")]
     check_output(out, inputs)
-    check_replaceable(out)
+    check_results_file(out)
     drawings = None
     if args.draw:
-        target = Path(args.draw).expanduser()
+        target = local_path(args.draw)
         if target.resolve().is_relative_to(out.resolve()):
-            raise Fddb360Error("--out and --draw must differ.")
+            raise Fddb360Error("--out and --draw must differ")
         drawings = Drawings(target, sources, [*inputs, *args.paths])
 
     frames = read_frames(sources)
@@ -66,7 +64,9 @@ def run(args: Namespace, detector: Detector) -> None:
             if lens:
                 lens.windows(frame.size)
         except Fddb360Error as error:
-            raise Fddb360Error(f"{frame.place} does not fit the camera: {error}") from None
+            raise Fddb360Error(
+                f"{frame.place} does not fit the camera: {error.cause}", error.remedy
+            ) from None
 
     check(first)
     if camera and lens:
@@ -117,7 +117,7 @@ def _write(
         replacing(out) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        writer = WRITERS[out.suffix.lower()](file)
+        writer = ResultsWriter(file, out.suffix)
         try:
             for frame, found in results:
                 found = found.only(found.scores >= least)
@@ -131,7 +131,7 @@ def _write(
             failure = error
         cause = str(failure) or "interrupted"
         writer.finish(f"stopped after {last}: {cause}" if failure else None)
-    summary = f"{args.out}: {count:,} detections in {frames:,} frame{'s' * (frames > 1)}"
+    summary = f"{args.out}: {counted(count, 'detection')} in {counted(frames, 'frame')}"
     if failure:
         _say(f"{summary}, marked as incomplete")
         raise failure

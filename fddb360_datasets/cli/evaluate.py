@@ -21,11 +21,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DETECTIONS",
         help="FDDB text, COCO results or CSV (- for a pipe), or a folder of FDDB or YOLO files",
     )
-    add_truth(
-        parser,
-        "the description's, else all",
-        "a file that lists the only images to score; or the folder of --truth's photos",
-    )
+    add_truth(parser, "the description's, else all")
+    add("--images", metavar="LIST", help="a file that lists the only images to score")
     add_reading(parser)
     add("--coco", action="store_true", help="also give mAP, AP50, AP75 and so on, by COCO's rules")
     add("--json", action="store_true", help="print every metric as one JSON object")
@@ -34,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_bootstrap(parser, "resamples for the intervals, or 0 for none")
 
 
-def add_truth(parser: ArgumentParser, default_split: str, images_help: str) -> None:
+def add_truth(parser: ArgumentParser, default_split: str) -> None:
     """The options that say what to score against."""
     options.add_dataset(parser)
     add = parser.add_argument
@@ -51,10 +48,16 @@ def add_truth(parser: ArgumentParser, default_split: str, images_help: str) -> N
         metavar="R,R",
         help="the edges between the bands of radius (default: 0.5,0.75)",
     )
-    add("--images", metavar="PATH", help=images_help)
     add = parser.add_argument_group("your own labels").add_argument
     add("--truth", metavar="LABELS", help="score on these, in any format that `convert` reads")
-    add("--class", dest="class_name", metavar="NAME", help="score only this class")
+    add("--photos", metavar="DIR", help="their photos' folder, if not where the format has it")
+    add(
+        "--class",
+        dest="class_name",
+        action="append",
+        metavar="NAME[=OTHER,...]",
+        help="score this class, and read each OTHER as it; may be repeated (default: all)",
+    )
     add(
         "--groups",
         choices=("image", "folder"),
@@ -66,7 +69,7 @@ def add_truth(parser: ArgumentParser, default_split: str, images_help: str) -> N
 
 def truth_from(args: Namespace) -> dict[str, Any]:
     """Those options, as the arguments that `evaluate` and `rank` share."""
-    names = "dataset split protocol radius_bands images truth class_name groups truth_box_format"
+    names = "dataset split protocol radius_bands photos truth class_name groups truth_box_format"
     # `MODEL:FOV` with no `--size` takes the size of the labelled frames, which is known later.
     camera = partial(camera_from, args) if args.camera else camera_from(args)
     return {name: getattr(args, name) for name in names.split()} | {"camera": camera}
@@ -96,9 +99,13 @@ def run(args: Namespace) -> None:
         raise Fddb360Error(f"--report takes the name of an .html file, not {args.report}")
     source = "/dev/stdin" if args.detections == "-" else args.detections
     for path in filter(None, [args.report, *(() if args.roc is None else roc_paths(args.roc))]):
-        check_output(path, [source, args.images, args.truth, args.camera])
+        check_output(path, [source, args.images, args.photos, args.truth, args.camera])
     result = evaluate(
-        source, box_format=args.box_format, resized_to=args.resized_to, **truth_from(args)
+        source,
+        images=args.images,
+        box_format=args.box_format,
+        resized_to=args.resized_to,
+        **truth_from(args),
     )
     metrics = result.to_dict(resamples=args.resamples, seed=args.seed, coco=args.coco)
     written = [] if args.roc is None else list(result.write_roc(args.roc))

@@ -11,7 +11,7 @@ from fddb360_datasets.errors import Fddb360Error
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER", help="holds a file or a folder for each submission")
-    add_truth(parser, "all", "the folder of --truth's photos")
+    add_truth(parser, "all")
     add(
         "--out",
         type=Path,
@@ -60,7 +60,7 @@ def run(args: Namespace) -> None:
         leaderboard.checked_output(path, inputs)
         inside = path.resolve().is_relative_to(args.folder.resolve())
         if inside and path.suffix.lower() not in leaderboard.PAGE_SUFFIXES:
-            raise Fddb360Error(f"--out {path} would pass for a submission; write it elsewhere")
+            raise Fddb360Error(f"--out {path} would pass for a submission", "Write it elsewhere.")
     board = leaderboard.rank(
         args.folder, by=args.rank_by, resamples=args.resamples, seed=args.seed, **truth_from(args)
     )

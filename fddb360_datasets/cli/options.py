@@ -25,7 +25,7 @@ def add_source(parser: ArgumentParser) -> None:
         action="append",
         metavar="PATH_OR_URL",
         help="FDDB as a folder or an archive; repeat it if the photos and the folds are apart "
-        "(default: $FDDB360_SOURCE, else FDDB's official addresses)",
+        "(default: $FDDB360_SOURCE, else a download)",
     )
 
 

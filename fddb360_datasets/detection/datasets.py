@@ -1,50 +1,20 @@
 """Run a detector over a split of a built dataset."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
 
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
-from fddb360_datasets.detection.probing import probe
+from fddb360_datasets.detection.fitting import probe
 from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.detection.workers import find_faces
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.scoring.submission import Description
 from fddb360_datasets.store.reading import Store, open_store
 from fddb360_datasets.store.splits import SPLITS, checked_folds
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Run(Mapping[str, np.ndarray]):
-    """What `detect` found: a mapping from each image's name to its detections.
-
-    Attributes:
-        detections: Each name -> N × 5, as x, y, width and height in pixels, and the score.
-        description: The method, the split, its digest, and the folds that the detector has seen.
-
-    Example:
-        >>> run = detect(load_detector("cascade"))  # doctest: +SKIP
-        >>> write_submission("cascade.txt", run, run.description)  # doctest: +SKIP
-    """
-
-    detections: dict[str, np.ndarray]
-    description: Description
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.detections[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.detections)
-
-    def __len__(self) -> int:
-        return len(self.detections)
-
-    def __repr__(self) -> str:
-        count = sum(map(len, self.detections.values()))
-        return f"{count:,} detections in {len(self):,} images of {self.description.split}"
 
 
 def detect(
@@ -85,8 +55,10 @@ def run_described(
     folds = store.folds_of(description.split or "all")
     if lens_of(detector) and not detector.fitted_folds:  # a fit has looked at its boxes already
         probe(detector, list(islice(store.rows(folds), 0, 420, 7)), workers)
-    images = sum(store.manifest.folds[fold].images for fold in folds)
-    return Run(find_faces(detector, store.rows(folds), images, workers), description)
+    found = find_faces(detector, store.rows(folds), store.count(folds), workers)
+    rows = np.concatenate([*found.values()])
+    image = np.arange(len(found)).repeat([*map(len, found.values())])
+    return Run(list(found), image, rows[:, :4], rows[:, 4], description=description)
 
 
 def describe_run(
@@ -106,7 +78,7 @@ def describe_run(
     fitted = detector.fitted_photos.folds_in(store, detector.fitted_folds) or ()
     seen = {*(trained or ()), *fitted}
 
-    built = set(store.manifest.folds)
+    built = set(store.folds_of())
     offered = {name: set(folds) for name, folds in SPLITS.items() if built.issuperset(folds)}
     if store.manifest.custom:
         offered = {"all": built, **offered}
@@ -123,7 +95,8 @@ def describe_run(
         remedy = f"Use {argument('split', best)}, or a model {how} for the split."
         raise Fddb360Error(
             f"{detector.name} was {how} on fold {', '.join(map(str, overlap))}, so a score on "
-            f"{split or 'any split'} would flatter it. {remedy if best else 'Hold a fold out.'}"
+            f"{split or 'any split'} would flatter it",
+            remedy if best else "Hold a fold out.",
         )
     return Description(
         detector.name,

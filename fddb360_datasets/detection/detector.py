@@ -14,7 +14,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.detection.photos import FDDB, Photos
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections, read_output
-from fddb360_datasets.recipes.checks import checked_image
+from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.store.splits import checked_folds
 
 DetectorFunction = Callable[[Any], Any]  # of an image, or of a list of images
@@ -90,7 +90,7 @@ def _checked(output: Any) -> Detections:
     try:
         found = read_output(output)
     except Fddb360Error as error:
-        raise UnusableOutputError(str(error)) from None
+        raise UnusableOutputError(error.cause, error.remedy) from None
     if len(found) > limits.DETECTIONS_PER_IMAGE:
         raise UnusableOutputError(
             f"found {len(found):,} detections; the limit is {limits.DETECTIONS_PER_IMAGE:,}"
@@ -110,8 +110,8 @@ def as_detector(detector: Detector | DetectorFunction) -> Detector:
         return detector
     if not callable(detector):
         raise Fddb360Error(
-            f"a detector is a function of an image, not {detector!r:.80}. "
-            "To get a built-in one by its name, call load_detector."
+            f"a detector is a function of an image, not {detector!r:.80}",
+            "To get a built-in one by its name, call load_detector.",
         )
     return Detector(detector, getattr(detector, "__name__", type(detector).__name__))
 

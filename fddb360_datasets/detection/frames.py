@@ -14,7 +14,7 @@ import numpy as np
 from fddb360_datasets.detection.detector import Detector
 from fddb360_datasets.detection.workers import running
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import RECEIPT, StrPath
+from fddb360_datasets.files import StrPath, is_ours, local_path
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.formats.images import PhotoFile, read_header
 from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
@@ -55,18 +55,19 @@ class SourceFrame(NamedTuple):
 
 def find_sources(paths: Iterable[StrPath]) -> list[Source]:
     """The images and videos at or under these paths, each once, with names that differ."""
-    below: dict[
-        str, tuple[Path, Path]
-    ] = {}  # a file's absolute path -> as given, and in its folder
-    for given in (Path(path).expanduser() for path in paths):
+    # Each file's absolute path -> its path as given, and its path in the folder that was given.
+    below: dict[str, tuple[Path, Path]] = {}
+    for given in map(local_path, paths):
         if given.is_dir():
             if not (files := list(_files_under(given))):
-                raise Fddb360Error(f"{given} holds no image or video.")
+                raise Fddb360Error(f"{given} holds no image or video")
             found = [(file, file.relative_to(given)) for file in files]
         elif not given.is_file():
-            raise Fddb360Error(f"{given} is not a file or a folder.")
+            raise Fddb360Error(f"{given} is not a file or a folder")
         elif given.suffix.lower() not in _SUFFIXES:
-            raise Fddb360Error(f"{given} is no image or video: those end in {' '.join(_SUFFIXES)}.")
+            raise Fddb360Error(
+                f"{given} is no image or video", f"Those end in {' '.join(_SUFFIXES)}."
+            )
         else:
             found = [(given, Path(given.name))]
         for file, inner in found:
@@ -93,7 +94,7 @@ def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         if entry.name.startswith((".", "__MACOSX")):
             continue
         if entry.is_dir():
-            if not (path / RECEIPT).exists():
+            if not is_ours(path):
                 yield from _files_under(path, (*above, real))
         elif entry.name.lower().endswith(_SUFFIXES):
             yield path

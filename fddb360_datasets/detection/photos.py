@@ -41,7 +41,7 @@ class Photos:
         theirs = photos_of(store)._table() or {}
         return tuple(
             fold
-            for fold in store.manifest.folds
+            for fold in store.folds_of()
             if any(_is_among(photo, used, spared) for photo in _signs(theirs[fold]))
         )
 
@@ -58,7 +58,7 @@ def photos_of(store: Store) -> Photos:
     custom_source = store.manifest.custom_source
     if custom_source is None:
         return FDDB
-    return Photos(custom_source, {fold: fingerprints(store, fold) for fold in store.manifest.folds})
+    return Photos(custom_source, {fold: fingerprints(store, fold) for fold in store.folds_of()})
 
 
 def fingerprints(store: Store, fold: int) -> list[str]:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath, replacing
+from fddb360_datasets.files import StrPath, local_path, replacing
 from fddb360_datasets.formats.detections.curves import read_curve
 from fddb360_datasets.reports.escaping import printable
 from fddb360_datasets.reports.tables import Board
@@ -39,10 +39,10 @@ def draw_board(ax: Axes, board: Board, kind: str, curves: Mapping[str, StrPath])
         if ("ContROC" if kind == "roc" else "DiscROC") in Path(file).name:
             other = "continuous" if kind == "roc" else "roc"
             raise Fddb360Error(
-                f"{file} is, by its name, not this kind of curve. Plot it with "
-                + argument("kind", other)
+                f"{file} is, by its name, not this kind of curve",
+                f"Plot it with {argument('kind', other)}.",
             )
-        false_positives, rates = read_curve(Path(file).expanduser())
+        false_positives, rates = read_curve(local_path(file))
         shown = np.searchsorted(false_positives, most, "right") + 1
         grey = str(0.3 * (place // 4 % 3))
         label = f"{printable(name):.27} (published)"

@@ -1,4 +1,4 @@
-"""Keeping other people's text as text, in a terminal, Markdown, LaTeX and a spreadsheet."""
+"""Keeping other people's text as text, in a terminal, Markdown and LaTeX."""
 
 import html
 import re
@@ -6,8 +6,6 @@ import unicodedata
 from urllib.parse import quote
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]{}()#!|~$:@]|(?<=www)\.", re.IGNORECASE)
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
-_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-+=@])""")
 # These need no package, and print the same in LaTeX's default font encoding and in T1.
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%#_{}"},
@@ -53,10 +51,6 @@ def latex_text(text: str) -> str:
 
     escapes = "".join(map(escaped, unicodedata.normalize("NFC", printable(text))))
     return re.sub(r"(?<=[-,])\{\}(?=[\w ])", "", escapes)  # so that the source stays readable
-
-
-def cell_text(text: str) -> str:
-    return _FORMULA.sub(r"\1'", text)
 
 
 def web_address(link: str | None) -> str | None:

@@ -8,25 +8,10 @@ from matplotlib.patches import Circle
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.scoring.measure import FALSE_POSITIVES_A_FOLD, CrossValidation
-from fddb360_datasets.scoring.plots import (
-    draw_precision_recall,
-    draw_recall_by_radius,
-    draw_roc,
-    finish,
-)
-from fddb360_datasets.scoring.regions import bounds
+from fddb360_datasets.scoring.plots import finish
+from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.store.schema import RADIUS_BANDS
-
-__all__ = [
-    "draw_causes",
-    "draw_cross_validation",
-    "draw_missed_faces",
-    "draw_precision_recall",
-    "draw_recall_by_radius",
-    "draw_roc",
-    "missed_centres",
-]
 
 
 def missed_centres(result: Result, false_positives: int | None = None) -> np.ndarray:
@@ -36,21 +21,23 @@ def missed_centres(result: Result, false_positives: int | None = None) -> np.nda
         raise Fddb360Error("only a result on fisheye images has a disc to draw")
     missed = ~result.found(false_positives)
     boxes, sizes = bounds(truth.faces[missed]), truth.sizes[truth.face_image[missed]]
-    offsets = boxes[:, :2] + boxes[:, 2:] / 2 - sizes * truth.axis
+    camera = truth.origin.camera
+    axis = camera.project([0, 0, 1]) / camera.size if camera else 0.5  # in shares of the image
+    offsets = centres(boxes) - sizes * axis
     scale = np.minimum(truth.radius[missed], 1) / np.maximum(np.hypot(*offsets.T), 1e-9)
     return offsets * scale[:, None]
 
 
 def draw_missed_faces(ax: Axes, result: Result, false_positives: int | None = None) -> None:
     """The paper's figure 7."""
-    centres = missed_centres(result, false_positives)
-    size = float(np.clip(8000 / max(len(centres), 1), 1.5, 20))
-    ax.scatter(centres[:, 0], centres[:, 1], s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
+    points = missed_centres(result, false_positives)
+    size = float(np.clip(8000 / max(len(points), 1), 1.5, 20))
+    ax.scatter(*points.T, s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
     for radius in (*(result.radius_bands or RADIUS_BANDS), 1):
         ax.add_patch(Circle((0, 0), radius, fill=False, color="0.4", ls=":" if radius < 1 else "-"))
     ticks = [-1, -0.5, 0, 0.5, 1]
     ax.set(xlim=(-1.05, 1.05), ylim=(1.05, -1.05), xticks=ticks, yticks=ticks, aspect="equal")
-    ax.set_title(f"Missed {result.truth.noun}s: {len(centres):,} of {len(result.truth.faces):,}")
+    ax.set_title(f"Missed {result.truth.noun}s: {len(points):,} of {len(result.truth.faces):,}")
     ax.spines[:].set_visible(False)
 
 

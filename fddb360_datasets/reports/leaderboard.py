@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath, check_output, write_text
+from fddb360_datasets.files import StrPath, check_output, local_path, write_text
 from fddb360_datasets.reports.escaping import printable
 from fddb360_datasets.reports.tables import FORMATS, as_text
 from fddb360_datasets.scoring import bootstrap
@@ -106,8 +106,8 @@ def rank(
     protocol: str | None = None,
     radius_bands: Sequence[float] | None = None,
     truth: Any = None,
-    images: StrPath | None = None,
-    class_name: str | None = None,
+    photos: StrPath | None = None,
+    class_name: str | Sequence[str] | None = None,
     camera: "Camera | None" = None,
     groups: str | None = None,
     truth_box_format: str | None = None,
@@ -123,16 +123,15 @@ def rank(
         by: `tpr`, at the split's headline count of false positives, or `ap`.
         resamples: For the intervals and the paired tests.
         seed: Of the resampling.
-        images: With `truth`, the folder of its photos.
 
     Example:
         >>> print(rank("submissions", split="cv_1"))  # doctest: +SKIP
     """
     if by not in ("tpr", "ap"):
         raise Fddb360Error(f"{argument('by')} takes tpr or ap, not {by!r}")
-    paths, bands = find_submissions(Path(folder).expanduser()), checked_bands(radius_bands)
+    paths, bands = find_submissions(local_path(folder)), checked_bands(radius_bands)
     about_labels = {"camera": camera, "groups": groups, "truth_box_format": truth_box_format}
-    truth = find_truth(dataset, split, protocol, truth, images=images, **about_labels)
+    truth = find_truth(dataset, split, protocol, truth, photos=photos, **about_labels)
     no_intervals = bootstrap.why_no_intervals(truth)
     entries, refused = [], []
     for path in tqdm(paths, "Scoring", unit="submission", leave=False, disable=None):
@@ -140,9 +139,7 @@ def rank(
             description = _checked_description(path, paths, truth)
             result = evaluate_on(truth, path, class_name=class_name, radius_bands=bands)
         except (Fddb360Error, OSError) as error:
-            # The table may be published, so it does not say where the folder is.
-            reason = str(error).replace(str(path.with_name("_"))[:-1], "")
-            refused.append({"file": printable(path.name), "reason": printable(reason)})
+            refused.append({"file": printable(path.name), "reason": _reason(error, path)})
         else:
             samples = (
                 _unsampled(result)
@@ -175,7 +172,7 @@ def rank(
 
 def checked_output(path: StrPath, inputs: Sequence[StrPath | None]) -> Path:
     """Refuse a place where a leaderboard cannot go. A command can ask before it scores."""
-    path, suffixes = Path(path).expanduser(), [*FORMATS, *FIGURE_SUFFIXES]
+    path, suffixes = local_path(path), [*FORMATS, *FIGURE_SUFFIXES]
     if path.suffix.lower() not in suffixes:
         raise Fddb360Error(f"cannot write {path}: the name must end in {', '.join(suffixes)}")
     check_output(path, inputs)
@@ -204,15 +201,25 @@ def _checked_description(path: Path, others: list[Path], truth: Truth) -> Descri
     if description is None:
         if files:
             raise Fddb360Error(
-                f"{next(iter(files)).name} describes only a part of it; "
-                f"describe the whole folder in {beside.name}, beside it"
+                f"{next(iter(files)).name} describes only a part of it",
+                f"Describe the whole folder in {beside.name}, beside it.",
             )
         return None
     if twins := [other for other in others if other != path and description_path(other) == beside]:
-        raise Fddb360Error(f"{beside.name} may describe it or {twins[0].name}; rename one of them")
+        raise Fddb360Error(
+            f"{beside.name} may describe it or {twins[0].name}", "Rename one of them."
+        )
     if description.split not in (None, split := truth.split or "all"):
         raise Fddb360Error(f"it is for split {description.split}, and this leaderboard for {split}")
     return description
+
+
+def _reason(error: Fddb360Error | OSError, submission: Path) -> str:
+    """Why a submission was refused. The table may be published, so its folder is not named."""
+    if isinstance(error, OSError):
+        error = Fddb360Error(f"cannot read {submission.name}: {error.strerror}")
+    folder = str(submission).removesuffix(submission.name)
+    return printable(str(Fddb360Error(error.cause.replace(folder, ""), error.remedy)))
 
 
 def _unsampled(result: Result) -> bootstrap.Samples:

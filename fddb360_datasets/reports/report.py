@@ -8,6 +8,7 @@ from fddb360_datasets.files import StrPath, check_output, write_text
 from fddb360_datasets.reports import figures
 from fddb360_datasets.reports.escaping import printable
 from fddb360_datasets.reports.pages import chart, data_uri, render
+from fddb360_datasets.scoring import plots
 from fddb360_datasets.scoring.bootstrap import RESAMPLES
 from fddb360_datasets.scoring.measure import CAUSES
 from fddb360_datasets.scoring.result import Result
@@ -39,11 +40,11 @@ def write_report(
     alone, splits = {"": result}, result.cross_validation()
     fisheye, noun = result.truth.radius is not None, result.truth.noun
     charts = {
-        "discrete": chart(figures.draw_roc, alone),
-        "continuous": chart(figures.draw_roc, alone, continuous=True),
-        "precision": chart(figures.draw_precision_recall, alone),
+        "discrete": chart(plots.draw_roc, alone),
+        "continuous": chart(plots.draw_roc, alone, continuous=True),
+        "precision": chart(plots.draw_precision_recall, alone),
         "missed": fisheye and chart(figures.draw_missed_faces, result),
-        "radius": fisheye and chart(figures.draw_recall_by_radius, alone),
+        "radius": fisheye and chart(plots.draw_recall_by_radius, alone),
         "causes": chart(figures.draw_causes, metrics["false_positives_by_cause"]),
         "splits": splits and chart(figures.draw_cross_validation, splits),
     }
@@ -69,7 +70,8 @@ def _worst_images(result: Result) -> list[dict[str, Any]]:
     first = np.isin(np.arange(len(order)), np.unique(truth.groups[order], return_index=True)[1])
     # A user's labels may be of one video, whose other frames then fill the gallery.
     chosen = np.append(order[first], order[~first & truth.own_labels])[:_WORST_IMAGES]
-    jpegs = truth.pictures([truth.names[image] for image in chosen]) if truth.pictures else {}
+    pictures = truth.origin.pictures
+    jpegs = pictures([truth.names[image] for image in chosen]) if pictures else {}
     kept = np.flatnonzero(result.counted & (detections.scores >= result.threshold_at()))
     aside = truth.cut if len(truth.cut.image) else truth.ignored
 

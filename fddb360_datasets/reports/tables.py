@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from fddb360_datasets.reports.escaping import cell_text, latex_text, markdown_text, web_address
+from fddb360_datasets.formats.detections.tables import cell_text
+from fddb360_datasets.reports.escaping import latex_text, markdown_text, web_address
 from fddb360_datasets.scoring.result import Result
 
 _CURVES = 10  # of the best entries: one for each colour
@@ -114,19 +115,19 @@ def as_json(board: Board) -> str:
 def as_html(board: Board) -> str:
     from matplotlib.colors import to_hex
 
-    from fddb360_datasets.reports import figures
     from fddb360_datasets.reports.pages import chart, render
+    from fddb360_datasets.scoring import plots
 
     entries = board.data["entries"]
     best = {str(place): result for place, result in enumerate(board.results[:_CURVES])}
     overlay = partial(chart, results=best, legend=False)  # the page has one key for all
     charts = {
-        "Discrete ROC curves": overlay(figures.draw_roc),
-        "Continuous ROC curves": overlay(figures.draw_roc, continuous=True),
-        "Precision–recall curves": overlay(figures.draw_precision_recall),
+        "Discrete ROC curves": overlay(plots.draw_roc),
+        "Continuous ROC curves": overlay(plots.draw_roc, continuous=True),
+        "Precision–recall curves": overlay(plots.draw_precision_recall),
     }
     if entries[0]["recall_by_radius"]:
-        charts["Recall by radius"] = overlay(figures.draw_recall_by_radius)
+        charts["Recall by radius"] = overlay(plots.draw_recall_by_radius)
     return render(
         "leaderboard.html",
         title="Leaderboard",

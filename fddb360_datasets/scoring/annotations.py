@@ -1,6 +1,6 @@
 """The ground truth as FDDB's own evaluator takes it: annotations, an image list and the images."""
 
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,8 @@ from fddb360_datasets.files import local_path
 from fddb360_datasets.formats.labels.fddb import read_faces
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.scoring.names import NameIndex
-from fddb360_datasets.scoring.regions import first_bad_shape
-from fddb360_datasets.scoring.truth import Truth, fddb_images
+from fddb360_datasets.scoring.regions import Shapes, first_bad_shape
+from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, labels_of
 
 
 def annotations_truth(
@@ -32,21 +32,18 @@ def annotations_truth(
     counts = np.array(found.counts)
     if not counts[chosen].any():
         raise Fddb360Error(f"{image_list}: none of the images listed has a face in {annotations}")
-    sizes = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
-    unlisted = [found.names[image] for image in np.flatnonzero(~chosen)]
-    return Truth(
-        annotations,
-        names,
-        np.array(sizes),
-        np.repeat(np.arange(len(names)), counts[chosen]),
-        faces[np.repeat(chosen, counts)],
-        other_images=partial(fddb_images, NameIndex(names[:1], list).fisheye, unlisted),
-    )
+    sizes = np.zeros((len(chosen), 2), np.int64)
+    sizes[chosen] = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
+    labels = labels_of(found.names, sizes, Shapes(np.arange(len(counts)).repeat(counts), faces))
+    truth = Truth(labels, Origin(annotations, all_images=fddb_like(names)))
+    return replace(
+        truth.take(np.flatnonzero(chosen)), subset_of=None
+    )  # a list may hold whole folds
 
 
 def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:
     index, listed = NameIndex(names, list), np.zeros(len(names), bool)
-    for line, name in numbered_lines(Path(image_list), image_list):
+    for line, name in numbered_lines(local_path(image_list), image_list):
         image = index.find(name)
         if image is None:
             raise Fddb360Error(
@@ -66,8 +63,8 @@ def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
         photos = list(map(NameIndex(known, list).find, names))
         if None in photos:
             raise Fddb360Error(
-                f"{names[photos.index(None)]!r} is not one of FDDB's photos, so its size is "
-                "unknown; pass the folder of images with -i"
+                f"{names[photos.index(None)]!r} is no photo of FDDB's, so its size is unknown",
+                "Pass the folder of images with -i.",
             )
         names = [known[photo or 0] for photo in photos]
     return [(pins[name].width, pins[name].height) for name in names]
@@ -89,8 +86,8 @@ def _read_sizes(names: list[str], images: str, extension: str | None) -> list[tu
                 exif = image.getexif() if "exif" in image.info else {}
         except (OSError, ValueError, Image.DecompressionBombError) as error:
             raise Fddb360Error(
-                f"cannot read the image {path}: {getattr(error, 'strerror', None) or error}. "
-                "Check -i and -z; FDDB's own photos need neither."
+                f"cannot read the image {path}: {getattr(error, 'strerror', None) or error}",
+                "Check -i and -z; FDDB's own photos need neither.",
             ) from None
         # OpenCV, and so the official evaluator, turns a photo upright as it reads it.
         on_its_side = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fddb360_datasets.checks import checked_seed
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.scoring.measure import Scores, average_precision
 from fddb360_datasets.scoring.truth import Truth
 
@@ -89,7 +89,7 @@ def why_no_intervals(truth: Truth) -> str | None:
     # Kish's effective number: one long video beside a few photos is still about one group.
     if images.sum() ** 2 >= LEAST_GROUPS * (images**2).sum():
         return None
-    held = f"{len(images):,} independent group{'s' * (len(images) > 1)}"
+    held = counted(len(images), "independent group")
     if len(images) >= LEAST_GROUPS:
         held += f", one of which holds {images.max():,}"
     return (
@@ -163,7 +163,7 @@ def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
     Only points that can be a corner of some draw's curve are kept, which is about a fifth.
     """
     truth, matches = result.truth, result.matches
-    hit_group = truth.groups[truth.face_image[matches.face]]
+    hit_group = truth.groups[truth.face_image[matches.target]]
     hits, overlap = matches.gains()
 
     # Only scores at which some match changes can raise a rate.
@@ -176,7 +176,7 @@ def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
     starts[_Tally(false, false_level, false_group, len(levels)).point] = True
     starts[:1] = True
     point = np.append(starts, True).cumsum()
-    by_match = [hits, overlap, *(hits * (band[matches.face] == each) for each in range(bands))]
+    by_match = [hits, overlap, *(hits * (band[matches.target] == each) for each in range(bands))]
     return [
         _Tally(false, point[false_level], false_group, point[-1]),
         *(_Tally(values, point[level], hit_group, point[-1]) for values in by_match),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from fddb360_datasets.scoring.read import Detections
+from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.scoring.regions import Shapes, bounds, side_lengths
 from fddb360_datasets.scoring.truth import Truth
 
@@ -28,11 +28,10 @@ def coco_notes(truth: Truth) -> list[str]:
     ]
 
 
-def coco_metrics(truth: Truth, detections: Detections) -> dict[str, float | None]:
+def coco_metrics(truth: Truth, detections: Run) -> dict[str, float | None]:
     """Ignored regions are crowds, ellipses are their bounds, and rotated boxes are masks."""
     # COCO takes equal scores in the order of their images' ids.
-    order = truth.image_ids if truth.image_ids is not None else truth.text_ids or truth.names
-    ids = np.argsort(np.argsort(order, kind="stable"))
+    ids = np.argsort(np.argsort(truth.labels.ids, kind="stable"))
     images = [
         {"id": image, "width": width, "height": height}
         for image, (width, height) in zip(ids.tolist(), truth.sizes.tolist(), strict=True)
@@ -58,9 +57,10 @@ def coco_metrics(truth: Truth, detections: Detections) -> dict[str, float | None
             entry["id"] = number
         return COCO({"images": images, "categories": categories, "annotations": entries})
 
-    faces = annotations(truth.as_shapes, iscrowd=0, area=truth.areas)
-    labels = dataset(faces + annotations(truth.ignored, iscrowd=1))
-    found = dataset(annotations(detections.as_shapes, iscrowd=0, score=detections.scores))
+    area = truth.attribute("area") if truth.own_labels else None
+    targets = annotations(truth.targets, iscrowd=0, area=area)
+    labels = dataset(targets + annotations(truth.ignored, iscrowd=1))
+    found = dataset(annotations(Shapes.of(detections), iscrowd=0, score=detections.scores))
     scorer = COCOeval_faster(labels, found, "segm" if truth.protocol == "rotated" else "bbox")
     scorer.evaluate()
     scorer.accumulate()

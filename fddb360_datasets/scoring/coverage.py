@@ -1,17 +1,20 @@
 """The diagnosis of a run that did not cover the images being scored.
 
-A strict detector also leaves most images without a detection, but at random. So a stretch or a
-fold with nothing is refused only where chance cannot explain it.
+FDDB's lists are in random order, so there a strict detector leaves images empty at random. A
+stretch or a fold with nothing is refused where chance cannot explain it. Other data has an order
+of its own, in which a detector may well find nothing for a stretch. There it is only noted.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from math import exp, lgamma
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.scoring.names import OUTSIDE, NameIndex
-from fddb360_datasets.scoring.read import Reading
+from fddb360_datasets.formats.detections.run import Run
+from fddb360_datasets.scoring.names import OUTSIDE
+from fddb360_datasets.scoring.read import among, rows_of_names
+from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.splits import CROSS_VALIDATION, SPLITS
 
 _NOT_CHANCE = 1e-8
@@ -19,67 +22,83 @@ _LEAST_STRIDES = 28  # so many images lie at even steps with a chance under `_NO
 _LEFT_OUT = 0.05  # the share of images that a source may omit though it lists empty ones
 
 
-def check_coverage(reading: Reading, training_folds: Collection[int]) -> None:
-    truth, listing, listed = reading.truth, reading.listing, reading.listed
-    image = reading.image_of_row
-    detected = np.bincount(image[image >= 0], minlength=len(listed)) > 0
+def check_coverage(
+    run: Run, truth: Truth, images: np.ndarray, training_folds: Collection[int]
+) -> list[str]:
+    """Refuse a run that missed some of FDDB's images. On other images, return a note instead."""
+    has_rows = rows_of_names(run) > 0
+    listed, detected = among(images, truth), among(images[has_rows], truth)
     if detected.all():
-        return
-    for covered, what in ((listed, "nothing"), (detected, "no detection")):
-        if missing := _missing_folds(reading, covered, covered is listed):
-            advice = _advice_on_folds(reading, covered, training_folds)
-            raise Fddb360Error(f"{listing.source}: has {what} for {missing}. {advice}")
+        return []
+    outside = images == OUTSIDE
+    if not listed.any():
+        remedy = _advice(run, truth, listed, outside, training_folds)
+        missing = _fold_names(truth.whole_folds) if truth.whole_folds else "the images being scored"
+        raise Fddb360Error(f"{run.source}: has nothing for {missing}", remedy)
+    if folds := _unlisted_folds(truth, listed, run.lists_empty_images):
+        remedy = _advice(run, truth, listed, outside, training_folds)
+        raise Fddb360Error(f"{run.source}: has nothing for {_fold_names(folds)}", remedy)
+    if folds := _empty_folds(truth, detected):
+        remedy = _advice(run, truth, detected, outside & has_rows, training_folds)
+        raise Fddb360Error(f"{run.source}: has no detection for {_fold_names(folds)}", remedy)
 
-    _check_no_stride(reading, detected)
-    # FDDB's lists are in random order. In other data, a detector may well fail on a whole stretch.
-    _check_no_gap(reading, listed, np.arange(len(listed)), "")
-    if not listed.all():
-        _check_no_gap(reading, listed, truth.by_name, " in order of name")
-    if _has_gap(detected) and truth.fddb_folds.all():
-        _check_no_gap(reading, detected, np.arange(len(listed)), "")
-    if (listed & ~detected).any() and np.count_nonzero(~listed) > max(_LEFT_OUT * len(listed), 20):
-        raise Fddb360Error(
-            f"{listing.source}: lists images with no detection, yet leaves out "
-            f"{np.count_nonzero(~listed):,} of {len(listed):,}, such as "
-            f"{truth.names[listed.argmin()]!r}. The run seems to be incomplete. {_subset(reading)}"
-        )
+    sign = next(_signs_of_a_broken_run(truth, listed, detected), None)
+    if sign and truth.folds.any():
+        remedy = "The run seems to be incomplete. If it was made in parts, join them all."
+        raise Fddb360Error(f"{run.source}: {sign}", f"{remedy} {_on_subsets(truth)}")
+    return [f"The run {sign}. Check that it is complete"] if sign else []
 
 
-def _missing_folds(reading: Reading, covered: np.ndarray, by_listing: bool) -> str | None:
-    truth = reading.truth
-    if covered.all():
-        return None
+def _unlisted_folds(truth: Truth, listed: np.ndarray, lists_empty_images: bool) -> list[int]:
+    """The folds that a run does not name, unless it names so few images that this is chance."""
+    folds, found, rest, chance = _missing_folds(truth, listed)
+    is_sparse = found < rest / 2 and len(set(truth.folds[listed].tolist())) > 1 and chance > 1e-6
+    return [] if is_sparse and not lists_empty_images else folds
+
+
+def _empty_folds(truth: Truth, detected: np.ndarray) -> list[int]:
+    """The folds with no detection, unless that is chance."""
+    folds, found, rest, chance = _missing_folds(truth, detected)
+    # A small dataset cannot reach `_NOT_CHANCE`, even if every other photo has a detection.
+    return folds if found and chance < (1e-3 if found == rest else _NOT_CHANCE) else []
+
+
+def _missing_folds(truth: Truth, covered: np.ndarray) -> tuple[list[int], int, int, float]:
+    """The whole folds in which no image is covered.
+
+    Also returns the groups that are covered, the groups outside those folds, and the chance that
+    so many covered groups miss those folds.
+    """
     present = np.bincount(truth.folds[covered], minlength=truth.folds.max() + 1) > 0
     missing = [fold for fold in truth.whole_folds if not present[fold]]
-    words = f"fold {', '.join(map(str, missing))}" if missing else "the images being scored"
-    if not covered.any():
-        return words if by_listing else None
     if not missing:
-        return None
+        return [], 0, 0, 1
     groups, absent, found = (
         len(set(truth.groups[images].tolist()))
         for images in (slice(None), np.isin(truth.folds, missing), covered)
     )
-    chance = _chance_of_avoiding(groups, absent, found)
-    if by_listing:
-        sparse = found < (groups - absent) / 2 and present.sum() > 1 and chance > 1e-6
-        return None if sparse and not reading.listing.lists_empty_images else words
-    # A small dataset cannot reach `_NOT_CHANCE`, even if every other photo has a detection.
-    return words if chance < (1e-3 if found == groups - absent else _NOT_CHANCE) else None
+    return missing, found, groups - absent, _chance_of_avoiding(groups, absent, found)
 
 
-def _check_no_stride(reading: Reading, detected: np.ndarray) -> None:
-    """Refuse the share of one process of several, each of which took every k-th image."""
-    if not _LEAST_STRIDES <= np.count_nonzero(detected) <= (len(detected) + 1) / 2:
-        return
-    truth = reading.truth
-    for order in (np.arange(len(detected)), truth.by_name):
-        stride = _stride(detected[order])
-        if stride > 1 and _stride(np.isin(order, truth.face_image)) % stride:
-            raise Fddb360Error(
-                f"{reading.listing.source}: has detections for only one image in every {stride}. "
-                f"It seems to be one process's share of a run; join them all. {_subset(reading)}"
-            )
+def _signs_of_a_broken_run(truth: Truth, listed: np.ndarray, detected: np.ndarray) -> Iterator[str]:
+    own_order = np.arange(len(listed))
+    # One process of several takes every k-th image.
+    if _LEAST_STRIDES <= np.count_nonzero(detected) <= (len(detected) + 1) / 2:
+        for order in (own_order, truth.by_name):
+            stride = _stride(detected[order])
+            if stride > 1 and _stride(np.isin(order, truth.targets.image)) % stride:
+                yield f"has detections for only one image in every {stride}"
+    if not listed.all():
+        yield from _gap(truth, listed, own_order, "")
+        yield from _gap(truth, listed, truth.by_name, " in order of name")
+    if _has_gap(detected) and truth.fddb_folds.all():
+        yield from _gap(truth, detected, own_order, "")
+    unlisted = np.count_nonzero(~listed)
+    if (listed & ~detected).any() and unlisted > max(_LEFT_OUT * len(listed), 20):
+        yield (
+            f"lists images with no detection, yet leaves out {unlisted:,} of {len(listed):,}, "
+            f"such as {truth.names[listed.argmin()]!r}"
+        )
 
 
 def _stride(flags: np.ndarray) -> int:
@@ -91,11 +110,10 @@ def _has_gap(covered: np.ndarray) -> bool:
     return not (covered[2:] | covered[1:-1] | covered[:-2]).all()
 
 
-def _check_no_gap(reading: Reading, covered: np.ndarray, order: np.ndarray, how: str) -> None:
-    """Refuse a stretch of groups, in this order of the images, in which none is covered."""
-    truth = reading.truth
+def _gap(truth: Truth, covered: np.ndarray, order: np.ndarray, how: str) -> Iterator[str]:
+    """The longest stretch of groups with no covered image, in this order, unless it is chance."""
     if truth.own_labels:  # they may end in a stretch of backgrounds, which a list cannot name
-        order = order[np.isin(order, truth.face_image) | covered[order]]
+        order = order[np.isin(order, truth.targets.image) | covered[order]]
     if not covered.any() or not _has_gap(covered[order]):
         return
     group_is_covered = np.bincount(truth.groups, covered) > 0
@@ -110,13 +128,12 @@ def _check_no_gap(reading: Reading, covered: np.ndarray, order: np.ndarray, how:
     if len(starts) * _chance_of_avoiding(len(starts), end - first, len(found)) >= _NOT_CHANCE:
         return
     before = np.flatnonzero(covered[order[: starts[first]]])
-    start, stop = before[-1] + 1 if len(before) else 0, [*starts, len(order)][end]
+    start = before[-1] + 1 if len(before) else 0
+    stop = starts[end] if end < len(starts) else len(order)
     place = f"stops after {truth.names[order[start - 1]]!r}" if start else "starts late"
-    raise Fddb360Error(
-        f"{reading.listing.source}: {place}, and has nothing for the {stop - start:,} images "
-        f"from {truth.names[order[start]]!r} on{how}. The run seems to be incomplete. "
-        + _subset(reading)
-        + " If the detector found nothing there, list them as empty." * (not truth.fddb_folds.all())
+    yield (
+        f"{place}, and has nothing for the {stop - start:,} images "
+        f"from {truth.names[order[start]]!r} on{how}"
     )
 
 
@@ -130,33 +147,39 @@ def _chance_of_avoiding(total: int, avoided: int, drawn: int) -> float:
     )
 
 
-def _advice_on_folds(reading: Reading, covered: np.ndarray, training_folds: Collection[int]) -> str:
-    """Name a split only if the source covers just that one: more folds may be training folds."""
-    truth = reading.truth
+def _advice(
+    run: Run,
+    truth: Truth,
+    covered: np.ndarray,
+    outside: np.ndarray,
+    training_folds: Collection[int],
+) -> str:
+    """The remedy for a run that covers these of the truth's images, and these of its other names.
+
+    It names a split only if the run covers just that one, as more folds may be training folds.
+    """
     if truth.own_labels and not covered.any():
         return f"Its images are of another {argument('split')} or another dataset."
     if truth.store is None or truth.subset_of or truth.own_labels:
-        return _subset(reading)
+        return _on_subsets(truth)
     folds = set(truth.folds[covered].tolist())
-    if len(outside := np.flatnonzero(reading.image_of_name == OUTSIDE)):
-        known = truth.known_images
-        index = NameIndex([image.name for image in known], list)
-        fold_of_id = {image.image_id: image.fold for image in known}
-        rows = np.bincount(reading.listing.name_of_row, minlength=len(reading.listing.names))
-        for place in outside if covered is reading.listed else outside[rows[outside] > 0]:
-            given = reading.listing.names[place]
-            by_id = isinstance(given, int) and fold_of_id.get(given)
-            folds.add(by_id or known[index.find(str(given)) or 0].fold)
-    covers = f"It covers fold {', '.join(map(str, sorted(folds)))}"
+    for place in np.flatnonzero(outside):
+        whole = truth.wholes[-1]
+        folds.add(int(whole.folds[whole.find(run.names[place]) or 0]))
+    covers = f"It covers {_fold_names(folds)}"
     for name, parts in CROSS_VALIDATION.items():
         if folds == set(parts["train"]):
             return f"{covers}, the training part of {name}. Run the detector on its test part."
     for split, its_folds in SPLITS.items():
         if folds == set(its_folds) and folds.isdisjoint(training_folds):
             return f"{covers}. Unless the model was trained there, use {argument('split', split)}."
-    return f"{covers}. Run the detector on every fold of {truth.split}. {_subset(reading)}"
+    return f"{covers}. Run the detector on every fold of {truth.split}. {_on_subsets(truth)}"
 
 
-def _subset(reading: Reading) -> str:
-    flag = "" if reading.truth.protocol else " (-l in fddb-evaluate)"
+def _fold_names(folds: Collection[int]) -> str:
+    return f"fold {', '.join(map(str, sorted(folds)))}"
+
+
+def _on_subsets(truth: Truth) -> str:
+    flag = "" if truth.protocol else " (-l in fddb-evaluate)"
     return f"To score only some images, name them with {argument('images')}{flag}."

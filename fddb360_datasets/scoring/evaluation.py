@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
-from fddb360_datasets.scoring.diagnose import diagnose
-from fddb360_datasets.scoring.match import match, on_ignored_regions
+from fddb360_datasets.scoring.coverage import check_coverage
+from fddb360_datasets.scoring.diagnose import check_not_annotations, diagnose
+from fddb360_datasets.scoring.match import counted_detections, match
 from fddb360_datasets.scoring.measure import checked_bands
-from fddb360_datasets.scoring.read import read
+from fddb360_datasets.scoring.read import among, placed, read
 from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.scoring.submission import Description, descriptions_of
 from fddb360_datasets.scoring.truth import Truth
@@ -32,7 +34,8 @@ def evaluate(
     protocol: str | None = None,
     radius_bands: Sequence[float] | None = None,
     truth: Any = None,
-    class_name: str | None = None,
+    photos: StrPath | None = None,
+    class_name: str | Sequence[str] | None = None,
     camera: "Camera | None" = None,
     groups: str | None = None,
     truth_box_format: str | None = None,
@@ -56,13 +59,14 @@ def evaluate(
         resized_to: The size of the detector's input, such as 640, if the boxes are in that
             frame. Also `"640x480"`, `"long:640"`, `"letterbox:640"`, `"short:800"`, `"scale:2"`,
             `"pad:512"` or `"border:32"`. `"none"` vouches that they are in the image's pixels.
-        images: The names or ids of the only images to score, or a file with one a line. With
-            `truth`, it may instead be the folder of the photos, as for `convert`.
+        images: The names or ids of the only images to score, or a file with one a line.
         protocol: On FDDB-360, `paper` (the default) or `tight`. On other data, `upright` or
             `rotated`; labels that have rotated boxes default to those.
         radius_bands: The edges between the bands of radius; by default 0.5 and 0.75.
         truth: Labels to score on instead of a dataset: anything that `convert` reads.
-        class_name: Score only this class. Without it, each class is matched apart.
+        photos: The folder of those labels' photos, if they are not where the format has them.
+        class_name: The class to score, or a list of them; by default, all. `"NAME=OTHER,..."`
+            also reads each OTHER as NAME, in the labels and in the detections.
         camera: The camera that took the labelled images, for recall by radius.
         groups: What is resampled: each `image`, or each `folder`. By default, numbered images of
             one size stay together, as frames of a video.
@@ -80,19 +84,12 @@ def evaluate(
     if split is None:
         description, _ = descriptions_of(detections)
         split = description.split if description else None
-    photos = None
-    if (
-        truth is not None
-        and isinstance(images, str | os.PathLike)
-        and Path(images).expanduser().is_dir()
-    ):
-        photos, images = images, None
     chosen = find_truth(
         dataset,
         split,
         protocol,
         truth,
-        images=photos,
+        photos=photos,
         camera=camera,
         groups=groups,
         truth_box_format=truth_box_format,
@@ -139,7 +136,7 @@ def evaluate_on(
     box_format: str | None = None,
     resized_to: int | str | None = None,
     images: Iterable[Any] | StrPath | None = None,
-    class_name: str | None = None,
+    class_name: str | Sequence[str] | None = None,
     radius_bands: Sequence[float] | None = None,
 ) -> Result:
     """Score detections on any ground truth. The other arguments are those of `evaluate`.
@@ -154,10 +151,8 @@ def evaluate_on(
     if bands and truth.radius is None:
         raise Fddb360Error(f"{argument('radius_bands')} needs {argument('camera')}")
     inputs = [given for given in (detections, images) if isinstance(given, str | os.PathLike)]
-    if isinstance(images, str | os.PathLike):
-        images = [line for _, line in numbered_lines(Path(images).expanduser(), str(images))]
     if images is not None:
-        truth = truth.subset(images)
+        truth = truth.subset(_lines(images) if isinstance(images, str | os.PathLike) else images)
 
     whole, files = descriptions_of(detections)
     descriptions = {str(file): each for file, each in files.items()}
@@ -167,23 +162,41 @@ def evaluate_on(
         try:
             description.check(truth, part=description is not whole)
         except Fddb360Error as error:
-            raise Fddb360Error(f"{place}: {error}") from None
+            raise Fddb360Error(f"{place}: {error.cause}", error.remedy) from None
     box_format = _agreed("box_format", box_format, descriptions)
     resized_to = _agreed("resized_to", resized_to, descriptions)
 
-    reading = read(detections, truth, box_format, resized_to)
-    remarks = diagnose(reading, whole.seen_folds if whole else ())
-    remarks += whole.remarks(truth) if whole else []
-    found = reading.detections
-    if truth.classes or class_name is not None:
-        from fddb360_datasets.scoring.classes import chosen_class, with_classes
+    run, paired = read(detections, truth, box_format, resized_to)
+    notes = diagnose(run, truth, paired)
+    notes += check_coverage(run, truth, paired, whole.seen_folds if whole else ())
+    notes += whole.remarks(truth) if whole else []
+    found = placed(run, truth, paired)
+    check_not_annotations(run, truth, found)
+    left_out = {
+        "images_left_out": int(np.count_nonzero(~among(paired, truth))),
+        "images_outside_split": int(np.count_nonzero(paired < 0)),
+        "detections_outside_split": len(run.scores) - len(found.scores),
+    }
+    choices = [class_name] if isinstance(class_name, str | int) else list(class_name or ())
+    if truth.own_labels or choices:
+        from fddb360_datasets.scoring.classes import with_classes
 
-        chosen = chosen_class(truth, class_name)
-        found, on_classes = with_classes(reading, chosen)
-        truth, remarks = truth if chosen is None else truth.only_class(chosen), remarks + on_classes
-    ignored = on_ignored_regions(truth, found)
-    matches = match(truth, found, ignored)
-    return Result(truth, found, matches, ignored, remarks, [*inputs, *files, *truth.files], bands)
+        truth, found, on_classes = with_classes(truth, run, found, choices)
+        notes += on_classes
+    del run  # it may be large
+    counted = counted_detections(truth, found)
+    matches = match(truth, found, counted)
+    inputs += [*files, *truth.origin.files]
+    return Result(truth, found, matches, counted, left_out, notes, inputs, bands)
+
+
+def _lines(file: StrPath) -> list[str]:
+    if local_path(file).is_dir():
+        raise Fddb360Error(
+            f"{argument('images')} takes a list of the images to score, and {file} is a folder",
+            f"Name the folder of the labels' photos with {argument('photos')}.",
+        )
+    return [line for _, line in numbered_lines(local_path(file), str(file))]
 
 
 def _agreed(key: str, given: Any, descriptions: dict[str, Description]) -> Any:

@@ -18,13 +18,13 @@ from PIL import Image
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.scoring.names import photo_key
-from fddb360_datasets.scoring.regions import Shapes, bounds
-from fddb360_datasets.scoring.truth import Truth, axis_of, fddb_images, is_fddbs, only_split
-from fddb360_datasets.store.protocols import LABEL_PROTOCOLS, checked_protocol
+from fddb360_datasets.scoring.regions import bounds, centres
+from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
+from fddb360_datasets.store.protocols import checked_protocol
 from fddb360_datasets.store.splits import SPLITS
 
 if TYPE_CHECKING:
@@ -44,103 +44,58 @@ def labelled_truth(
     split: str | None = None,
     protocol: str | None = None,
     *,
-    images: StrPath | None = None,
+    photos: StrPath | None = None,
     truth_box_format: str | None = None,
     camera: "Lens | None" = None,
     groups: str | None = None,
 ) -> Truth:
-    """Read one split. `images` is the photos' folder, and the rest is as for `evaluate`."""
-    labels = read_labels(
+    """Read one split. The arguments are those of `evaluate`."""
+    read = read_labels(
         source,
-        images,
+        photos,
         split=None if split in SPLITS else split,
         box_format=truth_box_format,
         photos=False,
         box_format_argument="truth_box_format",
     )
-    is_path = isinstance(source, str | os.PathLike)
-    label = os.path.basename(os.path.abspath(source)) if is_path else "labels"  # noqa: PTH100, PTH119
-    if "ellipses" in labels.shapes:
-        if protocol is not None:
-            raise Fddb360Error(f"ellipses are scored as they are; leave out {argument('protocol')}")
-    else:
-        offered = LABEL_PROTOCOLS[::-1] if labels.has_rotated_boxes else LABEL_PROTOCOLS[:1]
+    labels, files = read.labels, [source] if isinstance(source, str | os.PathLike) else []
+    label = located(source).name if files else "labels"
+    if "ellipse" not in labels.objects.attributes:
+        are_rotated = labels.objects.polygons is not None
+        offered = ("rotated", "upright") if are_rotated else ("upright",)
         protocol = checked_protocol(protocol, offered, label)
-    truth = replace(_truth(labels, label, protocol), files=[source] if is_path else [])
+    elif protocol is not None:
+        raise Fddb360Error("ellipses are scored as they are", f"Leave out {argument('protocol')}.")
+    truth = Truth(labels, Origin(label, files=files, pictures=partial(_pictures, read)), protocol)
 
-    if protocol is None and _is_fddb(truth):
-        truth = _as_fddb(_split_of(truth, labels, split))
+    if protocol is None and is_fddb(truth.names, truth.sizes, truth.targets):
+        truth = _as_fddb(_split_of(truth, read, split))
     else:
-        split = split or (only_split(labels.splits, label) if labels.has_splits else None)
-        truth = replace(_split_of(truth, labels, split), split=split, subset_of=None)
-    if not len(truth.faces):
-        raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")
-    if not truth.official:
+        split = split or (only_split(read.splits, label) if read.has_splits else None)
+        truth = replace(_split_of(truth, read, split), split=split, subset_of=None)
         truth = replace(_grouped(truth, groups), digest=_digest(truth))
+    if not len(truth.targets.rows):
+        raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")
     return truth if camera is None else _seen_by(truth, camera)
-
-
-def _truth(labels: Source, label: str, protocol: str | None) -> Truth:
-    objects = [labels.sample(image, shapes=False).objects for image in range(len(labels))]
-    if protocol is None:
-        rows = np.concatenate([each.attributes["ellipse"] for each in objects])
-    elif protocol == "rotated":
-        rows = np.concatenate([np.reshape(each.polygons, (-1, 8)) for each in objects])  # type: ignore[arg-type]
-    else:
-        rows = np.concatenate([each.boxes for each in objects])
-    image, ignored = np.arange(len(labels)).repeat(labels.counts), labels.columns["ignored"]
-    shapes = Shapes(image, rows, labels.columns["class"].astype(np.int64) if protocol else None)
-    faces, ids = shapes.take(~ignored), labels.source_ids
-    numbered = all(isinstance(each, int) and abs(each) < 2**63 for each in ids)
-    return Truth(
-        label,
-        labels.keys,
-        labels.sizes.astype(np.int64),
-        faces.image,
-        faces.rows,
-        ignored=shapes.take(ignored),
-        image_ids=np.array(ids) if numbered else None,
-        text_ids=() if numbered or ids == labels.keys else list(map(str, ids)),
-        protocol=protocol,
-        classes=dict(zip(labels.classes.ids, labels.classes.names, strict=True))
-        if protocol
-        else {},
-        face_class=faces.classes,
-        areas=np.concatenate([each.attributes["area"] for each in objects])[~ignored],
-        pictures=partial(_pictures, labels),
-    )
-
-
-def _is_fddb(truth: Truth) -> bool:
-    ends = np.searchsorted(truth.face_image, np.arange(1, len(truth.names)))
-    return all(map(is_fddbs, truth.names, np.split(truth.faces, ends), truth.sizes.tolist()))
 
 
 def _as_fddb(truth: Truth) -> Truth:
     """Named by the split that its photos make up, whichever lists were given."""
     folds, here = sorted(pin.fold for pin in photo_pins().values()), sorted(truth.folds.tolist())
     split = next((name for name in SPLITS if [f for f in folds if f in SPLITS[name]] == here), None)
-    return replace(
-        truth,
-        label="FDDB",
-        official=True,
-        split=split,
-        subset_of=None if split else len(folds),
-        other_images=partial(fddb_images, fisheye=False),
-    )
+    origin = truth.origin._replace(label="FDDB", official=True, all_images=fddb_like(truth.names))
+    return replace(truth, origin=origin, split=split, subset_of=None if split else len(folds))
 
 
-def _split_of(truth: Truth, labels: Source, split: str | None) -> Truth:
+def _split_of(truth: Truth, read: Source, split: str | None) -> Truth:
     """Labels of FDDB's photos also have its folds, and the splits that those make."""
     if split is None or split == "all":
         return truth
-    if split in labels.splits:
-        chosen = labels.splits[split]
-    else:
-        chosen = np.flatnonzero(np.isin(truth.folds, SPLITS[split]))
-        if missing := set(SPLITS[split]) - set(truth.folds.tolist()):
-            raise Fddb360Error(f"{truth.label} has no split {split}: it lacks fold {min(missing)}")
-    return truth.subset(truth.names[image] for image in chosen)
+    if split in read.splits:
+        return truth.take(read.splits[split])
+    if missing := set(SPLITS[split]) - set(truth.folds.tolist()):
+        raise Fddb360Error(f"{truth.label} has no split {split}: it lacks fold {min(missing)}")
+    return truth.take(np.flatnonzero(np.isin(truth.folds, SPLITS[split])))
 
 
 def _grouped(truth: Truth, rule: str | None) -> Truth:
@@ -167,13 +122,14 @@ def _grouped(truth: Truth, rule: str | None) -> Truth:
         f"Numbered images of one size, such as {min(videos, default='')!r}, are taken as frames of "
         f"one video. If they are separate photos, pass {argument('groups', 'image')}"
     )
-    return replace(truth, stated_groups=photos, remarks=[remark] if videos else [])
+    origin = truth.origin._replace(notes=[remark] if videos else [])
+    return replace(truth, origin=origin, stated_groups=photos)
 
 
 def _digest(truth: Truth) -> str:
     """Of what is scored against, but not of the protocol, nor of where the photos are."""
     digest = hashlib.sha256(json.dumps([truth.names, list(truth.classes.values())]).encode())
-    for shapes in (truth.as_shapes, truth.ignored):
+    for shapes in (truth.targets, truth.ignored):
         classes = () if shapes.classes is None else shapes.classes
         for column in (truth.sizes, shapes.image, bounds(shapes.rows), classes):
             digest.update(np.rint(column).astype("<i8").tobytes())
@@ -182,24 +138,26 @@ def _digest(truth: Truth) -> str:
 
 def _seen_by(truth: Truth, camera: "Lens") -> Truth:
     camera_for = camera if callable(camera) else camera.resized
-    boxes = bounds(truth.faces)
-    centres, radius = boxes[:, :2] + boxes[:, 2:] / 2, np.empty(len(boxes))
+    objects, sizes = truth.labels.objects, truth.labels.object_sizes
+    radius = np.empty(len(objects))
     for size, image in zip(*np.unique(truth.sizes, axis=0, return_index=True), strict=True):
         try:
             resized = camera_for(tuple(size.tolist()))
         except Fddb360Error as error:
-            raise Fddb360Error(f"{truth.names[image]}: {error}") from None
-        faces = (truth.sizes[truth.face_image] == size).all(axis=1)
-        radius[faces] = resized.radius(centres[faces])
-    return replace(truth, radius=radius, axis=axis_of(resized))
+            raise Fddb360Error(f"{truth.names[image]}: {error.cause}", error.remedy) from None
+        chosen = (sizes == size).all(axis=1)
+        radius[chosen] = resized.radius(centres(objects.boxes[chosen]))
+    objects = replace(objects, attributes={**objects.attributes, "radius": radius})
+    labels = replace(truth.labels, objects=objects)
+    return replace(truth, labels=labels, origin=truth.origin._replace(camera=resized))
 
 
-def _pictures(labels: Source, names: list[str]) -> dict[str, bytes]:
+def _pictures(read: Source, names: list[str]) -> dict[str, bytes]:
     """Small JPEG copies. Labels can be scored with no photos, so a missing one is left out."""
     jpegs = {}
     for name in names:
         with suppress(Fddb360Error):
-            photo = labels.sample(labels.keys.index(name), shapes=False).image
+            photo = read[read.labels.keys.index(name)].image
             picture = Image.fromarray(photo.pixels())
             picture.thumbnail((_PICTURE_SIDE, _PICTURE_SIDE))
             picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)

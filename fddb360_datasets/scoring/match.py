@@ -1,96 +1,99 @@
-"""Stage 3: matching detections with faces at every score threshold, in one pass."""
+"""Stage 3: matching detections with targets, the objects to find, at every score in one pass."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fddb360_datasets.scoring.read import Detections
-from fddb360_datasets.scoring.regions import HIT, Pairs, batches, best_overlaps, overlapping_pairs
+from fddb360_datasets.formats.detections.run import Run
+from fddb360_datasets.scoring.regions import (
+    HIT,
+    Pairs,
+    Shapes,
+    batches,
+    best_overlaps,
+    overlapping_pairs,
+)
 from fddb360_datasets.scoring.truth import Truth
 
 _HIT_BONUS = 1e-12  # of two matchings with equal sums, the one with more hits wins
-_LEAST_GAIN = 1e-14  # rounding error never moves a face to a later detection
+_LEAST_GAIN = 1e-14  # rounding error never moves a target to a later detection
 
 
 class Matches(NamedTuple):
-    """Every change of a face's match as the threshold falls, by face and then in that order."""
+    """Every change of a target's match as the threshold falls, by target and then in that order."""
 
-    face: np.ndarray
-    threshold: np.ndarray  # from this score down, until the face's next change ...
+    target: np.ndarray
+    threshold: np.ndarray  # from this score down, until the target's next change ...
     detection: np.ndarray  # ... it is matched with this detection ...
     overlap: np.ndarray  # ... at this overlap
 
     def gains(self) -> tuple[np.ndarray, np.ndarray]:
         """What each change adds to the discrete and to the continuous true positives."""
-        before = np.where(np.diff(self.face, prepend=-1) == 0, np.roll(self.overlap, 1), 0.0)
+        before = np.where(np.diff(self.target, prepend=-1) == 0, np.roll(self.overlap, 1), 0.0)
         return (self.overlap > HIT).astype(np.int64) - (before > HIT), self.overlap - before
 
     def at(self, threshold: float) -> "Matches":
-        """The match that each face has at a threshold, for the faces that have one."""
+        """The match that each target has at a threshold, for the targets that have one."""
         reached = np.flatnonzero(self.threshold >= threshold)
-        latest = reached[np.diff(self.face[reached], append=-1) != 0]
+        latest = reached[np.diff(self.target[reached], append=-1) != 0]
         return Matches(*(column[latest] for column in self))
 
 
-def on_ignored_regions(truth: Truth, detections: Detections) -> np.ndarray:
-    """The rows of the detections that lie mostly in an ignored region, and on no face."""
-    if not len(truth.ignored.image):
-        return np.empty(0, np.int64)
-    found = detections.as_shapes
-    rows = np.flatnonzero(best_overlaps(truth.ignored, found, truth.sizes, of_detection=True) > 0.5)
-    return rows[best_overlaps(truth.as_shapes, found.take(rows), truth.sizes) <= HIT]
+def counted_detections(truth: Truth, detections: Run) -> np.ndarray:
+    """Whether each counts. One that lies mostly in an ignored region, on no target, does not."""
+    counted, found = np.ones(len(detections.scores), bool), Shapes.of(detections)
+    if len(truth.ignored.image):
+        inside = best_overlaps(truth.ignored, found, truth.sizes, of_detection=True) > 0.5
+        counted[inside] = best_overlaps(truth.targets, found.take(inside), truth.sizes) > HIT
+    return counted
 
 
-def match(truth: Truth, detections: Detections, ignored: np.ndarray) -> Matches:
-    """Match one to one, so that at each threshold the sum of overlaps is greatest.
-
-    The `ignored` rows of the detections take no part.
-    """
-    counted = np.ones(len(detections.scores), bool)
-    counted[ignored] = False
+def match(truth: Truth, detections: Run, counted: np.ndarray) -> Matches:
+    """Match the counted detections one to one, for the greatest sum of overlaps at each score."""
     bounds = np.arange(len(truth.names) + 1)
-    first_face = np.searchsorted(truth.face_image, bounds)
+    first_target = np.searchsorted(truth.targets.image, bounds)
     first_detection = np.searchsorted(detections.image, bounds)
     found = []
     for images in batches(np.diff(first_detection)):
-        faces = slice(first_face[images.start], first_face[images.stop])
+        targets = slice(first_target[images.start], first_target[images.stop])
         rows = np.arange(first_detection[images.start], first_detection[images.stop])
         rows = rows[counted[rows]]
         rows = rows[np.lexsort((-detections.scores[rows], detections.image[rows]))]
-        ranked = detections.as_shapes.take(rows)
-        pairs = overlapping_pairs(truth.as_shapes.take(faces), ranked, truth.sizes)
+        ranked = Shapes.of(detections).take(rows)
+        pairs = overlapping_pairs(truth.targets.take(targets), ranked, truth.sizes)
         pair, cause = _changes(pairs, ranked.image)
-        face, detection = pairs.face[pair] + faces.start, rows[pairs.detection[pair]]
-        found.append((face, detections.scores[rows[cause]], detection, pairs.overlap[pair]))
+        target, detection = pairs.target[pair] + targets.start, rows[pairs.detection[pair]]
+        found.append((target, detections.scores[rows[cause]], detection, pairs.overlap[pair]))
     return Matches(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def _changes(pairs: Pairs, detection_image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pair that becomes a match, and the detection whose arrival makes it one.
 
-    If every face can simply keep its best detection so far, no matching is better. So the
-    solver sees only images where two faces want one detection, and there only faces that share any.
+    If every target can simply keep its best detection so far, no matching is better. So the
+    solver sees only images where two targets want one detection, and there only the targets
+    that share one.
     """
-    # A running maximum of the overlap that restarts at each face, as complex numbers compare by
-    # their real part first. Adding the face to the overlap instead would round away near ties.
-    best_so_far = np.maximum.accumulate(pairs.face + 1j * pairs.overlap)
+    # A running maximum of the overlap that restarts at each target, as complex numbers compare by
+    # their real part first. Adding the target to the overlap instead would round away near ties.
+    best_so_far = np.maximum.accumulate(pairs.target + 1j * pairs.overlap)
     is_record = np.diff(best_so_far, prepend=-1) != 0
     wanted_twice = np.flatnonzero(np.bincount(pairs.detection[is_record]) > 1)
     in_dispute = np.isin(detection_image, detection_image[wanted_twice])[pairs.detection]
     shared = np.bincount(pairs.detection)[pairs.detection] > 1
-    contested = in_dispute & (np.bincount(pairs.face, shared) > 0)[pairs.face]
+    contested = in_dispute & (np.bincount(pairs.target, shared) > 0)[pairs.target]
 
     easy, hard = np.flatnonzero(is_record & ~contested), np.flatnonzero(contested)
     solved, solved_cause = reassignments(Pairs(*(column[hard] for column in pairs)))
     pair = np.concatenate([easy, hard[solved]])
     cause = np.concatenate([pairs.detection[easy], solved_cause])
-    order = np.argsort(pairs.face[pair], kind="stable")
+    order = np.argsort(pairs.target[pair], kind="stable")
     return pair[order], cause[order]
 
 
 def reassignments(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    """Add the detections in ascending order, and list each change of a face's match.
+    """Add the detections in ascending order, and list each change of a target's match.
 
     This is the Hungarian method, with one augmenting path for each detection. A library's solver
     would start again at each score.
@@ -107,22 +110,22 @@ class _Assignment:
     """Pairs are known by their place; a detection's pairs stand together, the best first."""
 
     def __init__(self, pairs: Pairs) -> None:
-        self.face = pairs.face.tolist()
+        self.target = pairs.target.tolist()
         self.detection = pairs.detection.tolist()
         self.worth = (pairs.overlap + _HIT_BONUS * (pairs.overlap > HIT)).tolist()
         self.first = np.searchsorted(pairs.detection, pairs.detection, "left").tolist()
         self.end = np.searchsorted(pairs.detection, pairs.detection, "right").tolist()
-        self.match: dict[int, int] = {}  # face -> pair
-        # The dual variables: a detection can only help if it outbids some face's price.
-        self.price = [0.0] * (int(pairs.face.max(initial=-1)) + 1)
+        self.match: dict[int, int] = {}  # target -> pair
+        # The dual variables: a detection can only help if it outbids some target's price.
+        self.price = [0.0] * (int(pairs.target.max(initial=-1)) + 1)
 
     def changes(self) -> Iterator[tuple[int, int]]:
         price, done = self.price, 0
-        for pair, (face, worth) in enumerate(zip(self.face, self.worth, strict=True)):
-            if worth > price[face] and pair >= done:
+        for pair, (target, worth) in enumerate(zip(self.target, self.worth, strict=True)):
+            if worth > price[target] and pair >= done:
                 done = self.end[pair]
-                if pair == self.first[pair] and face not in self.match:
-                    self.match[face] = pair  # its best face is free: nothing could gain more
+                if pair == self.first[pair] and target not in self.match:
+                    self.match[target] = pair  # its best target is free: nothing could gain more
                     yield pair, self.detection[pair]
                     continue
                 for changed in self._add(pair):
@@ -130,18 +133,20 @@ class _Assignment:
 
     def _add(self, newcomer: int) -> list[int]:
         """Search, as Dijkstra does, for the chain of moves that gains most; then make them."""
-        faces, worths, price, match = self.face, self.worth, self.price, self.match
-        waiting: dict[int, float] = {}  # face -> the gain from a chain that takes it
+        targets, worths, price, match = self.target, self.worth, self.price, self.match
+        waiting: dict[int, float] = {}  # target -> the gain from a chain that takes it
         settled: dict[int, float] = {}
-        route: dict[int, tuple[int, int | None]] = {}  # face -> new pair, and the face it leaves
+        route: dict[
+            int, tuple[int, int | None]
+        ] = {}  # target -> new pair, and the target it leaves
         best, last = _LEAST_GAIN, None
         mover, left, gain = newcomer, None, 0.0
         while True:
             for pair in range(self.first[mover], self.end[mover]):
-                face = faces[pair]
-                bid = gain + worths[pair] - price[face]
-                if bid > waiting.get(face, best) and face not in settled:
-                    waiting[face], route[face] = bid, (pair, left)
+                target = targets[pair]
+                bid = gain + worths[pair] - price[target]
+                if bid > waiting.get(target, best) and target not in settled:
+                    waiting[target], route[target] = bid, (pair, left)
             if not waiting:
                 break
             left = max(waiting, key=waiting.__getitem__)
@@ -154,11 +159,11 @@ class _Assignment:
                 break
             mover = match[left]
             gain -= worths[mover] - price[left]
-            if gain > best:  # the chain may end here, with this face's detection unmatched
+            if gain > best:  # the chain may end here, with this target's detection unmatched
                 best, last = gain, left
 
-        for face, gain in settled.items():
-            price[face] += gain - best
+        for target, gain in settled.items():
+            price[target] += gain - best
         moves = []
         while last is not None:
             pair, previous = route[last]

@@ -1,6 +1,6 @@
 """Stage 4: the curves, and every number that is read from the matches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.files import StrPath, check_output, replacing
+from fddb360_datasets.formats.detections.curves import write_curve
+from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.scoring.match import Matches
-from fddb360_datasets.scoring.read import Detections
-from fddb360_datasets.scoring.regions import HIT, best_overlaps, side_lengths
+from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps, side_lengths
 from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
 
@@ -27,7 +28,6 @@ CAUSES = {
 }
 _NEAR = 0.1
 _MOST_BANDS = 20
-_ROWS_A_WRITE = 2**16
 
 
 class Curve(NamedTuple):
@@ -160,12 +160,12 @@ class Band(NamedTuple):
 
 class Grouping(NamedTuple):
     labels: list[str]
-    band_of_face: np.ndarray
+    band_of_target: np.ndarray
 
     def recall(self, found: np.ndarray) -> list[Band]:
         """From whether each face was found."""
-        faces = np.bincount(self.band_of_face, minlength=len(self.labels)).tolist()
-        hits = np.bincount(self.band_of_face[found], minlength=len(self.labels)).tolist()
+        faces = np.bincount(self.band_of_target, minlength=len(self.labels)).tolist()
+        hits = np.bincount(self.band_of_target[found], minlength=len(self.labels)).tolist()
         return [
             Band(label, count, hit, hit / count if count else None)
             for label, count, hit in zip(self.labels, faces, hits, strict=True)
@@ -191,10 +191,10 @@ def checked_bands(edges: Sequence[float] | None) -> tuple[float, ...] | None:
 
 
 def by_size(truth: Truth) -> Grouping:
-    return _grouping(face_sizes(truth), SIZE_BANDS, " px")
+    return _grouping(target_sizes(truth), SIZE_BANDS, " px")
 
 
-def face_sizes(truth: Truth) -> np.ndarray:
+def target_sizes(truth: Truth) -> np.ndarray:
     """The side of a square as large as each face's own box."""
     return np.sqrt(side_lengths(truth.faces).prod(axis=1))
 
@@ -214,19 +214,18 @@ class Scores:
     """
 
     truth: Truth
-    detections: Detections
+    detections: Run  # placed on the truth
     matches: Matches
-    ignored: np.ndarray  # the rows of `detections` that count neither way
+    counted: np.ndarray  # whether each detection counts, as all do that lie on no ignored region
+    left_out: Mapping[str, int]  # what the run lacked or had besides, by the keys of the JSON
     remarks: Sequence[str] = ()  # from the diagnosis
     inputs: Sequence[StrPath] = ()  # the files that were read, which no output may replace
     radius_bands: tuple[float, ...] | None = None  # the edges between them, if not the usual ones
 
-    @cached_property
-    def counted(self) -> np.ndarray:
-        """Whether each detection counts, as all do that lie on no ignored region."""
-        counted = np.ones(len(self.detections.scores), bool)
-        counted[self.ignored] = False
-        return counted
+    @property
+    def ignored(self) -> np.ndarray:
+        """The rows of `detections` that count neither way."""
+        return np.flatnonzero(~self.counted)
 
     @cached_property
     def curve(self) -> Curve:
@@ -270,13 +269,13 @@ class Scores:
     def found(self, false_positives: int | None = None) -> np.ndarray:
         """Whether each face, in the truth's order, is a discrete true positive."""
         matches = self.matches.at(self.threshold_at(false_positives))
-        return np.isin(np.arange(len(self.truth.faces)), matches.face[matches.overlap > HIT])
+        return np.isin(np.arange(len(self.truth.faces)), matches.target[matches.overlap > HIT])
 
     def recall_by_radius(self, false_positives: int | None = None) -> list[Band]:
         """Recall in each radius band: by default near the centre, in the middle and at the rim."""
         if (grouping := self.by_radius) is None:
             raise Fddb360Error(
-                f"recall by radius needs labels that have a radius, as {argument('camera')} gives"
+                "these labels have no radius to give recall by", f"Pass {argument('camera')}."
             )
         return grouping.recall(self.found(false_positives))
 
@@ -294,21 +293,24 @@ class Scores:
 
     def false_positives_by_cause(self, false_positives: int | None = None) -> dict[str, int]:
         """How many are duplicates, poor overlaps, cut faces and background."""
-        causes = self.causes_of(self.false_positive_rows(false_positives))
-        counts = dict(zip(CAUSES, np.bincount(causes, minlength=len(CAUSES)).tolist(), strict=True))
+        counts = np.bincount(self.causes(false_positives), minlength=len(CAUSES)).tolist()
         possible = {
             "cut face": not self.truth.own_labels,
             "other class": len(self.truth.classes) > 1,
         }
-        return {cause: count for cause, count in counts.items() if possible.get(cause, True)}
+        return {
+            cause: count
+            for cause, count in zip(CAUSES, counts, strict=True)
+            if possible.get(cause, True)
+        }
 
     def per_class(self) -> dict[str, Curve]:
         """Each class's own curve, by name, for the classes that have a label."""
         truth = self.truth
         return {
-            name: self._curve_of_part(faces, self.detections.as_shapes.of_class(place))
+            name: self._curve_of_part(faces, Shapes.of(self.detections).of_class(place))
             for place, name in enumerate(truth.classes.values())
-            if (faces := truth.as_shapes.of_class(place)).any()
+            if (faces := truth.targets.of_class(place)).any()
         }
 
     def per_fold(self) -> dict[int, Curve]:
@@ -323,18 +325,16 @@ class Scores:
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know, a sentence each."""
-        found, curve = self.detections, self.curve
-        counts = {
-            "Images left out, and scored as having no detection: {:,}": found.unlisted_images,
-            "Images outside the split, left out: {:,} "
-            f"(with {found.outside_detections:,} detections)": found.outside_images,
-            "Detections that exactly repeat another, and are scored too: {:,}": found.repeats(),
-        }
-        if self.truth.protocol != "tight":  # whose name says so
-            counts["Detections on ignored regions, which count neither way: {:,}"] = len(
-                self.ignored
-            )
-        notes = [note.format(count) for note, count in counts.items() if count]
+        curve, notes = self.curve, []
+        if count := self.left_out["images_left_out"]:
+            notes.append(f"Images left out, and scored as having no detection: {count:,}")
+        if count := self.left_out["images_outside_split"]:
+            detections = counted(self.left_out["detections_outside_split"], "detection")
+            notes.append(f"Images outside the split, left out: {count:,} (with {detections})")
+        if count := _repeats(self.detections):
+            notes.append(f"Detections that exactly repeat another, and are scored too: {count:,}")
+        if (count := len(self.ignored)) and self.truth.protocol != "tight":  # whose name says so
+            notes.append(f"Detections on ignored regions, which count neither way: {count:,}")
         if len(curve.thresholds) and (tied := int(curve.detections[0])) > 1:
             alone, wrong = len(curve.thresholds) == 1, int(curve.false_positives[0])
             if wrong > (0 if alone else self.headline):
@@ -343,7 +343,7 @@ class Scores:
                     f"so the curve starts at {wrong:,} false positives, and the TPR at any lower "
                     "count is 0"
                 )
-        return [*self.truth.remarks, *self.remarks, *notes, *self._on_poor_overlap()]
+        return [*self.truth.origin.notes, *self.remarks, *notes, *self._on_poor_overlap()]
 
     def _on_poor_overlap(self) -> list[str]:
         protocol = self.truth.protocol
@@ -354,41 +354,48 @@ class Scores:
         if self.truth.own_labels:
             return [note]
         note += ". `fddb360 detect` can reshape them with --fit-boxes and --unwarp"
-        tight = f", and {argument('protocol', 'tight')} scores against the faces' own outlines"
-        return [note + tight * (protocol == "paper")]
+        if protocol == "paper":
+            note += f", and {argument('protocol', 'tight')} scores against the faces' own outlines"
+        return [note]
 
     def write_roc(self, prefix: StrPath) -> tuple[str, str]:
         """Write the official `<prefix>DiscROC.txt` and `<prefix>ContROC.txt`; return the paths."""
         paths, curve = roc_paths(prefix), self.curve
         for path in paths:
             check_output(path, self.inputs)
-        some_image_is_empty = self.detections.images_with_detections < len(self.truth.names)
-        discrete = [curve.tpr, curve.false_positives, curve.thresholds]
-        continuous = [curve.continuous_tpr, curve.false_positives]
-        last_rows = (b"0 0 1.79769e+308\n", b"0 0\n") if some_image_is_empty else (b"", b"")
+        has_empty = not np.bincount(self.detections.image, minlength=len(self.truth.names)).all()
+        ends = (b"0 0 1.79769e+308\n", b"0 0\n") if has_empty else (b"", b"")
         # Both are written in full before either replaces its earlier version.
-        with replacing(paths[0]) as discrete_draft, replacing(paths[1]) as continuous_draft:
-            for draft, row, columns, last_row in (
-                (discrete_draft, b"%g %g %g\n", discrete, last_rows[0]),
-                (continuous_draft, b"%g %g\n", continuous, last_rows[1]),
-            ):
-                table = np.column_stack(columns)[::-1]
-                with draft.open("wb") as file:
-                    for part in np.split(table, range(_ROWS_A_WRITE, len(table), _ROWS_A_WRITE)):
-                        file.write(row * len(part) % tuple(part.ravel().tolist()))
-                    file.write(last_row)
+        with replacing(paths[0]) as discrete, replacing(paths[1]) as continuous:
+            write_curve(discrete, [curve.tpr, curve.false_positives, curve.thresholds], ends[0])
+            write_curve(continuous, [curve.continuous_tpr, curve.false_positives], ends[1])
         return paths
 
-    def causes_of(self, rows: np.ndarray) -> np.ndarray:
-        """For false positives, given by ascending row, each one's index in CAUSES."""
-        truth, wrong = self.truth, self.detections.as_shapes.take(rows)
-        face = best_overlaps(truth.as_shapes, wrong, truth.sizes)
-        cut = best_overlaps(truth.cut, wrong, truth.sizes)
-        other = face
+    def causes(self, false_positives: int | None = None) -> np.ndarray:
+        """For each of `false_positive_rows`, the index of its cause in CAUSES."""
+        if self._or_headline(false_positives) == self.headline:
+            return self._headline_causes
+        return self._causes(false_positives)
+
+    @cached_property
+    def _headline_causes(self) -> np.ndarray:
+        return self._causes(None)
+
+    def _causes(self, false_positives: int | None) -> np.ndarray:
+        truth = self.truth
+        wrong = Shapes.of(self.detections).take(self.false_positive_rows(false_positives))
+        on_own = on_any = best_overlaps(truth.targets, wrong, truth.sizes)
+        on_cut = best_overlaps(truth.cut, wrong, truth.sizes)
         if len(truth.classes) > 1:
-            other = best_overlaps(truth.as_shapes, wrong._replace(classes=None), truth.sizes)
-        tests = [face > HIT, other > HIT, (face > _NEAR) & (face >= cut), cut > _NEAR]
-        return np.select(tests, [0, 4, 1, 2], 3)
+            on_any = best_overlaps(truth.targets, wrong._replace(classes=None), truth.sizes)
+        tests = {  # the first that holds gives the cause
+            "duplicate": on_own > HIT,
+            "other class": on_any > HIT,
+            "poor overlap": (on_own > _NEAR) & (on_own >= on_cut),
+            "cut face": on_cut > _NEAR,
+        }
+        index = list(CAUSES).index
+        return np.select(list(tests.values()), list(map(index, tests)), index("background"))
 
     def _curve_of_folds(self, folds: Sequence[int]) -> Curve:
         images = np.isin(self.truth.folds, folds)
@@ -396,11 +403,21 @@ class Scores:
 
     def _curve_of_part(self, faces: np.ndarray, detections: np.ndarray) -> Curve:
         """Images and classes are matched apart from one another, so they need no new matching."""
-        inside = Matches(*(column[faces[self.matches.face]] for column in self.matches))
+        inside = Matches(*(column[faces[self.matches.target]] for column in self.matches))
         return curve_of(self.detections.scores[detections & self.counted], inside, int(faces.sum()))
 
     def _or_headline(self, false_positives: int | None) -> int:
         return self.headline if false_positives is None else false_positives
+
+
+def _repeats(run: Run) -> int:
+    """Rows that equal another. A 64-bit hash stands for each, as sorting rows is slow."""
+    hashes = run.image.astype(np.uint64)
+    classes = () if run.classes is None else (run.classes.astype(np.int64),)
+    for column in (*run.shapes.T, run.scores, *classes):
+        hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(32)
+    return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
 
 
 def roc_paths(prefix: StrPath) -> tuple[str, str]:

@@ -23,6 +23,11 @@ def photo_key(name: str) -> str:
     return name_key(name).rsplit(_VIEW, 1)[0]
 
 
+def is_view(name: str) -> bool:
+    """Whether the name is like those of FDDB-360's images."""
+    return _VIEW in name
+
+
 class NameIndex:
     """The images being scored. `others` lists the other real ones, and is called only if needed."""
 
@@ -31,7 +36,7 @@ class NameIndex:
     ) -> None:
         """With `by_ending`, a name's first folders may be left out, if the rest is unique."""
         self.exact = dict(zip(names, range(len(names)), strict=True))
-        self.fisheye = bool(names) and _VIEW in names[0]
+        self._fisheye = any(map(is_view, names[:1]))
         self._others, self._by_ending = others, by_ending
 
     def find(self, name: str) -> int | None:
@@ -49,12 +54,12 @@ class NameIndex:
 
     def why_unknown(self, name: str) -> str:
         """What is wrong with a name that `find` does not know, and the remedy."""
-        if self.fisheye and self.find(f"{name_key(name)}{_VIEW}1") is not None:
+        if self._fisheye and self.find(f"{name_key(name)}{_VIEW}1") is not None:
             return (
                 "it is a plain photo's name, and FDDB-360's end in _fisheye_1 to _fisheye_6. "
                 "To score detections on plain FDDB, use fddb-evaluate"
             )
-        if not self.fisheye and _VIEW in name and self.find(photo_key(name)) is not None:
+        if not self._fisheye and is_view(name) and self.find(photo_key(name)) is not None:
             return "it is a name from FDDB-360. To score detections on that, use `fddb360 evaluate`"
         key = name_key(name[-200:])
         name_of = {name_key(known): known for known in self.exact}

@@ -10,10 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fddb360_datasets.formats.detections.run import Run
+from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners
+from fddb360_datasets.geometry.ellipses import ellipse_bounds
+from fddb360_datasets.geometry.labels import ranges
+
 HIT = 0.5  # a match is a discrete true positive when its overlap is above this
 # OpenCV draws in 32-bit fixed point with 16 bits of fraction, and walks every row of an ellipse.
 ELLIPSE_REACH = 16_000
-_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 _BATCH = 2**16  # small enough to stay in the processor's cache
 
 
@@ -24,6 +28,10 @@ class Shapes(NamedTuple):
     rows: np.ndarray  # N × 4 `x y w h`, N × 5 `major minor angle x y`, or N × 8 `x1 y1 … x4 y4`
     classes: np.ndarray | None = None  # if both sides have them, only those of one class overlap
 
+    @staticmethod
+    def of(run: Run) -> "Shapes":
+        return Shapes(run.image, run.shapes, run.classes)
+
     def of_class(self, place: int) -> np.ndarray:
         """Whether each is of this class."""
         return np.ones(len(self.image), bool) if self.classes is None else self.classes == place
@@ -32,10 +40,13 @@ class Shapes(NamedTuple):
         return Shapes(*(None if column is None else column[chosen] for column in self))  # type: ignore[arg-type]
 
 
-class Pairs(NamedTuple):
-    """Faces and detections that share pixels, ordered by face and then by detection."""
+NO_SHAPES = Shapes(np.empty(0, np.int64), np.empty((0, 4)))
 
-    face: np.ndarray
+
+class Pairs(NamedTuple):
+    """Targets and detections that share pixels, ordered by target and then by detection."""
+
+    target: np.ndarray
     detection: np.ndarray
     overlap: np.ndarray
 
@@ -45,22 +56,13 @@ def bounds(shapes: np.ndarray) -> np.ndarray:
     if shapes.shape[1] == 4:
         return shapes
     if shapes.shape[1] == 8:
-        points = shapes.reshape(-1, 4, 2)
-        return np.hstack([points.min(axis=1), np.ptp(points, axis=1)])
-    cos, sin = np.cos(shapes[:, 2]), np.sin(shapes[:, 2])
-    reach = np.hypot(shapes[:, 0] * [cos, sin], shapes[:, 1] * [sin, cos]).T
-    return np.hstack([shapes[:, 3:] - reach, 2 * reach])
+        return bounding_boxes(shapes.reshape(-1, 4, 2))
+    low, high = ellipse_bounds(shapes)
+    return np.hstack([low, high - low])
 
 
-def corners(boxes: np.ndarray) -> np.ndarray:
-    """N × 8, from N × 4 `x y w h`, or N × 5 of the centre, the sides and degrees clockwise."""
-    turned = boxes.shape[1] == 5
-    centres = boxes[:, :2] if turned else boxes[:, :2] + boxes[:, 2:] / 2
-    angles = np.radians(boxes[:, 4:]) if turned else 0
-    x, y = boxes[:, 2:3] * _CORNERS[:, 0], boxes[:, 3:4] * _CORNERS[:, 1]
-    cos, sin = np.cos(angles), np.sin(angles)
-    points = np.stack([x * cos - y * sin, x * sin + y * cos], axis=2)
-    return (points + centres[:, None]).reshape(-1, 8)
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, :2] + boxes[:, 2:] / 2
 
 
 def side_lengths(shapes: np.ndarray) -> np.ndarray:
@@ -91,35 +93,34 @@ def first_bad_shape(shapes: np.ndarray) -> tuple[int, str] | None:
 
 
 def overlapping_pairs(
-    faces: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
+    targets: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
 ) -> Pairs:
     """Overlap is intersection over union or, with `of_detection`, over the detection's area."""
-    rotated = 8 in (faces.rows.shape[1], detections.rows.shape[1])
+    rotated = 8 in (targets.rows.shape[1], detections.rows.shape[1])
     regions = [
         _polygons(shapes.rows) if rotated else _regions(shapes.rows, sizes[shapes.image])
-        for shapes in (faces, detections)
+        for shapes in (targets, detections)
     ]
-    first = np.searchsorted(detections.image, faces.image, "left")
-    counts = np.searchsorted(detections.image, faces.image, "right") - first
+    first = np.searchsorted(detections.image, targets.image, "left")
+    counts = np.searchsorted(detections.image, targets.image, "right") - first
     found = []
     for batch in batches(counts):
-        face = np.repeat(np.arange(batch.start, batch.stop), counts[batch])
-        starts = np.cumsum(counts[batch]) - counts[batch]
-        detection = np.arange(len(face)) + np.repeat(first[batch] - starts, counts[batch])
-        if faces.classes is not None and detections.classes is not None:
-            same = faces.classes[face] == detections.classes[detection]
-            face, detection = face[same], detection[same]
-        places, both, face_area, area = _areas(regions[0], face, regions[1], detection)
-        overlap = both / (area if of_detection else face_area + area - both)
-        found.append((face[places], detection[places], overlap))
+        target = np.repeat(np.arange(batch.start, batch.stop), counts[batch])
+        detection = ranges(first[batch], counts[batch])
+        if targets.classes is not None and detections.classes is not None:
+            same = targets.classes[target] == detections.classes[detection]
+            target, detection = target[same], detection[same]
+        places, both, target_area, area = _areas(regions[0], target, regions[1], detection)
+        overlap = both / (area if of_detection else target_area + area - both)
+        found.append((target[places], detection[places], overlap))
     return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def best_overlaps(
-    faces: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
+    targets: Shapes, detections: Shapes, sizes: np.ndarray, *, of_detection: bool = False
 ) -> np.ndarray:
-    """Each detection's greatest overlap with a face."""
-    pairs = overlapping_pairs(faces, detections, sizes, of_detection=of_detection)
+    """Each detection's greatest overlap with a target."""
+    pairs = overlapping_pairs(targets, detections, sizes, of_detection=of_detection)
     best = np.zeros(len(detections.image))
     np.maximum.at(best, pairs.detection, pairs.overlap)
     return best
@@ -142,7 +143,7 @@ class _Regions(NamedTuple):
 def _polygons(shapes: np.ndarray) -> _Regions:
     import shapely
 
-    points = shapes if shapes.shape[1] == 8 else corners(shapes)
+    points = shapes if shapes.shape[1] == 8 else box_corners(bounds(shapes))
     # The hull of a box with no area is a valid line, where a polygon would be invalid.
     polygons = shapely.convex_hull(shapely.linestrings(points.reshape(-1, 4, 2)))
     return _Regions(shapely.bounds(polygons).T, polygons=polygons)

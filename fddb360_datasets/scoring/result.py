@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fddb360_datasets.errors import counted
 from fddb360_datasets.scoring.bootstrap import (
     RESAMPLES,
     Interval,
@@ -17,7 +18,7 @@ from fddb360_datasets.scoring.measure import (
     FALSE_POSITIVES_A_FOLD,
     Curve,
     Scores,
-    face_sizes,
+    target_sizes,
 )
 from fddb360_datasets.scoring.regions import HIT, Shapes
 from fddb360_datasets.scoring.truth import Truth
@@ -81,12 +82,12 @@ class Result(Scores):
         matches = self.matches.at(self.threshold_at(false_positives))
 
         def per_face(values: np.ndarray, otherwise: float) -> np.ndarray:
-            return _scattered(values, matches.face, len(truth.faces), otherwise)
+            return _scattered(values, matches.target, len(truth.faces), otherwise)
 
         return _table(
             {
-                **_located(truth, "face", truth.as_shapes),
-                "size": face_sizes(truth),
+                **_located(truth, "face", truth.targets),
+                "size": target_sizes(truth),
                 **({"radius": truth.radius} if truth.radius is not None else {}),
                 "found": per_face(matches.overlap > HIT, False),
                 "detection": per_face(_within_image(detections.image)[matches.detection], -1),
@@ -104,12 +105,12 @@ class Result(Scores):
         count, wrong = len(detections.scores), self.false_positive_rows(false_positives)
         outcome = np.full(count, _OUTCOMES.index("below threshold"))
         outcome[matches.detection] = _OUTCOMES.index("true positive")
-        outcome[wrong] = self.causes_of(wrong)
+        outcome[wrong] = self.causes(false_positives)
         outcome[self.ignored] = _OUTCOMES.index("ignored")
-        face = _within_image(truth.face_image)[matches.face]
+        face = _within_image(truth.face_image)[matches.target]
         return _table(
             {
-                **_located(truth, "detection", detections.as_shapes),
+                **_located(truth, "detection", Shapes.of(detections)),
                 "score": detections.scores,
                 "outcome": Categorical.from_codes(outcome, Index(_OUTCOMES)),
                 "face": _scattered(face, matches.detection, count, -1),
@@ -151,9 +152,7 @@ class Result(Scores):
             "detections": len(detections.scores),
             **_metrics(self.curve),
             "detections_ignored": len(self.ignored),
-            "images_left_out": detections.unlisted_images,
-            "images_outside_split": detections.outside_images,
-            "detections_outside_split": detections.outside_detections,
+            **self.left_out,
             "notes": self.notes(),
             "headline": {
                 "false_positives": self.headline,
@@ -234,7 +233,8 @@ def as_text(data: dict[str, Any], noun: str) -> str:
 
     lines = [
         data["scored_on"],
-        "{images:,} images, {faces:,} {}s, {detections:,} detections".format(noun, **data),
+        f"{counted(data['images'], 'image')}, {counted(data['faces'], noun)}, "
+        + counted(data["detections"], "detection"),
         *data["notes"],
         "",
         f"{'False positives':<30}" + "".join(f"{k:<8}" for k in data["discrete"]).rstrip(),
@@ -252,7 +252,7 @@ def as_text(data: dict[str, Any], noun: str) -> str:
                 f"  {kind} {band['label']}",
                 band["recall"],
                 band["label"],
-                f"{band['faces']:,} {noun}s",
+                counted(band["faces"], noun),
             )
             for band in data[f"recall_by_{kind}"]
         ]
@@ -261,7 +261,7 @@ def as_text(data: dict[str, Any], noun: str) -> str:
         mean = sum(each["ap"] for each in classes.values()) / max(len(classes), 1)
         lines += ["", row("Mean of the classes' own AP", mean)]
         for name, each in classes.items():
-            lines.append(row(f"  {name:.27}", each["ap"], more=f"{each['faces']:,} {noun}s"))
+            lines.append(row(f"  {name:.27}", each["ap"], more=counted(each["faces"], noun)))
     if splits := data["cross_validation"]:
         tpr, ap = ("{mean:.4f} (sd {std:.4f})".format(**splits[name]) for name in ("tpr", "ap"))
         lines += [

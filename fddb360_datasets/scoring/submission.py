@@ -1,11 +1,12 @@
 """A submission: detections, and beside them a description of how they were made."""
 
+import hashlib
 import json
 import os
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,12 @@ import numpy as np
 
 from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath, check_output, replacing
+from fddb360_datasets.files import StrPath, check_output, local_path, replacing
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
-from fddb360_datasets.formats.detections.sources import Source, read_listing
-from fddb360_datasets.formats.labels.fddb import format_regions
-from fddb360_datasets.formats.resizing import parse_resizing, to_xywh
+from fddb360_datasets.formats.detections.sources import Source, check_only_faces, read_run
+from fddb360_datasets.formats.detections.text import write_fddb
+from fddb360_datasets.formats.resizing import parse_resizing
+from fddb360_datasets.geometry.boxes import to_xywh
 from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.protocols import PROTOCOLS
 from fddb360_datasets.store.splits import SPLITS, checked_folds
@@ -30,7 +32,6 @@ _DESCRIPTION = re.compile(
     r"|resized_to|notes)[\"']?\s*:)",
     re.DOTALL,
 )
-_WRITTEN_TOGETHER_NS = 10**7
 
 
 @dataclass(frozen=True)
@@ -97,14 +98,14 @@ class Description:
         if seen := sorted(trained & scored & described):
             raise Fddb360Error(f"it was trained on its test folds: {', '.join(map(str, seen))}")
         if not part and not scored <= described:
-            remedy = f"; use {argument('split', self.split)}" if truth.store else ""
+            can_be_scored = truth.store and trained.isdisjoint(described)
             raise Fddb360Error(
-                f"it is for split {self.split}, and fold {min(scored - described)} is being scored"
-                + remedy * trained.isdisjoint(described)
+                f"it is for split {self.split}, and fold {min(scored - described)} is being scored",
+                f"Use {argument('split', self.split)}." if can_be_scored else "",
             )
         if truth.store and self.dataset_digest is not None and not truth.own_labels:
             manifest, split = truth.store.manifest, self.split or truth.split
-            built = described.intersection(manifest.folds)
+            built = described.intersection(truth.store.folds_of())
             if built == described or (split == "all" and manifest.custom):
                 digest = manifest.digest(built) if self.split else truth.digest
                 if self.dataset_digest != digest:
@@ -153,7 +154,8 @@ def describe(
     from fddb360_datasets.store.reading import open_store  # `fddb-evaluate` never loads Arrow
 
     store = open_store(dataset)
-    digest = store.manifest.digest(split if store.converted else store.folds_of(split))
+    store.count(split)  # refuses a split that it lacks
+    digest = store.manifest.digest(split)
     folds = None if training_folds is None else checked_folds(training_folds, "training_folds")
     return Description(method, split, link, folds, digest, box_format, resized_to)
 
@@ -186,7 +188,7 @@ def descriptions_of(source: Source) -> tuple[Description | None, dict[Path, Desc
     if not isinstance(source, str | os.PathLike):
         attached = getattr(source, "description", None)  # as the result of `detect` has
         return attached if isinstance(attached, Description) else None, {}
-    path = Path(source).expanduser()
+    path = local_path(source)
     runs = [inner.with_suffix(".txt") for inner in sorted(path.glob("*.json"))]
     files = map(find_description, [path, *(run for run in runs if run.is_file())])
     found = {file: read_description(file) for file in files if file}
@@ -206,14 +208,16 @@ def read_description(path: Path) -> Description:
     if not isinstance(fields, dict):
         raise Fddb360Error(f"{path}: a description is one JSON object")
     check_format_version(fields.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
-    fields.pop("notes", None)
+    fields = {key: value for key, value in fields.items() if key not in ("notes", "checksum")}
     known = dict.fromkeys(Description.__dataclass_fields__)
     if unknown := [field for field in fields if field not in known]:
-        raise Fddb360Error(f"{path}: unknown key {unknown[0]!r:.80}; use {', '.join(known)}, notes")
+        raise Fddb360Error(
+            f"{path}: unknown key {unknown[0]!r:.80}", f"Use {', '.join(known)} or notes."
+        )
     try:
         return Description(**{**known, "method": path.stem.removesuffix(".meta"), **fields})
     except Fddb360Error as error:
-        raise Fddb360Error(f"{path}: {error}") from None
+        raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -238,25 +242,19 @@ def write_submission(path: StrPath, detections: Source, description: Description
     """
     source = [detections] if isinstance(detections, str | os.PathLike) else []
     path = checked_target(path, source, description)
-    listing = read_listing(detections, description.box_format)
-    listing.check_complete()
-    listing.check_finite()
-    listing.check_one_class()
-    if not all(isinstance(name, str) for name in listing.names):
-        raise Fddb360Error("FDDB text lists images by name, so key the detections by name, not id")
-    rows = listing.rows[np.argsort(listing.name_of_row, kind="stable")]
-    if description.box_format is None and listing.box_format != "xywh":
-        if listing.box_format.endswith("_norm"):
-            raise Fddb360Error(f"the description must state box_format={listing.box_format!r}")
-        rows[:, :4] = to_xywh(rows[:, :4], listing.box_format, np.empty((0, 2)))
-    counts = np.bincount(listing.name_of_row, minlength=len(listing.names))
+    run = read_run(detections, description.box_format)
+    check_only_faces(run)
+    if not all(isinstance(name, str) for name in run.names):
+        raise Fddb360Error("FDDB text lists images by name", "Key the detections by name, not id.")
+    if description.box_format is None and run.box_format != "xywh":
+        if run.box_format.endswith("_norm"):
+            raise Fddb360Error(f"the description must state box_format={run.box_format!r}")
+        run = replace(run, shapes=to_xywh(run.shapes, run.box_format, np.empty((0, 2))))
     beside = description_path(path).resolve()
     with replacing(beside) as description_draft, replacing(path) as draft:
-        # Written first, so that a description that is newer than its detections was edited.
         description_draft.write_bytes(_as_json(description))
         with draft.open("w", encoding="utf-8", newline="\n") as file:
-            for name, its in zip(listing.names, np.split(rows, counts.cumsum()[:-1]), strict=False):
-                file.write(format_regions({str(name): its}))
+            write_fddb(file, run)
         if beside.exists():
             shutil.copymode(beside, description_draft)
             if read_description(beside) == description:  # keep its notes, layout and time
@@ -269,30 +267,28 @@ def checked_target(
     path: StrPath, inputs: Iterable[StrPath | None] = (), description: Description | None = None
 ) -> Path:
     """Refuse a place where a submission cannot go. A long run can ask before it starts."""
-    path, inputs = Path(path).expanduser(), list(inputs)
+    path, inputs = local_path(path), list(inputs)
     if path.is_dir() or path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
-        raise Fddb360Error(f"a submission is written as FDDB text: name a .txt file, not {path}")
+        raise Fddb360Error(f"{path}: a submission is written as FDDB text", "Name a .txt file.")
     beside = description_path(path)
     check_output(path, inputs)
     check_output(beside, inputs)
     if beside.exists():
-        refusal = f"the description of {path} would replace {beside}, which "
-        remedy = ". Move that file, or choose another name."
+        refusal = f"the description of {path} would replace {beside}, which"
+        remedy = "Move that file, or choose another name."
         try:
             earlier = read_description(beside)
         except Fddb360Error as error:
-            raise Fddb360Error(f"{refusal}seems to be something else{remedy}") from error
-        is_ours = (
-            beside.read_bytes() == _as_json(earlier)
-            and path.exists()
-            and beside.stat().st_mtime_ns <= path.stat().st_mtime_ns + _WRITTEN_TOGETHER_NS
-        )
+            raise Fddb360Error(f"{refusal} seems to be something else", remedy) from error
+        is_ours = path.exists() and beside.read_bytes() == _as_json(earlier)
         if not is_ours and earlier != description:
-            raise Fddb360Error(f"{refusal}someone may have written or changed{remedy}")
+            raise Fddb360Error(f"{refusal} someone may have written or changed", remedy)
     return path
 
 
 def _as_json(description: Description) -> bytes:
+    """The file that we write. Its checksum no longer fits once a person has changed it."""
     fields = {"format_version": FORMAT_VERSION, **asdict(description)}
     stated = {field: value for field, value in fields.items() if value is not None}
+    stated["checksum"] = hashlib.sha256(json.dumps(stated).encode()).hexdigest()[:16]
     return json.dumps(stated, indent=2).encode() + b"\n"

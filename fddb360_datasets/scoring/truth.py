@@ -1,7 +1,7 @@
 """The ground truth that detections are scored against."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,10 +10,14 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.detections.listing import image_key
+from fddb360_datasets.formats.detections.run import image_key
 from fddb360_datasets.formats.labels.fddb import ellipse_digest
-from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, name_key, photo_key
-from fddb360_datasets.scoring.regions import Shapes, first_bad_shape
+from fddb360_datasets.geometry.boxes import bounding_boxes
+from fddb360_datasets.geometry.labels import Classes, Labels
+from fddb360_datasets.geometry.objects import Objects
+from fddb360_datasets.geometry.polygons import corners_of
+from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, is_view, name_key, photo_key
+from fddb360_datasets.scoring.regions import NO_SHAPES, Shapes, bounds, first_bad_shape
 from fddb360_datasets.store.protocols import LABEL_PROTOCOLS
 from fddb360_datasets.store.splits import PATCHES
 
@@ -23,98 +27,81 @@ if TYPE_CHECKING:
     from fddb360_datasets.lenses.camera import Camera
     from fddb360_datasets.store.reading import Store
 
-# From images' names to their JPEG bytes, for those that are at hand.
-Pictures = Callable[[list[str]], Mapping[str, bytes]]
 
+class Origin(NamedTuple):
+    """The dataset or the label files that a truth is a part of."""
 
-class KnownImage(NamedTuple):
-    """A real image, which may lie outside those being scored."""
-
-    name: str
-    image_id: int | None = None
-    fold: int = 0
-
-
-def _no_shapes() -> Shapes:
-    return Shapes(np.empty(0, np.int64), np.empty((0, 4)))
+    label: str
+    official: bool = False  # the pinned FDDB-360, or FDDB
+    store: "Store | None" = None
+    files: Sequence[StrPath] = ()  # that it was read from, which no output may replace
+    camera: "Camera | None" = None
+    notes: Sequence[str] = ()  # for a result's notes
+    pictures: Callable[[list[str]], Mapping[str, bytes]] | None = None  # JPEG files, by name
+    all_images: "Callable[[], Truth] | None" = None  # lists them, with their ids and folds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Truth:
-    """Images and their faces. `plain_truth` makes one, and a result keeps its own as `truth`.
-
-    The objects to be found are called faces, whatever their class.
+    """M images and their N objects to find. `plain_truth` makes one, and a result has its own.
 
     Attributes:
-        label: What the images are, such as `FDDB-360 1.0.0`.
-        names: The M images' names.
-        sizes: M × 2 widths and heights, in pixels.
-        face_image: For each of N faces, the index of its image, ascending.
-        faces: N × 4 `x y w h`, N × 5 `major minor angle x y`, or N × 8 rotated boxes' corners.
-        radius: Each face's distance from a fisheye's centre, 1 being the rim; or None.
-        ignored: Regions in which a detection counts neither as true nor as false.
-        cut: Faces that are mostly out of view. They only explain false positives.
-        image_ids: The M images' COCO ids, if they have any.
-        store: The dataset that it was read from, if any.
-        split: The part of that dataset, or of the labels.
-        digest: Of that part.
+        labels: The images and all their objects, ignored regions included.
+        origin: What they are a part of.
         protocol: Which shapes are the truth: `paper`, `tight`, `upright` or `rotated`. None for
             plain FDDB and for arrays.
-        classes: Each class's id in the labels, and its name. Empty for FDDB and for arrays.
-        face_class: Each face's place in `classes`; None if that is empty.
+        split: The part of the dataset, or of the labels.
+        digest: Of that part.
         subset_of: If only some images were chosen, how many there were to choose from.
     """
 
-    label: str
-    names: list[str]
-    sizes: np.ndarray
-    face_image: np.ndarray
-    faces: np.ndarray
-    radius: np.ndarray | None = None
-    ignored: Shapes = field(default_factory=_no_shapes)
-    cut: Shapes = field(default_factory=_no_shapes)
-    image_ids: np.ndarray | None = None
-    store: "Store | None" = None
+    labels: Labels
+    origin: Origin
+    protocol: str | None = None
     split: str | None = None
     digest: str | None = None
     subset_of: int | None = None
-    protocol: str | None = None
-    classes: Mapping[int, str] = field(default_factory=dict)
-    face_class: np.ndarray | None = None
-    areas: np.ndarray | None = None  # as the labels state them, for COCO's size bands
-    text_ids: Sequence[str] = ()  # the images' COCO ids, where those are no numbers
-    axis: tuple[float, float] = (0.5, 0.5)  # the fisheye's centre, in shares of the image's size
-    official: bool = False  # the pinned FDDB-360, or FDDB
-    remarks: Sequence[str] = ()  # for a result's notes
-    pictures: Pictures | None = None
-    files: Sequence[StrPath] = ()  # that it was read from, which no output may replace
+    parent: "Truth | None" = None  # that these images were chosen from
+    cut_faces: Labels | None = None  # of FDDB-360
     stated_folds: np.ndarray | None = None  # see `folds`
     stated_groups: Sequence[Hashable] | None = None  # see `groups`
-    # Lists more real images, whose detections are left out rather than refused.
-    other_images: Callable[[], Iterable[KnownImage]] = tuple
+
+    # What a score was measured on.
+
+    @property
+    def label(self) -> str:
+        """What the images are, such as `FDDB-360 1.0.0`."""
+        return self.origin.label
+
+    @property
+    def store(self) -> "Store | None":
+        """The dataset that it was read from, if any."""
+        return self.origin.store
 
     @property
     def title(self) -> str:
         """What a score on this truth was measured on."""
-        title = self.label
-        for part, value in (("split", self.split), ("digest", self.digest)):
-            title += f", {part} {value}" if value else ""
+        parts = [self.label]
+        if self.split:
+            parts.append(f"split {self.split}")
+        if self.digest:
+            parts.append(f"digest {self.digest}")
         if self.protocol:
-            title += f", {self.protocol} protocol"
+            parts.append(f"{self.protocol} protocol")
         if len(names := list(self.classes.values())) == 1:
-            title += f", class {names[0]}"
+            parts.append(f"class {names[0]}")
         elif names:
-            title += f", {len(names):,} classes pooled"
+            parts.append(f"{len(names):,} classes pooled")
         if self.subset_of:
-            title += f", a subset: {len(self.names):,} of {self.subset_of:,} images"
-        return title
+            parts.append(f"a subset: {len(self.names):,} of {self.subset_of:,} images")
+        return ", ".join(parts)
 
     def provenance(self) -> dict[str, Any]:
         """The title's parts, for JSON."""
         return {
             "dataset": self.label,
             "dataset_version": self.store.manifest.dataset_version if self.store else None,
-            "official": self.official and not self.subset_of,
+            "official": self.origin.official and not self.subset_of,
             "split": self.split,
             "digest": self.digest,
             "protocol": self.protocol,
@@ -123,18 +110,109 @@ class Truth:
         }
 
     @property
-    def noun(self) -> str:
-        """What text calls one of `faces`."""
-        return "object" if {name.lower() for name in self.classes.values()} - {"face"} else "face"
-
-    @property
     def own_labels(self) -> bool:
         """Whether these are a user's labels or a converted dataset, and not a form of FDDB."""
         return self.protocol in LABEL_PROTOCOLS
 
     @property
-    def as_shapes(self) -> Shapes:
-        return Shapes(self.face_image, self.faces, self.face_class)
+    def classes(self) -> dict[int, str]:
+        """Each class's id in the labels, and its name. Empty for FDDB and for arrays."""
+        classes = self.labels.classes
+        return dict(zip(classes.ids, classes.names, strict=True)) if self.own_labels else {}
+
+    @property
+    def noun(self) -> str:
+        """What text calls an object: `face` or `object`."""
+        return "object" if {name.lower() for name in self.classes.values()} - {"face"} else "face"
+
+    # The objects.
+
+    @cached_property
+    def targets(self) -> Shapes:
+        """The objects to find, in the protocol's shapes."""
+        return self._shapes(~self.labels.objects.ignored)
+
+    @cached_property
+    def ignored(self) -> Shapes:
+        """Regions in which a detection counts neither as true nor as false."""
+        return self.cut if self.protocol == "tight" else self._shapes(self.labels.objects.ignored)
+
+    @cached_property
+    def cut(self) -> Shapes:
+        """Faces that are mostly out of view. They only explain false positives."""
+        if self.cut_faces is None:
+            return NO_SHAPES
+        return Shapes(self.cut_faces.owners, self.cut_faces.objects.boxes.astype(np.float64))
+
+    @property
+    def faces(self) -> np.ndarray:
+        """The objects to find: N × 4 `x y w h`, N × 5 `major minor angle x y`, or N × 8 corners."""
+        return self.targets.rows
+
+    @property
+    def face_image(self) -> np.ndarray:
+        """For each of `faces`, the index of its image, ascending."""
+        return self.targets.image
+
+    @property
+    def face_class(self) -> np.ndarray | None:
+        """For each of `faces`, its place in `classes`; None if that is empty."""
+        return self.targets.classes
+
+    @cached_property
+    def radius(self) -> np.ndarray | None:
+        """Each object's distance from a fisheye's centre, 1 being the rim; or None."""
+        return self.attribute("radius")
+
+    def attribute(self, name: str) -> np.ndarray | None:
+        """The labels' numbers of this name, such as `area`, for the objects to find; or None."""
+        values = self.labels.objects.attributes.get(name)
+        return None if values is None else values[~self.labels.objects.ignored].astype(np.float64)
+
+    def with_classes(self, places: np.ndarray, classes: Classes) -> "Truth":
+        """The same images with other classes. `places` has each old class's new place, or −1."""
+        objects = self.labels.objects
+        objects = replace(objects, classes=places[objects.classes])
+        labels = replace(self.labels, objects=objects, classes=classes)
+        return replace(self, labels=labels.with_only(objects.classes >= 0))
+
+    def _shapes(self, chosen: np.ndarray) -> Shapes:
+        objects: Any = self.labels.objects
+        ellipses = objects.attributes.get("ellipse")
+        if self.protocol == "tight":
+            rows = bounding_boxes(objects.outlines[chosen].astype(np.float64))
+        elif self.protocol == "rotated":
+            rows = corners_of(objects)[chosen].reshape(-1, 8)
+        elif ellipses is not None and not np.isnan(ellipses[chosen]).any():
+            rows = ellipses[chosen]
+        else:
+            rows = objects.boxes[chosen]
+        classes = objects.classes[chosen].astype(np.int64) if self.own_labels else None
+        return Shapes(self.labels.owners[chosen], rows.astype(np.float64), classes)
+
+    # The images.
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The images' names."""
+        return list(self.labels.keys)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """M × 2 widths and heights, in pixels."""
+        return self.labels.sizes
+
+    @cached_property
+    def image_ids(self) -> np.ndarray | None:
+        """The images' COCO ids, if they have numbers."""
+        ids = self.labels.ids
+        are_numbers = all(isinstance(each, int) and abs(each) < 2**63 for each in ids)
+        return np.array(ids, np.int64) if are_numbers else None
+
+    @cached_property
+    def has_text_ids(self) -> bool:
+        """Whether the images have COCO ids that are neither numbers nor their names."""
+        return self.image_ids is None and list(self.labels.ids) != self.names
 
     @cached_property
     def folds(self) -> np.ndarray:
@@ -177,40 +255,49 @@ class Truth:
         return np.array(sorted(range(len(self.names)), key=self.names.__getitem__), np.int64)
 
     @cached_property
+    def wholes(self) -> "list[Truth]":
+        """The larger sets that these images lie in, the largest last.
+
+        Detections on their other images are left out and counted, and not refused.
+        """
+        larger = [self.parent] if self.parent else []
+        while larger and larger[-1].parent:
+            larger.append(larger[-1].parent)
+        return [*larger, self.origin.all_images()] if self.origin.all_images else larger
+
+    @cached_property
     def index(self) -> NameIndex:
         return NameIndex(self.names, self._other_names, by_ending=self.own_labels)
 
     @cached_property
-    def known_images(self) -> list[KnownImage]:
-        """Every real image, inside this truth or not."""
-        known = {image.name: image for image in self.other_images()}
-        if self.image_ids is not None:
-            own = map(KnownImage, self.names, self.image_ids.tolist(), self.folds.tolist())
-            known |= {image.name: image for image in own}
-        return list(known.values())
-
-    def find(self, given: str | int) -> int | None:
-        """The index of the image with this name or id; OUTSIDE if it is not scored; else None."""
-        may_be_id = isinstance(given, int) or self.text_ids
-        if may_be_id and (image := self.image_of_id.get(str(given))) is not None:
-            return image
-        if isinstance(given, str):
-            return self.index.find(given)
-        if given in self._known_ids:
-            return OUTSIDE
-        # A number is never an id in one place and a name in another.
-        return self.numbered.get(given) if self.image_ids is None else None
+    def image_of_id(self) -> dict[str, int]:
+        """Each image's index, by its id as text."""
+        has_ids = self.image_ids is not None or self.has_text_ids
+        return {str(each): image for image, each in enumerate(self.labels.ids) if has_ids}
 
     @cached_property
-    def numbered(self) -> dict[int, int]:
+    def image_of_number(self) -> dict[int, int]:
         """The images whose file's name is a number, by that number; none if two share one."""
         stems = [name_key(name.rpartition("/")[2]) for name in self.names]
         found = [(int(stem), image) for image, stem in enumerate(stems) if stem.isdecimal()]
         return dict(found) if len(dict(found)) == len(found) else {}
 
+    def find(self, given: str | int) -> int | None:
+        """The index of the image with this name or id; OUTSIDE if it is not scored; else None."""
+        may_be_id = isinstance(given, int) or self.has_text_ids
+        if may_be_id and (image := self.image_of_id.get(str(given))) is not None:
+            return image
+        if isinstance(given, str):
+            image = self.index.find(given)
+        else:  # a number is never an id in one place and a name in another
+            image = self.image_of_number.get(given) if self.image_ids is None else None
+        if image is None and may_be_id and any(str(given) in w.image_of_id for w in self.wholes):
+            return OUTSIDE
+        return image
+
     def subset(self, images: Iterable[Any]) -> "Truth":
         """The same truth for only these images, given by name or id."""
-        keep = np.zeros(len(self.names), bool)
+        chosen = set()
         for given in map(image_key, images):
             image = self.find(given)
             if image is None and str(given).isdecimal():
@@ -221,97 +308,58 @@ class Truth:
                     f"{argument('images')} names {given!r:.200}, which is not among the images "
                     f"of {self.title}: {why}"
                 )
-            keep[image] = True
-        if not keep.any():
+            chosen.add(image)
+        if not chosen:
             raise Fddb360Error(f"{argument('images')} names no image")
-        if keep.all():
+        return self.take(np.array(sorted(chosen)))
+
+    def take(self, images: np.ndarray) -> "Truth":
+        """The same truth for only the images with these ascending indices."""
+        if len(images) == len(self.names):
             return self
-        images, new_index = np.flatnonzero(keep).tolist(), keep.cumsum() - 1
-
-        def kept(shapes: Shapes) -> Shapes:
-            inside = shapes.take(keep[shapes.image])
-            return inside._replace(image=new_index[inside.image])
-
-        fewer = self._with_faces(keep[self.face_image])
         return replace(
-            fewer,
-            names=[self.names[image] for image in images],
-            sizes=self.sizes[keep],
-            face_image=new_index[fewer.face_image],
-            ignored=kept(self.ignored),
-            cut=kept(self.cut),
-            image_ids=None if self.image_ids is None else self.image_ids[keep],
-            text_ids=self.text_ids and [self.text_ids[image] for image in images],
+            self,
+            labels=self.labels.subset(images),
             subset_of=self.subset_of or len(self.names),
-            stated_folds=self.folds[keep],
-            stated_groups=self.stated_groups and self.groups[keep].tolist(),
-            other_images=self._all_images,
+            parent=self,
+            cut_faces=self.cut_faces and self.cut_faces.subset(images),
+            stated_folds=self.folds[images],
+            stated_groups=self.stated_groups and self.groups[images].tolist(),
         )
-
-    def only_class(self, place: int) -> "Truth":
-        """The same truth for only the class at this place in `classes`."""
-        fewer = self._with_faces(self.as_shapes.of_class(place))
-        return replace(
-            fewer,
-            classes=dict([list(self.classes.items())[place]]),
-            face_class=np.zeros(len(fewer.faces), np.int64),
-            ignored=self.ignored.take(self.ignored.of_class(place))._replace(classes=None),
-        )
-
-    def _with_faces(self, kept: np.ndarray) -> "Truth":
-        names = "face_image", "faces", "face_class", "radius", "areas"
-        columns = {name: getattr(self, name) for name in names}
-        return replace(self, **{name: c[kept] for name, c in columns.items() if c is not None})
-
-    def _all_images(self) -> list[KnownImage]:
-        named = map(KnownImage, [*self.names, *self.text_ids])
-        return [*named, *self.known_images]  # the later has id and fold
 
     def _other_names(self) -> list[str]:
-        return [image.name for image in self.known_images]
+        return [name for whole in self.wholes for name in whole.names]
 
     @cached_property
     def _photos(self) -> list[str]:
         return list(map(photo_key, self.names))
-
-    @cached_property
-    def image_of_id(self) -> dict[str, int]:
-        """By each id as text."""
-        ids = self.text_ids if self.image_ids is None else self.image_ids.tolist()
-        return {str(image_id): image for image, image_id in enumerate(ids)}
-
-    @cached_property
-    def _known_ids(self) -> set[int | None]:
-        return {image.image_id for image in self.known_images}
 
 
 def only_split(splits: Collection[str], source: object) -> str:
     """The split to score if none is named. `all` would put training images among the test's."""
     if len(splits) > 1:
         raise Fddb360Error(
-            f"{source} has the splits {', '.join(splits)}. Choose one with {argument('split')}."
+            f"{source} has the splits {', '.join(splits)}", f"Choose one with {argument('split')}."
         )
     return next(iter(splits))
 
 
-def axis_of(camera: "Camera | None") -> tuple[float, float]:
-    """Where the lens's axis meets the frame, in shares of its size."""
-    x, y = (0.5, 0.5) if camera is None else camera.project([0, 0, 1]) / camera.size
-    return float(x), float(y)
+def fddb_images(fisheye: bool) -> Truth:
+    """The images of FDDB-360 or of FDDB, whether or not they are at hand. They have no objects."""
+    names = list(photo_pins())
+    ids: Sequence[int | str] = names
+    if fisheye:
+        from fddb360_datasets.store.schema import image_id, image_name
+
+        patches = range(1, PATCHES + 1)
+        ids = [image_id(photo, patch) for photo in range(len(names)) for patch in patches]
+        names = [image_name(photo, patch) for photo in names for patch in patches]
+    return Truth(replace(labels_of(names, np.zeros((len(names), 2))), ids=ids), Origin("FDDB"))
 
 
-def fddb_images(fisheye: bool, more: Iterable[str] = ()) -> list[KnownImage]:
-    """The images of FDDB-360 or of FDDB, whether or not they are at hand, and these others."""
-    pins, others = photo_pins(), list(map(KnownImage, more))
-    if not fisheye:
-        return others + [KnownImage(name, None, pin.fold) for name, pin in pins.items()]
-    from fddb360_datasets.store.schema import image_id, image_name
-
-    return others + [
-        KnownImage(image_name(photo, patch), image_id(position, patch), pin.fold)
-        for position, (photo, pin) in enumerate(pins.items())
-        for patch in range(1, PATCHES + 1)
-    ]
+def fddb_like(names: Sequence[str]) -> Callable[[], Truth]:
+    """For `Origin.all_images`: FDDB-360's if these names are like its own, and else FDDB's."""
+    return partial(fddb_images, fisheye=any(map(is_view, names[:1])))
 
 
 def plain_truth(
@@ -331,7 +379,7 @@ def plain_truth(
         sizes: Width and height in pixels.
         label: What results call these images. By default `FDDB` if they have its names, sizes
             and ellipses, and otherwise `custom ground truth`.
-        radius: Each face's distance from a fisheye's centre, 1 being the rim.
+        radius: Each object's distance from a fisheye's centre, 1 being the rim.
         ignored: Boxes or ellipses in which a detection counts neither as true nor as false.
         groups: Images with the same value, such as the frames of one video, are resampled together.
 
@@ -345,41 +393,66 @@ def plain_truth(
             raise Fddb360Error(f"{name}= has nothing for {missing[0]!r}")
     if strays := [image for image in ignored or () if image not in regions]:
         raise Fddb360Error(f"ignored= names {strays[0]!r}, which regions= does not")
-    faces = _shapes(names, regions, "regions")
+    targets, aside = _shapes(names, regions, "regions"), _shapes(names, ignored or {}, "ignored")
     radii = None
     if radius is not None:
         each = [np.ravel(radius.get(name, ())) for name in names]
-        if list(map(len, each)) != np.bincount(faces.image, minlength=len(names)).tolist():
+        if list(map(len, each)) != np.bincount(targets.image, minlength=len(names)).tolist():
             raise Fddb360Error("radius= needs one number for each face")
         radii = np.concatenate([np.empty(0), *each])
-    is_fddb = bool(names) and all(is_fddbs(name, regions[name], sizes[name]) for name in names)
+    image_sizes = np.array([sizes[name] for name in names], np.int64).reshape(-1, 2)
+    official = is_fddb(names, image_sizes, targets)
+    label = label or ("FDDB" if official else "custom ground truth")
     return Truth(
-        label or ("FDDB" if is_fddb else "custom ground truth"),
-        names,
-        np.array([sizes[name] for name in names], np.int64).reshape(-1, 2),
-        faces.image,
-        faces.rows,
-        official=is_fddb,
-        radius=radii,
-        ignored=_shapes(names, ignored or {}, "ignored"),
+        labels_of(names, image_sizes, targets, aside, radii),
+        Origin(label, official, all_images=fddb_like(names)),
         stated_groups=None if groups is None else [groups[name] for name in names],
-        other_images=partial(fddb_images, NameIndex(names[:1], list).fisheye),
     )
 
 
+def labels_of(
+    names: list[str],
+    sizes: np.ndarray,
+    targets: Shapes = NO_SHAPES,
+    ignored: Shapes = NO_SHAPES,
+    radius: np.ndarray | None = None,
+) -> Labels:
+    """Labels with no ids and no classes, from boxes or ellipses."""
+    owners = np.append(targets.image, ignored.image)
+    attributes = {"ellipse": np.vstack([_as_ellipses(targets), _as_ellipses(ignored)])}
+    if radius is not None:
+        attributes["radius"] = np.append(radius, np.zeros(len(ignored.image)))
+    boxes = np.vstack([bounds(targets.rows), bounds(ignored.rows)])
+    is_ignored = np.arange(len(owners)) >= len(targets.image)
+    objects = Objects(boxes, ignored=is_ignored, attributes=attributes)
+    order = np.argsort(owners, kind="stable")
+    return Labels(names, names, sizes, objects[order], owners[order])
+
+
 def _shapes(names: list[str], given: "Mapping[str, ArrayLike]", what: str) -> Shapes:
-    tables = [np.asarray(given.get(name, ()), np.float64) for name in names]
+    tables = [np.asarray(given.get(name, ()), np.float64) for name in (names if given else ())]
     filled = [rows for rows in tables if rows.size] or [np.empty((0, 4))]
     if {rows.shape[1:] for rows in filled} not in ({(4,)}, {(5,)}):
         raise Fddb360Error(f"{what}= must all be N × 4 boxes, or all N × 5 ellipses")
     counts = np.array([len(rows) if rows.size else 0 for rows in tables], np.int64)
-    shapes = Shapes(np.repeat(np.arange(len(names)), counts), np.concatenate(filled))
+    shapes = Shapes(np.repeat(np.arange(len(counts)), counts), np.concatenate(filled))
     if fault := first_bad_shape(shapes.rows):
         raise Fddb360Error(f"{what}[{names[shapes.image[fault[0]]]!r}]: {fault[1]}")
     return shapes
 
 
-def is_fddbs(name: str, faces: "ArrayLike", size: Sequence[int]) -> bool:
-    pin = photo_pins().get(name.removesuffix(".jpg"))
-    found = *size, ellipse_digest(np.asarray(faces, np.float64))
-    return pin is not None and found == (pin.width, pin.height, pin.ellipses)
+def _as_ellipses(shapes: Shapes) -> np.ndarray:
+    """The attribute `ellipse`, which is NaN for a box."""
+    return shapes.rows if shapes.rows.shape[1] == 5 else np.full((len(shapes.rows), 5), np.nan)
+
+
+def is_fddb(names: Sequence[str], sizes: np.ndarray, targets: Shapes) -> bool:
+    """Whether all the images are FDDB's photos, with their sizes and their ellipses."""
+    pins, starts = photo_pins(), targets.image.searchsorted(np.arange(len(names) + 1)).tolist()
+    for image, (name, size) in enumerate(zip(names, sizes.tolist(), strict=True)):
+        pin = pins.get(name.removesuffix(".jpg"))
+        if pin is None or size != [pin.width, pin.height]:
+            return False
+        if ellipse_digest(targets.rows[starts[image] : starts[image + 1]]) != pin.ellipses:
+            return False
+    return bool(names)

@@ -9,8 +9,8 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.detections.arrays import (
     Detections,
     check_one_class,
+    read_mapping,
     read_output,
-    read_outputs,
 )
 
 ROWS = [[1, 2, 3, 4, 0.5], [5, 6, 7, 8, 0.25], [2, 1, 0, 9, 0.125]]
@@ -92,14 +92,15 @@ def test_corners_are_converted_once_whatever_format_is_named():
     ],
 )
 def test_other_output_is_refused(output, cause):
-    with pytest.raises(Fddb360Error, match=rf"^image 1: .*{cause}"):
-        read_outputs([None, output], "image {}".format)
+    with pytest.raises(Fddb360Error, match=rf"^detections\['b'\]: .*{cause}"):
+        read_mapping({"a": None, "b": output})
 
 
 def test_classes_that_differ_only_between_images_are_noticed():
     cat, dog = ({"boxes": [[1] * 4], "scores": [1], "labels": [name]} for name in ("cat", "dog"))
-    rows, counts, classes = read_outputs([cat, None, dog], str)
-    assert (rows.shape, counts.tolist(), classes.tolist()) == ((2, 5), [1, 0, 1], ["cat", "dog"])
+    run = read_mapping({"a": cat, "b": None, "c": dog})
+    assert (run.image.tolist(), run.classes.tolist()) == ([0, 2], [0, 1])
+    classes = run.class_names
     check_one_class(classes[:1], "mine")
     with pytest.raises(Fddb360Error, match=r"mine: .* several classes \(cat, dog\)"):
         check_one_class(classes, "mine")

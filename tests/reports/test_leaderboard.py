@@ -267,4 +267,4 @@ def test_a_description_must_belong_to_one_whole_submission(submit, demo_dataset)
     Path("in/twin.csv").write_text("name,x,y,w,h,score")
     refused = {each["file"]: each["reason"] for each in rank("in", demo_dataset).data["refused"]}
     assert "run.json" in refused.pop("run")
-    assert ["rename one" in reason for reason in refused.values()] == [True, True]
+    assert ["Rename one" in reason for reason in refused.values()] == [True, True]

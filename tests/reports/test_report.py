@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -7,6 +5,7 @@ from fddb360_datasets import evaluate
 from fddb360_datasets.reports.figures import missed_centres
 from fddb360_datasets.reports.report import write_report
 from fddb360_datasets.scoring.evaluation import evaluate_on
+from fddb360_datasets.scoring.truth import plain_truth
 from tests.scoring.samples import detect, faces_of, write
 from tests.support import fddb360
 
@@ -59,6 +58,7 @@ def test_unusual_results(rows, box_format, words, demo_dataset, truth, read_page
 
 def test_missed_centres_stay_on_the_disc(truth):
     faces = np.array([[0.2, 0.4, 0.1, 0.2], [0.9, 0, 0.1, 0.1]]) * truth.sizes[0, 0]
-    two = replace(truth, faces=faces, face_image=np.zeros(2, int), radius=np.array([0.5, 1.27]))
-    centres = missed_centres(evaluate_on(two, dict.fromkeys(truth.names, ())))
+    name = truth.names[0]
+    two = plain_truth({name: faces}, {name: truth.sizes[0]}, radius={name: [0.5, 1.27]})
+    centres = missed_centres(evaluate_on(two, {name: ()}))
     np.testing.assert_allclose(centres, [[-0.5, 0], [0.5**0.5, -(0.5**0.5)]], atol=1e-12)

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fddb360_datasets import Camera, Fddb360Error, convert, describe, evaluate, rank
-from fddb360_datasets.scoring.regions import Shapes, best_overlaps, corners
+from fddb360_datasets.geometry.boxes import rotated_corners
+from fddb360_datasets.scoring.regions import Shapes, best_overlaps
 from tests.scoring.oracle import pycocotools_metrics
 from tests.scoring.samples import points
 from tests.support import fddb360, refusal
@@ -213,7 +214,7 @@ def test_a_column_of_class_ids_is_not_read_as_names():
 def test_a_detector_of_one_class():
     cat, dog = [10, 10, 50, 50], [200, 200, 50, 50]
     score = partial(evaluate, truth=save("labels.json", labels_of([(0, 2, cat), (0, 5, dog)])))
-    assert "score 0: dog." in str(score([result_of(0, 2, cat)]))
+    assert "score 0: dog\n" in str(score([result_of(0, 2, cat)]))
     for number in (0, 2, 5):
         assert score([result_of(0, number, dog)], class_name="dog").ap == 1
     assert "score 0: dog" in str(score([result_of(0, 2, cat)], class_name="dog"))
@@ -283,7 +284,10 @@ def test_rotated_overlap_equals_that_of_drawn_boxes(one, other):
     for mask, (x, y, w, h, degrees) in zip(masks, (one, other), strict=True):
         polygon = cv2.boxPoints(((8 * x, 8 * y), (8 * w, 8 * h), degrees))
         cv2.fillConvexPoly(mask, polygon.round().astype(np.int32), 1)
-    a, b = (Shapes(np.zeros(1, int), corners(np.array([box], float))) for box in (one, other))
+    a, b = (
+        Shapes(np.zeros(1, int), rotated_corners(np.array([box], float)).reshape(1, 8))
+        for box in (one, other)
+    )
     expected = np.count_nonzero(masks[0] & masks[1]) / np.count_nonzero(masks[0] | masks[1])
     assert best_overlaps(a, b, np.array([[200, 200]]))[0] == pytest.approx(expected, abs=0.02)
 

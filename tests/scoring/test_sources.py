@@ -79,8 +79,8 @@ def test_empty_cells_name_an_image_with_no_detection(table, truth, score):
     table = pd.concat([table, pd.DataFrame({"name": truth.names[:1]})])
     table.to_csv("found.csv", index=False)
     for source in (table, "found.csv"):
-        found = score(source).detections
-        assert (found.unlisted_images, len(found.scores)) == (0, len(table) - 1)
+        data = score(source).to_dict()
+        assert (data["images_left_out"], data["detections"]) == (0, len(table) - 1)
 
 
 def test_coco_results_in_other_forms(truth, detections, same):

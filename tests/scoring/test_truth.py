@@ -8,7 +8,7 @@ import pytest
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.labels.fddb import parse_ellipse_list
+from fddb360_datasets.formats.labels.fddb import read_faces
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
 from tests.scoring.oracle import assert_same_curve, plain_curve
@@ -72,7 +72,7 @@ def test_other_faces_are_not_called_fddb():
 
 @pytest.mark.slow
 def test_fddb_is(real_fddb):
-    faces = parse_ellipse_list(next(real_fddb.rglob("*-ellipseList.txt")).read_bytes(), "list")
+    faces = read_faces(next(real_fddb.rglob("*-ellipseList.txt")), "list").by_image()
     sizes = {name: (pin.width, pin.height) for name, pin in photo_pins().items()}
     assert plain_truth(faces, sizes).title == "FDDB"
 

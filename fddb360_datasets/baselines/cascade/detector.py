@@ -11,8 +11,8 @@ from fddb360_datasets.baselines.cascade.model import Cascade, symmetric
 from fddb360_datasets.baselines.cascade.model_file import Model
 from fddb360_datasets.baselines.cascade.pose import turned
 from fddb360_datasets.baselines.cascade.search import flat_windows, lens_windows
-from fddb360_datasets.detection.boxes import reshaped
 from fddb360_datasets.detection.detector import Detector, DetectorFunction
+from fddb360_datasets.detection.fitting import reshaped
 from fddb360_datasets.detection.unwarping import ThroughLens, carried_back
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.lenses.paper import DISC_RADIUS

@@ -20,7 +20,7 @@ from fddb360_datasets.baselines.cascade.samples import Example
 from fddb360_datasets.baselines.cascade.scanning import upright_layout
 from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.checks import checked_seed, checked_workers
-from fddb360_datasets.detection.boxes import matched_shapes
+from fddb360_datasets.detection.fitting import matched_shapes
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.ellipses import ellipse_boxes
 from fddb360_datasets.geometry.objects import Sample

@@ -1,1 +1,4 @@
-"""A detector's results for many images. Each form of them is read into one `Listing`."""
+"""A detector's results: `Detections` for one image, and a `Run` for many.
+
+Each format's module reads it into a `Run`, and writes it. `sources` chooses the module.
+"""

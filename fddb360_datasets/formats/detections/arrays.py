@@ -1,13 +1,15 @@
 """Detections in memory: the one reader of what a detector returns for an image."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.detections.run import Run, check_count, class_columns, image_key
 
 # What NumPy and PyTorch raise for values that are not numbers.
 _NOT_NUMBERS = TypeError, ValueError, OverflowError, RuntimeError
@@ -39,8 +41,8 @@ class Detections:
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
         """The rows and classes of several."""
-        rows, _, classes = read_outputs(parts, str)
-        return cls(rows, classes)
+        rows = np.concatenate([np.empty((0, 5)), *(part.rows for part in parts)])
+        return cls(rows, _labels([part for part in parts if len(part)], len(rows)))
 
     @property
     def boxes(self) -> np.ndarray:
@@ -49,7 +51,7 @@ class Detections:
 
     @property
     def scores(self) -> np.ndarray:
-        """N scores; higher is surer."""
+        """N scores; a higher one is more confident."""
         return self.rows[:, -1]
 
     def only(self, chosen: np.ndarray) -> "Detections":
@@ -100,54 +102,109 @@ def read_output(output: Any, box_format: str | None = None) -> Detections:
         sizes -= found.rows[:, :2]
         if (sizes < 0).any():
             raise Fddb360Error(
-                "the boxes in a dict are corners (x1, y1, x2, y2), but one ends before it starts. "
-                "Give x, y, width and height as a pair, (boxes, scores)"
+                "the boxes in a dict are corners (x1, y1, x2, y2), but one ends before it starts",
+                "Give x, y, width and height as a pair, (boxes, scores).",
             )
     return found
 
 
-def read_outputs(
-    outputs: Iterable[Any], place: Callable[[int], str], box_format: str | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Read many images' outputs, as `read_output` does. `place` names the n-th in an error.
+def read_mapping(detections: Mapping[Any, Any], box_format: str | None = None) -> Run:
+    """Read a mapping from each image's name or id to what a detector returned for it."""
+    names, outputs = list(detections), list(detections.values())
+    if set(map(type, names)) != {str}:
+        names = list(map(image_key, names))
 
-    Returns:
-        All N rows; how many each image has; and the N classes, or None if no image has any.
-    """
-    width = 6 if box_format == "ellipse" else 5
-    outputs = list(outputs)
-    if set(map(type, outputs)) == {np.ndarray}:  # a loop would add a tenth to `evaluate`'s time
-        with suppress(ValueError, TypeError):
-            rows = np.concatenate([np.empty((0, width)), *outputs], dtype=np.float64)
-            return rows, np.fromiter(map(len, outputs), np.int64, len(outputs)), None
-    tables, classes, row = [], [], (width,)
-    for number, output in enumerate(outputs):
-        if type(output) is np.ndarray and output.shape[1:] == row and output.dtype.kind in "fiu":
-            tables.append(output)
-            continue
-        try:
-            found = read_output(output, box_format)
-        except Fddb360Error as error:
-            raise Fddb360Error(f"{place(number)}: {error}") from None
-        tables.append(found.rows)
-        if found.classes is not None and len(found):
-            classes.append(found.classes)
-    counts = np.fromiter(map(len, tables), np.int64, len(tables))
-    rows = np.concatenate([np.empty((0, width)), *tables], dtype=np.float64)
-    if classes and sum(map(len, classes)) < len(rows):
-        raise Fddb360Error("some images' detections have class labels, and others have none")
-    return rows, counts, np.concatenate(classes) if classes else None
+    def place_of_name(name: int) -> str:
+        return f"detections[{names[name]!r}]"
+
+    def place_of_row(row: int) -> str:
+        return f"{place_of_name(image[row])}[{row - image.searchsorted(image[row])}]"
+
+    rows, counts, found = _read_outputs(outputs, place_of_name, box_format)
+    check_count("detections", len(rows))
+    image = np.repeat(np.arange(len(names)), counts)
+    return Run(
+        names,
+        image,
+        rows[:, :-1],
+        rows[:, -1],
+        *class_columns(_labels(found, len(rows))),
+        rotated=_column(found, "rotated", len(rows)),
+        place_of_name=place_of_name,
+        place_of_row=place_of_row,
+        image_numbers="ids or names",
+    )
 
 
-def check_one_class(classes: Iterable[Any] | None, source: str) -> None:
-    """Refuse detections of several classes, which would all be scored as faces."""
-    names = [] if classes is None else sorted(map(str, set(classes)))
+def plain_rows(found: Detections) -> Iterator[tuple[Any, ...]]:
+    """For writing: each one's row, class, rotated box and direction, as plain values or None."""
+    rows = [[*(round(side, 2) for side in box), score] for *box, score in found.rows.tolist()]
+    parts = found.classes, found.rotated, found.directions
+    lists = ([None] * len(found) if part is None else part.tolist() for part in parts)
+    return zip(rows, *lists, strict=True)
+
+
+def check_one_class(classes: Iterable[Any], place: str) -> None:
+    """Refuse detections of several classes, where the labels have only faces."""
+    names = sorted(map(str, set(classes)))
     if len(names) > 1:
         listed = ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
         raise Fddb360Error(
-            f"{source}: has detections of several classes ({listed}), and each would be scored "
-            "as a face. Keep only those of the face class."
+            f"{place}: the detections are of several classes ({listed:.200})",
+            "All would be scored as faces, so keep only the faces.",
         )
+
+
+def _read_outputs(
+    outputs: list[Any], place: Callable[[int], str], box_format: str | None
+) -> tuple[np.ndarray, np.ndarray, list[Detections]]:
+    """All rows, each image's count of them, and the detections of the images that have any.
+
+    Plain arrays and lists are read at once, which halves the time of `evaluate`. They have no
+    classes, so no `Detections` are made of them.
+    """
+    width, kinds = 6 if box_format == "ellipse" else 5, set(map(type, outputs))
+    with suppress(*_NOT_NUMBERS):  # the loop below names the fault
+        if kinds == {np.ndarray}:
+            rows = np.concatenate([np.empty((0, width)), *outputs], dtype=np.float64)
+            return rows, _lengths(outputs), []
+        if kinds == {list} and _are_plain_rows(lists := list(chain.from_iterable(outputs)), width):
+            numbers = np.fromiter(chain.from_iterable(lists), np.float64, width * len(lists))
+            return numbers.reshape(-1, width), _lengths(outputs), []
+    tables, found = [], []
+    for number, output in enumerate(outputs):
+        if type(output) is np.ndarray and output.shape[1:] == (width,) and output.dtype.kind == "f":
+            tables.append(output)
+            continue
+        try:
+            found.append(read_output(output, box_format))
+        except Fddb360Error as error:
+            raise Fddb360Error(f"{place(number)}: {error.cause}", error.remedy) from None
+        tables.append(found[-1].rows)
+    rows = np.concatenate([np.empty((0, width)), *tables], dtype=np.float64)
+    return rows, _lengths(tables), list(compress(found, map(len, found)))
+
+
+def _are_plain_rows(rows: list[Any], width: int) -> bool:
+    is_table = set(map(type, rows)) == {list} and set(map(len, rows)) == {width}
+    return is_table and type(rows[0][-1]) is float
+
+
+def _lengths(tables: list[Any]) -> np.ndarray:
+    return np.fromiter(map(len, tables), np.int64, len(tables))
+
+
+def _labels(parts: Sequence[Detections], count: int) -> np.ndarray | None:
+    labels = _column(parts, "classes", count)
+    if labels is None and any(part.classes is not None for part in parts):
+        raise Fddb360Error("some images' detections have class labels, and others have none")
+    return labels
+
+
+def _column(parts: Sequence[Detections], name: str, count: int) -> np.ndarray | None:
+    """One attribute of several `Detections`, joined; None unless all `count` rows have it."""
+    columns = [getattr(part, name) for part in parts if getattr(part, name) is not None]
+    return np.concatenate(columns) if columns and sum(map(len, columns)) == count else None
 
 
 def _unpacked(output: Any, width: int) -> tuple[Detections, bool]:
@@ -187,7 +244,7 @@ def _from_records(records: Any, width: int) -> tuple[Detections, bool]:
         boxes = [[each["box"][key] for key in ("xmin", "ymin", "xmax", "ymax")] for each in records]
     else:
         boxes = [each["bbox"] for each in records]
-    # A class's name is surer than its number, which each writer gives in its own way.
+    # A class's name goes before its number, which each writer gives in its own way.
     keys = ["label"] if corners else ["category", "category_id"]
     label = next((key for key in keys if records[0].get(key) is not None), None)
     labels = [each[label] for each in records] if label else None

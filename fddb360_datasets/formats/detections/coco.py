@@ -7,43 +7,82 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from io import StringIO
 from itertools import chain, starmap
-from typing import Any
+from typing import Any, TextIO
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.detections.listing import Listing, Records, image_key
+from fddb360_datasets.formats.detections.arrays import Detections, plain_rows
+from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key
 from fddb360_datasets.formats.json_stream import JsonStream
 
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
+# How a file of results begins.
+START = r'\[\s*(\]|\{[^{}]*"(score|incomplete)")'
 _NUMBER_TYPES = {int, float}  # and so not bool
 
 
-def read_coco(chunks: Iterator[str], where: str) -> Listing:
+def read_coco(chunks: Iterator[str], where: str) -> Run:
     def place(position: int) -> str:
         return f"{where}:{position // _ENTRIES} (entry {position % _ENTRIES + 1})"
 
     start = next(chunks)
     if _ANNOTATIONS.match(start):
         return _read_whole_file(chain([start], chunks), where)
-    return _gather(Records(where, place), _entries(start, chunks, where), place)
+    return _gather(RunBuilder(where, place), _entries(start, chunks, where), place)
 
 
-def read_coco_list(entries: Iterable[Any]) -> Listing:
+def read_coco_list(entries: Iterable[Any]) -> Run:
     place = "detections[{}]".format
-    return _gather(Records("detections", place), enumerate(entries), place)
+    return _gather(RunBuilder("detections", place), enumerate(entries), place)
 
 
-def _read_whole_file(chunks: Iterable[str], where: str) -> Listing:
+class CocoWriter:
+    """Writes a JSON list, a frame at a time, with a line for each detection.
+
+    A class that has only a name is numbered from 1, in the order in which the classes appear.
+    """
+
+    def __init__(self, file: TextIO) -> None:
+        self._file, self._separator = file, "\n"
+        self._ids: dict[str, int] = {}
+        file.write("[")
+
+    def add(self, name: str, seconds: float | None, found: Detections) -> None:
+        entries = []
+        for row, label, rotated, direction in plain_rows(found):
+            entry = {"image_id": name, "bbox": row[:4], "score": row[4]}
+            if isinstance(label, str):
+                number = self._ids.setdefault(label, len(self._ids) + 1)
+                entry |= {"category_id": number, "category": label}
+            elif label is not None:
+                entry["category_id"] = label
+            extra = {"rotated_box": rotated, "direction": direction, "seconds": seconds}
+            entries.append(entry | {key: part for key, part in extra.items() if part is not None})
+        self._write(entries)
+
+    def finish(self, incomplete: str | None) -> None:
+        self._write([] if incomplete is None else [{"incomplete": incomplete}])
+        self._file.write("\n]\n")
+
+    def _write(self, entries: list[dict]) -> None:
+        if entries:  # in one piece, so that Ctrl-C leaves no part of a frame
+            self._file.write(self._separator + ",\n".join(map(json.dumps, entries)))
+            self._separator = ",\n"
+
+
+def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
     """Its ids are its own, and need not be the labels'. So only the names are passed on."""
     text = StringIO()
     for chunk in chunks:
         if text.write(chunk) and text.tell() > limits.WHOLE_RESULTS:
             raise Fddb360Error(
                 f"{where}: a whole COCO file of results has a limit of {limits.WHOLE_RESULTS:,} "
-                "characters. Write a list of results"
+                "characters",
+                "Write a list of results.",
             )
     try:
         content = json.loads(text.getvalue())
@@ -76,21 +115,21 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Listing:
                 entry[new_key] = table[entry[key]]
         return index, entry
 
-    records = Records(where, place)
+    builder = RunBuilder(where, place)
     for number, name in enumerate(files.values(), 1):
-        records.add(-number, name, [], None)
-    listing = _gather(records, starmap(named, enumerate(entries)), place)
-    return listing._replace(image_numbers="names") if files else listing
+        builder.add_image(-number, name)
+    run = _gather(builder, starmap(named, enumerate(entries)), place)
+    return replace(run, image_numbers="names") if files else run
 
 
 def _gather(
-    records: Records, entries: Iterable[tuple[int, Any]], place: Callable[[int], str]
-) -> Listing:
+    builder: RunBuilder, entries: Iterable[tuple[int, Any]], place: Callable[[int], str]
+) -> Run:
     has_names = False
     for position, entry in entries:
         try:
             if type(entry) is dict and "incomplete" in entry:
-                records.incomplete = str(entry["incomplete"])
+                builder.incomplete = str(entry["incomplete"])
                 continue
             name, numbers = _detection(entry)
             if "rotated_box" in entry:
@@ -100,12 +139,12 @@ def _gather(
                 label, has_names = entry["category"], True
             elif type(label) is not int and label is not None:
                 label = image_key(label)
-            records.add(position, name, numbers, label)
+            builder.add(position, name, numbers, label)
         except Fddb360Error:
             raise
         except (ValueError, OverflowError) as error:
             raise Fddb360Error(f"{place(position)}: {error}") from None
-    return records.listing(class_numbers=None if has_names else "ids", image_numbers="either")
+    return builder.run(class_numbers=None if has_names else "ids", image_numbers="ids or names")
 
 
 def _detection(entry: Any) -> tuple[str | int, list[float]]:

@@ -1,4 +1,4 @@
-"""Published ROC curves, as FDDB's evaluator writes them: `rate false_positives [threshold]`."""
+"""ROC curves in the files of FDDB's evaluator: lines of `rate false_positives [threshold]`."""
 
 from itertools import islice
 from pathlib import Path
@@ -8,6 +8,17 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.text import numbered_lines, parse_numbers
+
+_ROWS_A_WRITE = 2**16
+
+
+def write_curve(path: Path, columns: list[np.ndarray], last_line: bytes) -> None:
+    """Write two or three columns, which run from the highest threshold down, in reverse."""
+    table, line = np.column_stack(columns)[::-1], b" ".join([b"%g"] * len(columns)) + b"\n"
+    with path.open("wb") as file:
+        for part in np.split(table, range(_ROWS_A_WRITE, len(table), _ROWS_A_WRITE)):
+            file.write(line * len(part) % tuple(part.ravel().tolist()))
+        file.write(last_line)
 
 
 def read_curve(path: Path) -> tuple[np.ndarray, np.ndarray]:

@@ -1,19 +1,24 @@
-"""Choosing the reader for a file, a folder or an object. Only the chosen one is imported."""
+"""Choosing the reader or the writer of a file, a folder or an object.
+
+A format's module is imported only when it is chosen, since `fddb-evaluate` must start quickly.
+"""
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
-from itertools import chain, compress, islice
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.box_formats import ELLIPSE
-from fddb360_datasets.formats.detections.listing import Listing, check_count, image_key
-from fddb360_datasets.formats.detections.text import fddb_listing, read_yolo
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import StrPath, local_path
+from fddb360_datasets.formats.box_formats import BOX_FORMATS
+from fddb360_datasets.formats.detections.arrays import Detections, check_one_class, read_mapping
+from fddb360_datasets.formats.detections.run import Run, check_count
+from fddb360_datasets.formats.detections.text import read_fddb, read_yolo
 from fddb360_datasets.formats.labels.fddb import read_regions
 from fddb360_datasets.formats.text import is_number, numbered_lines, text_chunks
 
@@ -25,13 +30,83 @@ _NOT_DETECTIONS = ("classes.txt", "readme.txt")
 _JSON = re.compile(r'\s*(\[\s*(\{|\]\s*$)|\{\s*")')  # an image's name may also begin with [
 
 
-def read_listing(source: Source, box_format: str | None = None) -> Listing:
-    """Read detections in any of the forms that `evaluate` takes."""
+def read_run(source: Source, box_format: str | None = None, *, whole: bool = True) -> Run:
+    """Read detections in any form that `evaluate` takes. The numbers stay as they were given.
+
+    With `whole`, a run that is marked as incomplete is refused.
+    """
+    if box_format is not None and box_format not in BOX_FORMATS:
+        raise Fddb360Error(
+            f"{argument('box_format')} takes {', '.join(BOX_FORMATS)}; not {box_format!r}"
+        )
+    run = replace(_read(source, box_format), stated_format=box_format)
+    if whole and run.incomplete is not None:
+        raise Fddb360Error(
+            f"{run.source}: is marked as incomplete: {run.incomplete!r:.300}",
+            f"Run the detector again, or score the images that it reached: {argument('images')} "
+            "names them.",
+        )
+    if not (np.isfinite(run.scores).all() and np.isfinite(run.shapes).all()):
+        rows = np.column_stack([run.shapes, run.scores])
+        row = int(np.isfinite(rows).all(axis=1).argmin())
+        raise Fddb360Error(
+            f"{run.place_of_row(row)}: expected finite numbers, but found {rows[row].tolist()}"
+        )
+    return run
+
+
+def check_only_faces(run: Run) -> None:
+    """Refuse a run of several classes, at the first detection of a second one."""
+    if run.classes is not None and len(run.class_names) > 1:
+        row = int((run.classes != run.classes[0]).argmax())
+        check_one_class(run.class_names, run.place_of_row(row))
+
+
+class ResultsWriter:
+    """Writes detections a frame at a time, as COCO results or as CSV."""
+
+    def __init__(self, file: TextIO, suffix: str) -> None:
+        from fddb360_datasets.formats.detections import coco, tables
+
+        self._writer = (
+            coco.CocoWriter(file) if suffix.lower() == ".json" else tables.CsvWriter(file)
+        )
+
+    def add(self, name: str, seconds: float | None, found: Detections) -> None:
+        if re.match(r"\s*[-+=@#]|(0|[1-9]\d*)$", name):
+            name = f"./{name}"  # so that it is not taken for an id, a formula or a comment
+        self._writer.add(name, None if seconds is None else round(seconds, 3), found)
+
+    def finish(self, incomplete: str | None) -> None:
+        """End the file. `incomplete` says why the run stopped early, if it did."""
+        self._writer.finish(incomplete)
+
+
+def check_results_file(path: Path) -> None:
+    """Refuse a name of another format, and a file that holds something else, such as labels."""
+    from fddb360_datasets.formats.detections import coco, tables
+
+    if path.suffix.lower() not in (".json", ".csv"):
+        raise Fddb360Error(
+            f"{argument('out', path)} names no format of results",
+            "End it with .json, for COCO results, or with .csv.",
+        )
+    if path.exists():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            start = file.read(4096).strip()
+        if start and not re.match(f"{tables.HEADER}|{coco.START}", start):
+            raise Fddb360Error(
+                f"{path} would be lost: it holds something other than results",
+                f"Give {argument('out')} another name.",
+            )
+
+
+def _read(source: Source, box_format: str | None) -> Run:
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path = local_path(source)
         return _read_folder(path, box_format) if path.is_dir() else _read_file(path, box_format)
     if isinstance(source, Mapping):
-        return _read_mapping(source, box_format)
+        return read_mapping(source, box_format)
     if hasattr(source, "columns"):
         from fddb360_datasets.formats.detections.tables import read_data_frame
 
@@ -46,57 +121,7 @@ def read_listing(source: Source, box_format: str | None = None) -> Listing:
     )
 
 
-def _read_mapping(detections: Mapping[Any, Any], box_format: str | None) -> Listing:
-    from fddb360_datasets.formats.detections.arrays import read_outputs
-
-    names = [name if type(name) is str else image_key(name) for name in detections]
-
-    def place_of_name(name: int) -> str:
-        return f"detections[{names[name]!r}]"
-
-    def place_of_row(row: int) -> str:
-        return f"{place_of_name(name_of_row[row])}[{row - counts[: name_of_row[row]].sum()}]"
-
-    outputs = list(detections.values())
-    kinds = set(map(type, outputs))
-    read = _plain_lists(outputs) if kinds == {list} and box_format != ELLIPSE else None
-    rows, counts, classes = read or read_outputs(outputs, place_of_name, box_format)
-    check_count("detections", len(rows))
-    name_of_row = np.repeat(np.arange(len(names)), counts)
-    listing = Listing(
-        "detections",
-        names,
-        name_of_row,
-        rows,
-        place_of_name,
-        place_of_row,
-        classes,
-        image_numbers="either",
-    )
-    if any(hasattr(kind, "rotated") for kind in kinds):
-        turned: list[Any] = [getattr(each, "rotated", None) for each in compress(outputs, counts)]
-        if turned and all(each is not None for each in turned):
-            return listing._replace(rotated=np.concatenate(turned))
-    return listing
-
-
-def _plain_lists(outputs: Collection[Any]) -> tuple[np.ndarray, np.ndarray, None] | None:
-    """Lists of rows of plain numbers, read at once. That halves the time of `evaluate`."""
-    rows = list(chain.from_iterable(outputs))
-    if (
-        set(map(type, rows)) != {list}
-        or set(map(len, rows)) != {5}
-        or type(rows[0][4]) is not float
-    ):
-        return None
-    try:
-        numbers = np.fromiter(chain.from_iterable(rows), np.float64, 5 * len(rows))
-    except (TypeError, ValueError, OverflowError, RuntimeError):
-        return None  # the general reader names the fault
-    return numbers.reshape(-1, 5), np.fromiter(map(len, outputs), np.int64, len(outputs)), None
-
-
-def _read_file(path: Path, box_format: str | None) -> Listing:
+def _read_file(path: Path, box_format: str | None) -> Run:
     where, suffix = str(path), path.suffix.lower()
     rest = text_chunks(path, where)
     start = next(rest, "")
@@ -109,7 +134,7 @@ def _read_file(path: Path, box_format: str | None) -> Listing:
         from fddb360_datasets.formats.detections.tables import read_csv
 
         return read_csv(chunks, where, box_format)
-    return fddb_listing(where, {path: read_regions(chunks, where)}, box_format)
+    return read_fddb(where, {path: read_regions(chunks, where)}, box_format)
 
 
 def _has_header(start: str) -> bool:
@@ -119,7 +144,7 @@ def _has_header(start: str) -> bool:
     )
 
 
-def _read_folder(folder: Path, box_format: str | None) -> Listing:
+def _read_folder(folder: Path, box_format: str | None) -> Run:
     found = folder.rglob("[!.]*.[tT][xX][tT]")
     files = sorted((file for file in found if file.name.lower() not in _NOT_DETECTIONS), key=str)
     if not files:
@@ -134,7 +159,7 @@ def _read_folder(folder: Path, box_format: str | None) -> Listing:
         # In WIDER FACE's layout a file holds one image, and only its path has the folders.
         if len(part.names) == 1 and file.stem in (part.names[0], part.names[0].rpartition(".")[0]):
             part.names[0] = file.relative_to(folder).as_posix()[: -len(".txt")]
-    return fddb_listing(str(folder), parts, box_format)
+    return read_fddb(str(folder), parts, box_format)
 
 
 def _begins_with_a_name(files: list[Path]) -> bool:

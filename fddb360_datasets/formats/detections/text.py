@@ -3,20 +3,21 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.box_formats import ELLIPSE
-from fddb360_datasets.formats.detections.listing import Listing, check_count
-from fddb360_datasets.formats.labels.fddb import RegionList
+from fddb360_datasets.formats.detections.run import Run, check_count, class_columns
+from fddb360_datasets.formats.labels.fddb import RegionList, format_regions
 from fddb360_datasets.formats.text import numbered_lines, parse_numbers
 
 _ROTATED_ROW = 10  # numbers in a YOLO file
 
 
-def fddb_listing(source: str, parts: Mapping[Path, RegionList], box_format: str | None) -> Listing:
+def read_fddb(source: str, parts: Mapping[Path, RegionList], box_format: str | None) -> Run:
     """Join one or more files. Numbers after the score are skipped, as FDDB's evaluator does."""
     width = 6 if box_format == ELLIPSE else 5
     filled = {file: part for file, part in parts.items() if len(part.rows)}
@@ -38,64 +39,78 @@ def fddb_listing(source: str, parts: Mapping[Path, RegionList], box_format: str 
             index -= len(numbers)
         raise IndexError(index)
 
-    if len(rows) and (fault := _fault(rows, marks, box_format)):
-        raise Fddb360Error(f"{place('row_lines', 0)}: {fault}")
+    if len(rows):
+        _check_columns(rows, marks, box_format, place("row_lines", 0))
     counts = np.array([count for part in parts.values() for count in part.counts], np.int64)
     ends_in_class = rows.shape[1] == width + 1 and not (rows[:, -1] % 1).any()
-    return Listing(
-        source,
+    return Run(
         [name for part in parts.values() for name in part.names],
         np.repeat(np.arange(len(counts)), counts),
-        rows[:, :width],
-        lambda name: place("name_lines", name),
-        lambda row: place("row_lines", row),
-        rows[:, -1] if ends_in_class else None,
+        rows[:, : width - 1],
+        rows[:, width - 1],
+        *class_columns(rows[:, -1] if ends_in_class else None),
+        source=source,
+        place_of_name=lambda name: place("name_lines", name),
+        place_of_row=lambda row: place("row_lines", row),
         scores_are_marks=marks,
     )
 
 
-def _fault(rows: np.ndarray, marks: bool, box_format: str | None) -> str | None:
-    """Why these rows are not detections in the format, saying what they seem to be."""
+def write_fddb(file: TextIO, run: Run) -> None:
+    for name, rows in run.items():
+        file.write(format_regions({name: rows}))
+
+
+def _check_columns(rows: np.ndarray, marks: bool, box_format: str | None, place: str) -> None:
+    """Refuse rows that are no detections in the format, and say what they seem to be."""
     width, found = 6 if box_format == ELLIPSE else 5, rows.shape[1]
-    ellipse_flag = f"{argument('box_format', ELLIPSE)} (-f 1 in fddb-evaluate)"
+    flag = f"{argument('box_format', ELLIPSE)} (-f 1 in fddb-evaluate)"
     has_angles = (
         found >= 5
         and (np.abs(rows[:, 2]) <= 2 * np.pi).all()
         and np.median(rows[:, [0, 1, 3]], axis=0).min() > 2 * np.pi
     )
     if found == 5 and has_angles and box_format in (None, ELLIPSE):
-        return "these seem to be ellipses (major minor angle x y) whose score is missing"
+        raise Fddb360Error(
+            f"{place}: these seem to be ellipses (major minor angle x y) whose score is missing"
+        )
     if found >= width == 6 and np.median(np.abs(rows[:, 2])) > 2 * np.pi:
-        return (
-            "an ellipse's third number is its angle in radians, and these are too large. They "
-            "seem to be degrees, or the rows are boxes with an extra column"
+        raise Fddb360Error(
+            f"{place}: an ellipse's third number is its angle in radians, and these are too large",
+            "They seem to be degrees, or the rows are boxes with an extra column.",
         )
     if found == 5 and width == 6:
-        return f"these seem to be rectangles (x y w h score); leave out {ellipse_flag}"
+        raise Fddb360Error(
+            f"{place}: these seem to be rectangles (x y w h score)", f"Leave out {flag}."
+        )
+    if found > width == 5 and has_angles and marks:
+        raise Fddb360Error(
+            f"{place}: this seems to be an annotation list (major minor angle x y 1), "
+            "not detections"
+        )
     if found > width == 5 and has_angles:
-        if marks:
-            return "this seems to be an annotation list (major minor angle x y 1), not detections"
-        return f"these seem to be ellipses (major minor angle x y score). Pass {ellipse_flag}"
+        raise Fddb360Error(
+            f"{place}: these seem to be ellipses (major minor angle x y score)", f"Pass {flag}."
+        )
     expected = "major minor angle x y score" if width == 6 else "x y w h score"
-    miscount = f"expected `{expected}`, but found {found} numbers"
+    miscount = f"{place}: expected `{expected}`, but found {found} numbers"
     if found < width:
-        return miscount + "; the score is missing" * (found == 4)
+        raise Fddb360Error(f"{miscount}; the score is missing" if found == 4 else miscount)
     if found > width and not _is_confidence(rows[:, width - 1]):
         later = [column for column in range(width, found) if _is_confidence(rows[:, column])]
         # One more number that is no class may be an ellipse's score, whatever its range.
         if later or (found == width + 1 and (rows[:, -1] % 1).any()):
-            return (
-                f"{miscount}, and the score seems to be number {[*later, found - 1][0] + 1}. "
-                "Keep only the box and then the score"
+            raise Fddb360Error(
+                f"{miscount}, and the score seems to be number {later[0] + 1 if later else found}",
+                "Keep only the box and then the score.",
             )
-    return None
 
 
 def _is_confidence(column: np.ndarray) -> bool:
     return bool(0 <= column.min() <= column.max() <= 1 and (column % 1).any())
 
 
-def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
+def read_yolo(folder: Path, files: Sequence[Path]) -> Run:
     """A file for each image, with lines of `class cx cy w h confidence`.
 
     A rotated box has its four corners in place of `cx cy w h`.
@@ -106,7 +121,7 @@ def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
         width = tables[-1].shape[1] if len(tables[-1]) else width
         check_count(str(folder), total := total + len(tables[-1]))
     counts = np.array([len(table) for table in tables])
-    name_of_row = np.repeat(np.arange(len(files)), counts)
+    image = np.repeat(np.arange(len(files)), counts)
     rows, corners = np.concatenate([table.reshape(-1, width or 6) for table in tables]), None
     if width == _ROTATED_ROW:
         corners = rows[:, 1:-1]
@@ -114,9 +129,9 @@ def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
         rows = np.column_stack([rows[:, 0], (low + high) / 2, high - low, rows[:, -1]])
 
     def place_of_row(row: int) -> str:
-        file = files[name_of_row[row]]
+        file = files[image[row]]
         lines = list(numbered_lines(file, str(file)))
-        return f"{file}:{lines[row - counts[: name_of_row[row]].sum()][0]}"
+        return f"{file}:{lines[row - image.searchsorted(image[row])][0]}"
 
     if (fractions := rows[:, 0] % 1 != 0).any():
         row = int(fractions.argmax())
@@ -124,15 +139,16 @@ def read_yolo(folder: Path, files: Sequence[Path]) -> Listing:
             f"{place_of_row(row)}: a row begins with its class, a whole number, not {rows[row, 0]}"
         )
     names = [str(file).removeprefix(str(folder))[: -len(".txt")].lstrip("/\\") for file in files]
-    return Listing(
-        str(folder),
+    return Run(
         names,
-        name_of_row,
-        rows[:, 1:],
-        lambda name: str(files[name]),
-        place_of_row,
-        rows[:, 0],
-        box_format="cxcywh_norm",
+        image,
+        rows[:, 1:5],
+        rows[:, 5],
+        *class_columns(rows[:, 0]),
+        source=str(folder),
+        place_of_name=lambda name: str(files[name]),
+        place_of_row=place_of_row,
+        usual_format="cxcywh_norm",
         lists_empty_images=False,
         class_numbers="places",
         rotated=corners,
@@ -149,6 +165,7 @@ def _read_yolo_file(file: Path, width: int | None) -> np.ndarray:
     if (found := len(lines[0][1].split())) in (5, _ROTATED_ROW - 1):
         raise Fddb360Error(
             f"{file}:{lines[0][0]}: the score is missing, so these seem to be annotations, or "
-            "predictions saved without confidences (in Ultralytics, pass save_conf=True)"
+            "predictions saved without confidences",
+            "In Ultralytics, pass save_conf=True.",
         )
     return parse_numbers(lines, str(file), width or (found if found == _ROTATED_ROW else 6))
