@@ -27,7 +27,7 @@ class Affine:
 
     @staticmethod
     def of(pixels: np.ndarray, degrees: float, mirror: bool = False, zoom: float = 1) -> "Affine":
-        """About the image's centre, into the size that the nearest quarter turn gives."""
+        """Mirror, zoom and turn about the image's centre. The size is a quarter turn's."""
         original = np.array(pixels.shape[1::-1])
         zoomed = np.maximum(1, np.round(original * zoom)).astype(int)
         angle = math.radians(degrees % 360)

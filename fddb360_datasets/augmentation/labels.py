@@ -34,6 +34,7 @@ class Warp(Protocol):
 
 
 def warped_frame(pixels: np.ndarray, objects: Objects, warp: Warp) -> Frame:
+    """The warped image, with the objects that stay more than half in view."""
     moved = warp.objects(objects)
     return Frame(warp.image(pixels), moved[in_view(moved.visible)])
 
@@ -48,30 +49,29 @@ def objects_of(
         forms = [_mask(mask, pixels) for mask in one_each(masks, boxes, "masks")]
         segments = [form if isinstance(form, list) else [] for form in forms]
         rasters = [None if isinstance(form, list) else form for form in forms]
-    objects = Objects(
-        boxes,
-        outlines=ellipses_in(boxes) if outlines is None else point_sets(outlines, boxes),
-        segments=segments,
-        masks=rasters,
-        keypoints=None
-        if keypoints is None
-        else _keypoints(one_each(keypoints, boxes, "keypoints")),
-    )
-    if outlines is not None:
-        _check_pixels(objects.outlines, "outlines")
+        if polygons := [polygon for shape in segments for polygon in shape]:
+            _in_pixels(np.concatenate(polygons), "polygons")
     if keypoints is not None:
-        _check_pixels(objects.keypoints, "keypoints")
-    if polygons := [polygon for parts in segments or () for polygon in parts]:
-        _check_pixels(np.concatenate(polygons), "polygons")
-    return objects
+        keypoints = _in_pixels(_keypoints(one_each(keypoints, boxes, "keypoints")), "keypoints")
+    if outlines is None:
+        outlines = ellipses_in(boxes)
+    else:
+        outlines = _in_pixels(point_sets(outlines, boxes), "outlines")
+    return Objects(boxes, outlines=outlines, segments=segments, masks=rasters, keypoints=keypoints)
 
 
-def _check_pixels(points: Any, name: str) -> None:
-    if 0 < np.fmax.reduce(points[..., :2], None, initial=0) <= 1 and (points % 1 > 0).any():
-        raise Fddb360Error(f"{name} must be in pixels, not from 0 to 1.")
+def _in_pixels(points: np.ndarray, name: str) -> np.ndarray:
+    """Refuse points that are shares of the image: fractions, of which none is above 1."""
+    largest = np.fmax.reduce(points[..., :2], None, initial=0)
+    if 0 < largest <= 1 and (points % 1 > 0).any():
+        raise Fddb360Error(
+            f"{name} must be in pixels, not from 0 to 1", "Multiply them by the image's size."
+        )
+    return points
 
 
 def one_each(values: Column, objects: Sized, name: str) -> Column:
+    """Refuse what is not a list with a value for each object."""
     is_list = isinstance(values, Sized) and not isinstance(values, str | Mapping)
     if not is_list or len(values) != len(objects):
         got = len(values) if is_list else f"{values!r:.80}"
@@ -95,10 +95,8 @@ def _keypoints(values: Any) -> np.ndarray:
     if not given:
         return np.empty((len(values), 0, 2))
     points = _numbers([values[row] for row in given], "keypoints")
-    if points.ndim == 2:  # flat; a third number is COCO's flag, or a confidence
-        flagged = points.shape[1] % 3 == 0 and (abs(points[:, 2::3] - 1) <= 1).all()
-        if flagged or points.shape[1] % 2 == 0:
-            points = points.reshape(len(given), -1, 3 if flagged else 2)
+    if points.ndim == 2 and (numbers := _numbers_a_point(points)):
+        points = points.reshape(len(given), -1, numbers)
     if points.ndim != 3 or points.shape[2] not in (2, 3):
         raise Fddb360Error(
             f"keypoints are x, y or x, y, flag for each point, but these have shape {points.shape}"
@@ -106,6 +104,17 @@ def _keypoints(values: Any) -> np.ndarray:
     keypoints = np.full((len(values), *points.shape[1:]), np.nan if points.shape[2] == 2 else 0.0)
     keypoints[given] = points
     return keypoints
+
+
+def _numbers_a_point(flat: np.ndarray) -> int | None:
+    """Whether flat rows of keypoints are triples or pairs, which nested ones say by their shape.
+
+    They are triples if each third number lies from 0 to 2, as a flag or a confidence does.
+    """
+    length, thirds = flat.shape[1], flat[:, 2::3]
+    if length % 3 == 0 and ((thirds >= 0) & (thirds <= 2)).all():
+        return 3
+    return 2 if length % 2 == 0 else None
 
 
 def _mask(mask: Any, pixels: np.ndarray) -> np.ndarray | list[np.ndarray]:
@@ -139,8 +148,8 @@ def checked_mask(mask: Any, pixels: np.ndarray) -> np.ndarray:
     mask = np.asarray(mask)
     if mask.shape[:2] != pixels.shape[:2]:
         raise Fddb360Error(
-            f"a mask has shape {mask.shape}, but its image has {pixels.shape[:2]}. Give it the "
-            "image's height and width."
+            f"a mask has shape {mask.shape}, but its image has {pixels.shape[:2]}",
+            "Give it the image's height and width.",
         )
     return mask
 

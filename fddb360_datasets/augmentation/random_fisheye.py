@@ -7,9 +7,10 @@ import numpy as np
 
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
 from fddb360_datasets.geometry.objects import Objects
-from fddb360_datasets.lenses.camera import Camera, checked_size, finite_numbers
-from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.window import Window
 
 _TRIES = 12  # places drawn for a photo, until one shows its chosen object
 _MIDDLES = np.array([[0, 0.5], [0.5, 0], [1, 0.5], [0.5, 1]])  # of a box's sides
@@ -81,21 +82,23 @@ class RandomFisheye(RandomTransform):
 
     def _draw(
         self, random: np.random.Generator, pixels: np.ndarray, objects: Objects, has_keypoints: bool
-    ) -> "ThroughLens":
+    ) -> "WindowWarp":
         camera, photo_size = self.camera, pixels.shape[1::-1]
         fov, roll = random.uniform(*self.fov), random.uniform(-self.roll, self.roll)
-        boxes = objects.boxes if len(objects) else np.array([photo_size * 2]) / 3  # or its middle
+        middle = np.array([[*photo_size, *photo_size]]) / 3  # stands in for an object
+        boxes = objects.boxes if len(objects) else middle
         box = boxes[int(random.random() * len(boxes))]
         for direction in self._directions(random):
             window = camera.window(direction, fov, photo_size, roll)
             if camera.sees(window.rays(box[:2] + box[2:] * _MIDDLES)).all():
                 break
         size = self._size or window.size
+        # The result is the smallest part of the frame, of that shape, that holds the photo.
         low, high = window.extent()
         sides = np.multiply(size, ((high - low) / size).max())
         spare = camera.size - sides  # the part stays in the frame, as far as it fits
         start = np.clip((low + high - sides) / 2, np.minimum(spare, 0), np.maximum(spare, 0))
-        return ThroughLens(replace(window, camera=camera.cropped([*start, *sides], size)))
+        return WindowWarp(replace(window, camera=camera.cropped([*start, *sides], size)))
 
     def _directions(self, random: np.random.Generator) -> list[list[float]]:
         """The rays of random pixels that are in both the field and the frame; then the axis."""
@@ -111,10 +114,10 @@ class RandomFisheye(RandomTransform):
 
 
 @dataclass(frozen=True)
-class ThroughLens:
+class WindowWarp:
     """A `Warp` from a window's picture to its frame."""
 
-    window: CameraWindow
+    window: Window
 
     @property
     def size(self) -> tuple[int, int]:

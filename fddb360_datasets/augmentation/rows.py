@@ -1,6 +1,6 @@
 """Moving every geometric column of a dataset's row with its image."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +24,9 @@ def rows_of(batch: Mapping[str, Sequence[Any]], transform: str) -> list[Row]:
         return [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
     raise Fddb360Error(
         f"{transform} takes a batch of whole rows, with `image`, and `objects` that has a list "
-        "`bbox`: use with_transform(transform) or map(transform, batched=True). For anything else, "
-        "call transform.apply(image, boxes) with boxes in pixels."
+        "`bbox`",
+        "Use with_transform(transform) or map(transform, batched=True). For anything else, call "
+        "transform.apply(image, boxes) with boxes in pixels.",
     )
 
 
@@ -48,39 +49,31 @@ class _Moved:
     """A row's `objects` or `ignored`, through a warp."""
 
     def __init__(
-        self, columns: Mapping[str, Any], pixels: np.ndarray, objects: Objects, warp: Warp
+        self, members: Mapping[str, Any], pixels: np.ndarray, objects: Objects, warp: Warp
     ) -> None:
-        self._columns, self._pixels, self._old, self._warp = columns, pixels, objects, warp
+        self._members, self._pixels, self._boxes, self._warp = members, pixels, objects.boxes, warp
         self.objects = warp.objects(objects)
 
-    def columns(self, chosen: np.ndarray) -> dict[str, list[Any]]:
+    def members(self, chosen: np.ndarray) -> dict[str, list[Any]]:
         """Every member, for the objects whose flags are set."""
-        rows = np.flatnonzero(chosen).tolist()
-        return {name: self.column(name, values, rows) for name, values in self._columns.items()}
+        return {name: self.column(name, values, chosen) for name, values in self._members.items()}
 
-    def column(self, name: str, values: Any, rows: list[int]) -> Any:
-        """One member, or a column beside them, which may hold more masks or keypoints."""
-        moved = self.objects
+    def column(self, name: str, values: Any, chosen: np.ndarray) -> Any:
+        """A member, or a column beside `objects`, with an entry for each chosen object."""
         if values is None:
-            return values
-        if name in MASK_COLUMNS:
-            if values is not _first(self._columns, MASK_COLUMNS):
-                moved = self._warp.objects(objects_of(self._pixels, self._old.boxes, masks=values))
-            return [_mask_like(values[at], moved, at) for at in rows]
-        if name in KEYPOINT_COLUMNS:
-            if values is not _first(self._columns, KEYPOINT_COLUMNS):
-                others = objects_of(self._pixels, self._old.boxes, keypoints=values)
-                moved = self._warp.objects(others)
-            return [_points_like(values[at], _entry(moved.keypoints, at)) for at in rows]
-        if name in ("outline", "polygon"):
-            points = moved.outlines if name == "outline" else moved.polygons
-            return [_points_like(values[at], _entry(points, at)) for at in rows]
-        if name == "area":
-            return [_area(moved, at) for at in rows]
-        if name in ("bbox", "visible"):
-            return (moved.boxes if name == "bbox" else moved.visible)[rows].tolist()
+            return None
+        moved, rows = self._holding(name, values), np.flatnonzero(chosen).tolist()
         values = labels.one_each(values, moved, name)
-        return values[rows].tolist() if hasattr(values, "tolist") else [values[at] for at in rows]
+        if name in _NEW_VALUE:
+            return [_NEW_VALUE[name](values[row], moved, row) for row in rows]
+        return values[rows].tolist() if hasattr(values, "tolist") else [values[row] for row in rows]
+
+    def _holding(self, name: str, values: Any) -> Objects:
+        """The moved objects that hold this column. They hold the first of each kind already."""
+        for kind, names in (("masks", MASK_COLUMNS), ("keypoints", KEYPOINT_COLUMNS)):
+            if name in names and values is not _first(self._members, names):
+                return self._warp.objects(objects_of(self._pixels, self._boxes, **{kind: values}))
+        return self.objects
 
 
 def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Row:
@@ -91,19 +84,16 @@ def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Ro
         "image": warp.image(pixels),
         "width": warp.size[0],
         "height": warp.size[1],
-        "objects": moved.columns(kept),
+        "objects": moved.members(kept),
     }
     if "cut_faces" in row:
         changed["cut_faces"] = _cut_faces(row["cut_faces"], moved.objects, warp)
     if isinstance(ignored := row.get("ignored"), Mapping) and "bbox" in ignored:
         earlier = _Moved(ignored, pixels, objects_in(ignored, pixels), warp)
-        hidden = moved.columns(~kept & (moved.objects.visible > 0))
-        changed["ignored"] = {
-            name: None
-            if values is None
-            else values + (hidden.get(name) or [None] * len(hidden["bbox"]))
-            for name, values in earlier.columns(earlier.objects.visible > 0).items()
-        }
+        changed["ignored"] = _appended(
+            earlier.members(earlier.objects.visible > 0),
+            moved.members(~kept & (moved.objects.visible > 0)),
+        )
     for name in (*MASK_COLUMNS, *KEYPOINT_COLUMNS):
         if (value := row.get(name)) is None:
             continue
@@ -113,8 +103,17 @@ def warped_row(row: Row, pixels: np.ndarray, objects: Objects, warp: Warp) -> Ro
             whole = objects_of(pixels, [[0, 0, *pixels.shape[1::-1]]], keypoints=[value])
             changed[name] = _points_like(value, _entry(warp.objects(whole).keypoints, 0))
         else:
-            changed[name] = moved.column(name, value, np.flatnonzero(kept).tolist())
+            changed[name] = moved.column(name, value, kept)
     return changed
+
+
+def _appended(members: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
+    """Each member's list, followed by that of more objects, or by None for each if they lack it."""
+    lacking = [None] * len(more["bbox"])
+    return {
+        name: None if values is None else values + (more.get(name) or lacking)
+        for name, values in members.items()
+    }
 
 
 def _first(columns: Mapping[str, Any], names: tuple[str, ...]) -> Any:
@@ -133,6 +132,7 @@ def _is_one_set(keypoints: Any) -> bool:
 
 
 def _points_like(given: Any, points: np.ndarray) -> Any:
+    """Moved points as a list, flat if the given ones are."""
     if given is None or not len(given):
         return given
     return (points.ravel() if np.ndim(given[0]) == 0 else points).tolist()
@@ -150,7 +150,7 @@ def _mask_like(given: Any, moved: Objects, row: int) -> Any:
     return [_points_like(given[0], polygon) for polygon in polygons]
 
 
-def _area(objects: Objects, row: int) -> float:
+def _area(_: Any, objects: Objects, row: int) -> float:
     """As in COCO, the mask's if there is one, else the box's."""
     if (mask := _entry(objects.masks, row)) is not None:
         return float(np.count_nonzero(mask))
@@ -159,7 +159,25 @@ def _area(objects: Objects, row: int) -> float:
     return float(objects.boxes[row, 2] * objects.boxes[row, 3])
 
 
+def _points_in(field: str) -> Callable[[Any, Objects, int], Any]:
+    return lambda given, moved, row: _points_like(given, getattr(moved, field)[row])
+
+
+# A column's name says what it holds. Each function takes an object's old value, the moved objects
+# and its row, and gives its new value. A column with any other name does not change.
+_NEW_VALUE: dict[str, Callable[[Any, Objects, int], Any]] = {
+    "bbox": lambda _, moved, row: moved.boxes[row].tolist(),
+    "visible": lambda _, moved, row: float(moved.visible[row]),
+    "area": _area,
+    "outline": _points_in("outlines"),
+    "polygon": _points_in("polygons"),
+    **dict.fromkeys(KEYPOINT_COLUMNS, _points_in("keypoints")),
+    **dict.fromkeys(MASK_COLUMNS, _mask_like),
+}
+
+
 def _cut_faces(cut: Mapping[str, Any], moved: Objects, warp: Warp) -> dict[str, list[Any]]:
+    """A row's earlier cut faces, moved, and then the faces that the warp has cut."""
     hidden = ~in_view(moved.visible)
     boxes, visible = moved.boxes[hidden], moved.visible[hidden]
     if len(cut["bbox"]):

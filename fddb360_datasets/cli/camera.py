@@ -65,8 +65,8 @@ def camera_from(args: Namespace, frame_size: tuple[int, int] | None = None) -> "
         camera = replace(camera, source=f"--camera {args.camera} --size {size[0]}x{size[1]}")
     else:
         raise Fddb360Error(
-            f"--camera {args.camera} is neither a file nor MODEL:FOV, such as equidistant:180. "
-            f"The models are {', '.join(IDEAL)}."
+            f"--camera {args.camera} is neither a file nor MODEL:FOV, such as equidistant:180",
+            f"The models are {', '.join(IDEAL)}.",
         )
     return camera if frame_size is None else camera.resized(frame_size)
 
@@ -74,7 +74,7 @@ def camera_from(args: Namespace, frame_size: tuple[int, int] | None = None) -> "
 def _refuse(args: Namespace, names: list[str], reason: str) -> None:
     for name in names:
         if getattr(args, name) is not None:
-            raise Fddb360Error(f"--{name.replace('_', '-')} {reason}.")
+            raise Fddb360Error(f"--{name.replace('_', '-')} {reason}")
 
 
 def _size(text: str) -> tuple[int, int]:

@@ -42,7 +42,7 @@ def _show_camera(args: Namespace) -> None:
     check_output(args.out, [args.camera, *args.names])
     if len(args.names) > 1 or not all(Path(name).is_file() for name in args.names):
         raise Fddb360Error(
-            f"with --camera, name one image file or none, not {' '.join(args.names):.200}."
+            f"with --camera, name one image file or none, not {' '.join(args.names):.200}"
         )
     frame = size = None
     if args.names:
@@ -71,7 +71,7 @@ def _show_dataset(args: Namespace) -> None:
     if one_photo and (args.source if store.manifest.custom else is_at_hand(args.source)):
         from fddb360_datasets.sheets.stages import stage_sheet
 
-        save(stage_sheet(store, chosen["source"][0].as_py(), args.source), args.out)
+        save(stage_sheet(store, chosen.photos[0][0], args.source), args.out)
     else:
         save(contact_sheet(store, chosen), args.out)
         if one_photo:

@@ -1,8 +1,10 @@
 """Letting a detector of ordinary photos read a fisheye frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from types import NoneType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +13,10 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, ellipses_in, trimmed
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.covering import Covering
+from fddb360_datasets.lenses.covering import PinholeWindows
 from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
-
-_kept_covering = lru_cache(maxsize=4)(Covering)  # each keeps its maps
 
 
 def through_lens(
@@ -49,19 +49,23 @@ def through_lens(
     """
     flat = as_detector(detector)
     if camera is None and (window_fov, window_side) != (None, None):
-        raise Fddb360Error(f"the windows' field and side go with {argument('camera')}.")
-    if not isinstance(camera, Camera | None):
-        raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}.")
+        raise Fddb360Error(
+            f"the windows' field and side go with {argument('camera')}", "Give one, or omit them."
+        )
+    if not isinstance(camera, tuple(COVERINGS)):
+        raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}")
     if camera and flat.flat_function:
         flat = replace(flat, function=flat.flat_function, flat_function=None)
     if lens_of(flat) or flat.flat_function:
-        raise Fddb360Error(f"{flat.name} already looks through the lens.")
+        raise Fddb360Error(f"{flat.name} already looks through the lens", "Run it as it is.")
     if camera is None:
         protocol = checked_protocol(protocol, FDDB360_PROTOCOLS, "FDDB-360")
     elif protocol is not None:
-        raise Fddb360Error(f"{argument('protocol')} is for FDDB-360's lens, not for a camera.")
+        raise Fddb360Error(
+            f"{argument('protocol')} is for FDDB-360's lens, not for a camera", "Omit it."
+        )
     lens = ThroughLens(flat, camera, window_fov, window_side, tight=protocol == "tight")
-    if camera:
+    if camera is not None:
         lens.windows(camera.size)  # refuses a bad field or side now
     return replace(flat.with_function(lens, "unwarped"), protocol=protocol)
 
@@ -77,32 +81,77 @@ class ThroughLens:
     tight: bool = False
 
     def __call__(self, frame: np.ndarray) -> Detections:
-        size = frame.shape[1], frame.shape[0]
-        if self.camera is None:
-            window = self.window(*size)
-            return carried_back(self.flat(window.cut(frame)), window, self.tight)
-        from fddb360_datasets.detection.merging import merged  # it loads Numba
-
-        covering = self._covering(self.camera.resized(size))
-        return merged(covering.windows, self.flat.each(covering.cut(frame)))
+        covering = self._covering((frame.shape[1], frame.shape[0]))
+        return covering.gather(self.flat.each(covering.cut(frame)))
 
     def windows(self, frame_size: tuple[int, int]) -> Sequence[Window]:
         """The windows for frames of this width and height. Another shape is refused."""
-        if self.camera is None:
-            return [self.window(*frame_size)]
-        return self._covering(self.camera.resized(frame_size)).windows
-
-    def _covering(self, camera: Camera) -> Covering:
-        return _kept_covering(camera, self.window_fov, self.window_side)
+        return self._covering(frame_size).windows
 
     def window(self, width: int, height: int) -> Window:
-        """The one window of FDDB-360's lens."""
-        if width != height:
-            raise Fddb360Error(
-                f"a view of FDDB-360's lens is square, and this image is {width} × {height}. "
-                f"For another lens, give {argument('camera')}."
-            )
-        return PaperWindow.of_frame(width)
+        """The window of a lens that has one, as FDDB-360's does."""
+        (window,) = self.windows((width, height))
+        return window
+
+    def _covering(self, frame_size: tuple[int, int]) -> "Covering":
+        options = WindowOptions(self.window_fov, self.window_side, self.tight)
+        return covering_of(self.camera, tuple(frame_size), options)
+
+
+class WindowOptions(NamedTuple):
+    """What a user may ask of the windows; see `through_lens`."""
+
+    fov: float | None = None
+    side: int | None = None
+    tight: bool = False
+
+
+class Covering(NamedTuple):
+    """How a detector reads the frames of one lens and size."""
+
+    windows: Sequence[Window]
+    cut: Callable[[np.ndarray], list[np.ndarray]]  # a frame -> each window's picture
+    gather: Callable[[Sequence[Detections]], Detections]  # each picture's -> the frame's
+
+    @staticmethod
+    def of_one(window: Window, tight: bool = True) -> "Covering":
+        """For a window that shows the whole frame, so that nothing needs merging."""
+        return Covering(
+            [window],
+            lambda frame: [window.cut(frame)],
+            lambda found: carried_back(found[0], window, tight),
+        )
+
+
+def _paper_covering(_: None, frame_size: tuple[int, int], options: WindowOptions) -> Covering:
+    width, height = frame_size
+    if width != height:
+        raise Fddb360Error(
+            f"a view of FDDB-360's lens is square, and this image is {width} × {height}",
+            f"For another lens, give {argument('camera')}.",
+        )
+    return Covering.of_one(PaperWindow.of_frame(width), options.tight)
+
+
+def _ring_covering(camera: Camera, frame_size: tuple[int, int], options: WindowOptions) -> Covering:
+    from fddb360_datasets.detection.merging import merged  # it loads Numba
+
+    ring = PinholeWindows(camera.resized(frame_size), options.fov, options.side)
+    return Covering(ring.windows, ring.cut, partial(merged, ring.windows))
+
+
+# By the type of a lens: the windows that cover its frames. None is FDDB-360's lens.
+COVERINGS: dict[type, Callable[[Any, tuple[int, int], WindowOptions], Covering]] = {
+    NoneType: _paper_covering,
+    Camera: _ring_covering,
+}
+
+
+@lru_cache(maxsize=4)  # a camera's windows keep their maps
+def covering_of(lens: Any, frame_size: tuple[int, int], options: WindowOptions) -> Covering:
+    """The windows through which `through_lens` reads this lens's frames of this size."""
+    cover = next(cover for kind, cover in COVERINGS.items() if isinstance(lens, kind))
+    return cover(lens, frame_size, options)
 
 
 def lens_of(function: DetectorFunction) -> ThroughLens | None:

@@ -5,17 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
 from fddb360_datasets.lenses import projections
-
-if TYPE_CHECKING:
-    from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.lenses.calibration import Calibration, opencv_calibration, read_calibration
+from fddb360_datasets.lenses.camera_window import CameraWindow
 
 Mount = str | float
 MOUNTS = {"wall": 0.0, "ceiling": -90.0, "table": 90.0}
@@ -72,9 +71,12 @@ class Camera:
             size: Width and height to resize to. If the file has no size, the calibrated one.
             camera_name: Which camera, if the file has several.
         """
-        from fddb360_datasets.lenses.calibration import read_camera
-
-        return read_camera(path, mount, fov, size, camera_name)
+        try:
+            camera = _calibrated(read_calibration(path, size, camera_name), mount, fov)
+        except Fddb360Error as error:
+            raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
+        camera = replace(camera, source=str(path))
+        return camera if size is None else camera.resized(size)
 
     @classmethod
     def from_opencv(
@@ -90,24 +92,7 @@ class Camera:
 
         `mount` and `fov` are as in `from_file`.
         """
-        k, d = finite_numbers(K, "the camera matrix", 9), finite_numbers(D, "the distortion")
-        if len(d) in (5, 8, 12, 14):
-            raise pinhole_error(f"its distortion has {len(d)} numbers, and a fisheye's has 4")
-        if k[6:] != (0, 0, 1) or k[3] or min(k[0], k[4]) <= 0:
-            raise Fddb360Error(
-                f"the camera matrix must be [[fx, skew, cx], [0, fy, cy], [0, 0, 1]] with fx and "
-                f"fy above 0, not {list(k)}. Transpose one from MATLAB."
-            )
-        matrix = [k[0], k[1], k[2] + 0.5, 0, k[4], k[5] + 0.5]
-        camera = calibrated("kannala-brandt", d, matrix, size, fov, mount)
-        across, down = np.divide((k[2], k[5]), camera.size) * 2
-        if abs(across - 1) > 0.2 and abs(across - down) < 0.1:  # off centre along the diagonal
-            raise Fddb360Error(
-                f"the principal point suits images of about {2 * k[2]:.0f} × {2 * k[5]:.0f} "
-                f"pixels, not {camera.size[0]} × {camera.size[1]}. Give the camera matrix in "
-                "pixels, with the size of the images that were calibrated."
-            )
-        return camera
+        return _calibrated(opencv_calibration(K, D, size), mount, fov)
 
     @classmethod
     def ideal(
@@ -130,7 +115,7 @@ class Camera:
         """
         if model not in projections.IDEAL:
             raise Fddb360Error(
-                f"an ideal camera is one of {', '.join(projections.IDEAL)}; not {model!r:.80}."
+                f"an ideal camera is one of {', '.join(projections.IDEAL)}; not {model!r:.80}"
             )
         width, height = size = checked_size(size)
         inscribed = width / 2, height / 2, min(size) / 2
@@ -138,22 +123,22 @@ class Camera:
         if radius <= 1 or not (0 <= x <= width and 0 <= y <= height):
             raise Fddb360Error(
                 f"{argument('disc')} takes a centre inside the {width} × {height} frame and a "
-                f"radius above 1, in pixels, not {x:g}, {y:g}, {radius:g}."
+                f"radius above 1, in pixels, not {x:g}, {y:g}, {radius:g}"
             )
         fov = _checked_fov(fov)
         widest = {"orthographic": 180, "stereographic": 340}.get(model, 360)
         if fov > widest:
-            raise Fddb360Error(f"the {model} projection spans at most {widest}°, not {fov:g}°.")
+            raise Fddb360Error(f"the {model} projection spans at most {widest}°, not {fov:g}°")
         focal = radius / float(projections.curve(model, (), fov).radii[-1])
-        return cls(model, (), ((focal, 0.0, x), (0.0, focal, y)), size, fov, pitch_of(mount))
+        return cls(model, (), ((focal, 0.0, x), (0.0, focal, y)), size, fov, _pitch_of(mount))
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Camera":
         """The camera that `to_dict` described."""
-        names = "model", "coefficients", "matrix", "size", "fov", "pitch"
+        names = Calibration._fields
         if missing := [name for name in names if values.get(name) is None]:
-            raise Fddb360Error(f"the camera has no {missing[0]}. Save it again with to_dict().")
-        return calibrated(*(values[name] for name in names))
+            raise Fddb360Error(f"the camera has no {missing[0]}", "Save it again with to_dict().")
+        return _calibrated(Calibration(*(values[name] for name in names)))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which `from_dict` and `from_file` read back."""
@@ -177,14 +162,20 @@ class Camera:
         pitch = math.radians(self.pitch)
         return np.array([0, math.cos(pitch), -math.sin(pitch)])
 
+    @property
+    def focal(self) -> float:
+        """Pixels a radian, on the axis."""
+        (a, b, _), (c, d, _) = self.matrix
+        return float(math.sqrt(a * d - b * c) * self.curve.radii[1] / self.curve.angles[1])
+
     def resized(self, size: Sequence[int]) -> "Camera":
         """The same camera for frames of this width and height, which must have the same shape."""
         (width, height), (new_width, new_height) = self.size, checked_size(size)
         if abs(new_width * height - new_height * width) > max(width, height):  # past rounding
             raise Fddb360Error(
                 f"{self.source} is for frames of {width} × {height}, and {new_width} × "
-                f"{new_height} is another shape. Use frames that are not cropped, padded or "
-                "turned, or calibrate at this size."
+                f"{new_height} is another shape",
+                "Use frames that are not cropped, padded or turned, or calibrate at this size.",
             )
         return self.cropped((0, 0, width, height), (new_width, new_height))
 
@@ -234,7 +225,7 @@ class Camera:
 
     def window(
         self, direction: ArrayLike, fov: float, size: Sequence[int], roll: float = 0
-    ) -> "CameraWindow":
+    ) -> CameraWindow:
         """A pinhole view from this camera's place, upright to gravity.
 
         Args:
@@ -243,8 +234,6 @@ class Camera:
             size: Its width and height in pixels.
             roll: Degrees by which it is turned clockwise in the frame.
         """
-        from fddb360_datasets.lenses.camera_window import CameraWindow
-
         return CameraWindow.aimed(self, direction, fov, size, roll)
 
     def _on_plane(self, pixels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -254,10 +243,12 @@ class Camera:
         return d * x - b * y, a * y - c * x
 
 
-def calibrated(
-    model: str, coefficients: Any, matrix: Any, size: Any, fov: Any, mount: Mount
+def _calibrated(
+    calibration: Calibration, mount: Mount | None = None, fov: float | None = None
 ) -> Camera:
-    """A camera from unchecked values. With no `fov`, its field is as in `Camera.from_file`."""
+    """Check a calibration. `mount` and `fov` replace its own; see `Camera.from_file`."""
+    model, coefficients, matrix, size, own_fov, pitch = calibration
+    mount, fov = pitch if mount is None else mount, own_fov if fov is None else fov
     if model not in projections.MODELS:
         raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(projections.MODELS)}")
     count = {"kannala-brandt": 4, "ocamcalib": None}.get(model, 0)
@@ -265,45 +256,44 @@ def calibrated(
     a, b, x, c, d, y = finite_numbers(matrix, "the matrix", 6)
     width, height = size = checked_size(size)
     if model == "ocamcalib" and not (coefficients and coefficients[0] < 0):
-        raise Fddb360Error("the direct polynomial must start below 0, as OCamCalib writes it.")
+        raise Fddb360Error("the direct polynomial must start below 0, as OCamCalib writes it")
     if not 0 < a * d - b * c < math.inf:
-        raise Fddb360Error("the affine parameters mirror or flatten the image. Calibrate again.")
+        raise Fddb360Error("the affine parameters mirror or flatten the image", "Calibrate again.")
     swapped = abs(x / height - 0.5) + abs(y / width - 0.5) < abs(x / width - 0.5) / 2 - 0.05
     if swapped or not (0 < x < width and 0 < y < height):
         raise Fddb360Error(
-            f"the principal point ({x:.0f}, {y:.0f}) does not suit a frame of {width} × {height}. "
-            "Give the width, then the height, of the images that were calibrated."
+            f"the principal point ({x:.0f}, {y:.0f}) does not suit a frame of {width} × {height}",
+            "Give the width, then the height, of the images that were calibrated.",
         )
     angles, radii = projections.rising_part(model, coefficients)
     widest = math.floor(math.degrees(2 * angles[-1]) * 100) / 100
     if widest < 20:
         raise Fddb360Error(
-            f"the polynomial turns back at a field of {widest:.0f}°. Calibrate again."
+            f"the polynomial turns back at a field of {widest:.0f}°", "Calibrate again."
         )
-    camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest, pitch_of(mount))
+    camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest, _pitch_of(mount))
     if fov is None:
-        corners = np.hypot(*camera._on_plane([(0, 0), (width, 0), (0, height), size]))
-        sides = np.hypot(*camera._on_plane([(0, y), (width, y), (x, 0), (x, height)]))
-        least, most = np.degrees(2 * np.interp([sides.min(), corners.max()], radii, angles))
-        fov = np.clip(USUAL_FOV, least, most)
-        return replace(camera, fov=min(math.ceil(fov * 10) / 10, widest))
+        return replace(camera, fov=min(_default_fov(camera, angles, radii), widest))
     fov = _checked_fov(fov)
     if fov > widest and widest < 359:
         raise Fddb360Error(
-            f"the polynomial turns back at a field of {widest:.1f}°, inside the stated {fov:g}°. "
-            f"Give {argument('fov', int(widest))} or less, or calibrate with boards nearer the rim."
+            f"the polynomial turns back at a field of {widest:.1f}°, inside the stated {fov:g}°",
+            f"Give {argument('fov', int(widest))} or less, or calibrate with boards nearer the "
+            "rim.",
         )
     return replace(camera, fov=fov)
 
 
-def pinhole_error(evidence: str) -> Fddb360Error:
-    return Fddb360Error(
-        f"this is a pinhole calibration: {evidence}. Calibrate with a fisheye model, such as "
-        "cv2.fisheye or Kalibr's pinhole-equi, or use an ideal camera, such as equidistant:180."
-    )
+def _default_fov(camera: Camera, angles: np.ndarray, radii: np.ndarray) -> float:
+    """The usual field, but at least the circle that the frame holds, and at most its corners."""
+    (width, height), ((_, _, x), (_, _, y)) = camera.size, camera.matrix
+    corners = np.hypot(*camera._on_plane([(0, 0), (width, 0), (0, height), (width, height)]))
+    sides = np.hypot(*camera._on_plane([(0, y), (width, y), (x, 0), (x, height)]))
+    least, most = np.degrees(2 * np.interp([sides.min(), corners.max()], radii, angles))
+    return math.ceil(np.clip(USUAL_FOV, least, most) * 10) / 10
 
 
-def pitch_of(mount: Mount) -> float:
+def _pitch_of(mount: Mount) -> float:
     try:
         pitch = float(MOUNTS.get(str(mount).lower(), mount))
     except (TypeError, ValueError):
@@ -311,36 +301,14 @@ def pitch_of(mount: Mount) -> float:
     if not -90 <= pitch <= 90:
         raise Fddb360Error(
             f"{argument('mount')} takes wall, ceiling, table, or a pitch from -90 (down) to 90 "
-            f"(up) degrees, not {mount!r:.80}."
+            f"(up) degrees, not {mount!r:.80}"
         )
     return pitch
 
 
-def finite_numbers(values: Any, name: str, count: int | None = None) -> tuple[float, ...]:
-    try:
-        numbers = tuple(np.asarray(values, np.float64).ravel().tolist())
-    except (TypeError, ValueError, OverflowError):
-        raise Fddb360Error(f"{name} must be numbers, not {values!r:.80}.") from None
-    if count is not None and len(numbers) != count:
-        raise Fddb360Error(f"{name} must be {count} numbers, not {len(numbers)}.")
-    if not all(map(math.isfinite, numbers)):
-        raise Fddb360Error(f"{name} must be finite numbers, not {list(numbers)!r:.200}.")
-    return numbers
-
-
-def checked_size(size: Any) -> tuple[int, int]:
-    width, height = sides = finite_numbers(size, "the size (width, height)", 2)
-    if not all(1 <= side <= limits.FRAME_SIDE and side.is_integer() for side in sides):
-        raise Fddb360Error(
-            f"a size is a whole width and height from 1 to {limits.FRAME_SIDE:,} pixels, not "
-            f"{width:g} × {height:g}."
-        )
-    return int(width), int(height)
-
-
 def _checked_fov(fov: Any) -> float:
     if not isinstance(fov, Real) or not 10 <= float(fov) <= 360:
-        raise Fddb360Error(f"a field of view is from 10 to 360 degrees, not {fov!r:.80}.")
+        raise Fddb360Error(f"a field of view is from 10 to 360 degrees, not {fov!r:.80}")
     return float(fov)
 
 
@@ -349,5 +317,5 @@ def _columns(values: ArrayLike, count: int, name: str) -> list[np.ndarray]:
     if array.shape == (0,):
         array = array.reshape(0, count)
     if array.shape[-1:] != (count,):
-        raise Fddb360Error(f"{name} must have shape N × {count}, not {array.shape}.")
+        raise Fddb360Error(f"{name} must have shape N × {count}, not {array.shape}")
     return [array[..., column] for column in range(count)]

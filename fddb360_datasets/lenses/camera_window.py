@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.lenses.camera import Camera, checked_size, finite_numbers
+from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
+from fddb360_datasets.lenses.window import border_points
 
-if TYPE_CHECKING:  # the kernels load Numba, which points do not need
-    from fddb360_datasets.lenses.footprints import Footprints, Lens
+if TYPE_CHECKING:
+    from fddb360_datasets.lenses.camera import Camera
+    from fddb360_datasets.lenses.footprints import Footprints, Lens  # it loads Numba
 
 Bounds = tuple[int, int, int, int]  # left, top, right and bottom, in whole pixels
 _BAND = 2**14  # pixels mapped at a time, so that NumPy's arrays stay small
-_ALONG = np.linspace(0, 4, 129)
-_BORDER = np.stack([np.interp(_ALONG, range(5), x) for x in ([0, 1, 1, 0, 0], [0, 0, 1, 1, 0])], 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class CameraWindow:
         size: The picture's width and height.
 
     Example:
+        >>> from fddb360_datasets import Camera
         >>> window = Camera.ideal("equidistant").window((1, 0, 1), fov=90, size=(320, 240))
         >>> window.to_frame([160, 120]).round().tolist()
         [768.0, 512.0]
@@ -39,23 +40,23 @@ class CameraWindow:
         (240, 320, 3)
     """
 
-    camera: Camera
+    camera: "Camera"
     axes: np.ndarray
     focal: float
     size: tuple[int, int]
 
     @classmethod
     def aimed(
-        cls, camera: Camera, direction: ArrayLike, fov: float, size: Sequence[int], roll: float
+        cls, camera: "Camera", direction: ArrayLike, fov: float, size: Sequence[int], roll: float
     ) -> "CameraWindow":
         """See `Camera.window`."""
         size = checked_size(size)
         x, y, z = finite_numbers(direction, "a window's direction", 3)
         if not (length := math.hypot(x, y, z)):
-            raise Fddb360Error("a window's direction must not be 0, 0, 0.")
+            raise Fddb360Error("a window's direction must not be 0, 0, 0")
         fov, roll = finite_numbers((fov, roll), "a window's fov and roll", 2)
         if not 0 < fov < 180:
-            raise Fddb360Error(f"a window has a fov between 0 and 180 degrees, not {fov:g}.")
+            raise Fddb360Error(f"a window has a fov between 0 and 180 degrees, not {fov:g}")
         forward = x / length, y / length, z / length
         right = _cross(camera.down.tolist(), forward)
         length = math.hypot(*right)
@@ -88,8 +89,7 @@ class CameraWindow:
 
     def border(self, part: Bounds | None = None) -> np.ndarray:
         """129 × 2 points once around the picture, or around a part of it."""
-        left, top, right, bottom = part or (0, 0, *self.size)
-        return _BORDER * (right - left, bottom - top) + (left, top)
+        return border_points(*part or (0, 0, *self.size))
 
     def extent(self, part: Bounds | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest x, y in the frame of the picture, or of a part of it."""
@@ -123,7 +123,9 @@ class CameraWindow:
 
         picture = _checked(picture, self.size, "picture")
         if _checked(frame, self.frame_size, "frame") is not frame or not frame.flags.writeable:
-            raise Fddb360Error("the frame must be a contiguous, writable array.")
+            raise Fddb360Error(
+                "the frame must be a contiguous, writable array", "Pass a copy of it."
+            )
         return draw_pinhole(picture, self._lens, frame, self.bounds)
 
     def paste_mask(self, mask: np.ndarray) -> np.ndarray:
@@ -131,9 +133,7 @@ class CameraWindow:
         from fddb360_datasets.lenses.footprints import pinhole_map
 
         if mask.shape[1::-1] != self.size:
-            raise Fddb360Error(
-                f"a mask of shape {mask.shape} does not fit a window of {self.size}."
-            )
+            raise Fddb360Error(f"a mask of shape {mask.shape} does not fit a window of {self.size}")
         frame = np.zeros((*self.frame_size[::-1], *mask.shape[2:]), mask.dtype)
         rows = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
         if not len(rows):
@@ -202,7 +202,7 @@ def _checked(image: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:
     if image.shape != (size[1], size[0], 3) or image.dtype != np.uint8:
         raise Fddb360Error(
             f"the {name} must be RGB uint8 of shape {(size[1], size[0], 3)}, not {image.dtype} of "
-            f"shape {image.shape}."
-            + (" For frames of another size, use camera.resized." if name == "frame" else "")
+            f"shape {image.shape}",
+            "For frames of another size, use camera.resized." if name == "frame" else "",
         )
     return image

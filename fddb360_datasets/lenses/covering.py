@@ -18,7 +18,7 @@ _FINEST = 1.6  # pixels of a frame to one of a window, on the axis, past which i
 _MARGIN = 0.08  # of a window's half side: each point lies this far inside some window
 
 
-class Covering:
+class PinholeWindows:
     """The `covering_windows` of a camera, ready to cut from frame after frame.
 
     A frame that is much finer than the windows is halved first. They share that work, which costs
@@ -27,7 +27,7 @@ class Covering:
 
     def __init__(self, camera: Camera, fov: float | None, side: int | None) -> None:
         self.windows, self._halvings = covering_windows(camera, fov, side), 0
-        while _focal(camera) > _FINEST * self.windows[0].focal and min(camera.size) > 1:
+        while camera.focal > _FINEST * self.windows[0].focal and min(camera.size) > 1:
             width, height = (length // 2 for length in camera.size)
             camera = camera.cropped((0, 0, 2 * width, 2 * height), (width, height))
             self._halvings += 1
@@ -47,11 +47,11 @@ def covering_windows(
     """Square windows of `fov` degrees and `side` pixels: one on the axis, and rings around it."""
     fov = FOV if fov is None else fov
     if not isinstance(fov, Real) or not 30 <= fov <= 140:
-        raise Fddb360Error(f"{argument('window_fov')} takes 30 to 140 degrees, not {fov!r:.80}.")
+        raise Fddb360Error(f"{argument('window_fov')} takes 30 to 140 degrees, not {fov!r:.80}")
     side = _matching_side(camera, fov) if side is None else side
     if not isinstance(side, Integral) or not 32 <= side <= LARGEST_SIDE:
         raise Fddb360Error(
-            f"{argument('window_side')} takes 32 to {LARGEST_SIDE:,} pixels, not {side!r:.80}."
+            f"{argument('window_side')} takes 32 to {LARGEST_SIDE:,} pixels, not {side!r:.80}"
         )
     seen, reach = _seen_rays(camera), math.radians(fov / 2)
     edge = math.acos(seen[:, 2].min(initial=1))
@@ -68,7 +68,8 @@ def covering_windows(
     if len(windows) * side**2 > limits.WINDOW_PIXELS:
         raise Fddb360Error(
             f"{len(windows)} windows of {side} × {side} pass the limit of "
-            f"{limits.WINDOW_PIXELS:,} pixels. Give a smaller {argument('window_side')}."
+            f"{limits.WINDOW_PIXELS:,} pixels",
+            f"Give a smaller {argument('window_side')}.",
         )
     return windows
 
@@ -99,11 +100,5 @@ def _ring(angle: float, count: int) -> np.ndarray:
 
 def _matching_side(camera: Camera, fov: float) -> int:
     """The least multiple of 32, up to 1,024, at which a window keeps the detail on the axis."""
-    side = 2 * _focal(camera) * math.tan(math.radians(fov / 2))
+    side = 2 * camera.focal * math.tan(math.radians(fov / 2))
     return int(np.clip(math.ceil(side / 32 - 0.01) * 32, 64, 1024))
-
-
-def _focal(camera: Camera) -> float:
-    """Pixels a radian, on the axis."""
-    (start, _), (end, _) = camera.project(np.array([[0, 0, 1], [1e-3, 0, 1]]))
-    return (end - start) / 1e-3

@@ -56,10 +56,7 @@ class CameraRecipe(Recipe):
 
 def _halvings(window: CameraWindow) -> int:
     """How often a photo can be halved and stay about as fine as the frame's centre, or finer."""
-    (a, b, _), (c, d, _) = window.camera.matrix
-    curve = window.camera.curve
-    centre_focal = math.sqrt(a * d - b * c) * curve.radii[1] / curve.angles[1]
-    shrink = min(window.focal / centre_focal / _LEAST_SHRINK, *window.size)
+    shrink = min(window.focal / window.camera.focal / _LEAST_SHRINK, *window.size)
     return max(int(math.log2(shrink)), 0)
 
 

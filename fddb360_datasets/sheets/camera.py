@@ -1,14 +1,15 @@
 """A camera's field, angles and windows, for checking that its calibration was read rightly."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from fddb360_datasets.detection.unwarping import WindowOptions, covering_of
 from fddb360_datasets.lenses.camera import MOUNTS, Camera
-from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.lenses.covering import covering_windows
-from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, TILE, sheet
+from fddb360_datasets.lenses.window import Window, border_points
+from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, Tile, boxed, sheet
 
 _SIDE = 1000  # of the drawn frame, in pixels
 _TURNS = np.linspace(0, 2 * np.pi, 721)
@@ -35,13 +36,11 @@ def camera_sheet(camera: Camera, frame: np.ndarray | None = None) -> Image.Image
     """
     title = describe(camera)
     camera = camera if frame is None else camera.resized(frame.shape[1::-1])
-    windows = covering_windows(camera)
-    field = _field(camera, frame, windows)
-    views = [
-        (Image.fromarray(window.cut(frame)).resize((TILE, TILE)), f"window {number}")
-        for number, window in enumerate(windows, 1)
-        if frame is not None
-    ]
+    covering = covering_of(camera, camera.size, WindowOptions())
+    field = _field(camera, frame)
+    draw_windows(field, covering.windows)
+    _draw_angles(field, camera)
+    views = [] if frame is None else window_tiles(covering.cut(frame))
     below = sheet([views[at : at + 4] for at in range(0, len(views), 4)] or [[]], _KEY)
     page = Image.new(
         "RGB", (_SIDE + 16, 40 + field.height + (below.height if views else 30)), "#16181d"
@@ -52,39 +51,61 @@ def camera_sheet(camera: Camera, frame: np.ndarray | None = None) -> Image.Image
     return page
 
 
-def _field(camera: Camera, frame: np.ndarray | None, windows: list[CameraWindow]) -> Image.Image:
+def window_tiles(pictures: Sequence[np.ndarray]) -> list[Tile]:
+    """What each window shows, numbered from 1."""
+    return [
+        (boxed(Image.fromarray(picture), {}), f"window {number}")
+        for number, picture in enumerate(pictures, 1)
+    ]
+
+
+def draw_windows(picture: Image.Image, windows: Sequence[Window]) -> None:
+    """Draw each window's border and number on a picture of its frame, of any scale."""
+    for number, window in enumerate(windows, 1):
+        scale, border = picture.width / window.frame_size[0], border_points(0, 0, *window.size)
+        middle = np.divide(window.size, 2)
+        places = np.vstack([middle, (middle + border) / 2])
+        _line(picture, window.to_frame(border) * scale, _WINDOW)
+        _label(picture, window.to_frame(places) * scale, str(number), _WINDOW)
+
+
+def _field(camera: Camera, frame: np.ndarray | None) -> Image.Image:
+    """The frame, or else grey, darkened outside the field."""
     scale = _SIDE / max(camera.size)
     size = max(round(camera.size[0] * scale), 1), max(round(camera.size[1] * scale), 1)
     picture = Image.new("RGB", size, "#4a4f59") if frame is None else Image.fromarray(frame)
     pixels = np.stack(np.meshgrid(*map(np.arange, size)), axis=-1) + 0.5
     brightness = np.where(camera.radius(pixels / scale) > 1, 0.5, 1)[..., None]
-    picture = Image.fromarray((np.asarray(picture.resize(size)) * brightness).astype(np.uint8))
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
+    return Image.fromarray((np.asarray(picture.resize(size)) * brightness).astype(np.uint8))
 
-    def line(rays: np.ndarray, colour: str, width: int = 1) -> None:
-        points = camera.project(rays) * scale
-        for piece in np.hstack([points[:-1], points[1:]]).tolist():
-            if not math.isnan(sum(piece)):
-                pen.line(piece, colour, width)
 
-    def label(rays: np.ndarray, text: str, colour: str) -> None:
-        """At the first ray that is well inside the picture."""
-        for x, y in (camera.project(rays) * scale).tolist():
-            if 20 < x < size[0] - 20 and 10 < y < size[1] - 10:
-                pen.text((x, y), text, colour, font, "mm", stroke_width=2, stroke_fill="black")
-                return
-
-    for number, window in enumerate(windows, 1):
-        line(window.rays(window.border()), _WINDOW)
-        middle = np.divide(window.size, 2)
-        label(window.rays([middle, *(middle + window.border()) / 2]), str(number), _WINDOW)
-    edge = camera.fov / 2
+def _draw_angles(picture: Image.Image, camera: Camera) -> None:
+    """A ring for every 15° off the axis, the field's edge, and the horizon."""
+    scale, edge = _SIDE / max(camera.size), camera.fov / 2
+    turns = _TURNS - 0.35  # a ring's label starts clear of the horizon and the windows' numbers
+    circle = np.column_stack([np.cos(turns), np.sin(turns)])
     for degrees in [*range(15, math.ceil(edge - 4), 15), edge]:
-        across, forward = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
-        turns = _TURNS - 0.35  # its label starts clear of the horizon and the windows' numbers
-        ring = np.stack([across * np.cos(turns), across * np.sin(turns), 0 * turns + forward], 1)
-        line(ring, *((FACE, 3) if degrees == edge else (GUIDE, 1)))
-        label(ring, f"{degrees:.0f}°", FACE if degrees == edge else GUIDE)
+        angle = math.radians(degrees)
+        rays = np.column_stack([circle * math.sin(angle), np.full(len(circle), math.cos(angle))])
+        ring, colour = camera.project(rays) * scale, FACE if degrees == edge else GUIDE
+        _line(picture, ring, colour, width=3 if degrees == edge else 1)
+        _label(picture, ring, f"{degrees:.0f}°", colour)
     level = np.array([[1, 0, 0], np.cross([1, 0, 0], camera.down)])
-    line(np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1) @ level, CUT_FACE)
-    return picture
+    _line(picture, camera.project(circle @ level) * scale, CUT_FACE)
+
+
+def _line(picture: Image.Image, points: np.ndarray, colour: str, width: int = 1) -> None:
+    """A line through the points, with gaps where they are NaN."""
+    pen = ImageDraw.Draw(picture)
+    for piece in np.hstack([points[:-1], points[1:]]).tolist():
+        if not math.isnan(sum(piece)):
+            pen.line(piece, colour, width)
+
+
+def _label(picture: Image.Image, places: np.ndarray, text: str, colour: str) -> None:
+    """Write at the first place that is well inside the picture."""
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(16)
+    for x, y in places.tolist():
+        if 20 < x < picture.width - 20 and 10 < y < picture.height - 10:
+            pen.text((x, y), text, colour, font, "mm", stroke_width=2, stroke_fill="black")
+            return

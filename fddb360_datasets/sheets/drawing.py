@@ -16,7 +16,7 @@ Tile = tuple[Image.Image, str]  # a picture and its caption
 
 
 def boxed(
-    picture: Image.Image, boxes: dict[str, Iterable[Sequence[float]]], height: int = TILE
+    picture: Image.Image, boxes: dict[str, Iterable[Iterable[float]]], height: int = TILE
 ) -> Image.Image:
     """The picture at this height, with xywh boxes by colour."""
     scale = height / picture.height
@@ -53,6 +53,6 @@ def sheet(rows: Sequence[Sequence[Tile]], title: str) -> Image.Image:
 
 def save(page: Image.Image, out: StrPath) -> None:
     if Path(out).suffix.lower() not in (".png", ".jpg", ".jpeg"):
-        raise Fddb360Error(f"cannot write a picture to {out}: end its name with .png or .jpg.")
+        raise Fddb360Error(f"cannot write a picture to {out}", "End its name with .png or .jpg.")
     with replacing(out) as draft:
         page.save(draft, compress_level=1, quality=90)

@@ -4,10 +4,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
-from glob import escape
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
@@ -17,6 +15,7 @@ from fddb360_datasets.files import check_folder, check_output, filling, replacin
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 from fddb360_datasets.formats.video import VIDEO_SUFFIXES, WRITTEN_SUFFIXES, VideoWriter
+from fddb360_datasets.geometry.boxes import box_corners, rotated_corners
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE
 
 _COLOURS = FACE, CUT_FACE, GUIDE, "#ffe14c", "#ff6ad5", "#ff5c5c", "#b59bff", "#ffffff"
@@ -28,19 +27,16 @@ def marked(pixels: np.ndarray, found: Detections) -> Image.Image:
     """The frame with each box, class and score. A rotated box's top edge is thicker."""
     picture = Image.fromarray(pixels)
     pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 640), 1)
-    font, boxes = _font(8 + 5 * line), found.rotated
-    if boxes is None:
-        centres = found.boxes[:, :2] + found.boxes[:, 2:] / 2
-        boxes = np.column_stack([centres, found.boxes[:, 2:], np.zeros(len(found))])
+    font = _font(8 + 5 * line)
+    boxes = box_corners(found.boxes) if found.rotated is None else rotated_corners(found.rotated)
     for row in np.argsort(found.scores):
         label = "" if found.classes is None else f"{found.classes[row]!s:.40} "
         colour = _COLOURS[zlib.crc32(label.encode(errors="replace")) % len(_COLOURS)]
-        x, y, width, height, degrees = boxes[row].clip(-1e5, 1e5).tolist()
-        corners = list(map(tuple, cv2.boxPoints(((x, y), (width, height), degrees)).tolist()))
-        pen.line([*corners, corners[0]], colour, line)
+        corners = boxes[row].clip(-1e5, 1e5)
+        pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), colour, line)
         if found.rotated is not None:
-            pen.line(corners[1:3], colour, 2 * line + 1)
-        place = x, max(min(corner[1] for corner in corners) - line, 10 + 5 * line)
+            pen.line(corners[:2].ravel().tolist(), colour, 2 * line + 1)
+        place = corners[:, 0].mean(), max(corners[:, 1].min() - line, 10 + 5 * line)
         text = " ".join(f"{label}{found.scores[row]:.2f}".split())
         pen.text(place, text, colour, font, "md", stroke_width=2, stroke_fill="black")
     return picture
@@ -55,18 +51,20 @@ class Drawings:
         check_output(target, inputs, folder=not self._is_file)
         fitting = WRITTEN_SUFFIXES if sources[0].is_video else (".jpg", ".jpeg", ".png")
         if not self._is_file:
-            check_folder(target, (escape(_file_name(each)) for each in sources), "draw")
+            check_folder(target, (_file_name(each) for each in sources), "draw")
         elif len(sources) > 1:
-            raise Fddb360Error(f"for {len(sources):,} files, {argument('draw')} takes a folder.")
+            raise Fddb360Error(
+                f"for {len(sources):,} files, {argument('draw')} takes a folder", "Name one."
+            )
         elif suffix not in fitting:
             raise Fddb360Error(
-                f"cannot draw {sources[0].path} as {target}: name a folder, or a file that ends "
-                f"in {', '.join(fitting)}."
+                f"cannot draw {sources[0].path} as {target}",
+                f"Name a folder, or a file that ends in {', '.join(fitting)}.",
             )
         elif target.exists() and not _is_signed(target):
             raise Fddb360Error(
-                f"{target} would be lost: this command did not draw it. Give {argument('draw')} "
-                "a new name."
+                f"{target} would be lost: this command did not draw it",
+                f"Give {argument('draw')} a new name.",
             )
         self._video: VideoWriter | None = None
 

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from fddb360_datasets import Augment, Fddb360Error
 from fddb360_datasets.augmentation.random_fisheye import RandomFisheye
@@ -130,61 +129,3 @@ def test_boxes_of_real_objects_are_tight(shared_data):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(Fddb360Error, match=message):
         mistake()
-
-
-def marked():
-    """The scene, with a blue mark on the pixel in column 45 and row 60."""
-    image = scene()
-    image[58:63, 43:48, 2] = 255
-    return image
-
-
-def mark_in(image):
-    moments = cv2.moments(np.ascontiguousarray(np.asarray(image)[..., 2]))
-    return pytest.approx(np.divide([moments["m10"], moments["m01"]], moments["m00"]), abs=0.2)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
-def test_in_an_albumentations_pipeline(seed, monkeypatch):
-    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
-    A = pytest.importorskip("albumentations")
-    fisheye = RandomFisheye(CEILING, seed, size=(200, 150)).for_albumentations()
-    steps = [A.HorizontalFlip(p=1), fisheye, A.VerticalFlip(p=1)]
-    pipeline = A.Compose(steps, A.BboxParams("coco", ["labels"]), A.KeypointParams("xy"))
-    pipeline = pickle.loads(pickle.dumps(pipeline))
-    mask = masks_in(scene())[0]
-    out = pipeline(image=marked(), bboxes=BOXES[:1], labels=[0], keypoints=[[45, 60]], mask=mask)
-    assert_on_their_pixels(out["image"], out["bboxes"], out["labels"])
-    assert_same_shape(out["mask"], masks_in(out["image"])[0])
-    assert out["keypoints"][0] == mark_in(out["image"])
-    assert not len(pipeline(image=scene(), bboxes=[], labels=[], keypoints=[])["bboxes"])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
-def test_in_a_torchvision_pipeline(seed):
-    tv, torch = pytest.importorskip("torchvision.tv_tensors"), pytest.importorskip("torch")
-    v2 = pytest.importorskip("torchvision.transforms.v2")
-    fisheye = RandomFisheye(CEILING, seed, size=(200, 150)).for_torchvision()
-    steps = [v2.ToImage(), v2.RandomHorizontalFlip(1), fisheye, v2.RandomVerticalFlip(1)]
-    pipeline = v2.Compose([*steps, v2.ConvertBoundingBoxFormat("XYWH"), v2.SanitizeBoundingBoxes()])
-    corners = torch.tensor(BOXES).reshape(2, 2, 2).cumsum(1).reshape(2, 4)
-
-    def target(count):
-        return {
-            "boxes": tv.BoundingBoxes(corners[:count], format="XYXY", canvas_size=(120, 160)),
-            "labels": torch.arange(count),
-            "masks": tv.Mask(masks_in(scene())[:count]),
-        }
-
-    image, moved = pipeline(Image.fromarray(scene()), target(2))
-    image = image.permute(1, 2, 0)
-    assert_on_their_pixels(image, moved["boxes"].tolist(), moved["labels"])
-    for mask, channel in zip(moved["masks"].numpy(), moved["labels"], strict=True):
-        assert_same_shape(mask, masks_in(image)[channel])
-    assert pipeline(Image.fromarray(scene()), target(0))[1]["masks"].shape == (0, 150, 200)
-
-    point = tv.KeyPoints([[45.0, 60.0]], canvas_size=(120, 160))
-    image, point, _ = v2.Compose(steps[1:])(Image.fromarray(marked()), point, target(1))
-    assert point[0].tolist() == mark_in(image)

@@ -1,14 +1,19 @@
-"""Labels that a border or a lens's field cuts."""
+"""The one mover of labels."""
+
+from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fddb360_datasets.geometry.boxes import bounding_boxes, ellipses_in, rotated_corners
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import polygon_area
 from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.recipes.labels import shown_objects, traced
 
 
 def shaped(*polygons):
@@ -76,3 +81,79 @@ def test_a_polygon_gains_points_only_where_it_bends():
         bent = bent.carried(window.to_flat, window.size).carried(window.to_frame, (400, 400))
         counts.append(len(bent.segments[0][0]))
     assert counts[1] == counts[-1] < 200
+
+
+SIZE = 200, 150
+
+
+def one_of_each(random):
+    """A bare box, a rotated box, an outline, a polygon, and a mask that is smaller than its box."""
+    boxes = random.uniform((25, 25, 20, 20), (120, 80, 50, 40), (5, 4)).round()
+    corners, outlines = np.full((5, 4, 2), np.nan), np.full((5, 32, 2), np.nan)
+    corners[1] = rotated_corners(np.array([[100, 70, 60, 20, random.uniform(0, 360)]]))[0]
+    boxes[1] = bounding_boxes(corners[1])
+    outlines[2] = ellipses_in(boxes)[2]
+    triangle = boxes[3, :2] + boxes[3, 2:] * np.array([[0, 0], [1, 0.3], [0.2, 1]])
+    mask, (x, y) = np.zeros(SIZE[::-1], bool), boxes[4, :2].astype(int)
+    mask[y + 2 : y + 18, x + 3 : x + 9] = mask[y + 2 : y + 6, x + 3 : x + 19] = True
+    segments, masks = [[], [], [], [triangle], []], [None, None, None, None, mask]
+    return Objects(boxes, polygons=corners, outlines=outlines, segments=segments, masks=masks)
+
+
+def some_window(random, most_degrees):
+    """Under a ceiling camera whose frame cuts the disc."""
+    camera = Camera.ideal("equidistant", 180, (600, 500), disc=(300, 250, 300), mount="ceiling")
+    off_axis, around = np.radians(random.uniform(0, most_degrees)), random.uniform(0, 7)
+    ray = np.sin(off_axis) * np.cos(around), np.sin(off_axis) * np.sin(around), np.cos(off_axis)
+    return camera.window(ray, 70, SIZE)
+
+
+def transformed(objects, window):
+    return objects.carried(window.to_frame, window.frame_size)
+
+
+def converted(objects, window):
+    return shown_objects(
+        [traced(objects, SIZE)],
+        [shapely.box(0, 0, *SIZE)],
+        lambda points, photos: window.to_frame(points),
+        window.frame_size,
+        lambda boxes: np.zeros(len(boxes)),
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_transforms_and_conversions_give_an_object_the_same_box(seed):
+    random = np.random.default_rng(seed)
+    objects, window = one_of_each(random), some_window(random, 70)
+    stored = converted(objects, window)
+    stored = stored[~stored.ignored]
+    moved = transformed(objects, window)[stored.index]
+    masked = stored.index >= 3
+    assert len(stored)
+    np.testing.assert_allclose(stored.boxes[masked], moved.boxes[masked], atol=1 / 16)
+    np.testing.assert_allclose(stored.visible[masked], moved.visible[masked], atol=1e-3)
+    np.testing.assert_allclose(stored.boxes, moved.boxes, atol=0.3)
+
+
+@pytest.mark.parametrize("mover", [transformed, converted])
+@pytest.mark.parametrize("seed", range(20))
+def test_an_objects_box_depends_on_its_own_shapes_alone(mover, seed):
+    random = np.random.default_rng(seed)
+    objects, window = one_of_each(random), some_window(random, 90)
+    together = mover(objects, window)
+    for row, field in enumerate([None, "polygons", "outlines", "segments", "masks"]):
+        others = {"polygons", "outlines", "segments", "masks"} - {field}
+        alone = mover(replace(objects[[row]], **dict.fromkeys(others)), window)
+        among = together[together.index == row]
+        np.testing.assert_allclose(alone.boxes, among.boxes, atol=1e-6)
+        np.testing.assert_allclose(alone.visible, among.visible, atol=1e-6)
+
+
+def test_objects_with_no_rotated_box_or_outline_get_none():
+    objects = one_of_each(np.random.default_rng(0))
+    moved = objects.carried(lambda points: points + 5, (300, 300))
+    np.testing.assert_allclose(moved.polygons, objects.polygons + 5)
+    np.testing.assert_allclose(moved.outlines, objects.outlines + 5)
+    np.testing.assert_allclose(moved.boxes[:4], np.add(objects.boxes[:4], (5, 5, 0, 0)))
+    np.testing.assert_allclose(moved.boxes[4], [*np.add(objects.boxes[4, :2], (8, 7)), 16, 16])
