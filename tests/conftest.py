@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 # Set before any test imports the libraries that read them. Port 9 on loopback has no server.
 CACHES = tempfile.TemporaryDirectory(prefix="fddb360-tests-", ignore_cleanup_errors=True)
 os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
     HF_HOME=CACHES.name,
     HF_ENDPOINT="http://127.0.0.1:9",
     HF_HUB_DISABLE_XET="1",

@@ -8,8 +8,8 @@ from albumentations import DualTransform
 from fddb360_datasets.augmentation.labels import Warp
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.geometry.objects import Objects, in_view
-from fddb360_datasets.recipes.checks import checked_image
 
 if hasattr(DualTransform, "sample_parameters"):  # it refuses `get_params_dependent_on_data`
     raise Fddb360Error(

@@ -10,8 +10,8 @@ from torchvision.transforms import v2
 
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.geometry.objects import Objects, in_view
-from fddb360_datasets.recipes.checks import checked_image
 
 _XYWH = tv_tensors.BoundingBoxFormat.XYWH
 _KEYPOINTS = getattr(tv_tensors, "KeyPoints", ())  # new in torchvision 0.23

@@ -46,7 +46,7 @@ def test_a_thin_image_is_padded(toy, size):
 
 
 def test_without_the_hub_the_message_names_the_way_around(monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=ConnectionError))
     with pytest.raises(Fddb360Error, match=r"opencv/face_detection_yunet.*give model="):
         load_detector("yunet")
 
