@@ -16,14 +16,9 @@ class Fddb360Error(ValueError):
     """
 
     def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(cause, remedy)
+        separator = "\n" if "\n" in cause else ". "  # a cause of several lines ends in a list
+        super().__init__(cause + separator + remedy if remedy else cause)
         self.cause, self.remedy = cause, remedy
-
-    def __str__(self) -> str:
-        if not self.remedy:
-            return self.cause
-        ends_in_a_list = "\n" in self.cause
-        return f"{self.cause}\n{self.remedy}" if ends_in_a_list else f"{self.cause}. {self.remedy}"
 
 
 def argument(name: str, value: object = None) -> str:
