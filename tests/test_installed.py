@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,22 +40,42 @@ def test_the_package_claims_one_top_level_name():
 USERS_LIBRARIES = {"albumentations", "tensorflow", "torchvision"}
 
 
+def source_nodes():
+    for package in ("fddb360_datasets", "fddb360_datasets.builders", "fddb360_datasets.cards"):
+        for path in Path(find_spec(package).origin).parent.rglob("*.py"):
+            yield from ast.walk(ast.parse(path.read_bytes()))
+
+
 def test_whatever_is_imported_is_declared():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     lines = chain(project["dependencies"], *project["optional-dependencies"].values())
     declared = {canonicalize_name(Requirement(line).name) for line in lines}
     imported = set()
-    for package in ("fddb360_datasets", "fddb360_datasets.builders", "fddb360_datasets.cards"):
-        for path in Path(find_spec(package).origin).parent.rglob("*.py"):
-            for node in ast.walk(ast.parse(path.read_bytes())):
-                if isinstance(node, ast.Import):
-                    imported.update(alias.name.partition(".")[0] for alias in node.names)
-                elif isinstance(node, ast.ImportFrom) and not node.level:
-                    imported.add(node.module.partition(".")[0])
+    for node in source_nodes():
+        if isinstance(node, ast.Import):
+            imported.update(alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            imported.add(node.module.partition(".")[0])
     assert "numpy" in imported
     providers = packages_distributions()
     for module in imported - sys.stdlib_module_names - USERS_LIBRARIES - {"fddb360_datasets"}:
         assert declared & set(map(canonicalize_name, providers.get(module, [module]))), module
+
+
+def test_no_kernel_needs_scipy():
+    """Numba takes its linear algebra from SciPy, which the tests have and users may lack."""
+    kernels = [
+        node
+        for node in source_nodes()
+        if isinstance(node, ast.FunctionDef)
+        and {"kernel", "inlined", "vectorised"} & set(map(ast.unparse, node.decorator_list))
+    ]
+    assert len(kernels) > 10
+    for kernel in kernels:
+        code = ast.unparse(kernel.body)
+        assert not re.search(r" @=? |\.(linalg|v?dot|cov|corrcoef|correlate|convolve)\b", code), (
+            code
+        )
 
 
 def test_the_demo_ends_with_a_sheet_scores_and_a_report():
