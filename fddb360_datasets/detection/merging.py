@@ -23,7 +23,7 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 
 SAME_OBJECT = 0.3  # intersection over union, in the part that both windows see
-PIECE = 0.5  # of a cut box: if a surer box holds more of it, it is a piece of that object
+PIECE = 0.5  # of a cut box: if a higher-scoring box holds more of it, it is a piece of that object
 DOUBT = 10  # in choosing an object's box, a score 1% lower weighs as 0.1 radians of slant
 EDGE = 0.01  # of a window's side: a box that ends this near its edge is cut by it
 _GRID = 6  # an overlap is measured on this many points along each side of a box
@@ -34,10 +34,10 @@ _RIGHT, _BOTTOM, _LEFT, _TOP = 0, 8, 16, 24
 
 
 def merged(windows: Sequence[CameraWindow], found: Sequence[Detections]) -> Detections:
-    """Each window's detections as those of the frame, surest first.
+    """Each window's detections as those of the frame, highest score first.
 
-    An object has its best score, and of the windows that see it whole, the box of the surest and
-    most upright. If none sees it whole, its box holds all its pieces.
+    An object has its best score. Of the windows that see it whole, the one in which it scores
+    highest and stands most upright gives its box. If none does, its box holds all its pieces.
     """
     camera, window = windows[0].camera, np.repeat(range(len(found)), list(map(len, found)))
     joined, to_ray = Detections.joined(found), np.array([_to_ray(each) for each in windows])
@@ -79,16 +79,16 @@ def _check_boxes(boxes: np.ndarray, sizes: np.ndarray) -> None:
             f"{limits.DETECTIONS_PER_IMAGE:,}. Keep each window's best few hundred."
         )
     low, sides = boxes[:, :2], boxes[:, 2:]
-    slip = None
+    mistake = None
     if sides.any() and (boxes * sizes).max() < 1.5:
-        slip = "from 0 to 1"
+        mistake = "from 0 to 1"
     elif ((low < sides) & (sides < 1.1)).all():
         spilling = ((low + sides) > 1.1).any(axis=1).sum()
         if (low + sides / 2 > 1).any() or spilling >= max(len(boxes) / 4, 6):
-            slip = "corners (x1, y1, x2, y2)"
-    if slip:
+            mistake = "corners (x1, y1, x2, y2)"
+    if mistake:
         raise UnusableOutputError(
-            f"its boxes seem to be {slip}. Return x, y, width and height in the pixels of the "
+            f"its boxes seem to be {mistake}. Return x, y, width and height in the pixels of the "
             "image that the function is given."
         )
 
@@ -124,7 +124,7 @@ def _first_of_object(
     centres: np.ndarray,
     reach: np.ndarray,
 ) -> np.ndarray:
-    """For each box, the surest box of its object. `between[a, b]` maps window a's points to b's."""
+    """For each box, its object's first box. `between[a, b]` maps window a's points to b's."""
     first = np.arange(len(window))
     has_window = np.zeros((len(window), len(between)), np.bool_)
     for new in range(len(window)):

@@ -78,7 +78,8 @@ def moved_objects(
         parts = _shown_parts([*shapes.items()], move, size, areas)
     else:
         whole = ~objects.ignored & (shares == 1) & polygons.covers(areas, objects.boxes)
-        cut = {row: [old_outlines[row]] for row in np.flatnonzero(~whole) if row not in shapes}
+        others = [row for row in np.flatnonzero(~whole).tolist() if row not in shapes]
+        cut = {row: [old_outlines[row]] for row in others}
         parts = _parts_in_areas(objects, shapes, cut, move, size, areas)
         shapes |= cut
     if rows := list(shapes):

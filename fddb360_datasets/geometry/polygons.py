@@ -86,7 +86,7 @@ def mask_polygons(mask: np.ndarray) -> Shape:
     """The polygons along the edges of the marked pixels of an H × W or H × W × C mask."""
     import cv2
 
-    marked = mask if mask.ndim == 2 else mask.any(axis=2)
+    marked = mask if mask.ndim == 2 else np.count_nonzero(mask, axis=2)
     rows = np.flatnonzero(marked.any(axis=1))
     if not len(rows):
         return []

@@ -176,9 +176,11 @@ def _chosen(cameras: dict[str, Entries], name: str | None) -> Entries:
 
 def _calibration(entries: Entries, size: Sequence[int] | None) -> Calibration:
     if "coefficients" in entries and isinstance(entries.get("model"), str):
-        required = [_numbers(entries, [key]) for key in ("coefficients", "matrix", "size")]
-        stated = {key: _numbers(entries, [key], 1)[0] for key in ("fov", "pitch") if key in entries}
-        return Calibration(entries["model"], *required)._replace(**stated)
+        (fov,) = _numbers(entries, ["fov"], 1) if "fov" in entries else (None,)
+        (pitch,) = _numbers(entries, ["pitch"], 1) if "pitch" in entries else (0,)
+        coefficients, matrix = _numbers(entries, ["coefficients"]), _numbers(entries, ["matrix"])
+        own = _numbers(entries, ["size"])
+        return Calibration(entries["model"], coefficients, matrix, own, fov, pitch)
     named_fisheye = _check_model(entries)
     matrix, distortion = _numbers(entries, _MATRIX), _numbers(entries, _DISTORTION)
     if len(matrix) == 4:

@@ -178,6 +178,7 @@ class CameraWindow:
 
     @cached_property
     def _lens(self) -> "Lens":
+        """The map from the frame to the picture, as the kernels take it."""
         curve = self.camera.curve
         edge, ((a, b, x), (c, d, y)) = curve.radii[-1], self.camera.matrix
         to_plane = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]])
@@ -185,6 +186,7 @@ class CameraWindow:
         return to_plane, curve.depths, (self._to_picture() * (1, 1, 1 / edge)).astype(np.float32)
 
     def _bounds_of(self, part: Bounds | None) -> Bounds:
+        """The `extent` in whole pixels, with room to spare."""
         low, high = self.extent(part)
         slack = 2 + (high - low).max() / 100  # for the bulge between two points of the border
         left, top = np.maximum(low - slack, 0).astype(int).tolist()
@@ -193,8 +195,8 @@ class CameraWindow:
 
 
 def _cross(a: Sequence[float], b: Sequence[float]) -> list[float]:
-    """`np.cross` takes 30 µs for this."""
-    return [a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)]
+    """The cross product, for which `np.cross` takes 30 µs."""
+    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 
 
 def _checked(image: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:

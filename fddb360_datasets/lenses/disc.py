@@ -8,6 +8,7 @@ _LEVELS = (6, 12, 24, 48, 96)  # of brightness above the darkest part: where the
 _NEAR = 1.5  # pixels between a circle and the edge points that lie on it
 _TRIALS = 400
 _SECTORS = 90
+_SECTOR_ANGLES = np.linspace(0, 2 * np.pi, _SECTORS, endpoint=False)
 _LEAST_ARC = 0.15  # of the circle that must lie on the edge
 _MOST_OUTSIDE = 0.02  # of the bright part
 
@@ -69,10 +70,11 @@ def _circle_around(bright: np.ndarray) -> tuple[float, np.ndarray]:
 def _arcs(circles: np.ndarray, edge: np.ndarray) -> np.ndarray:
     """The share of each circle that lies on the edge. An arc on one side alone counts for less."""
     circle, point = np.nonzero(abs(_outside(circles, edge)) < _NEAR)
-    turns = np.angle((edge[point] - circles[circle, :2]) @ [1, 1j]) / (2 * np.pi)
+    x, y = (edge[point] - circles[circle, :2]).T
     hit = np.zeros((len(circles), _SECTORS))
-    hit[circle, np.floor(turns * _SECTORS).astype(int)] = 1
-    one_sided = abs(hit @ np.exp(2j * np.pi * np.arange(_SECTORS) / _SECTORS))
+    hit[circle, np.floor(np.arctan2(y, x) / (2 * np.pi) * _SECTORS).astype(int)] = 1
+    # The directions of sectors that lie all around cancel out, and those on one side add up.
+    one_sided = np.hypot(hit @ np.cos(_SECTOR_ANGLES), hit @ np.sin(_SECTOR_ANGLES))
     return (hit.sum(axis=1) - one_sided) / _SECTORS
 
 

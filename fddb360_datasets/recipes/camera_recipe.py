@@ -67,7 +67,7 @@ def _used_size(camera: Camera, size: tuple[int, int]) -> tuple[int, int]:
 
 
 def _paste(image: np.ndarray, photo: np.ndarray, window: CameraWindow) -> None:
-    """Halving a fine photo first is several times quicker than pasting it as it is."""
+    """Draw a photo over the frame. A fine one is halved first, which is several times quicker."""
     photo = photo[: window.size[1], : window.size[0]]
     for _ in range(_halvings(window)):
         size = window.size[0] // 2, window.size[1] // 2

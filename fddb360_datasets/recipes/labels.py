@@ -53,7 +53,7 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
         keypoints=keypoints,
         attributes={name: each for name, each in objects.attributes.items() if each.dtype == bool},
     )
-    has_area = (boxes[:, 2:] > 0).all(axis=1)
+    has_area = boxes[:, 2:].min(axis=1) > 0
     return objects if has_area.all() else objects[has_area]
 
 

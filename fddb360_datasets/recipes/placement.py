@@ -27,14 +27,13 @@ MOST_LOST = 0.1  # of a photo's objects
 LEAST_SHOWN = 0.3  # of a photo's area
 # A direction scores the share of the photo that shows, and these for each share of:
 SNUG = 0.6  # the band around it that is taken, since a gap there would stay black
-HIDDEN, LOST = (
-    -1.0,
-    -2.0,
-)  # its objects' area that is hidden; its objects that lose much, or their head
+HIDDEN = -1.0  # its objects' area that is hidden
+LOST = -2.0  # its objects that lose much, or their head
 INVERTED = -1.0  # its objects that lie past the point straight down or up, and so hang head down
 
 
 def _lattice(steps: Sequence[float]) -> np.ndarray:
+    """The points of a square grid, row by row."""
     return np.array([(x, y) for y in steps for x in steps])
 
 
@@ -123,6 +122,7 @@ class _Room:
         return camera.window(direction, fov, size), lost <= MOST_LOST and shown >= LEAST_SHOWN
 
     def take(self, window: CameraWindow) -> None:
+        """Mark the directions that a window covers as no longer free."""
         x, y, z = window.axes @ self._rays
         width, height = np.divide(window.size, 2 * window.focal)
         outside = (abs(x) > width * z) | (abs(y) > height * z)
@@ -137,8 +137,9 @@ def _field(camera: Camera) -> tuple[float, np.ndarray, np.ndarray]:
     The map is Lambert's: a ray θ off the axis lies `scale` × sin(θ / 2) cells from its centre.
     """
     pixels = _lattice(np.linspace(0, 1, 33).tolist()) * camera.size
-    whole = np.isnan(depths := camera.unproject(pixels)[:, 2]).any()
-    edge = math.radians(camera.fov / 2) if whole else math.acos(depths.min())
+    depths = camera.unproject(pixels)[:, 2]
+    rim_shows = np.isnan(depths).any()
+    edge = math.radians(camera.fov / 2) if rim_shows else math.acos(depths.min())
     scale = MAP_SIDE / 2 / math.sin(edge / 2)
     x, y = (_lattice(range(MAP_SIDE)).T + (1 - MAP_SIDE) / 2) / scale
     squared = x * x + y * y
@@ -162,6 +163,7 @@ def _upright(x: float, y: float, z: float, gravity: np.ndarray) -> Any:
 
 @inlined
 def _ray(axes: Any, x: float, y: float) -> tuple[float, float, float]:
+    """The ray through a point of the plane of a window with these `_upright` axes."""
     (a, b, c), (d, e, f), (g, h, i) = axes
     return a * x + d * y + g, b * x + e * y + h, c * x + f * y + i
 
@@ -192,7 +194,11 @@ def _search(
     snug: float,
     draws: np.ndarray,
 ) -> tuple[tuple[float, float, float], float, float]:
-    """The best direction, with the share of the objects lost and of the photo shown there."""
+    """The best direction, with the share of the objects lost and of the photo shown there.
+
+    `objects`, `inside` and `around` are points on the photo's plane, one unit from the camera: of
+    its objects, of itself, and of the band around it. `draws` has three random numbers an attempt.
+    """
     count = max(len(objects), 1)
     centre_x, centre_y = objects[..., 0].sum() / (9 * count), objects[..., 1].sum() / (9 * count)
     best, best_axes, best_lost, best_shown = -np.inf, _upright(0.0, 0.0, 1.0, gravity), 1.0, 0.0
@@ -201,7 +207,7 @@ def _search(
             cell = int(draws[attempt, 0] * rays.shape[1])
             axes = _upright(rays[0, cell], rays[1, cell], rays[2, cell], gravity)
             x, y, z = _ray(axes, -centre_x, -centre_y)
-        else:
+        else:  # nudge the best direction, by less each time
             step = 2 * max(around[-1, 0], around[-1, 1]) * 0.95 ** (attempt - AIMS)
             across, down = draws[attempt, 1] - 0.5, draws[attempt, 2] - 0.5
             x, y, z = _ray(best_axes, step * across, step * down)
@@ -209,6 +215,7 @@ def _search(
         shown = _free_share(free, scale, axes, inside)
         score = shown + snug * (1 - _free_share(free, scale, axes, around))
         lost = 0.0
+        # How far gravity runs down the photo, and along its axis.
         fall = gravity[1] * axes[1][1] + gravity[2] * axes[1][2]
         ahead = gravity[1] * axes[2][1] + gravity[2] * axes[2][2]
         for k in range(len(objects)):

@@ -1,6 +1,7 @@
 """What every recipe is: a pure function from labelled photos and a seed to fisheye frames."""
 
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -40,7 +41,7 @@ class Recipe(ABC):
 
         Groups are as even as can be, so that no last one is too small to fill its frames.
         """
-        calls = -(-count // self.group_size)
+        calls = math.ceil(count / self.group_size)
         return (range(count * k // calls, count * (k + 1) // calls) for k in range(calls))
 
     def to_dict(self) -> dict[str, Any]:
