@@ -108,13 +108,13 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
     result.tpr_at(k)  # refuses a rate
     truth, bands = result.truth, result.by_radius
     labels, band = bands or (["all"], np.zeros(len(truth.faces), np.int64))
-    faces = np.zeros((len(labels), int(truth.groups.max()) + 1))
+    faces = np.zeros((len(labels), int(truth.groups.max()) + 1), np.int64)
     np.add.at(faces, (band, truth.groups[truth.face_image]), 1)
     false, true, overlap, *true_in_band = _tallies(result, band, len(labels))
 
     rows = []
     for draws in _draws(faces.shape[1], resamples, seed):
-        in_band = (faces[:, None] * draws).sum(axis=2)
+        in_band = faces @ draws.T
         total = np.maximum(in_band.sum(axis=0), 1)
         wrong, found = false.curves(draws), true.curves(draws)
         ap = average_precision(found / total[:, None], found / np.maximum(found + wrong, 1))
@@ -141,18 +141,18 @@ class _Tally:
         sums = np.bincount(cell, values, len(cells))
         kept = (sums != 0) & (cells < points * groups)
         self.point, self.group = np.divmod(cells[kept], groups)
-        self.values = sums[kept]
+        self.values = sums[kept].astype(values.dtype)  # whole numbers add up three times as fast
         self.points = points
 
     def curves(self, draws: np.ndarray, points: int | None = None) -> np.ndarray:
         """Return the first `points` running sums of each draw, as draws × points."""
         ends = np.searchsorted(self.point, np.arange(points or self.points), side="right")
         group, values = self.group[: ends[-1]], self.values[: ends[-1]]
-        sums = np.zeros(len(values) + 1)
-        curves = np.empty((len(draws), len(ends)))
+        sums = np.zeros(len(values) + 1, values.dtype)
+        curves = np.empty((len(draws), len(ends)), values.dtype)
         for times_drawn, curve in zip(draws, curves, strict=True):
-            np.cumsum(times_drawn.take(group) * values, out=sums[1:])
-            sums.take(ends, out=curve)
+            np.add.accumulate(times_drawn.take(group) * values, out=sums[1:])
+            curve[:] = sums.take(ends)
         return curves
 
 
@@ -185,9 +185,9 @@ def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
 
 def _draws(groups: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
     """How often each group is drawn, a row for each draw. The first row is the real sample."""
-    yield np.ones((1, groups))
+    yield np.ones((1, groups), np.int64)
     random = np.random.RandomState(seed)  # unlike Generator, its stream is fixed for good
     for done in range(0, resamples, _DRAWS_AT_ONCE):
         shape = min(_DRAWS_AT_ONCE, resamples - done), groups
         picks = random.randint(groups, size=shape, dtype=np.int64)
-        yield np.array([np.bincount(row, minlength=groups) for row in picks], float)
+        yield np.array([np.bincount(row, minlength=groups) for row in picks])

@@ -17,6 +17,7 @@ from fddb360_datasets.scoring.regions import (
 from fddb360_datasets.scoring.truth import Truth
 
 _HIT_BONUS = 1e-12  # of two matchings with equal sums, the one with more hits wins
+_ROUNDING = 1e-6  # far more than is lost when an overlap is added to an index
 _LEAST_GAIN = 1e-14  # rounding error never moves a target to a later detection
 
 
@@ -59,13 +60,29 @@ def match(truth: Truth, detections: Run, counted: np.ndarray) -> Matches:
         targets = slice(first_target[images.start], first_target[images.stop])
         rows = np.arange(first_detection[images.start], first_detection[images.stop])
         rows = rows[counted[rows]]
-        rows = rows[np.lexsort((-detections.scores[rows], detections.image[rows]))]
+        # By image, then by falling score. One whole number sorts three times as fast as two keys.
+        _, rank = np.unique(-detections.scores[rows], return_inverse=True)
+        rows = rows[np.argsort(detections.image[rows] * len(rows) + rank, kind="stable")]
         ranked = Shapes.of(detections).take(rows)
         pairs = overlapping_pairs(truth.targets.take(targets), ranked, truth.sizes)
+        pairs = _without_hopeless(_without_hopeless(pairs))  # the first pass lets more go
         pair, cause = _changes(pairs, ranked.image)
         target, detection = pairs.target[pair] + targets.start, rows[pairs.detection[pair]]
         found.append((target, detections.scores[rows[cause]], detection, pairs.overlap[pair]))
     return Matches(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _without_hopeless(pairs: Pairs) -> Pairs:
+    """Drop pairs that are in no best matching, which leaves the solver far less to do.
+
+    A target can always take an earlier detection, and the other targets then lose at most that
+    detection's overlaps with them. A later pair that offers less than the difference is hopeless.
+    """
+    with_others = np.bincount(pairs.detection, pairs.overlap)[pairs.detection] - pairs.overlap
+    assured = np.maximum(pairs.overlap - with_others, 0)
+    offset = 2 * pairs.target  # so that the running maximum starts again at each target
+    kept = offset + pairs.overlap > np.maximum.accumulate(offset + assured) - _ROUNDING
+    return Pairs(*(column[kept] for column in pairs))
 
 
 def _changes(pairs: Pairs, detection_image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

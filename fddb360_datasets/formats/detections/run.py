@@ -122,7 +122,8 @@ class RunBuilder:
         if len(numbers) != self._width or len(self._images) >= limits.DETECTIONS:
             self._check(position, len(numbers), 1)
         self._numbers.fromlist(numbers)
-        self._images.append(self.add_image(position, name))
+        image = self._image_of.get(name)
+        self._images.append(self.add_image(position, name) if image is None else image)
         self._classes.append(self._class_of.setdefault(label, len(self._class_of)))
         self._row_positions.append(position)
 
