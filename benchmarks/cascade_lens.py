@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.measuring import report
 from fddb360_datasets import evaluate
-from fddb360_datasets.reports.figures import draw_recall_by_radius, draw_roc
 from fddb360_datasets.scoring.bootstrap import difference
+from fddb360_datasets.scoring.plots import draw_recall_by_radius, draw_roc
 
 ENTRIES = Path(__file__).parents[1] / "docs" / "leaderboard" / "cv_1"
 NAMES = ("cascade", "cascade-lens", "cascade-unwarp", "cascade-pose", "haar", "lbp")

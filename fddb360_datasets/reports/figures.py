@@ -32,7 +32,7 @@ def draw_missed_faces(ax: Axes, result: Result, false_positives: int | None = No
     """The paper's figure 7."""
     points = missed_centres(result, false_positives)
     size = float(np.clip(8000 / max(len(points), 1), 1.5, 20))
-    ax.scatter(*points.T, s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
+    ax.scatter(points[:, 0], points[:, 1], s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
     for radius in (*(result.radius_bands or RADIUS_BANDS), 1):
         ax.add_patch(Circle((0, 0), radius, fill=False, color="0.4", ls=":" if radius < 1 else "-"))
     ticks = [-1, -0.5, 0, 0.5, 1]

@@ -125,7 +125,7 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
         found = np.where(allowed, found[:, :points], -1)
         last_best = np.arange(len(draws)), points - 1 - found[:, ::-1].argmax(axis=1)
         continuous = (overlap.curves(draws, points) * allowed).max(axis=1)
-        recalls = [tally.curves(draws, points)[last_best] for tally in true_in_band]
+        recalls = [tally.sums_at(draws, last_best[1]) for tally in true_in_band]
         rates = [found[last_best] / total, continuous / total, *(recalls / np.maximum(in_band, 1))]
         rows.append(np.array([ap, *rates]))
     measures = ["ap", "tpr", "continuous_tpr", *(labels if bands else [])]
@@ -154,6 +154,14 @@ class _Tally:
             np.add.accumulate(times_drawn.take(group) * values, out=sums[1:])
             curve[:] = sums.take(ends)
         return curves
+
+    def sums_at(self, draws: np.ndarray, points: np.ndarray) -> list[int]:
+        """Return each draw's running sum at one point of its own."""
+        ends = np.searchsorted(self.point, points, side="right")
+        return [
+            times_drawn.take(self.group[:end]) @ self.values[:end]
+            for times_drawn, end in zip(draws, ends, strict=True)
+        ]
 
 
 def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:

@@ -96,7 +96,8 @@ def _chosen(truth: Truth, choices: Sequence[str]) -> tuple[Truth, np.ndarray, di
     if not ids:
         raise Fddb360Error(f"{truth.label} has only faces", f"Leave out {argument('class_name')}.")
     by_name, by_id = _by_name(truth), _by_id(truth)
-    new_place, aliases, kept = np.full(len(ids) + 1, _NO_CLASS), {}, {}
+    new_place, kept = np.full(len(ids) + 1, _NO_CLASS), {}
+    aliases: dict[str, int] = {}
     for number, choice in enumerate(map(str, choices)):
         name, _, rest = (choice, "", "") if _spelling(choice) in by_name else choice.partition("=")
         own = by_name.get(_spelling(name), by_id.get(_number(name)))

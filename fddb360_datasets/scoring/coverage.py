@@ -163,7 +163,7 @@ def _advice(
     if truth.store is None or truth.subset_of or truth.own_labels:
         return _on_subsets(truth)
     folds = set(truth.folds[covered].tolist())
-    for place in np.flatnonzero(outside):
+    for place in np.flatnonzero(outside).tolist():
         whole = truth.wholes[-1]
         folds.add(int(whole.folds[whole.find(run.names[place]) or 0]))
     covers = f"It covers {_fold_names(folds)}"

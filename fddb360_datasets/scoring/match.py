@@ -17,6 +17,7 @@ from fddb360_datasets.scoring.regions import (
 from fddb360_datasets.scoring.truth import Truth
 
 _HIT_BONUS = 1e-12  # of two matchings with equal sums, the one with more hits wins
+_LONGEST_CHAIN = 20  # of targets that are linked one by one
 _ROUNDING = 1e-6  # far more than is lost when an overlap is added to an index
 _LEAST_GAIN = 1e-14  # rounding error never moves a target to a later detection
 
@@ -52,13 +53,11 @@ def counted_detections(truth: Truth, detections: Run) -> np.ndarray:
 
 def match(truth: Truth, detections: Run, counted: np.ndarray) -> Matches:
     """Match the counted detections one to one, for the greatest sum of overlaps at each score."""
-    bounds = np.arange(len(truth.names) + 1)
-    first_target = np.searchsorted(truth.targets.image, bounds)
-    first_detection = np.searchsorted(detections.image, bounds)
     found = []
-    for images in batches(np.diff(first_detection)):
-        targets = slice(first_target[images.start], first_target[images.stop])
-        rows = np.arange(first_detection[images.start], first_detection[images.stop])
+    for images in batches(np.bincount(detections.image, minlength=len(truth.names))):
+        ends = [images.start, images.stop]
+        targets = slice(*truth.targets.image.searchsorted(ends))
+        rows = np.arange(*detections.image.searchsorted(ends))
         rows = rows[counted[rows]]
         # By image, then by falling score. One whole number sorts three times as fast as two keys.
         _, rank = np.unique(-detections.scores[rows], return_inverse=True)
@@ -66,7 +65,7 @@ def match(truth: Truth, detections: Run, counted: np.ndarray) -> Matches:
         ranked = Shapes.of(detections).take(rows)
         pairs = overlapping_pairs(truth.targets.take(targets), ranked, truth.sizes)
         pairs = _without_hopeless(_without_hopeless(pairs))  # the first pass lets more go
-        pair, cause = _changes(pairs, ranked.image)
+        pair, cause = _changes(pairs)
         target, detection = pairs.target[pair] + targets.start, rows[pairs.detection[pair]]
         found.append((target, detections.scores[rows[cause]], detection, pairs.overlap[pair]))
     return Matches(*map(np.concatenate, zip(*found, strict=True)))
@@ -85,21 +84,18 @@ def _without_hopeless(pairs: Pairs) -> Pairs:
     return Pairs(*(column[kept] for column in pairs))
 
 
-def _changes(pairs: Pairs, detection_image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _changes(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     """Each pair that becomes a match, and the detection whose arrival makes it one.
 
     If every target can simply keep its best detection so far, no matching is better. So the
-    solver sees only images where two targets want one detection, and there only the targets
-    that share one.
+    solver sees only the targets that want one detection, and those linked to them by others.
     """
     # A running maximum of the overlap that restarts at each target, as complex numbers compare by
     # their real part first. Adding the target to the overlap instead would round away near ties.
     best_so_far = np.maximum.accumulate(pairs.target + 1j * pairs.overlap)
     is_record = np.diff(best_so_far, prepend=-1) != 0
-    wanted_twice = np.flatnonzero(np.bincount(pairs.detection[is_record]) > 1)
-    in_dispute = np.isin(detection_image, detection_image[wanted_twice])[pairs.detection]
-    shared = np.bincount(pairs.detection)[pairs.detection] > 1
-    contested = in_dispute & (np.bincount(pairs.target, shared) > 0)[pairs.target]
+    wanted_twice = np.bincount(pairs.detection, is_record) > 1
+    contested = _linked(pairs, wanted_twice[pairs.detection] & is_record)
 
     easy, hard = np.flatnonzero(is_record & ~contested), np.flatnonzero(contested)
     solved, solved_cause = reassignments(Pairs(*(column[hard] for column in pairs)))
@@ -107,6 +103,21 @@ def _changes(pairs: Pairs, detection_image: np.ndarray) -> tuple[np.ndarray, np.
     cause = np.concatenate([pairs.detection[easy], solved_cause])
     order = np.argsort(pairs.target[pair], kind="stable")
     return pair[order], cause[order]
+
+
+def _linked(pairs: Pairs, chosen: np.ndarray) -> np.ndarray:
+    """The pairs of the chosen pairs' targets, and of every target that these could displace."""
+    shared = np.flatnonzero(np.bincount(pairs.detection)[pairs.detection] > 1)
+    target, detection = pairs.target[shared], pairs.detection[shared]
+    is_linked = np.bincount(pairs.target, chosen) > 0
+    for _ in range(_LONGEST_CHAIN):
+        reached = np.bincount(detection, is_linked[target])[detection] > 0
+        if is_linked[target[reached]].all():
+            break
+        is_linked[target[reached]] = True
+    else:
+        is_linked[target] = True  # a superset is as right, and only slower to solve
+    return is_linked[pairs.target]
 
 
 def reassignments(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:

@@ -101,8 +101,8 @@ def overlapping_pairs(
         _polygons(shapes.rows) if rotated else _regions(shapes.rows, sizes[shapes.image])
         for shapes in (targets, detections)
     ]
-    first = np.searchsorted(detections.image, targets.image, "left")
-    counts = np.searchsorted(detections.image, targets.image, "right") - first
+    in_image = np.bincount(detections.image, minlength=len(sizes))
+    first, counts = (in_image.cumsum() - in_image)[targets.image], in_image[targets.image]
     found = []
     for batch in batches(counts):
         target = np.repeat(np.arange(batch.start, batch.stop), counts[batch])

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from fddb360_datasets.baselines.cnn.settings import ANY_ANGLE, CONTROL, FIRST, MIXED, RETRAINED, Arm
 from fddb360_datasets.files import write_text
 from fddb360_datasets.reports import figures
+from fddb360_datasets.scoring import plots
 from fddb360_datasets.scoring.bootstrap import difference
 from fddb360_datasets.scoring.result import Result
 
@@ -84,9 +85,9 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     labelled = {arm.title: result for arm, result in results.items()}
     figure = Figure((15, 5), layout="constrained")
     left, middle, right = figure.subplots(1, 3)
-    figures.draw_precision_recall(left, labelled)
-    figures.draw_roc(middle, labelled, max_false_positives=5 * results[FIRST].headline)
-    figures.draw_recall_by_radius(right, labelled)
+    plots.draw_precision_recall(left, labelled)
+    plots.draw_roc(middle, labelled, max_false_positives=5 * results[FIRST].headline)
+    plots.draw_recall_by_radius(right, labelled)
     right.get_legend().remove()  # it would hide the bars
     yield "curves.png", figure
 
