@@ -156,8 +156,7 @@ def _fetch(url: str, path: Path) -> None:
 
 def _save(response: requests.Response, url: str, path: Path) -> None:
     size = response.raw.length_remaining
-    name = url.partition("?")[0].rpartition("/")[2]
-    progress = tqdm(desc=name[-24:], total=size, unit="B", unit_scale=True)
+    progress = tqdm(desc="Downloading", total=size, unit="B", unit_scale=True)
     with progress, path.open("wb") as file:
         for chunk in response.iter_content(2**16):
             progress.update(file.write(chunk))

@@ -3,10 +3,10 @@
 import os
 import sys
 import tempfile
-import textwrap
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import indent
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.fddb import downloads
@@ -111,10 +111,10 @@ def _read(
 
 def _read_first_mirror(folds: Container[int], scratch: Path) -> Source:
     """Read FDDB from a kept download, else from the first mirror that has it."""
-    faults = []
+    faults = {}
     for mirror, dead in _mirrors():
         if dead:
-            faults.append(f"{mirror.name}:\n  {dead}")
+            faults[mirror.name] = dead
             continue
         if not downloads.is_kept(mirror):
             print(
@@ -128,8 +128,8 @@ def _read_first_mirror(folds: Container[int], scratch: Path) -> Source:
         except Fddb360Error as error:
             if _is_disk_fault(error):
                 raise
-            faults.append(f"{mirror.name}:\n  {error.cause}")
-    listing = textwrap.indent("\n".join(faults), "  ")
+            faults[mirror.name] = error.cause
+    listing = "\n".join(f"  {name}:\n{indent(cause, '    ')}" for name, cause in faults.items())
     raise Fddb360Error(
         f"no source was given, and every address of FDDB failed:\n{listing}",
         "Try again later, or get a copy, such as Kaggle's cormacwc/fddb-dataset. Then run "
@@ -151,4 +151,4 @@ def _mirrors() -> Iterator[tuple[downloads.Mirror, str]]:
     dead = downloads.dead_addresses(url for url in probed if not downloads.kept_path(url).exists())
     for mirror in others:
         causes = [f"cannot download {url}: {dead[url]}" for url in mirror.urls if url in dead]
-        yield mirror, "\n  ".join(causes)
+        yield mirror, "\n".join(causes)

@@ -27,7 +27,7 @@ def test_a_download_follows_redirects_shows_progress_and_is_kept(
     server.answers = [answer(status=302, Location="/moved"), answer(archive)]
     assert read(server.url) == read(server.url) == read(demo_source)
     assert server.asked == ["/fddb.tgz", "/moved"]
-    assert "fddb.tgz: 100%" in capsys.readouterr().err
+    assert "Downloading: 100%" in capsys.readouterr().err
 
 
 def test_passing_faults_are_retried(server, archive, demo_source):
