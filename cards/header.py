@@ -8,6 +8,7 @@ import pyarrow as pa
 from fddb360_datasets.cards.facts import WORDING, class_names, summary
 from fddb360_datasets.store.manifest import AnyManifest
 from fddb360_datasets.store.records import Part
+from fddb360_datasets.store.schema import dtype_name
 
 
 def hub_header(manifest: AnyManifest) -> dict[str, Any]:
@@ -70,7 +71,7 @@ def _type(arrow: pa.DataType) -> dict[str, Any]:
         return {"sequence": _item(arrow.value_type), "length": arrow.list_size}
     if pa.types.is_list(arrow):
         return {"sequence": _item(arrow.value_type)}
-    return {"dtype": f"float{arrow.bit_width}" if pa.types.is_floating(arrow) else str(arrow)}
+    return {"dtype": dtype_name(arrow)}
 
 
 def _item(arrow: pa.DataType) -> str | dict[str, Any]:

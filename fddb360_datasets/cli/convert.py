@@ -33,6 +33,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="SHARE",
         help="the share of the training photos that go to `val`, if the source has no such split",
     )
+    parser.add_argument(
+        "--groups",
+        choices=["image", "folder"],
+        help="what --val keeps together (default: copies of a photo, and the frames of a video)",
+    )
     options.add_seed(parser, "for other places and margins")
     parser.add_argument(
         "--skip-bad",
@@ -63,6 +68,7 @@ def run(args: Namespace) -> None:
         images=args.images,
         views=args.views,
         val=args.val,
+        groups=args.groups,
         seed=args.seed,
         skip_bad=args.skip_bad,
         box_format=args.box_format,

@@ -6,34 +6,35 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets import limits
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.files import StrPath, located
+from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
+from fddb360_datasets.formats.labels.tally import Tally
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.converted_shards import (
     ConvertedShard,
     DamagedPhotosError,
-    final_tally,
+    count_fates,
     plan_shards,
     settings_tag,
 )
 from fddb360_datasets.pipeline.privacy import source_name, without_places
 from fddb360_datasets.pipeline.shards import KEPT, make_dataset
+from fddb360_datasets.pipeline.splitting import with_final_splits
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.pools import Map, on_cluster, on_processes, on_threads
 from fddb360_datasets.recipes.recipes import recipe_for
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, RECIPE_VERSION, Conversion
-from fddb360_datasets.store.locating import home_dataset
+from fddb360_datasets.store.locating import home_dataset, reached
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.records import as_json
-from fddb360_datasets.store.splits import checked_share, held_out
+from fddb360_datasets.store.splits import GROUP_RULES, checked_share
 
 WORTH_PROCESSES = 1000  # photos × views; a smaller job ends before processes repay their start
 
@@ -46,6 +47,7 @@ def convert(
     images: StrPath | None = None,
     views: int = 1,
     val: float | None = None,
+    groups: str | None = None,
     seed: int = 0,
     skip_bad: bool = False,
     box_format: str | None = None,
@@ -66,7 +68,9 @@ def convert(
         images: The photos' folder, if they are not where the format has them.
         views: How many times each photo is shown, each time in another place.
         val: The share of the training photos that go to `val`, if the source has no such split.
-            Their names alone decide.
+            Related photos stay together, and their names decide.
+        groups: With `val`, which photos are related: those of one `folder`, or only the copies of
+            one `image`. By default, copies and the numbered frames of a video.
         seed: Changes where photos are placed, and the paper's margins.
         skip_bad: Go on without photos that are missing, damaged or wrongly labelled, and list them
             in the manifest.
@@ -96,7 +100,11 @@ def convert(
         raise Fddb360Error(f"give {argument('workers')} or {argument('scheduler')}, not both")
     recipe, seed, workers = recipe_for(camera, views), checked_seed(seed), checked_workers(workers)
     val = None if val is None else checked_share(val)
-    settings = {"recipe": as_json(recipe.to_dict()), "seed": seed, "val": val}
+    if groups is not None and (val is None or groups not in GROUP_RULES):
+        raise Fddb360Error(
+            f"{argument('groups')} takes image or folder, and needs {argument('val')}"
+        )
+    settings = {"recipe": as_json(recipe.to_dict()), "seed": seed, "val": val, "groups": groups}
     folder = _checked_folder(out)
     _earlier(folder, settings)  # so that a refusal does not wait for the labels
 
@@ -119,10 +127,10 @@ def convert(
             skipped=without_places(labels.faults, places),
             shards=[],
         )
-        labels = _with_final_splits(labels, val)
         pool = nullcontext(cluster) if cluster else _local_pool(workers, work, [folder, *places])
         with pool as mapped:
-            return _make(folder, manifest, labels, mapped, bool(skip_bad))
+            labels, tally = with_final_splits(labels, val, groups, mapped)
+            return _make(folder, manifest, labels, tally, mapped, bool(skip_bad))
 
 
 def _local_pool(workers: int, work: int, places: list[Any]) -> AbstractContextManager[Map]:
@@ -133,15 +141,19 @@ def _local_pool(workers: int, work: int, places: list[Any]) -> AbstractContextMa
     return pool(workers, 2 * workers)
 
 
-def _make(folder: Path, manifest: Conversion, labels: Source, mapped: Map, skip_bad: bool) -> Store:
+def _make(
+    folder: Path, manifest: Conversion, labels: Source, tally: Tally, mapped: Map, skip_bad: bool
+) -> Store:
     def make_shards() -> Conversion:
         planned, records = plan_shards(folder, manifest, labels, skip_bad), []
         with tqdm(desc="Converting", total=len(labels), unit="photo") as progress:
             for record in mapped(ConvertedShard.run, planned):
                 records.append(record)
                 progress.update(record.photos + len(record.skipped))
-        tally = final_tally(labels.tally, records).to_dict()
-        return replace(manifest, shards=records, source=manifest.source | {"tally": tally})
+        count_fates(tally, records)
+        return replace(
+            manifest, shards=records, source=manifest.source | {"tally": tally.to_dict()}
+        )
 
     with folders.locked(folder) as writable:
         if earlier := _earlier(folder, manifest.settings):
@@ -160,12 +172,9 @@ def _make(folder: Path, manifest: Conversion, labels: Source, mapped: Map, skip_
 
 
 def _checked_folder(out: StrPath) -> Path:
-    folder = located(out)
-    if isinstance(folder, Path):
-        folder = folder.resolve()
-        if folder == home_dataset():
-            raise Fddb360Error(f"{folder} is kept for FDDB-360", f"Give another {argument('out')}.")
-    folders.forget_listings(folder)
+    folder = reached(out)
+    if folder == home_dataset():
+        raise Fddb360Error(f"{folder} is kept for FDDB-360", f"Give another {argument('out')}.")
     folders.refuse_foreign(folder)
     return folder
 
@@ -186,12 +195,9 @@ def _earlier(folder: Path, settings: dict[str, Any]) -> Conversion | None:
 
 
 def _by_argument(settings: dict[str, Any]) -> dict[str, Any]:
-    recipe = settings["recipe"]
-    return {
-        "camera": recipe.get("camera"),
-        "views": recipe["views"],
-        "seed": settings["seed"],
-        "val": settings["val"],
+    recipe, others = settings["recipe"], ("seed", "val", "groups")
+    return {"camera": recipe.get("camera"), "views": recipe["views"]} | {
+        name: settings[name] for name in others
     }
 
 
@@ -204,25 +210,3 @@ def _description(source: Any, labels: Source) -> dict[str, Any]:
         "objects": int(labels.counts.sum()),
         "credit": labels.credit,
     }
-
-
-def _with_final_splits(labels: Source, val: float | None) -> Source:
-    # `datasets` keeps the name `all` for the union of the splits, and so do we.
-    names = [f"{name}_" if name.lower() == "all" else name for name in labels.split_names]
-    if val is None:
-        return replace(labels, split_names=names)
-    splits, photos = labels.splits, labels.photos.copy()
-    if len(splits) == 1:
-        names, photos["split"], training = ["train"], 0, np.arange(len(labels))
-    elif "train" in splits and not any(name.lower().startswith("val") for name in names):
-        training = splits["train"]
-    else:
-        raise Fddb360Error(
-            f"{argument('val')} makes `val` from `train`, but the source has the splits "
-            f"{', '.join(splits)}",
-            "Leave it out, or name the labels of one split as the source.",
-        )
-    originals = labels.originals  # the copies of a photo must not straddle the splits
-    chosen = held_out((originals[place] for place in training), val)
-    photos["split"][[place for place in training if originals[place] in chosen]] = len(names)
-    return replace(labels, split_names=[*names, "val"], photos=photos)

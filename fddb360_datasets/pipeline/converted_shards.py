@@ -1,6 +1,5 @@
 """The shards of a conversion: which photos go into each, and what became of their objects."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,18 +10,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from fddb360_datasets.cards.facts import class_names
 from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import is_ours
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
 from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.pipeline.folder import forget_listings
 from fddb360_datasets.pipeline.privacy import without_places
 from fddb360_datasets.pipeline.rows import shard_rows
 from fddb360_datasets.pipeline.shards import Shard, one_opencv_thread
+from fddb360_datasets.pipeline.splitting import photo_hashes
 from fddb360_datasets.recipes.labels import traced
 from fddb360_datasets.recipes.recipes import recipe_from_dict
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
+from fddb360_datasets.store.locating import forget_listings
 from fddb360_datasets.store.parquet import Row, entries
 from fddb360_datasets.store.records import DATA, FileRecord, short_hash
 
@@ -102,18 +103,13 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
     @cached_property
     def _inputs(self) -> str:
         """A hash of the labels, the groups and the photos' bytes."""
-        photos = []
-        for folder, name in zip(self.source.folders, self.source.files, strict=True):
-            try:
-                with folder.joinpath(name).open("rb") as file:
-                    photos.append(hashlib.sha256(file.read()).hexdigest())
-            except OSError:  # decoding it will name the fault
-                photos.append("")
-        return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
+        sizes = [len(group) for group in self.groups]
+        return short_hash([self.source.digest(), sizes, photo_hashes(self.source)])
 
     def _make(self) -> ShardRecord:
+        names = class_names(self.origin)
         try:
-            return self.write(self._rows(without=()))
+            return self.write(self._rows(without=()), names)
         except Fddb360Error:
             if not (faults := self._decoding_faults(range(len(self.source)))):
                 raise
@@ -124,7 +120,7 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
             )
         if not self.skip_bad:
             raise DamagedPhotosError(f"these photos cannot be decoded:\n{listed}")
-        return self.write(self._rows(without=faults))
+        return self.write(self._rows(without=faults), names)
 
     def _rows(self, without: Collection[int]) -> Iterator[Row]:
         recipe = recipe_from_dict(self.origin.recipe)
@@ -221,9 +217,8 @@ def settings_tag(settings: dict[str, Any]) -> str:
     return short_hash([RECIPE_VERSION, settings])[:8]
 
 
-def final_tally(read: Tally, shards: Iterable[ShardRecord]) -> Tally:
-    """The source's tally, in which all that was read takes the fate that it met in its shard."""
-    tally = Tally.from_dict(read.to_dict())
+def count_fates(tally: Tally, shards: Iterable[ShardRecord]) -> None:
+    """Give all that was to be converted the fate that it met in its shard."""
     for kind in (PHOTOS, OBJECTS):
         tally.fates[kind][USED] = tally.fates[kind][IGNORED] = 0
     for shard in shards:
@@ -231,4 +226,3 @@ def final_tally(read: Tally, shards: Iterable[ShardRecord]) -> Tally:
             tally.fates[kind].update(fates)
     tally.notes[HIDDEN] = tally.fates[OBJECTS].pop(HIDDEN, 0)
     tally.decide(OBJECTS, IGNORED, tally.notes[HIDDEN])
-    return tally

@@ -22,6 +22,7 @@ from fddb360_datasets.files import RECEIPT, check_output, claim, copy_access, is
 from fddb360_datasets.home import shared_lock
 from fddb360_datasets.pipeline.card import card_is_sound, read_card, updated_card
 from fddb360_datasets.store.conversion import Conversion
+from fddb360_datasets.store.locating import forget_listings
 from fddb360_datasets.store.manifest import (
     FORMATS,
     AnyManifest,
@@ -137,12 +138,6 @@ def move(staged: Path, target: Path) -> None:
     else:
         target.unlink(missing_ok=True)  # some file systems refuse to rename over a file
         staged.rename(target)
-
-
-def forget_listings(path: Path) -> None:
-    """fsspec caches the listings of remote folders, which other processes may have changed."""
-    if not isinstance(path, Path):
-        path.fs.invalidate_cache()
 
 
 def commit(folder: Path, earlier: AnyManifest | None, manifest: AnyManifest) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.objects import Objects
-from fddb360_datasets.geometry.shapes import Rings
+from fddb360_datasets.geometry.polygons import Rings
 from fddb360_datasets.pipeline.shards import image_columns
 from fddb360_datasets.recipes.recipe import RecipeFrame
 from fddb360_datasets.store.parquet import Row

@@ -5,7 +5,7 @@ run that goes on knows a finished file from a damaged or an outdated one by that
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,13 +66,13 @@ class Shard(ABC, Generic[Origin, Record]):
                     return record
         return None
 
-    def write(self, rows: Iterable[Row]) -> Record:
-        """Put a file of these rows in its place."""
+    def write(self, rows: Iterable[Row], class_names: Sequence[str] = ()) -> Record:
+        """Put a file of these rows in its place. Any class names go into its footer."""
         # A name of its own, since a worker whose client was killed may run beside its successor.
         draft = self.folder / folders.STAGING / f"{uuid4().hex}.partial"
         try:
             with draft.open("wb") as file:
-                write_rows(file, self.origin.schema, rows)
+                write_rows(file, self.origin.schema, rows, class_names)
             record = self.describe(draft)
             folders.move(draft, self.folder / record.file)
         finally:

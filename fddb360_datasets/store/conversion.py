@@ -45,6 +45,7 @@ class Conversion(BaseManifest):
         classes: Their `names` and `ids` in the source, and the `keypoints` and `skeleton`.
         skipped: The faults for which photos were left out when the labels were checked.
         shards: The Parquet files, split by split.
+        groups: The rule by which photos stayed together when `val` was held out, if one was given.
 
     Example:
         >>> manifest = open_store("fisheye-coco").manifest  # doctest: +SKIP
@@ -58,6 +59,7 @@ class Conversion(BaseManifest):
     classes: dict[str, Any]
     skipped: list[str]
     shards: list[ShardRecord]
+    groups: str | None = None
 
     command = "convert"
     file_pattern = re.compile(r"(\w+)-\d{4,}-[0-9a-f]{16}\.parquet")
@@ -92,7 +94,7 @@ class Conversion(BaseManifest):
     @property
     def settings(self) -> dict[str, Any]:
         """All that decides the content, besides the source."""
-        return {"recipe": self.recipe, "seed": self.seed, "val": self.val}
+        return {"recipe": self.recipe, "seed": self.seed, "val": self.val, "groups": self.groups}
 
     @property
     def camera(self) -> dict[str, Any] | None:

@@ -1,8 +1,10 @@
 """Where every interface looks for the dataset."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from fddb360_datasets.files import StrPath, local_path
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import StrPath, is_address, local_path, located
 from fddb360_datasets.home import default_home
 from fddb360_datasets.store.manifest import holds_manifest
 
@@ -18,3 +20,29 @@ def dataset_folder(path: StrPath | None = None) -> Path:
 
 def home_dataset() -> Path:
     return (default_home() / NAME).resolve()
+
+
+def reached(path: StrPath | None) -> Path:
+    """As `dataset_folder`, but it may be an address, whose file system and bucket must answer."""
+    if path is None or not is_address(path):
+        return dataset_folder(path)
+    folder = located(path)
+    forget_listings(folder)
+    try:
+        # `exists` would hide the cause. A user may be allowed in only a part of a bucket.
+        with suppress(PermissionError):
+            if folder.drive:
+                folder.fs.info(folder.drive)  # type: ignore[attr-defined]
+    except FileNotFoundError:
+        raise Fddb360Error(f"the bucket of {folder} does not exist", "Check its name.") from None
+    except Exception as error:  # each file system has errors of its own
+        raise Fddb360Error(
+            f"cannot reach {folder}: {error}", "Check the address, and give its credentials."
+        ) from error
+    return folder
+
+
+def forget_listings(path: Path) -> None:
+    """fsspec caches the listings of remote folders, which other processes may have changed."""
+    if not isinstance(path, Path):
+        path.fs.invalidate_cache()

@@ -6,7 +6,7 @@ A digest depends on the columns' names and values, and not on how they are store
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
@@ -19,24 +19,46 @@ import pyarrow.parquet as pq
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import sha256_of
-from fddb360_datasets.store.schema import RADIUS_BANDS, annotation_columns
+from fddb360_datasets.store.schema import RADIUS_BANDS, annotation_columns, dtype_name
 
 Row = dict[str, Any]
 
 ROWS_PER_GROUP = 96  # a few megabytes: what a writer or a streaming reader holds at once
 
-# With this, `datasets` decodes `image` even when it opens the file without the card.
-_FOOTER = {"huggingface": json.dumps({"info": {"features": {"image": {"_type": "Image"}}}})}
 
-
-def write_rows(file: IO[bytes], schema: pa.Schema, rows: Iterable[Row]) -> None:
-    schema, remaining = schema.with_metadata(_FOOTER), iter(rows)
+def write_rows(
+    file: IO[bytes], schema: pa.Schema, rows: Iterable[Row], class_names: Sequence[str]
+) -> None:
+    schema, remaining = schema.with_metadata(_footer(schema, class_names)), iter(rows)
     # JPEG bytes gain nothing from compression, dictionaries or statistics.
     with pq.ParquetWriter(
         file, schema, compression="none", use_dictionary=False, write_statistics=False
     ) as writer:
         while group := list(islice(remaining, ROWS_PER_GROUP)):
             writer.write_batch(pa.RecordBatch.from_pylist(group, schema))
+
+
+def _footer(schema: pa.Schema, class_names: Sequence[str]) -> dict[str, str]:
+    """With this, `datasets` decodes images and names classes even without the card."""
+
+    def feature(name: str, arrow: pa.DataType) -> dict[str, Any]:
+        if pa.types.is_struct(arrow):
+            return {member.name: feature(member.name, member.type) for member in arrow}
+        if pa.types.is_nested(arrow):
+            length = arrow.list_size if pa.types.is_fixed_size_list(arrow) else -1
+            return {
+                "_type": "Sequence",
+                "feature": feature(name, arrow.value_type),
+                "length": length,
+            }
+        if name == "category":
+            return {"_type": "ClassLabel", "names": list(class_names)}
+        return {"_type": "Value", "dtype": dtype_name(arrow)}
+
+    features: dict[str, Any] = {"image": {"_type": "Image"}}
+    for name in ("objects", "ignored") if class_names else ():
+        features[name] = feature(name, schema.field(name).type)
+    return {"huggingface": json.dumps({"info": {"features": features}})}
 
 
 @contextmanager

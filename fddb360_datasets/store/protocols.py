@@ -27,6 +27,6 @@ def checked_protocol(protocol: str | None, offered: Sequence[str], labels: str) 
 
 def tight_boxes(outlines: "np.ndarray") -> "np.ndarray":
     """The `tight` protocol's N × 4 `x y w h` boxes, from the faces' N × P × 2 outlines."""
-    from fddb360_datasets.recipes.annotations import bounding_boxes
+    from fddb360_datasets.geometry.boxes import bounding_boxes
 
     return bounding_boxes(outlines)

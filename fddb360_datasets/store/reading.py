@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.files import StrPath, is_address, located, sha256_of
+from fddb360_datasets.files import StrPath, sha256_of
 from fddb360_datasets.store.conversion import Conversion
-from fddb360_datasets.store.locating import dataset_folder
+from fddb360_datasets.store.locating import reached
 from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest
 from fddb360_datasets.store.parquet import annotation_digest, batches, opened
 from fddb360_datasets.store.protocols import checked_protocol
@@ -228,7 +228,7 @@ def open_store(path: StrPath | None = None) -> Store:
         >>> open_store("fddb360").folds_of("cv_1")
         (1, 2)
     """
-    folder = located(path) if path and is_address(path) else dataset_folder(path)
+    folder = reached(path)
     if not holds_manifest(folder):
         out = "" if path is None else f' --out "{path}"'
         raise Fddb360Error(

@@ -116,6 +116,11 @@ CONVERTED_FIELDS = {
 }
 
 
+def dtype_name(arrow: pa.DataType) -> str:
+    """What `datasets` calls a type of single values."""
+    return f"float{arrow.bit_width}" if pa.types.is_floating(arrow) else str(arrow)
+
+
 def annotation_columns(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if name != "image"]
 

@@ -1,13 +1,19 @@
 """The split table: which folds make each split. And holding photos out where there is none."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from numbers import Integral, Real
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.recipes.patches import PATCHES as PATCHES
 
 FOLDS = tuple(range(1, 11))
+GROUP_RULES = ("image", "folder")
+_LAST_NUMBER = re.compile(r"\d+(?=[^\d/]*$)")
+_SAME_SIZE = 0.8  # of a series' neighbours, for it to be a video
 
 
 def _cross_validation(k: int) -> dict[str, tuple[int, ...]]:
@@ -56,6 +62,38 @@ def checked_share(val: object) -> float:
     if not isinstance(val, Real) or not 0 < float(val) < 1:
         raise Fddb360Error(f"{argument('val')} takes a share between 0 and 1, not {val!r:.80}")
     return float(val)
+
+
+def photo_groups(
+    photos: Sequence[str], sizes: Iterable[Sequence[int]], rule: str | None
+) -> tuple[list[str], list[str]]:
+    """The groups that stay together when images are resampled or held out.
+
+    Args:
+        photos: For each image, a name that the copies and views of its photo share.
+        sizes: Each image's width and height.
+        rule: `image` or `folder`. By default, numbered photos of one size are a video's frames.
+
+    Returns:
+        Each image's group, and the groups that were taken for videos.
+    """
+    if rule not in (None, *GROUP_RULES):
+        raise Fddb360Error(f"{argument('groups')} takes image or folder, not {rule!r:.80}")
+    if rule == "image":
+        return list(photos), []
+    if rule == "folder":
+        return [photo.rpartition("/")[0] for photo in photos], []
+    patterns = [_LAST_NUMBER.sub("*", photo) for photo in photos]
+    series: dict[str, dict[str, tuple[int, ...]]] = defaultdict(dict)
+    for pattern, photo, size in zip(patterns, photos, sizes, strict=True):
+        series[pattern][photo] = tuple(size)
+    videos = set()
+    for pattern, size_of in series.items():
+        same = sum(size_of[one] == size_of[other] for one, other in pairwise(sorted(size_of)))
+        if len(size_of) > 2 and same >= _SAME_SIZE * (len(size_of) - 1):
+            videos.add(pattern)
+    pairs = zip(patterns, photos, strict=True)
+    return [pattern if pattern in videos else photo for pattern, photo in pairs], sorted(videos)
 
 
 def held_out(photos: Iterable[str], share: float) -> set[str]:

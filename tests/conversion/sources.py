@@ -28,7 +28,7 @@ def make_coco(folder, splits, names=("red", "green"), info=None):
             corners = [x, y, x + 50, y, x + 50, y + 50, x, y + 50]
             ImageDraw.Draw(photo).polygon(corners, COLOURS[3])
             ImageDraw.Draw(photo).rectangle([95, y, 145, y + 50], COLOURS[17])
-            photo.save(folder / split / name)
+            photo.save(folder / split / name, comment=name)  # so that no two files are equal
             images.append({"id": number, "file_name": name, "width": 160, "height": 120})
             shapes = {"segmentation": [corners], "keypoints": [x + 25, y + 25, 2]}
             for labels in (

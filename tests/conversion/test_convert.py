@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from itertools import chain
 from pathlib import Path
 
 import fsspec
@@ -90,7 +91,8 @@ def test_val_splits_by_photo_whatever_the_seed(coco):
         return {key for row in store.rows(split) for key in row["sources"]}
 
     labels = coco / "annotations/instances_train.json"
-    first, second = (convert(labels, f"out{n}", camera=CAMERA, val=0.25, seed=n) for n in (0, 1))
+    options = {"camera": CAMERA, "val": 0.25, "groups": "image"}
+    first, second = (convert(labels, f"out{seed}", seed=seed, **options) for seed in (0, 1))
     assert (len(photos(first, "train")), len(photos(first, "val"))) == (9, 3)
     assert photos(first, "val").isdisjoint(photos(first, "train"))
     assert photos(first, "val") == photos(second, "val")
@@ -106,12 +108,67 @@ def test_val_keeps_the_augmented_copies_of_a_photo_together():
         (source / "train" / image["file_name"]).rename(source / "train" / name)
         image["file_name"] = name
     file.write_text(json.dumps(labels))
-    store = convert(source, "out", camera=CAMERA, val=0.5)
+    store = convert(source, "out", camera=CAMERA, val=0.5, groups="image")
     train, val = (
         {key.partition("_")[0] for row in store.rows(split) for key in row["sources"]}
         for split in store.splits
     )
     assert len(train) == len(val) == 2 and train.isdisjoint(val)
+
+
+def photos_by_split(store):
+    return {split: {*chain(*store.labels(split).photos)} for split in store.splits}
+
+
+def renamed(source, names):
+    """Give the training photos other names."""
+    file = source / "annotations/instances_train.json"
+    labels = json.loads(file.read_text())
+    for image, name in zip(labels["images"], names, strict=True):
+        (source / "train" / image["file_name"]).rename(source / "train" / f"{name}.jpg")
+        image["file_name"] = f"{name}.jpg"
+    file.write_text(json.dumps(labels))
+    return source
+
+
+def test_val_keeps_a_videos_frames_together_and_asks_if_there_is_one_video(coco, capsys):
+    names = [f"{video}_{frame}" for video in "abcd" for frame in range(3)]
+    store = convert(
+        renamed(make_coco("shapes", {"train": 12}), names), "out", camera=CAMERA, val=0.5
+    )
+    train, val = ({name[0] for name in photos} for photos in photos_by_split(store).values())
+    assert len(train) == len(val) == 2 and train.isdisjoint(val)
+    labels = coco / "annotations/instances_train.json"
+    assert "--groups image" in refusal(capsys, "convert", labels, "--out", "one", "--val", 0.5)
+
+
+def test_val_keeps_equal_files_together():
+    source = make_coco("shapes", {"train": 12})
+    for number in range(6):
+        shutil.copy(source / f"train/train{number}.jpg", source / f"train/train{number + 6}.jpg")
+    renamed(source, [f"{name}{ending}" for ending in ("", " (1)") for name in "abcdef"])
+    train, val = photos_by_split(convert(source, "out", camera=CAMERA, val=0.5)).values()
+    assert len(train) == len(val) == 6
+    assert {name[0] for name in train}.isdisjoint(name[0] for name in val)
+
+
+def test_a_photo_that_two_splits_have_under_other_names_stays_in_training():
+    source = make_coco("shapes", {"test": 3, "train": 3})
+    shutil.copy(source / "train/train2.jpg", source / "test/test0.jpg")
+    store = convert(source, "out", camera=CAMERA)
+    assert photos_by_split(store) == {
+        "train": {"train0", "train1", "train2"},
+        "test": {"test1", "test2"},
+    }
+    assert "  3 left out: an equal photo is in another split" in store.manifest.tally.lines()
+
+
+def test_the_parquet_files_alone_name_the_classes(converted):
+    import datasets
+
+    files = str(converted / "data/train-*")
+    features = datasets.load_dataset("parquet", data_files=files, cache_dir="hf")["train"].features
+    assert features["objects"]["category"].feature.names == ["red", "green"]
 
 
 @given(st.sets(st.text(min_size=1), min_size=2), st.floats(0.001, 0.999))
@@ -214,7 +271,8 @@ def test_a_photo_that_changes_and_keeps_its_length_is_converted_again():
 
 
 def test_val_divides_train_and_leaves_a_test_split_alone():
-    store = convert(make_coco("shapes", {"train": 8, "test": 3}), "out", camera=CAMERA, val=0.25)
+    source = make_coco("shapes", {"train": 8, "test": 3})
+    store = convert(source, "out", camera=CAMERA, val=0.25, groups="image")
     photos = {shard.split: shard.photos for shard in store.manifest.shards}
     assert photos == {"train": 6, "test": 3, "val": 2}
 
@@ -316,6 +374,7 @@ def test_nothing_of_the_users_is_replaced(coco, copy, demo_source, demo_dataset,
         ({"camera": "equidistant:180"}, "takes a Camera"),
         ({"val": 20}, "between 0 and 1"),
         ({"val": 0.2}, "has the splits train, val"),
+        ({"groups": "image"}, "needs val="),
         ({"views": 0}, "views="),
         ({"workers": 2, "scheduler": "tcp://127.0.0.1:9"}, "not both"),
     ],
