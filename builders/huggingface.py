@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
 from datasets.fingerprint import Hasher
 from datasets.packaged_modules.parquet import parquet
 from datasets.table import InMemoryTable, MemoryMappedTable, concat_tables
+from filelock import FileLock
 
-from fddb360_datasets.builders.arrow_cache import cached_fold
 from fddb360_datasets.builders.catalog import (
     Splits,
     checked_source,
@@ -22,6 +24,7 @@ from fddb360_datasets.builders.catalog import (
 )
 from fddb360_datasets.cards.facts import HOMEPAGE, citation, summary
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.files import replacing
 from fddb360_datasets.store.manifest import DATASET_VERSION
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES
@@ -187,7 +190,7 @@ class Fddb360(parquet.Parquet):
         )
         kind = InMemoryTable if in_memory else MemoryMappedTable
         with ThreadPoolExecutor(2) as pool:
-            files = list(pool.map(lambda f: cached_fold(store, f, cache, refresh=refresh), folds))
+            files = list(pool.map(lambda f: _cached_fold(store, f, cache, refresh=refresh), folds))
         return concat_tables([kind.from_file(str(file)) for file in files])
 
     def _stock(self, splits: Splits, **more: Any) -> parquet.Parquet:
@@ -204,3 +207,37 @@ class Fddb360(parquet.Parquet):
         options = {**self.options, **more, "info": info, "config_name": self.config.name}
         options["hash"] = store.manifest.digest()
         return parquet.Parquet(data_files=datasets.data_files.DataFilesDict(files), **options)
+
+
+def _cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool = False) -> Path:
+    """The fold as an Arrow file, which `datasets` can map into memory. All configs share it.
+
+    Its name holds the Parquet file's hash, so it is never stale.
+    """
+    (record,) = store.records([fold])
+    target, images = cache / f"fold_{fold}-{record.sha256[:16]}.arrow", record.images
+    if refresh or _rows_in(target) != images:
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_suffix(".lock")):
+            if refresh or _rows_in(target) != images:
+                _convert(store.checked_file(fold), target)
+    return target
+
+
+def _rows_in(arrow: Path) -> int:
+    """0 for a file that is absent or unreadable."""
+    try:
+        with pa.memory_map(str(arrow)) as file:
+            return sum(map(len, pa.ipc.open_stream(file)))
+    except (OSError, pa.ArrowInvalid):
+        return 0
+
+
+def _convert(shard: Path, target: Path) -> None:
+    with (
+        pq.ParquetFile(shard) as reader,
+        replacing(target) as draft,
+        pa.ipc.new_stream(str(draft), reader.schema_arrow) as writer,
+    ):
+        for batch in reader.iter_batches(batch_size=1000):
+            writer.write_batch(batch)

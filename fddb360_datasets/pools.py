@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fddb360_datasets.checks import checked_workers
@@ -57,6 +57,21 @@ def map_ahead(
             return
         if not callable(ahead) or futures.wait([pending[0]], timeout=5).done:
             yield pending.popleft().result()
+
+
+def in_batches(mapped: Map, size: int) -> Map:
+    """The same map, for items that are too small to be a task each."""
+
+    def batched(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        rest = iter(items)
+        batches = iter(lambda: list(islice(rest, size)), [])
+        return chain.from_iterable(mapped(partial(_map_batch, work), batches))
+
+    return batched
+
+
+def _map_batch(work: Callable[[Item], Outcome], batch: list[Item]) -> list[Outcome]:
+    return [work(item) for item in batch]
 
 
 @contextmanager

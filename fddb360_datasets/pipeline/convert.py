@@ -28,7 +28,7 @@ from fddb360_datasets.pipeline.privacy import source_name, without_places
 from fddb360_datasets.pipeline.shards import KEPT, make_dataset
 from fddb360_datasets.pipeline.splitting import with_final_splits
 from fddb360_datasets.pipeline.verifying import verify
-from fddb360_datasets.pools import Map, on_cluster, on_processes, on_threads
+from fddb360_datasets.pools import Map, in_batches, on_cluster, on_processes, on_threads
 from fddb360_datasets.recipes.recipes import recipe_for
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, RECIPE_VERSION, Conversion
 from fddb360_datasets.store.locating import home_dataset, reached
@@ -36,6 +36,7 @@ from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.records import as_json
 from fddb360_datasets.store.splits import GROUP_RULES, checked_share
 
+PHOTOS_A_TASK = 64  # when workers only check or hash them
 WORTH_PROCESSES = 1000  # photos × views; a smaller job ends before processes repay their start
 
 
@@ -109,7 +110,10 @@ def convert(
     _earlier(folder, settings)  # so that a refusal does not wait for the labels
 
     with nullcontext() if scheduler is None else on_cluster(scheduler) as cluster:
-        labels = read_labels(source, images, box_format=box_format, skip_bad=bool(skip_bad))
+        checks = in_batches(cluster, PHOTOS_A_TASK) if cluster else None
+        labels = read_labels(
+            source, images, box_format=box_format, skip_bad=bool(skip_bad), map_photos=checks
+        )
         if (work := len(labels) * recipe.views) > limits.CONVERTED_VIEWS:
             raise Fddb360Error(
                 f"{counted(len(labels), 'photo')} in {counted(views, 'view')} pass the limit of "
@@ -129,7 +133,9 @@ def convert(
         )
         pool = nullcontext(cluster) if cluster else _local_pool(workers, work, [folder, *places])
         with pool as mapped:
-            labels, tally = with_final_splits(labels, val, groups, mapped)
+            labels, tally = with_final_splits(
+                labels, val, groups, in_batches(mapped, PHOTOS_A_TASK)
+            )
             return _make(folder, manifest, labels, tally, mapped, bool(skip_bad))
 
 

@@ -103,8 +103,8 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
     @cached_property
     def _inputs(self) -> str:
         """A hash of the labels, the groups and the photos' bytes."""
-        sizes = [len(group) for group in self.groups]
-        return short_hash([self.source.digest(), sizes, photo_hashes(self.source)])
+        photos = photo_hashes(self.source, range(len(self.source)))
+        return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
 
     def _make(self) -> ShardRecord:
         names = class_names(self.origin)

@@ -3,19 +3,19 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.formats.images import Readable
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
 from fddb360_datasets.pools import Map
 from fddb360_datasets.store.splits import held_out, photo_groups
 
 COPY = "an equal photo is in another split"  # a cause in the tally
-_PHOTOS_A_TASK = 64
 
 
 def with_final_splits(
@@ -102,22 +102,20 @@ def _first_equal(source: Source, val: float | None, mapped: Map) -> np.ndarray:
         if len(places) > 1 and (val is not None or splits[places[0]] != splits[places[-1]])
         for place in places
     ]
-    starts = range(0, len(suspects), _PHOTOS_A_TASK)
-    parts = (source.subset(suspects[start : start + _PHOTOS_A_TASK]) for start in starts)
     first_equal, first_with = np.arange(len(source)), dict[str, int]()
-    for place, sha256 in zip(suspects, chain(*mapped(photo_hashes, parts)), strict=True):
+    for place, sha256 in zip(suspects, photo_hashes(source, suspects, mapped), strict=True):
         if sha256:
             first_equal[place] = first_with.setdefault(sha256, place)
     return first_equal
 
 
-def photo_hashes(source: Source) -> list[str]:
+def photo_hashes(source: Source, places: Iterable[int], mapped: Map = map) -> list[str]:
     """Each photo's SHA-256, or "" if it cannot be read. Decoding it will name that fault."""
-    hashes = []
-    for folder, name in zip(source.folders, source.files, strict=True):
-        try:
-            with folder.joinpath(name).open("rb") as file:
-                hashes.append(hashlib.sha256(file.read()).hexdigest())
-        except OSError:
-            hashes.append("")
-    return hashes
+    files = (source.folders[place].joinpath(source.files[place]) for place in places)
+    return list(mapped(_hash, files))
+
+
+def _hash(photo: Readable) -> str:
+    with suppress(OSError), photo.open("rb") as file:
+        return hashlib.sha256(file.read()).hexdigest()
+    return ""

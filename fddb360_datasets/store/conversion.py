@@ -145,10 +145,6 @@ class Conversion(BaseManifest):
         splits = ", ".join(f"{name} ({images:,})" for name, images in self.splits.items())
         return f"{counted(sum(shard.objects for shard in self.shards), 'object')} in {splits}"
 
-    @property
-    def folds(self) -> NoReturn:
-        self.folds_of(None)
-
     def folds_of(self, part: Part | None) -> NoReturn:
         """Refuses, since only FDDB-360 and its variants have folds."""
         raise Fddb360Error(

@@ -205,10 +205,6 @@ def read_manifest(folder: Path) -> AnyManifest:
         ) from error
 
 
-def with_folds(manifest: AnyManifest) -> Manifest:
-    return manifest if isinstance(manifest, Manifest) else manifest.folds
-
-
 @cache
 def _pins() -> dict[str, dict[str, dict[str, str]]]:
     """Dataset version -> fold -> the digests of its images and annotations at seed 0."""

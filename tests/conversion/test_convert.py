@@ -277,6 +277,17 @@ def test_val_divides_train_and_leaves_a_test_split_alone():
     assert photos == {"train": 6, "test": 3, "val": 2}
 
 
+def test_a_run_inside_its_source_does_not_read_its_own_shards(converted):
+    source = shutil.copytree(converted / "data", Path("rows/data").resolve()).parent
+    out = source / "fisheye"
+    args = ["convert", source, "--out", out, "--workers=1", "--box-format=xywh", *CAMERA_OPTIONS]
+    assert run_after(die_at_step(7, out), *args).returncode == 9
+    assert len(shards(out)) == 1
+    for _ in range(2):
+        assert fddb360(*args) == 0
+        assert verify(out).manifest.source["photos"] == open_store(converted).count("all")
+
+
 def test_a_photo_that_does_not_decode_stops_the_run_which_goes_on_without_it(coco, capsys):
     source = shutil.copytree(coco, Path("shapes").resolve())
     break_pixels(source / "val/val3.jpg")
