@@ -38,8 +38,8 @@ OBJECTS = [
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     root = tmp_path_factory.mktemp("converted")
-    for split in ("train", "valid", "test"):
-        photo(*(root / f"set/{split}/{number}.jpg" for number in range(3)))
+    for split, mode in {"train": "RGB", "valid": "L", "test": "CMYK"}.items():  # so, no copies
+        photo(*(root / f"set/{split}/{number}.jpg" for number in range(3)), mode=mode)
         objects = [entry | {"image_id": number} for number in range(3) for entry in OBJECTS]
         images = [image(number, f"../../{number}.jpg") for number in range(3)]
         coco(objects, images, CATEGORIES, root / f"set/{split}/_annotations.coco.json")
