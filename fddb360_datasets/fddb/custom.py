@@ -1,42 +1,41 @@
 """Gathering any source in FDDB's format: the fold lists say which photos belong."""
 
 import hashlib
+import os
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
 from fddb360_datasets import limits
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
-from fddb360_datasets.fddb.pairing import files_by_name
 from fddb360_datasets.fddb.samples import Source, sample_of
-from fddb360_datasets.files import sha256_of
+from fddb360_datasets.files import located, sha256_of
 from fddb360_datasets.formats.images import photo_file
 from fddb360_datasets.formats.labels.fddb import ellipse_digest, read_faces
+from fddb360_datasets.formats.labels.finder import Finder, inner_path
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.store.splits import FOLDS
 
 
-class _Entry(NamedTuple):
-    """One photo, as a fold list gives it."""
-
-    name: str
-    suffix: str
-    fold: int
-    ellipses: np.ndarray  # N × 5
-    where: str  # the list
-    lines: np.ndarray  # N
-
-
 class CustomFiles:
-    """Takes the files of one place after another; `finish` pairs the photos with the lists."""
+    """Takes the files of one place after another; `finish` pairs the photos with the lists.
+
+    It lists the photos for a `Finder`, with each archive as a folder.
+    """
 
     complete = False  # any further place may add a fold
 
     def __init__(self) -> None:
-        self._lists: dict[int, list[File]] = {}
-        self._photos: list[File] = []
+        self._lists: dict[int, list[File]] = defaultdict(list)
+        self._photos: dict[Path, dict[str, File]] = defaultdict(dict)  # by folder and name
+        self._folders: dict[Path, set[str]] = defaultdict(set)
+        self._photo_folders: dict[Path, set[Path]] = defaultdict(set)  # by container
+        self._finder = Finder(self)
+        self._listed: dict[str, str] = {}  # each name so far, by the file that exports give it
 
     def wants(self, path: str) -> bool:
         return naming.fold_of_list(path) is not None or bool(naming.photo_suffix(path))
@@ -44,75 +43,120 @@ class CustomFiles:
     def take(self, files: Iterable[File]) -> bool:
         """Keep the files. The answer is always False: there are no pins to check them against."""
         for file in files:
-            fold = naming.fold_of_list(file.name)
-            (self._photos if fold is None else self._lists.setdefault(fold, [])).append(file)
+            if (fold := naming.fold_of_list(file.name)) is not None:
+                self._lists[fold].append(file)
+                continue
+            path = _path_of(file)
+            if path.parent not in self._photos:
+                for folder in path.parents[:-1]:
+                    self._folders[folder.parent].add(folder.name)
+            self._photos[path.parent][path.name] = file
+            self._photo_folders[file.container].add(path.parent)
         return False
+
+    def files(self, folder: Path) -> list[str]:
+        return sorted(self._photos.get(folder, ()))
+
+    def folders(self, folder: Path) -> list[str]:
+        return sorted(self._folders.get(folder, ()))
 
     def finish(self, folds: Container[int]) -> Source:
         """Check every photo and list, and return the photos of `folds`."""
-        entries = self._entries()
-        lists = [file for copies in self._lists.values() for file in copies]
-        files = files_by_name({entry.name: entry.suffix for entry in entries}, lists, self._photos)
+        if not self._lists:
+            raise Fddb360Error(
+                "the source has no fold list",
+                f"Name them {naming.list_name(1)} and so on, or add the folder that has them to "
+                f"{argument('source')}.",
+            )
         samples, digest = [], hashlib.sha256()
-        for position, entry in enumerate(entries):
-            file, sha256 = _only(files[entry.name])
-            photo = photo_file(file.path, file.where)
-            sample = sample_of(entry.name, entry.fold, position, photo, entry.ellipses)
+        for fold, copies in sorted(self._lists.items()):
+            for sample, line in self._read_fold(_only(copies), fold):
+                digest.update(line.encode())
+                if fold in folds:
+                    samples.append(sample)
+        return Source(samples, digest.hexdigest())
+
+    def _read_fold(self, file: File, fold: int) -> Iterator[tuple[Sample, str]]:
+        """Yield each photo of a list, and its line of the source's digest."""
+        found = read_faces(file.read_list(), file.where, only_ellipses=True)
+        if fold not in FOLDS or not found.names:
+            raise Fddb360Error(f"{file.where}: a fold is numbered 1 to 10 and has a photo")
+        start = len(self._listed)
+        self._check_names(found.names, fold, file)
+        photos = self._find(found.names, file)
+        row_lines = np.split(found.row_lines, np.cumsum(found.counts)[:-1])
+        for place, (spelling, ellipses) in enumerate(found.by_image().items()):
+            name = naming.photo_name(spelling)
+            if len(ellipses) > limits.FACES_PER_PHOTO:
+                raise Fddb360Error(
+                    f"{file.where}: {name} has {len(ellipses):,} faces; "
+                    f"the limit is {limits.FACES_PER_PHOTO:,}"
+                )
+            path = photos[spelling].path
+            photo = photo_file(path, photos[spelling].where)
+            sample = sample_of(name, fold, start + place, photo, ellipses)
             inside = sample.objects.boxes[:, 2:].all(axis=1)
             if not inside.all():
                 width, height = (side * photo.reduction for side in photo.size)
                 raise Fddb360Error(
-                    f"{entry.where}:{entry.lines[inside.argmin()]}: this ellipse lies outside "
-                    f"{photo}, which is {width} × {height} pixels. Correct the fold list."
+                    f"{file.where}:{row_lines[place][inside.argmin()]}: this ellipse lies outside "
+                    f"{photo}, which is {width} × {height} pixels",
+                    "Correct the fold list.",
                 )
-            labels = ellipse_digest(entry.ellipses)
-            digest.update(f"{entry.name} {entry.fold} {sha256} {labels}\n".encode())
-            if entry.fold in folds:
-                samples.append(sample)
-        return Source(samples, digest.hexdigest())
+            yield sample, f"{name} {fold} {sha256_of(path)} {ellipse_digest(ellipses)}\n"
 
-    def _entries(self) -> list[_Entry]:
-        if not self._lists:
+    def _check_names(self, spellings: list[str], fold: int, listing: File) -> None:
+        """Exports name a file after each image, on file systems that may ignore case."""
+        for name in map(naming.photo_name, spellings):
+            key = name.replace("/", "_").casefold()
+            if key in self._listed:
+                raise Fddb360Error(
+                    f"{listing.where}: {name} clashes with {self._listed[key]}",
+                    "List each photo once, under a name that differs in more than case or `_` "
+                    "for `/`.",
+                )
+            self._listed[key] = f"{name} in fold {fold}"
+
+    def _find(self, names: list[str], listing: File) -> dict[str, File]:
+        """Each name's photo. Names start near the list, or else in one of the other sources."""
+        places = [list(_path_of(listing).parents)]
+        for container, folders in self._photo_folders.items():
+            if container == listing.container:
+                continue
+            if container.is_dir():
+                places.append([located(container)])
+            else:  # any folder that wraps all of the archive's photos
+                common = Path(os.path.commonpath(folders))
+                places.append([*reversed(common.parents), common])
+        photos: dict[str, File] = {}
+        for near in places:
+            folder, files = self._finder.find_all(names, near)
+            for name, file in zip(names, files, strict=True):
+                if file and name not in photos:
+                    photos[name] = self._photos[(folder / file).parent][Path(file).name]
+        if missing := [name for name in names if name not in photos]:
+            missing = [name if naming.photo_suffix(name) else f"{name}.jpg" for name in missing]
             raise Fddb360Error(
-                f"the source has no fold list. Name them {naming.list_name(1)} and so on, or add "
-                f"the folder that has them to {argument('source')}."
+                f"{listing.where} names photos that the source lacks:\n{some_of(missing)}",
+                "Add them, list them with their folder, or add the folder that has them to "
+                f"{argument('source')}.",
             )
-        entries: dict[str, _Entry] = {}
-        for fold, copies in sorted(self._lists.items()):
-            for entry in _read_list(_only(copies)[0], fold):
-                # Exports name a file after each image, on file systems that may ignore case.
-                first = entries.setdefault(entry.name.replace("/", "_").casefold(), entry)
-                if first is not entry:
-                    raise Fddb360Error(
-                        f"{entry.where}: {entry.name} clashes with {first.name} in fold "
-                        f"{first.fold}. List each photo once, under a name that differs in more "
-                        "than case or `_` for `/`."
-                    )
-        return list(entries.values())
+        return photos
 
 
-def _read_list(file: File, fold: int) -> Iterator[_Entry]:
-    found = read_faces(file.read_list(), file.where, only_ellipses=True)
-    if fold not in FOLDS or not found.names:
-        raise Fddb360Error(f"{file.where}: a fold is numbered 1 to 10 and has a photo")
-    lines = np.split(found.row_lines, np.cumsum(found.counts)[:-1])
-    for (spelling, ellipses), rows in zip(found.by_image().items(), lines, strict=True):
-        name = naming.photo_name(spelling)
-        if len(ellipses) > limits.FACES_PER_PHOTO:
+def _path_of(file: File) -> Path:
+    """Where the file lies, if an archive is taken for a folder."""
+    if file.container.is_dir() or file.container == file.path:
+        return Path(os.path.normpath(file.name.replace("\\", "/")))
+    return located(file.container) / inner_path(file.name)
+
+
+def _only(copies: list[File]) -> File:
+    """The first of a list's copies, which must be equal."""
+    first, *others = copies
+    for other in others:
+        if other.read_list() != first.read_list():
             raise Fddb360Error(
-                f"{file.where}: {name} has {len(ellipses):,} faces; "
-                f"the limit is {limits.FACES_PER_PHOTO:,}."
+                f"{first.where} and {other.where} have the same name but differ", "Remove one."
             )
-        yield _Entry(name, naming.photo_suffix(spelling), fold, ellipses, file.where, rows)
-
-
-def _only(copies: list[File]) -> tuple[File, str]:
-    """The one file that these copies are, and its hash."""
-    distinct = {sha256_of(file.path): file for file in copies}
-    if len(distinct) > 1:
-        first, second, *_ = distinct.values()
-        raise Fddb360Error(
-            f"{first.where} and {second.where} have the same name but differ. Remove one."
-        )
-    sha256, file = distinct.popitem()
-    return file, sha256
+    return first

@@ -37,8 +37,6 @@ def chosen(places, paths):
         ("a.tif", "", "a.tif", ["a.jpg"]),
         ("x/a", "top/FDDB-folds/", "top/originalPics/x/a.BMP", ["top/thumbs/x/a.jpg"]),
         ("[1] a", "lists/", "[1] a.jpg", []),
-        ("a", "", "trip/day 1/a.jpg", ["trip/Thumbnails/a.jpg", "trip/@eaDir/a.jpg"]),
-        ("a", "small set/", "small set/trip/a.jpg", []),
         ("a", "", "images/a.jpg", ["edited/a.jpg"]),
     ],
 )
@@ -48,19 +46,26 @@ def test_the_photo_is_told_from_its_namesakes(name, list_in, photo, others, wrap
 
 
 @either_wrapping
-@pytest.mark.parametrize("path", ["thumbs/a.jpg", "images/small/a.jpg", "masks/a.png"])
-def test_a_namesake_alone_is_not_taken_for_the_photo(path, wrap):
-    with pytest.raises(Fddb360Error, match=rf"lacks:\n  a.jpg \(.*{path}.* lies in another"):
+@pytest.mark.parametrize("path", ["thumbs/a.jpg", "images/small/a.jpg", "trip/a.png"])
+def test_a_namesake_in_another_folder_is_not_taken_for_the_photo(path, wrap):
+    with pytest.raises(Fddb360Error, match=r"lacks:\n  a.jpg\n.*add the folder that has them"):
         chosen(wrap(source(["a"], [path])), [path])
 
 
 def test_another_folder_never_fills_a_gap_or_wins_a_tie():
     paths = ["a.jpg", "edited/b.jpg"]
-    with pytest.raises(Fddb360Error, match=r"b.jpg \(.*lies in another folder"):
+    with pytest.raises(Fddb360Error, match=r"lacks:\n  b.jpg\n"):
         chosen(as_folder(source(["a", "b"], paths)), paths)
-    paths = ["trip/a.jpg", "edited/a.jpg"]
-    with pytest.raises(Fddb360Error, match="same name but differ"):
+    paths = ["images/a.jpg", "photos/a.jpg"]
+    with pytest.raises(Fddb360Error, match=r"both .*images and .*photos have these photos"):
         chosen(as_zip(source(["a"], paths)), paths)
+
+
+def test_an_archive_of_photos_alone_may_wrap_them_in_any_folder():
+    paths = ["trip-main/day/a.jpg", "trip-main/day/b.jpg"]
+    files = source(["day/a", "day/b"], paths)
+    places = [as_folder({LIST: files.pop(LIST)}), as_zip(files)]
+    assert chosen(places, paths) == paths
 
 
 def test_any_folder_of_photos_can_be_named_as_a_source():
@@ -69,14 +74,14 @@ def test_any_folder_of_photos_can_be_named_as_a_source():
     assert chosen([folder, folder / "camera"], paths) == ["camera/a.jpg"]
     (folder / LIST).rename(LIST)
     (folder / paths[0]).unlink()
-    with pytest.raises(Fddb360Error, match="lies in another folder"):
+    with pytest.raises(Fddb360Error, match="source lacks"):
         chosen([LIST, folder], paths)
 
 
-def test_names_may_start_with_that_of_the_source_folder():
-    paths = ["a.jpg", "cam1/a.jpg", "b.jpg"]
-    folder = as_folder(source(["a", "cam1/a", "cam1/b"], paths), "cam1")
+def test_names_that_start_with_a_folder_of_the_sources_name_stay_apart():
+    paths = ["a.jpg", "cam1/a.jpg"]
+    folder = as_folder(source(["a", "cam1/a"], paths), "cam1")
     assert chosen(folder, paths) == chosen(".", paths) == paths
     Path("cam1/cam1/a.jpg").unlink()
-    with pytest.raises(Fddb360Error, match=r"lacks:\n  cam1/a.jpg"):
+    with pytest.raises(Fddb360Error, match=r"lacks:\n  cam1/a"):
         chosen(folder, paths)
