@@ -64,10 +64,8 @@ class Augment(RandomTransform):
         if order is not None and (np.ndim(order) != 1 or sorted(order) != [*range(len(order))]):
             raise Fddb360Error(f"flip_keypoints lists each keypoint's number once, not {order!r}")
 
-    def _draw(
-        self, random: np.random.Generator, pixels: np.ndarray, objects: Objects, has_keypoints: bool
-    ) -> Affine:
-        flip, zoom, turns, angle, chosen, *place = random.random(7)
+    def draw(self, pixels: np.ndarray, objects: Objects, has_keypoints: bool = False) -> Affine:
+        flip, zoom, turns, angle, chosen, *place = self._generator(pixels).random(7)
         rotation = self.rotation if turns < self.rotation_share else "none"
         degrees = {"none": 0, "quarter": 90 * int(4 * angle), "any": 360 * angle}[rotation]
         least, greatest = self.scale

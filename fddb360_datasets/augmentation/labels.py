@@ -8,7 +8,7 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.arrays import checked_boxes
 from fddb360_datasets.geometry.boxes import ellipses_in
-from fddb360_datasets.geometry.masks import decoded
+from fddb360_datasets.geometry.masks import decoded, encoded
 from fddb360_datasets.geometry.objects import Frame, Objects, in_view
 
 Column = TypeVar("Column", bound=Sized)
@@ -156,11 +156,9 @@ def checked_mask(mask: Any, pixels: np.ndarray) -> np.ndarray:
 
 def rle_like(given: Mapping[str, Any], mask: np.ndarray) -> dict[str, Any]:
     """A mask as COCO's RLE, packed into text if `given` is."""
-    from faster_coco_eval import mask as coco
-
     counts: Any
     if isinstance(given["counts"], str | bytes):
-        counts = coco.encode(np.asfortranarray(mask))["counts"]
+        counts = encoded(mask)["counts"]
         counts = counts.decode() if isinstance(given["counts"], str) else counts
     else:
         changes = np.flatnonzero(np.diff(mask.ravel("F"), prepend=0))

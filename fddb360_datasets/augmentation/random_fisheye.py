@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fddb360_datasets.augmentation.labels import Warp
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
@@ -80,10 +81,8 @@ class RandomFisheye(RandomTransform):
 
         return Fisheye(self)
 
-    def _draw(
-        self, random: np.random.Generator, pixels: np.ndarray, objects: Objects, has_keypoints: bool
-    ) -> "WindowWarp":
-        camera, photo_size = self.camera, pixels.shape[1::-1]
+    def draw(self, pixels: np.ndarray, objects: Objects, has_keypoints: bool = False) -> Warp:
+        random, camera, photo_size = self._generator(pixels), self.camera, pixels.shape[1::-1]
         fov, roll = random.uniform(*self.fov), random.uniform(-self.roll, self.roll)
         middle = np.array([[*photo_size, *photo_size]]) / 3  # stands in for an object
         boxes = objects.boxes if len(objects) else middle

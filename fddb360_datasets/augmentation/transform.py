@@ -64,14 +64,9 @@ class RandomTransform(ABC):
             row.update(warped_row(row, pixels, objects, warp))
         return {column: [row[column] for row in rows] for column in batch}
 
+    @abstractmethod
     def draw(self, pixels: np.ndarray, objects: Objects, has_keypoints: bool = False) -> Warp:
         """The next random change of geometry for an H × W × 3 image with these objects."""
-        return self._draw(self._generator(pixels), pixels, objects, has_keypoints)
-
-    @abstractmethod
-    def _draw(
-        self, random: np.random.Generator, pixels: np.ndarray, objects: Objects, has_keypoints: bool
-    ) -> Warp: ...
 
     def _start(self, seed: int, stream: int = 0) -> None:
         """Each kind of transform has its own `stream`, so that two with one seed are unrelated."""

@@ -11,13 +11,13 @@ first two negated. So a margin adds to it on every side.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fddb360_datasets.geometry import polygons
-from fddb360_datasets.geometry.boxes import box_corners, ellipses_in
-from fddb360_datasets.geometry.polygons import NO_AREA, Rings, Shape, has_points
+from fddb360_datasets.geometry.boxes import ellipses_in
+from fddb360_datasets.geometry.polygons import NO_AREA, Rings, has_points
 
 if TYPE_CHECKING:
     from fddb360_datasets.geometry.objects import Objects
@@ -39,70 +39,35 @@ def in_view(visible: np.ndarray) -> np.ndarray:
     return visible > LEAST_VISIBLE
 
 
-class Moved(NamedTuple):
-    """Objects in another image, and the shapes that their new boxes bound."""
-
-    objects: "Objects"  # without raster masks
-    outlines: np.ndarray  # N × P × 2, for the objects that went through as outlines
-    parts: dict[int, "Part"]  # by row, for the others
-
-
-class Part(NamedTuple):
-    """What shows of a shape."""
-
-    source: Shape  # in the old image, as far as its area leaves it
-    shown: Shape  # in the new image
-    share: float
-
-
-def moved_objects(
-    objects: "Objects", move: RowMap, size: tuple[int, int], areas: np.ndarray | None = None
-) -> Moved:
-    """The objects in an image of this width and height, with `visible` lowered to match.
-
-    `areas` may hold a Shapely geometry for each object: the part of its old image that shows. Then
-    an ignored or half-hidden box keeps all that shows of its rectangle, so that nothing of its
-    object is left as background.
-    """
+def moved_objects(objects: "Objects", move: RowMap, size: tuple[int, int]) -> "Objects":
+    """The objects in an image of this width and height, without their raster masks."""
     if not len(objects):
-        return Moved(replace(objects, masks=None), np.empty((0, 1, 2)), {})
+        return replace(objects, masks=None)
     old_outlines = _outlines(objects)
     outlines, in_field = _moved_sets(old_outlines, move)
     margins = _moved_margins(objects.boxes, old_outlines, move)
     boxes, in_image = _outline_boxes(outlines, margins, size)
     shares = in_field * in_image
 
-    masks = polygons.mask_shapes(objects)
-    shapes = {row: shape for row, shape in enumerate(masks) if shape}
-    if areas is None:
-        parts = _shown_parts([*shapes.items()], move, size, areas)
-    else:
-        whole = ~objects.ignored & (shares == 1) & polygons.covers(areas, objects.boxes)
-        others = [row for row in np.flatnonzero(~whole).tolist() if row not in shapes]
-        cut = {row: [old_outlines[row]] for row in others}
-        parts = _parts_in_areas(objects, shapes, cut, move, size, areas)
-        shapes |= cut
-    if rows := list(shapes):
-        reach = Rings.of([part.shown for part in parts]).bounds() * _TO_REACH
-        unmasked = np.array([[not masks[row]] for row in rows])
-        boxes[rows] = _trimmed(reach + np.where(unmasked, margins[rows].clip(0), 0), size)[0]
-        shares[rows] = [part.share for part in parts]
+    shapes = polygons.mask_shapes(objects)
+    if masked := [row for row, shape in enumerate(shapes) if shape]:
+        moved, in_field = _moved_rings(_subdivided(Rings.of(shapes), move), move)
+        shapes, in_image = polygons.cut_to_image(moved, size)
+        boxes[masked] = _trimmed(Rings.of(shapes).bounds() * _TO_REACH, size)[0][masked]
+        shares[masked] = (in_field * in_image)[masked]
 
-    by_row = dict(zip(shapes, parts, strict=True))
     visible = objects.visible * shares.round(9)  # so that an exact half stays one
     changes: dict = {"boxes": boxes, "visible": visible, "masks": None}
     if objects.segments is not None:
-        changes["segments"] = [
-            by_row[row].shown if masks[row] and len(segments) else []
-            for row, segments in enumerate(objects.segments)
-        ]
+        pairs = zip(objects.segments, shapes, strict=True)
+        changes["segments"] = [new if len(old) else [] for old, new in pairs]
     if (given := objects.outlines) is not None:
         changes["outlines"] = _pressed(outlines[:, : given.shape[1]], given, size)
     if (given := objects.polygons) is not None:
         changes["polygons"] = _pressed(_moved_sets(given, move)[0], given, size)
     if objects.keypoints is not None:
-        changes["keypoints"] = _moved_keypoints(objects.keypoints, move, size, areas)
-    return Moved(replace(objects, **changes), outlines, by_row)
+        changes["keypoints"] = _moved_keypoints(objects.keypoints, move, size)
+    return replace(objects, **changes)
 
 
 def _outlines(objects: "Objects") -> np.ndarray:
@@ -138,47 +103,6 @@ def _outline_boxes(
         kept = np.where(passes[cut] | np.isnan(inside), reach[cut], inside)
         boxes[cut] = _trimmed(kept + margins[cut], size)[0]
     return boxes, shares
-
-
-def _parts_in_areas(
-    objects: "Objects",
-    masks: dict[int, Shape],
-    outlines: dict[int, Shape],
-    move: RowMap,
-    size: tuple[int, int],
-    areas: np.ndarray,
-) -> list[Part]:
-    """What shows of the masks and then of the outlines, both given by row.
-
-    An outline has the share of its box. If its object is ignored, the box takes its place.
-    """
-    corners = box_corners(objects.boxes)
-    rectangles = [(row, [corners[row]]) for row in outlines]
-    parts = _shown_parts([*masks.items(), *outlines.items(), *rectangles], move, size, areas)
-    count = len(masks) + len(outlines)
-    for place, (row, box) in enumerate(zip(outlines, parts[count:], strict=True), len(masks)):
-        counts = not objects.ignored[row] and in_view(objects.visible[row] * round(box.share, 9))
-        parts[place] = parts[place]._replace(share=box.share) if counts else box
-    return parts[:count]
-
-
-def _shown_parts(
-    shapes: list[tuple[int, Shape]], move: RowMap, size: tuple[int, int], areas: np.ndarray | None
-) -> list[Part]:
-    """What shows of each shape, which comes with the row of its object."""
-    if not shapes:
-        return []
-    rows, sources = np.array([row for row, _ in shapes]), [shape for _, shape in shapes]
-
-    def move_shapes(points: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        return move(points, rows[owners])
-
-    in_area: np.ndarray | float = 1.0
-    if areas is not None:
-        sources, in_area = polygons.cut_to(areas[rows], sources)
-    moved, in_field = _moved_rings(_subdivided(Rings.of(sources), move_shapes), move_shapes)
-    shown, in_image = polygons.cut_to_image(moved, size)
-    return list(map(Part, sources, shown, (in_area * in_field * in_image).tolist()))
 
 
 def _subdivided(rings: Rings, move: RowMap) -> Rings:
@@ -279,12 +203,10 @@ def _moved_margins(boxes: np.ndarray, outlines: np.ndarray, move: RowMap) -> np.
     return (margins[:, None] @ weights)[:, 0]
 
 
-def _moved_keypoints(
-    keypoints: np.ndarray, move: RowMap, size: tuple[int, int], areas: np.ndarray | None
-) -> np.ndarray:
+def _moved_keypoints(keypoints: np.ndarray, move: RowMap, size: tuple[int, int]) -> np.ndarray:
     """Move N × K × 2 points, or N × K × 3 with COCO's flags.
 
-    A point with a flag becomes 0, 0, 0 if it is not labelled or does not show. One with no flag
+    A point with a flag becomes 0, 0, 0 if it is not labelled or leaves the image. One with no flag
     keeps its true place, which may be outside, or is NaN if it has none. −1, −1 marks a missing
     one, and stays.
     """
@@ -292,8 +214,4 @@ def _moved_keypoints(
     if keypoints.shape[-1] == 2:
         return np.where((keypoints == -1).all(axis=-1, keepdims=True), keypoints, points)
     shown = (keypoints[..., 2] > 0) & ((points >= 0) & (points <= size)).all(axis=-1)
-    if areas is not None:
-        import shapely
-
-        shown &= shapely.intersects_xy(areas[:, None], keypoints[..., 0], keypoints[..., 1])
     return np.where(shown[..., None], np.dstack([points, keypoints[..., 2]]), 0)

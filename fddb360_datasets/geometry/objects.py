@@ -100,7 +100,7 @@ class Objects:
             size: The other image's width and height.
             resample: Maps an H × W mask into the other image. Without it, masks are dropped.
         """
-        moved = moved_objects(self, lambda points, rows: move(points), size).objects
+        moved = moved_objects(self, lambda points, rows: move(points), size)
         if self.masks is None or resample is None:
             return moved
         masks = [None if mask is None else resample(mask) for mask in self.masks]

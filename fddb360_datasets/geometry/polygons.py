@@ -156,14 +156,6 @@ def cut_to_image(rings: Rings, size: tuple[int, int]) -> tuple[list[Shape], np.n
     return shapes, shares
 
 
-def covers(areas: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Whether each Shapely area holds the whole of its box."""
-    import shapely
-
-    shapely.prepare(areas)
-    return shapely.covers(areas, shapely.box(*boxes[:, :2].T, *(boxes[:, :2] + boxes[:, 2:]).T))
-
-
 def bounds_in_image(outlines: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The bounds of what lies in an image of each of N × P × 2 closed lines; NaN for nothing."""
     import shapely

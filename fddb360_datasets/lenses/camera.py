@@ -234,7 +234,21 @@ class Camera:
             size: Its width and height in pixels.
             roll: Degrees by which it is turned clockwise in the frame.
         """
-        return CameraWindow.aimed(self, direction, fov, size, roll)
+        size = checked_size(size)
+        x, y, z = finite_numbers(direction, "a window's direction", 3)
+        if not (length := math.hypot(x, y, z)):
+            raise Fddb360Error("a window's direction must not be 0, 0, 0")
+        fov, roll = finite_numbers((fov, roll), "a window's fov and roll", 2)
+        if not 0 < fov < 180:
+            raise Fddb360Error(f"a window has a fov between 0 and 180 degrees, not {fov:g}")
+        forward = x / length, y / length, z / length
+        right = _cross(self.down.tolist(), forward)
+        length = math.hypot(*right)
+        right = [part / length for part in right] if length > 1e-6 else [1, 0, 0]
+        cos, sin = math.cos(math.radians(roll)), math.sin(math.radians(roll))
+        turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+        axes = turn @ np.array([right, _cross(forward, right), forward])
+        return CameraWindow(self, axes, max(size) / 2 / math.tan(math.radians(fov / 2)), size)
 
     def _on_plane(self, pixels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         (a, b, centre_x), (c, d, centre_y) = self.matrix
@@ -310,6 +324,11 @@ def _checked_fov(fov: Any) -> float:
     if not isinstance(fov, Real) or not 10 <= float(fov) <= 360:
         raise Fddb360Error(f"a field of view is from 10 to 360 degrees, not {fov!r:.80}")
     return float(fov)
+
+
+def _cross(a: Sequence[float], b: Sequence[float]) -> list[float]:
+    """The cross product, for which `np.cross` takes 30 µs."""
+    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 
 
 def _columns(values: ArrayLike, count: int, name: str) -> list[np.ndarray]:

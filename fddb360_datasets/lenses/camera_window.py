@@ -1,7 +1,6 @@
 """A camera's window: a pinhole picture inside its frame."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
 from fddb360_datasets.lenses.window import border_points
 
 if TYPE_CHECKING:
@@ -44,27 +42,6 @@ class CameraWindow:
     axes: np.ndarray
     focal: float
     size: tuple[int, int]
-
-    @classmethod
-    def aimed(
-        cls, camera: "Camera", direction: ArrayLike, fov: float, size: Sequence[int], roll: float
-    ) -> "CameraWindow":
-        """See `Camera.window`."""
-        size = checked_size(size)
-        x, y, z = finite_numbers(direction, "a window's direction", 3)
-        if not (length := math.hypot(x, y, z)):
-            raise Fddb360Error("a window's direction must not be 0, 0, 0")
-        fov, roll = finite_numbers((fov, roll), "a window's fov and roll", 2)
-        if not 0 < fov < 180:
-            raise Fddb360Error(f"a window has a fov between 0 and 180 degrees, not {fov:g}")
-        forward = x / length, y / length, z / length
-        right = _cross(camera.down.tolist(), forward)
-        length = math.hypot(*right)
-        right = [part / length for part in right] if length > 1e-6 else [1, 0, 0]
-        cos, sin = math.cos(math.radians(roll)), math.sin(math.radians(roll))
-        turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-        axes = turn @ np.array([right, _cross(forward, right), forward])
-        return cls(camera, axes, max(size) / 2 / math.tan(math.radians(fov / 2)), size)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CameraWindow, (self.camera, self.axes, self.focal, self.size)  # without its maps
@@ -192,11 +169,6 @@ class CameraWindow:
         left, top = np.maximum(low - slack, 0).astype(int).tolist()
         right, bottom = np.minimum(high + slack, self.frame_size).astype(int).tolist()
         return left, top, right, bottom
-
-
-def _cross(a: Sequence[float], b: Sequence[float]) -> list[float]:
-    """The cross product, for which `np.cross` takes 30 µs."""
-    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
 
 
 def _checked(image: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:

@@ -10,11 +10,13 @@ import shapely
 from fddb360_datasets.geometry import polygons
 from fddb360_datasets.geometry.boxes import (
     box_angles,
+    box_corners,
+    ellipses_in,
     fitted_rotated,
     rotated_corners,
     trimmed,
 )
-from fddb360_datasets.geometry.moving import Moved, RowMap, in_view, moved_objects
+from fddb360_datasets.geometry.moving import RowMap, in_view, moved_objects
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import Rings
 from fddb360_datasets.recipes.recipe import SHARE_STEP, snapped, stored_shares
@@ -24,8 +26,7 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
     """A photo's objects as the recipes take them, without those that have no area in it.
 
     Masks, outlines and rotated boxes become segments. Segments and boxes are cut to the photo, each
-    box holds its segments, and keypoints have flags. Of the attributes only flags stay, as a lens
-    changes none.
+    box holds its segments, and keypoints have flags.
     """
     shapes = polygons.mask_shapes(objects)
     rotated = polygons.has_rotated_box(objects)
@@ -51,7 +52,6 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
         masks=None,
         segments=shapes,
         keypoints=keypoints,
-        attributes={name: each for name, each in objects.attributes.items() if each.dtype == bool},
     )
     has_area = boxes[:, 2:].min(axis=1) > 0
     return objects if has_area.all() else objects[has_area]
@@ -76,77 +76,76 @@ def shown_objects(
         radii: Gives the attribute `radius` from N × 4 boxes of the frame.
     """
     objects = _joined(photos)
-    photo = objects.attributes["photo"]
     corners = np.concatenate([polygons.corners_of(each) for each in photos])
+    # A bare box goes through twice: as its rectangle, in its own row, and then as its ellipse.
+    count, segments = len(objects), list(objects.segments or ())
+    bare = np.flatnonzero([not shape for shape in segments])
+    rectangles = box_corners(objects.boxes)
+    shapes = [shape or [rectangle] for shape, rectangle in zip(segments, rectangles, strict=True)]
+    shapes += [[ellipse] for ellipse in ellipses_in(objects.boxes[bare])]
+    twice = replace(objects[np.r_[:count, bare]], segments=shapes)
+    photo = twice.attributes["photo"]
 
     def move(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return to_frame(points, photo[rows])
 
-    moved = moved_objects(objects, move, size, np.array(areas)[photo])
-    shown = moved.objects
-    low, high = snapped(shown.boxes[:, :2]), snapped(shown.boxes[:, :2] + shown.boxes[:, 2:])
-    boxes, visible = np.hstack([low, high - low]), stored_shares(shown.visible)
+    moved = moved_objects(_within(twice, np.array(areas)[photo]), move, size)
+    visible = stored_shares(moved.visible[:count])
+    ignored = objects.ignored | ~in_view(visible)
+    # An ignored one keeps its rectangle, so that nothing of its object is left as background.
+    rows = np.arange(count)
+    rows[bare] = np.where(ignored[bare], bare, count + np.arange(len(bare)))
+    moved = moved[rows]
+
+    rings = Rings.of(moved.segments or ())
+    rings = rings._replace(points=snapped(rings.points))
+    low, high = np.hsplit(np.nan_to_num(rings.bounds()), 2)
+    boxes = np.hstack([low, high - low])
+    rotated = fitted_rotated(rings.points, rings.point_owners, _moved_angles(corners, move))
     shown = replace(
-        shown,
+        moved,
         boxes=boxes,
-        ignored=shown.ignored | ~in_view(visible),
+        ignored=ignored,
         visible=visible,
-        polygons=snapped(_rotated_boxes(moved, corners, move)),
-        segments=[[snapped(polygon) for polygon in shape] for shape in shown.segments or ()],
-        keypoints=None if shown.keypoints is None else snapped(shown.keypoints),
-        attributes={**shown.attributes, "radius": snapped(radii(boxes), SHARE_STEP)},
+        polygons=snapped(rotated_corners(rotated)),
+        segments=[new if old else [] for old, new in zip(segments, rings.shapes(), strict=True)],
+        keypoints=None if moved.keypoints is None else snapped(moved.keypoints),
+        attributes={**moved.attributes, "radius": snapped(radii(boxes), SHARE_STEP)},
     )
     return shown[(visible > 0) & (high > low).all(axis=1)]
 
 
-def _rotated_boxes(moved: Moved, corners: np.ndarray, move: RowMap) -> np.ndarray:
-    """The N × 4 × 2 corners of the tight rectangles around the moved shapes.
+def _within(objects: Objects, areas: np.ndarray) -> Objects:
+    """The objects, with only what lies in each one's Shapely area of its segments and keypoints."""
+    segments, shares = polygons.cut_to(areas, objects.segments or ())
+    keypoints = objects.keypoints
+    if keypoints is not None:
+        inside = shapely.intersects_xy(areas[:, None], keypoints[..., 0], keypoints[..., 1])
+        keypoints = np.where(inside[..., None], keypoints, 0.0)
+    visible = objects.visible * shares
+    return replace(objects, segments=segments, visible=visible, keypoints=keypoints)
 
-    Each has the angle to which the lens turns the photo's box, whose `corners` are given.
-    """
-    rows, middles = np.arange(len(corners)), corners.mean(axis=1)
-    shapes = [[outline] for outline in moved.outlines]
-    for row, part in moved.parts.items():
-        shapes[row] = part.shown
-    sources = np.nan_to_num(Rings.of([part.source for part in moved.parts.values()]).bounds())
-    middles[list(moved.parts)] = (sources[:, :2] + sources[:, 2:]) / 2
-    # A short step along the box's top edge, and one along its left, show how the lens turns them.
-    steps = (corners[:, [0, 1, 3]] - corners[:, :1]) / 1000
-    points = move((middles[:, None] + steps).reshape(-1, 2), rows.repeat(3)).reshape(-1, 3, 2)
-    radians = box_angles(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0])
-    shown = Rings.of(shapes)
-    fitted = fitted_rotated(shown.points, shown.point_owners, np.nan_to_num(radians))
-    return rotated_corners(fitted)
+
+def _moved_angles(corners: np.ndarray, move: RowMap) -> np.ndarray:
+    """The angles, in radians, to which a map turns the boxes with these N × 4 × 2 corners."""
+    # Each box's centre, and short steps from it along the box's top edge and along its left.
+    points = corners.mean(axis=1, keepdims=True) + (corners[:, [0, 1, 3]] - corners[:, :1]) / 1000
+    points = move(points.reshape(-1, 2), np.arange(len(corners)).repeat(3)).reshape(-1, 3, 2)
+    return np.nan_to_num(box_angles(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0]))
 
 
 def _joined(photos: Sequence[Objects]) -> Objects:
     """Results of `traced` as one, without their rotated boxes, and with the attribute `photo`."""
-    photo = np.arange(len(photos)).repeat([len(each) for each in photos])
-    parts = [each for each in photos if len(each)] or photos[:1]
     columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts])
+        name: np.concatenate([getattr(each, name) for each in photos])
         for name in ("boxes", "classes", "ignored", "visible", "index")
     }
-    attributes = {
-        name: np.concatenate([part.attributes[name] for part in parts])
-        for name in parts[0].attributes
-        if all(name in part.attributes for part in parts)
-    }
-    return Objects(
-        **columns,
-        segments=[shape for part in parts for shape in part.segments or ()],
-        keypoints=_joined_keypoints(parts),
-        attributes=attributes | {"photo": photo},
-    )
-
-
-def _joined_keypoints(parts: Sequence[Objects]) -> np.ndarray | None:
-    """N × K × 3. Objects with fewer than K keypoints get unlabelled ones."""
-    counts = [part.keypoints.shape[1] for part in parts if part.keypoints is not None]
-    if not counts:
-        return None
-    padded = [np.zeros((len(part), max(counts), 3)) for part in parts]
-    for points, part in zip(padded, parts, strict=True):
-        if part.keypoints is not None:
-            points[:, : part.keypoints.shape[1]] = part.keypoints
-    return np.concatenate(padded)
+    photo = np.arange(len(photos)).repeat([len(each) for each in photos])
+    given = {at: each.keypoints for at, each in enumerate(photos) if each.keypoints is not None}
+    if given:  # objects with none get unlabelled ones
+        most = max(points.shape[1] for points in given.values())
+        keypoints = columns["keypoints"] = np.zeros((len(photo), most, 3))
+        for place, points in given.items():
+            keypoints[photo == place, : points.shape[1]] = points
+    segments = [shape for each in photos for shape in each.segments or ()]
+    return Objects(**columns, segments=segments, attributes={"photo": photo})

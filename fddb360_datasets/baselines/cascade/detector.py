@@ -15,9 +15,9 @@ from fddb360_datasets.detection.detector import Detector, DetectorFunction
 from fddb360_datasets.detection.fitting import reshaped
 from fddb360_datasets.detection.unwarping import ThroughLens, carried_back
 from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.lenses.paper import DISC_RADIUS
 from fddb360_datasets.lenses.window import Window
-from fddb360_datasets.recipes.checks import checked_image
 
 ZOOM = 0.85  # of the finest scale; it finds faces from about 30 pixels wide
 

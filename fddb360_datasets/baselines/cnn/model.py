@@ -18,7 +18,7 @@ from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.detection.photos import FDDB, Photos
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, replacing
-from fddb360_datasets.recipes.checks import checked_image
+from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.store.splits import checked_folds
 
 FORMAT_VERSION = 1

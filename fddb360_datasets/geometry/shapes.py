@@ -1,3 +1,0 @@
-"""Moved to `geometry.polygons`."""
-
-from fddb360_datasets.geometry.polygons import Rings as Rings
