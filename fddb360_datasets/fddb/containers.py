@@ -1,5 +1,6 @@
 """Listing the files in folders and archives. Nothing is ever unpacked under its own name."""
 
+import errno
 import lzma
 import os
 import posixpath
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
@@ -23,7 +24,7 @@ _INNER_ARCHIVE = re.compile(
     r"(^|/)(?!\.)([^/]*(fddb|originalpics)[^/]*|archive)\.(tar|tar\.gz|tgz|zip)$", re.IGNORECASE
 )
 # zipfile raises RuntimeError for a password, and its subclass for an unknown compression.
-# gzip and bz2 raise an OSError with no number.
+# gzip and bz2 raise an OSError with no number, and a zip with a wrong offset gives EINVAL.
 _DAMAGE = (
     tarfile.TarError,
     zipfile.BadZipFile,
@@ -51,15 +52,10 @@ class File:
 
     def read_list(self) -> bytes:
         """The bytes of a fold list."""
-        _check_list_size(self.where, self.path.stat().st_size)
+        if self.path.stat().st_size > limits.FILE_BYTES:
+            cause = f"{self.where} is larger than the limit of {limits.FILE_BYTES:,} bytes"
+            raise Fddb360Error(cause, "Check that it is a fold list.")
         return self.path.read_bytes()
-
-
-class _Member(NamedTuple):
-    name: str  # empty for anything but a file
-    size: int
-    position: int  # rises through the archive; a link has that of its target
-    open: Callable[[], IO[bytes] | None]
 
 
 def files_in(place: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
@@ -103,78 +99,49 @@ def _in_folder(folder: Path, wanted: Wanted) -> Iterator[File]:
 def files_in_archive(archive: Path, where: str, wanted: Wanted, scratch: Path) -> Iterator[File]:
     """Yield an archive's wanted members, copied into `scratch`. No other member is taken out."""
     total = 0
-    copies: dict[int, Path] = {}
     try:
-        for count, member in enumerate(_members(archive, where), 1):
-            total += member.size
+        for count, (stored_name, size, open_member) in enumerate(_members(archive, where), 1):
+            total += size
             _check_count(where, count)
             if total > limits.ARCHIVE_BYTES:
                 raise Fddb360Error(
                     f"{where} unpacks to more than the limit of {limits.ARCHIVE_BYTES:,} bytes",
                     _UNPACK_IT,
                 )
-            name = posixpath.normpath(member.name.replace("\\", "/"))
-            if not wanted(name):
-                continue
-            if name.lower().endswith(".txt"):
-                _check_list_size(f"{name} in {where}", member.size)
-            if member.position not in copies and (content := member.open()):
-                with content, tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+            name = posixpath.normpath(stored_name.replace("\\", "/"))
+            if wanted(name):
+                copy = tempfile.NamedTemporaryFile(dir=scratch, delete=False)  # noqa: SIM115
+                with copy, open_member() as content:
                     shutil.copyfileobj(content, copy)
-                copies[member.position] = Path(copy.name)
-            yield File(name, f"{name} in {where}", copies[member.position], archive)
+                yield File(name, f"{name} in {where}", Path(copy.name), archive)
     except Fddb360Error:
         raise
     except UnicodeDecodeError as error:
         raise Fddb360Error(f"{where} has file names that are not UTF-8", _UNPACK_IT) from error
     except _DAMAGE as error:
-        if getattr(error, "errno", None):
-            raise Fddb360Error(
-                f"cannot unpack {where} into {scratch}: {error}",
-                "If that disk is full, make room, or set TMPDIR to a folder on another.",
-            ) from error
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):  # not damage, but the disk
+            raise
         raise Fddb360Error(f"{where} is cut short or damaged ({error})", "Get it again.") from error
 
 
-def _members(archive: Path, where: str) -> Iterator[_Member]:
+def _members(archive: Path, where: str) -> Iterator[tuple[str, int, Callable[[], Any]]]:
+    """Yield each member's name, size and opener. Folders and links have no name."""
     if tarfile.is_tarfile(archive):
         # With `ignore_zeros`, joined archives are read whole, up to the last checksum.
         with tarfile.open(archive, ignore_zeros=True) as tar:
-            yield from _tar_members(tar)
+            for member in tar:
+                name = member.name if member.isfile() else ""
+                yield name, member.size, partial(tar.extractfile, member)
     elif zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive, metadata_encoding="utf-8") as zipped:
-            for number, info in enumerate(zipped.infolist()):
+            for info in zipped.infolist():
                 name = "" if info.is_dir() else info.filename
-                yield _Member(name, info.file_size, number, partial(zipped.open, info))
+                yield name, info.file_size, partial(zipped.open, info)
     else:
         raise Fddb360Error(
             f"{where} is cut short or damaged, or is no tar or zip archive but something else, "
             "such as an HTML page",
             "Get the archive again.",
-        )
-
-
-def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
-    """Yield the files, then the links to them, each in stored order: seeking back is slow."""
-    files, links = {}, {}
-    for info in tar:
-        name = posixpath.normpath(info.name)
-        member = _Member(name, info.size, info.offset, partial(tar.extractfile, info))
-        if info.isfile():
-            files[name] = member
-        elif info.islnk() or info.issym():
-            start = posixpath.dirname(name) if info.issym() else ""
-            links[name] = posixpath.normpath(posixpath.join(start, info.linkname))
-        yield member if info.isfile() else member._replace(name="")
-    linked = [files[to]._replace(name=name) for name, to in links.items() if to in files]
-    yield from sorted(linked, key=lambda member: member.position)
-
-
-def _check_list_size(where: str, size: int) -> None:
-    if size > limits.FILE_BYTES:
-        raise Fddb360Error(
-            f"{where} has {size:,} bytes; the limit is {limits.FILE_BYTES:,}",
-            "Check that it is a fold list.",
         )
 
 

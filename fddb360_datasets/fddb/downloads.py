@@ -2,9 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +13,6 @@ from tqdm import tqdm
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import discard_drafts, replacing
 from fddb360_datasets.home import default_home, shared_lock
 
 
@@ -27,26 +24,15 @@ class Mirror(NamedTuple):
     urls: tuple[str, ...]
 
 
-_OFFICIAL_LISTS = "http://vis-www.cs.umass.edu/fddb/FDDB-folds.tgz"
+_LISTS = "http://vis-www.cs.umass.edu/fddb/FDDB-folds.tgz"
+_PHOTOS = "http://vis-www.cs.umass.edu/fddb/originalPics.tar.gz"
+_SAME_PHOTOS = "http://tamaraberg.com/faceDataset/originalPics.tar.gz"
+_COMMIT = "eb1ea7d84d7287eb2634c1724ce3a0885141d48f"
+_COPY = f"https://github.com/Jmanderson1997/ECE763_Project1/archive/{_COMMIT}.tar.gz"
 MIRRORS = [
-    Mirror(
-        "FDDB's official site",
-        580,
-        (_OFFICIAL_LISTS, "http://vis-www.cs.umass.edu/fddb/originalPics.tar.gz"),
-    ),
-    Mirror(
-        "the photos' official site",
-        580,
-        (_OFFICIAL_LISTS, "http://tamaraberg.com/faceDataset/originalPics.tar.gz"),
-    ),
-    Mirror(
-        "Jmanderson1997's public copy on GitHub",
-        540,
-        (
-            "https://github.com/Jmanderson1997/ECE763_Project1/archive/"
-            "eb1ea7d84d7287eb2634c1724ce3a0885141d48f.tar.gz",
-        ),
-    ),
+    Mirror("FDDB's official site", 580, (_LISTS, _PHOTOS)),
+    Mirror("the photos' official site", 580, (_LISTS, _SAME_PHOTOS)),
+    Mirror("Jmanderson1997's public copy on GitHub", 540, (_COPY,)),
 ]
 
 PROBE_SECONDS = 10.0
@@ -54,8 +40,6 @@ TRIES = 3
 STALL_SECONDS = 20.0
 BACKOFF_SECONDS = 1.5
 LONGEST_WAIT_SECONDS = 120  # however long a server's Retry-After asks for
-
-_GZIP_SIGNATURE = b"\x1f\x8b"
 _NO_ANSWER = "the server cannot be reached, or stopped answering"
 
 
@@ -64,24 +48,19 @@ def kept_path(url: str) -> Path:
     return default_home() / "downloads" / hashlib.sha256(url.encode()).hexdigest()[:16]
 
 
-def is_kept(mirror: Mirror) -> bool:
-    return all(kept_path(url).exists() for url in mirror.urls)
+def kept_mirrors() -> list[Mirror]:
+    """The mirrors whose archives have all been downloaded."""
+    return [mirror for mirror in MIRRORS if all(kept_path(url).exists() for url in mirror.urls)]
 
 
-def discard(url: str) -> None:
-    """Delete the kept download of `url`, unless it is another user's."""
-    with suppress(OSError):
-        kept_path(url).unlink()
-
-
-def dead_addresses(urls: Iterable[str]) -> dict[str, str]:
+def dead_addresses(urls: set[str]) -> dict[str, str]:
     """Return those of `urls` that do not start to send a gzipped archive, each with its cause.
 
     All are asked at once, under one deadline, since a request's own timeout does not cover
     looking up the host's name, and starts anew for each of the host's addresses.
     """
     pool = ThreadPoolExecutor()
-    probes = {url: pool.submit(_probe, url) for url in set(urls)}
+    probes = {url: pool.submit(_probe, url) for url in urls}
     wait(probes.values(), PROBE_SECONDS)
     pool.shutdown(wait=False)
     causes = {url: probe.result() if probe.done() else _NO_ANSWER for url, probe in probes.items()}
@@ -95,9 +74,8 @@ def _probe(url: str) -> str | None:
             start = response.raw.read(2**14)
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         return _cause(error)
-    if not start.startswith(_GZIP_SIGNATURE):
-        return "the server sent a web page or the like, and no archive"
-    return None
+    is_gzip = start.startswith(b"\x1f\x8b")
+    return None if is_gzip else "the server sent a web page or the like, and no archive"
 
 
 def download(url: str) -> Path:
@@ -106,18 +84,18 @@ def download(url: str) -> Path:
     if target.exists():
         print(f"Using the download kept at {target}; delete it to fetch anew.", file=sys.stderr)
         return target
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with shared_lock(target.with_suffix(".lock")):
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_suffix(".partial")
+    with shared_lock(target.with_suffix(".lock")):
+        try:
             if not target.exists():  # another process may have fetched it while we waited
-                discard_drafts(target)
-                with replacing(target) as draft:
-                    _fetch(url, draft)
-    except OSError as error:
-        raise Fddb360Error(
-            f"cannot write in {target.parent}: {error.strerror or error}",
-            "Set FDDB360_HOME to a folder that you can write in.",
-        ) from error
+                _fetch(url, draft)
+                draft.replace(target)
+        except requests.RequestException as error:
+            cause = f"cannot download {url}: {_cause(error)}"
+            raise Fddb360Error(cause, "Check the address, or try again later.") from error
+        finally:
+            draft.unlink(missing_ok=True)
     return target
 
 
@@ -130,28 +108,18 @@ def _fetch(url: str, path: Path) -> None:
         retry_after_max=LONGEST_WAIT_SECONDS,
         raise_on_status=False,
     )
-    try:
-        with requests.Session() as session:
-            for scheme in ("http://", "https://"):
-                session.mount(scheme, HTTPAdapter(max_retries=retry))
-            # `Retry` covers a request only until its headers have come.
-            for tries_left in reversed(range(TRIES)):
-                with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
-                    response.raise_for_status()
-                    try:
-                        return _save(response, url, path)
-                    except requests.RequestException:
-                        if not tries_left:
-                            raise
-    except requests.RequestException as error:
-        raise Fddb360Error(
-            f"cannot download {url}: {_cause(error)}", "Check the address, or try again later."
-        ) from error
-    except OSError as error:
-        raise Fddb360Error(
-            f"cannot save {url} in {kept_path(url).parent}: {error.strerror or error}",
-            "Make room there, or set FDDB360_HOME to a folder on another disk.",
-        ) from error
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        # `Retry` covers a request only until its headers have come.
+        for tries_left in reversed(range(TRIES)):
+            with session.get(url, stream=True, timeout=STALL_SECONDS) as response:
+                response.raise_for_status()
+                try:
+                    return _save(response, url, path)
+                except requests.RequestException:
+                    if not tries_left:
+                        raise
 
 
 def _save(response: requests.Response, url: str, path: Path) -> None:
@@ -174,8 +142,4 @@ def _cause(error: Exception) -> str:
         return "the connection was cut midway"
     if isinstance(error, requests.exceptions.SSLError):
         return "the server's certificate is not trusted"
-    if isinstance(
-        error, requests.ConnectionError | requests.Timeout | urllib3.exceptions.HTTPError
-    ):
-        return _NO_ANSWER
-    return str(error)
+    return _NO_ANSWER

@@ -29,46 +29,25 @@ class OfficialFiles:
     def wants(self, path: str) -> bool:
         return bool(self._key(path))
 
-    def take(self, files: Iterable[File]) -> bool:
-        """Keep the files that match their pins.
-
-        Returns:
-            Whether this place proved sound: each kind that it gave, lists or photos, is complete.
-        """
-        gave_lists = gave_photos = False
+    def take(self, files: Iterable[File]) -> None:
+        """Keep the files that match their pins, and note what is wrong with the others."""
         for file in files:
             key = self._key(file.name)
             try:
                 if isinstance(key, int):
-                    gave_lists = True
                     self._lists[key] = self._checked_list(key, file)
                 else:
-                    gave_photos = True
                     self._photos[key] = self._checked_photo(key, file)
             except Fddb360Error as error:
                 self._wrong[key] = error.cause
-            if self.complete:
-                break
-        lacking = (gave_lists and self._lack_lists) or (gave_photos and self._lack_photos)
-        return (gave_lists or gave_photos) and not lacking
-
-    @property
-    def complete(self) -> bool:
-        return not (self._lack_lists or self._lack_photos)
-
-    @property
-    def _lack_lists(self) -> bool:
-        return len(self._lists) < len(self._folds)
-
-    @property
-    def _lack_photos(self) -> bool:
-        return len(self._photos) < len(self._pins)
+            if len(self._lists) == len(self._folds) and len(self._photos) == len(self._pins):
+                break  # what is left, such as the archives beside an unpacked copy, is not opened
 
     def finish(self, folds: Container[int]) -> Source:
         """Refuse anything but the whole of FDDB, and return the photos of `folds`."""
-        if not self.complete:
+        if faults := self._faults():
             raise Fddb360Error(
-                f"the source is not exactly FDDB:\n{some_of(self._faults())}",
+                f"the source is not exactly FDDB:\n{some_of(faults)}",
                 f"Restore these files, or add a folder that has them to {argument('source')}. For "
                 f"photos of your own, use {argument('custom', True)} with {argument('out')}.",
             )
@@ -107,19 +86,8 @@ class OfficialFiles:
         return ellipses
 
     def _faults(self) -> list[str]:
-        """Say which files are missing, and then which are wrong."""
-        folds = [fold for fold in sorted(self._folds) if fold not in self._lists]
-        photos = [name for name in self._pins if name not in self._photos]
-        missing_lists = [naming.list_name(fold) for fold in folds if fold not in self._wrong]
-        missing_photos = [f"{name}.jpg" for name in photos if name not in self._wrong]
-        faults = []
-        if missing_photos:
-            faults.append(_missing(missing_photos, f"{len(self._pins):,} photos"))
-        if missing_lists:
-            faults.append(_missing(missing_lists, f"{len(self._folds)} fold lists"))
-        return faults + [self._wrong[key] for key in [*folds, *photos] if key in self._wrong]
-
-
-def _missing(names: list[str], whole: str) -> str:
-    examples = ", ".join(names[:3]) + (", …" if len(names) > 3 else "")
-    return f"{len(names):,} of its {whole} missing: {examples}"
+        """Say of each list and photo that is lacking whether it is wrong or missing."""
+        folds = sorted(self._folds - self._lists.keys())
+        lacking: dict[int | str, str] = {fold: naming.list_name(fold) for fold in folds}
+        lacking |= {name: f"{name}.jpg" for name in self._pins if name not in self._photos}
+        return [self._wrong.get(key, f"{file} is missing") for key, file in lacking.items()]

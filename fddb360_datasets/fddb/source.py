@@ -3,18 +3,18 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from textwrap import indent
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import downloads
 from fddb360_datasets.fddb.containers import File, files_in, files_in_archive
 from fddb360_datasets.fddb.custom import CustomFiles
 from fddb360_datasets.fddb.official import OfficialFiles
 from fddb360_datasets.fddb.samples import Source
 from fddb360_datasets.files import StrPath
+from fddb360_datasets.home import default_home
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.splits import FOLDS
 
@@ -39,11 +39,19 @@ def open_source(
     if custom and not places:
         raise Fddb360Error("a custom dataset needs its source", f"Give {argument('source')}.")
     with tempfile.TemporaryDirectory(prefix="fddb360-") as scratch:
-        if places:
-            files = CustomFiles() if custom else OfficialFiles()
-            yield _read(places, files, folds, Path(scratch))
-        else:
-            yield _read_first_mirror(folds, Path(scratch))
+        try:
+            if places:
+                files = CustomFiles() if custom else OfficialFiles()
+                source = _read(places, files, folds, Path(scratch), files_in)
+            else:
+                source = _read_first_mirror(folds, Path(scratch))
+        except OSError as error:
+            raise Fddb360Error(
+                f"cannot gather the source's files: {error}",
+                f"Downloads need room in {default_home()}, which FDDB360_HOME moves, and unpacking "
+                f"needs room in {tempfile.gettempdir()}, which TMPDIR moves.",
+            ) from error
+        yield source
 
 
 @contextmanager
@@ -62,7 +70,7 @@ def open_source_of(store: Store, sources: Places = None) -> Iterator[Source]:
 
 def is_at_hand(sources: Places) -> bool:
     """Whether a source is named, or an earlier download is kept."""
-    return bool(named_places(sources)) or any(map(downloads.is_kept, downloads.MIRRORS))
+    return bool(named_places(sources) or downloads.kept_mirrors())
 
 
 def named_places(sources: Places) -> list[str]:
@@ -79,76 +87,45 @@ def _is_url(place: str) -> bool:
     return place.lower().startswith(("http://", "https://"))
 
 
-def _is_disk_fault(error: Fddb360Error) -> bool:
-    """Whether the system raised it, as for a full disk. Then no download is to blame."""
-    return isinstance(error.__cause__, OSError) and error.__cause__.errno is not None
-
-
 def _read(
-    places: Iterable[str],
+    places: Sequence[str],
     files: OfficialFiles | CustomFiles,
     folds: Container[int],
     scratch: Path,
-    list_files: Callable[..., Iterator[File]] = files_in,
+    list_files: Callable[..., Iterator[File]],
 ) -> Source:
-    """Gather and check the files of `places`. Downloads that may cause a refusal are deleted."""
-    suspects = []
+    """Gather and check the files of `places`. If they are refused, their downloads are deleted."""
     try:
         for place in places:
-            if files.complete:
-                break
-            suspects.append(place)
             path = downloads.download(place) if _is_url(place) else Path(place).expanduser()
-            if files.take(list_files(path, place, files.wants, scratch)):
-                suspects.pop()
+            files.take(list_files(path, place, files.wants, scratch))
         return files.finish(folds)
-    except Fddb360Error as error:
-        if not _is_disk_fault(error):
-            for url in filter(_is_url, suspects):
-                downloads.discard(url)
+    except Fddb360Error:
+        for url in filter(_is_url, places):
+            with suppress(OSError):  # it was never fetched, or is another user's
+                downloads.kept_path(url).unlink()
         raise
 
 
 def _read_first_mirror(folds: Container[int], scratch: Path) -> Source:
     """Read FDDB from a kept download, else from the first mirror that has it."""
-    faults = {}
-    for mirror, dead in _mirrors():
-        if dead:
-            faults[mirror.name] = dead
+    kept = downloads.kept_mirrors()
+    mirrors = kept[:1] or downloads.MIRRORS
+    # The last is not probed: with nothing to fall back on, it gets a download's time and retries.
+    dead = downloads.dead_addresses({url for mirror in mirrors[:-1] for url in mirror.urls})
+    faults = [f"cannot download {url}: {cause}" for url, cause in sorted(dead.items())]
+    for name, megabytes, urls in mirrors:
+        if dead.keys() & urls:
             continue
-        if not downloads.is_kept(mirror):
-            print(
-                f"Downloading FDDB, about {mirror.megabytes} MB, from {mirror.name}:",
-                *mirror.urls,
-                sep="\n  ",
-                file=sys.stderr,
-            )
+        if not kept:
+            heading = f"Downloading FDDB, about {megabytes} MB, from {name}:"
+            print(heading, *urls, sep="\n  ", file=sys.stderr)
         try:
-            return _read(mirror.urls, OfficialFiles(), folds, scratch, files_in_archive)
+            return _read(urls, OfficialFiles(), folds, scratch, files_in_archive)
         except Fddb360Error as error:
-            if _is_disk_fault(error):
-                raise
-            faults[mirror.name] = error.cause
-    listing = "\n".join(f"  {name}:\n{indent(cause, '    ')}" for name, cause in faults.items())
+            faults.append(error.cause)
     raise Fddb360Error(
-        f"no source was given, and every address of FDDB failed:\n{listing}",
-        "Try again later, or get a copy, such as Kaggle's cormacwc/fddb-dataset. Then run "
+        "no source was given, and FDDB could not be downloaded:\n" + some_of(faults),
+        "Try again, or get a copy, such as Kaggle's cormacwc/fddb-dataset. Then run "
         "`fddb360 build --source PATH`, or set FDDB360_SOURCE to it.",
     )
-
-
-def _mirrors() -> Iterator[tuple[downloads.Mirror, str]]:
-    """Yield the mirrors in the order to try them, each with the causes if it is found dead.
-
-    Kept ones come first, and cost no request. The table's last is not probed: with nothing to
-    fall back on, it gets all the time and the retries of a download.
-    """
-    kept = [mirror for mirror in downloads.MIRRORS if downloads.is_kept(mirror)]
-    for mirror in kept:
-        yield mirror, ""
-    others = [mirror for mirror in downloads.MIRRORS if mirror not in kept]
-    probed = [url for mirror in others if mirror != downloads.MIRRORS[-1] for url in mirror.urls]
-    dead = downloads.dead_addresses(url for url in probed if not downloads.kept_path(url).exists())
-    for mirror in others:
-        causes = [f"cannot download {url}: {dead[url]}" for url in mirror.urls if url in dead]
-        yield mirror, "\n".join(causes)

@@ -91,11 +91,9 @@ def test_a_download_that_is_not_fddb_is_not_kept(fault, server, files, archive, 
     assert read(server.url) == read(demo_source)
 
 
-def test_good_photos_are_kept_when_only_the_lists_are_missing(server, files, demo_source):
+def test_the_photos_and_the_lists_may_be_an_address_and_a_file(server, files, demo_source):
     photos, lists = apart(files)
     server.answers = [answer(as_tar(photos).read_bytes())]
-    with pytest.raises(Fddb360Error, match="fold lists missing"):
-        read(server.url)
     assert read([server.url, as_tar(lists)]) == read(demo_source)
 
 

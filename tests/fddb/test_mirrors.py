@@ -141,10 +141,18 @@ def test_a_full_disk_is_named_and_the_next_run_recovers(
     assert hosts.asked.count("/codeload") == downloads_in_all
 
 
+def test_a_kept_copy_that_was_damaged_since_is_fetched_anew_by_the_next_run(hosts):
+    first = read(None)
+    os.truncate(kept()[0], 100_000)
+    with pytest.raises(Fddb360Error, match=r"(?s)cut short or damaged.*Try again"):
+        read(None)
+    assert read(None) == first
+
+
 def test_a_home_that_cannot_be_made_is_named(hosts, monkeypatch):
     Path("file").touch()
     monkeypatch.setenv("FDDB360_HOME", "file/home")
-    with pytest.raises(Fddb360Error, match=r"^cannot write in .*Set FDDB360_HOME"):
+    with pytest.raises(Fddb360Error, match=r"file/home.*FDDB360_HOME"):
         read(None)
 
 

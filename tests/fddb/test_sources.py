@@ -69,6 +69,10 @@ def test_a_second_source_mends_the_first(files, demo_source):
     assert read(places) == read(demo_source)
 
 
+def test_an_archive_beside_a_whole_copy_is_not_opened(files, demo_source):
+    assert read(as_folder(files | {"originalPics.tar.gz": b"cut"})) == read(demo_source)
+
+
 def test_a_link_that_loops_is_read_once(files, demo_source):
     folder = as_folder(files)
     (folder / "again").symlink_to(folder.resolve(), target_is_directory=True)
@@ -78,9 +82,9 @@ def test_a_link_that_loops_is_read_once(files, demo_source):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        (PHOTO, None, "1 of its 20 photos missing: demo/portrait_3.jpg"),
+        (PHOTO, None, "demo/portrait_3.jpg is missing"),
         (PHOTO, lambda data: data[:-100], r"portrait_3.jpg in copy.zip is changed or cut short"),
-        (LIST, None, "fold lists missing: FDDB-fold-02-ellipseList.txt"),
+        (LIST, None, "FDDB-fold-02-ellipseList.txt is missing"),
         (LIST, lambda data: data.replace(b"1.5708", b"1.5709"), "first at demo/portrait_3"),
         (LIST, lambda data: data.split(b"demo/portrait_4")[0], "first at demo/portrait_4"),
         (LIST, lambda data: data.replace(b"\n1\n", b"\n7\n"), r"02-ellipseList.txt in copy.zip:\d"),
@@ -144,7 +148,7 @@ SMALL = {ONE: "é\n0\n".encode(), "é.png": encoded(Image.new("L", (9, 9)))}
     [
         ({PHOTO: b"<html>"}, "portrait_3.jpg is not a JPEG, PNG"),
         ({PHOTO: encoded(Image.new("I;16", (99, 99)))}, "16 bits"),
-        ({"images/demo/portrait_3.jpg": b"x"}, "same name but differ"),
+        ({"images/demo/portrait_3.jpg": b"x"}, "both .* have these photos"),
         ({LIST: b"demo/absent\n0\n"}, "(?s)source lacks.*demo/absent.jpg"),
         ({LIST: b"demo/portrait_1\n0\n"}, "clashes with demo/portrait_1 in fold 1"),
         ({LIST: b"Demo_portrait_1\n0\n"}, "clashes with demo/portrait_1 in fold 1"),
@@ -182,13 +186,14 @@ def test_a_wrong_checksum_is_refused():
 
 
 @pytest.mark.parametrize(("kind", "to"), [(tarfile.LNKTYPE, "top/blob"), (tarfile.SYMTYPE, "blob")])
-def test_links_in_a_tar_stand_for_their_targets(kind, to):
+def test_a_link_in_a_tar_is_not_taken_for_a_photo(kind, to):
     archive = as_tar({"top/blob": SMALL["é.png"], f"top/{ONE}": SMALL[ONE]}, "a.tar", "w")
     with tarfile.open(archive, "a") as tar:
         link = tarfile.TarInfo("top/é.png")
         link.type, link.linkname = kind, to
         tar.addfile(link)
-    assert read(archive, custom=True) == read(as_folder(SMALL), custom=True)
+    with pytest.raises(Fddb360Error, match="lacks"):
+        read(archive, custom=True)
 
 
 def test_accented_names_in_a_zip_that_does_not_flag_them():
