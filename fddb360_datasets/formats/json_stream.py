@@ -6,6 +6,7 @@ Python's own decoder reads each value, so NaN and ids beyond 64 bits pass as the
 import json
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from fddb360_datasets import limits
@@ -63,8 +64,7 @@ class JsonStream:
 
     def items(self) -> Iterator[Any]:
         """The values of the list that starts here."""
-        for _ in self.entries("[", "]"):
-            yield self.value()
+        return map(itemgetter(1), self.numbered_items())
 
     def numbered_items(self) -> Iterator[tuple[int, Any]]:
         """As `items`, with each one's line. Millions of objects take the short way."""

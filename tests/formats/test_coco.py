@@ -250,3 +250,37 @@ def test_a_polygon_in_other_units_than_its_box_is_a_fault():
     photo("set/a.jpg")
     source = coco([annotation([50, 40, 30, 30], segmentation=[[0.5, 0.5, 0.8, 0.5, 0.8, 0.9]])])
     assert "annotations[0]: its polygon starts far from its box" in refused(source)
+
+
+def test_one_rotated_box_gives_no_other_object_corners():
+    objects = [annotation(attributes={"rotation": degrees}) for degrees in (30, 0)]
+    corners = read_labels(coco(objects), photos=False)[0].objects.polygons
+    assert np.isnan(corners).all(axis=(1, 2)).tolist() == [False, True]
+
+
+def test_a_named_box_format_is_only_for_boxes_that_are_written_out():
+    outline = [[10, 20, 40, 20, 40, 60]]
+    objects = [annotation([10, 20, 40, 60]), annotation(None, segmentation=outline)]
+    source = coco([*objects, annotation([25, 40, 30, 40, 0])])
+    assert boxes(read_labels(source, photos=False, box_format="xyxy")) == [[[10, 20, 30, 40]] * 3]
+
+
+@pytest.mark.parametrize("photos", [True, False])
+def test_cvats_masks_are_no_crowds_and_a_flat_box_takes_its_polygons_bounds(photos):
+    photo("set/a.jpg")
+    mask = {"segmentation": {"size": [80, 100], "counts": [80, 160, 7760]}, "iscrowd": 1}
+    flat = annotation([0, 40, 0, 79], segmentation=[[0, 40, 60, 40, 60, 79]])
+    objects = [annotation(**mask, attributes={"occluded": False}), annotation(**mask), flat]
+    labels = read_labels(coco(objects), photos=photos)
+    assert labels[0].objects.ignored.tolist() == [False, True, False]
+    assert boxes(labels)[0][2] == [0, 40, 60, 39]
+    assert "3 objects: 2 used, 1 kept as ignored regions" in labels.tally.lines()
+
+
+def test_cvats_default_folder_and_a_file_of_tags():
+    photo("set/images/default/a.jpg")
+    coco(path="set/annotations/instances_default.json")
+    coco([{"id": 1, "image_id": 1, "category_id": 3}], path="set/annotations/labels_default.json")
+    labels = read_labels("set")
+    assert boxes(labels) == [[[10, 20, 30, 40]]]
+    assert left_out(labels, "label file") == {"captions, tags, stuff or panoptic labels": 1}

@@ -116,3 +116,24 @@ def test_classes_are_not_merged_in_silence(field, names):
     rows = datasets.Dataset.from_dict({"image": ["a.jpg"], "objects": [objects]})
     labels = read_labels(rows.cast_column("image", datasets.Image()), box_format="xywh")
     assert (labels.classes.names, len(+labels.tally.notes)) == (names, 2 - len(names))
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_photos_name_is_no_split(remote):
+    photo("set/train station.jpg", "set/b.jpg")
+    objects = {"bbox": XYWH, "categories": [0, 0]}
+    rows = [{"file_name": name, "objects": objects} for name in ("train station.jpg", "b.jpg")]
+    text("set/metadata.jsonl", "\n".join(map(json.dumps, rows)))
+    source = f"memory://{Path.cwd().name}" if remote else "set"
+    if remote:
+        fsspec.filesystem("memory").put("set", source, recursive=True)
+    labels = read_labels(source, box_format="xywh")
+    assert (boxes(labels), labels.has_splits) == ([XYWH] * 2, False)
+
+
+def test_shards_give_any_split_its_name_and_a_second_set_is_a_fault():
+    for name in ("train", "hard"):
+        dataset().to_parquet(f"set/full/{name}-00000-of-00001.parquet")
+    assert list(read_labels("set").splits) == ["train", "hard"]
+    dataset().to_parquet("set/mini/train-00000-of-00001.parquet")
+    assert "mini/train-00000-of-00001.parquet: not read" in refused("set")

@@ -289,3 +289,85 @@ def test_copies_of_a_photo_have_one_original():
     photo(*(f"set/{name}" for name in names))
     labels = read_labels(coco(images=[image(*pair) for pair in enumerate(names)]))
     assert labels.originals == ["a_jpg", "a_jpg", "b", "b", "c"]
+
+
+@pytest.mark.parametrize("other", ["cam2/0.jpg", "cam2/1.jpg"])
+def test_labels_never_land_on_another_cameras_photo(other):
+    photo("raw/cam1/0.jpg", "raw/cam1/1.jpg", f"raw/{other}")
+    source = coco(images=[image(1, "cam1/0.jpg"), image(2, other)])
+    assert f"the photo {other} is not in" in refused(source, "raw/cam1")
+    assert read_labels(source, "raw").keys == ["cam1/0", other[:-4]]
+
+
+def test_two_splits_cameras_do_not_share_a_file():
+    photo("raw/cam1/0.jpg")
+    coco(images=[image(1, "cam1/0.jpg")], path="set/train.json")
+    coco(images=[image(1, "cam2/0.jpg")], path="set/val.json")
+    assert "cam1/0.jpg and cam2/0.jpg both lead to the file 0.jpg" in refused("set", "raw/cam1")
+
+
+def test_photos_in_two_usual_folders_need_a_name():
+    photo("set/images/a.jpg", "set/photos/a.jpg")
+    assert "have these photos. Name the right folder with images=" in refused(coco())
+    assert len(read_labels(coco(), "set/photos")) == 1
+
+
+def test_a_link_that_leads_back_up_is_not_followed():
+    photo("set/a.jpg"), coco(), Path("set/images").symlink_to(Path("set").absolute())
+    assert read_labels("set").keys == ["a"]
+
+
+@pytest.mark.parametrize("photos", [True, False])
+def test_rotation_is_settled_alike_for_scoring_and_for_each_split(photos):
+    marked("set/a.png", 6), marked("set/b.png", 3)
+    coco(images=[image(1, "a.png")], path="set/train.json")
+    coco(images=[image(1, "b.png")], path="set/val.json")
+    assert boxes(read_labels("set", photos=photos)) == [[[20, 10, 40, 30]], [[60, 20, 30, 40]]]
+    assert boxes(read_labels("set", split="val", photos=photos)) == [[[60, 20, 30, 40]]]
+
+
+def test_a_half_turn_is_in_doubt_where_the_other_photos_disagree():
+    marked("set/a.png", 6), marked("set/b.png", 6), marked("set/c.png", 3)
+    images = [image(1, "a.png"), image(2, "b.png", width=80, height=100), image(3, "c.png")]
+    source = coco([annotation(image_id=number) for number in (1, 2, 3)], images)
+    assert "the size of c.png does not tell" in refused(source)
+
+
+def test_upright_boxes_with_the_stored_size_are_refused():
+    marked("set/a.png", 6), marked("set/b.png", 6), photo("set/c.jpg")
+    objects = [annotation([10, 60, 30, 38]), annotation(image_id=2), annotation(image_id=3)]
+    source = coco(objects, [image(1, "a.png"), image(2, "b.png"), image(3, "c.jpg")])
+    assert "its boxes do not fit 100 × 80 pixels but the other way round" in refused(source)
+    assert read_labels(source, skip_bad=True).keys == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "format"),
+    [
+        ("a.json", '{"version": "5.2", "shapes": [{"label": "cat"}]}', "LabelMe"),
+        ("a.json", '[{"annotations": [{"result": [{"from_name": "x"}]}]}]', "Label Studio"),
+        ("a.json", '[{"annotations": [{"label": "cat", "coordinates": {}}]}]', "CreateML"),
+        ("a.xml", "<annotations>\n  <version>1.1</version></annotations>", "CVAT"),
+        ("labelTxt/a.txt", "60 30 100 30 100 90 60 90 dog 0\n", "DOTA"),
+        ("a.txt", "Car 0 0 -1.5 1 2 3 4 1.5 1.6 3.9 0 1.7 9 -1.5\n", "KITTI"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(name, content, format):
+    photo("set/a.jpg"), text(f"set/{name}", content)
+    assert f"not read: {format}" in refused("set")
+
+
+def test_the_photos_are_checked_through_a_given_map(masked):
+    def as_on_workers(check, files):
+        sent.extend(pickle.loads(pickle.dumps((check, file))) for file in files)
+        return [check(file) for check, file in sent]
+
+    sent = []
+    assert read_labels(masked, map_photos=as_on_workers).digest() == read_labels(masked).digest()
+    assert len(sent) == 4
+
+
+@pytest.mark.parametrize("suffix", ["jfif", "ppm"])
+def test_less_usual_photos(suffix):
+    photo(f"set/a.{suffix}"), text("set/a.txt", "0 .5 .5 .1 .1")
+    assert read_labels("set")[0].image.pixels().shape == (80, 100, 3)

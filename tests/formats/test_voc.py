@@ -1,3 +1,8 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
 from fddb360_datasets.formats.labels.reading import read_labels
 from tests.formats.made import boxes, left_out, photo, refused, splits, text
 
@@ -88,3 +93,53 @@ def test_a_box_that_cvat_turned_is_not_taken_as_upright():
     assert boxes(read_labels("set")) == [[[10, 20, 30, 40]]]
     turned(30.0)
     assert "object 1: it has CVAT's rotation" in refused("set")
+
+
+@pytest.mark.parametrize("photos", [True, False])
+def test_a_split_read_alone_has_the_whole_sources_corners_and_classes(photos):
+    labelled("a", f"<name>ant</name>{bndbox(0, 5, 10, 10)}", folder="set/train")
+    labelled("b", folder="set/val"), text("set/train/broken.xml", "<annotation>")
+    labels = read_labels("set", split="val", photos=photos)
+    assert (boxes(labels), labels[0].objects.classes.tolist()) == ([[[11, 21, 29, 39]]], [1])
+    assert "Corners count from 0, since a box starts there." in labels.tally.settled
+
+
+def test_labels_are_read_at_any_depth():
+    labelled("a", folder="set/x/y/Annotations"), labelled("b", folder="set/x/y/z/w/Annotations")
+    labelled("c", folder="set/Annotations/cam1"), labelled("c", folder="set/Annotations/cam2")
+    assert sorted(read_labels("set").keys) == ["a", "b", "cam1/c", "cam2/c"]
+
+
+def test_a_folder_called_jpeg():
+    labelled("a", folder="set/label"), Path("set/JPEG").mkdir()
+    Path("set/label/a.jpg").rename("set/JPEG/a.jpg")
+    assert boxes(read_labels("set")) == [[[10, 20, 30, 40]]]
+
+
+def test_rolabelimgs_rotated_boxes_turn_clockwise():
+    box = "<robndbox><cx>50</cx><cy>40</cy><w>20</w><h>40</h><angle>0.523599</angle></robndbox>"
+    labelled("a", f"<name>cat</name>{box}"), labelled("b")
+    labels = read_labels("set")
+    top_left, top_right, bottom_right, _ = labels[0].objects.polygons[0]
+    np.testing.assert_allclose(top_right - top_left, [17.32, 10], atol=0.01)
+    np.testing.assert_allclose((top_left + bottom_right) / 2, [50, 40])
+    assert boxes(labels)[1] == [[10, 20, 30, 40]]
+
+
+@pytest.mark.parametrize(
+    ("head", "cause"), [('<?xml version="1.0" encoding="gb2312"?>', "gb2312"), ("", "not UTF-8")]
+)
+def test_another_encoding_is_named(head, cause):
+    labelled("a", f"<name>猫</name>{bndbox(1, 1, 5, 5)}")
+    file = Path("set/Annotations/a.xml")
+    file.write_bytes((head + file.read_text("utf-8")).encode("gb2312"))
+    assert f"its encoding is {cause}" in refused("set")
+
+
+def test_labelimgs_twin_in_yolos_format_is_counted():
+    labelled("a", folder="set"), text("set/a.txt", "0 .5 .5 .1 .1")
+    assert left_out(read_labels("set"), "label file") == {
+        "another format of a file that was read": 1
+    }
+    photo("set/b.jpg"), text("set/b.txt", "0 .5 .5 .1 .1")
+    assert "b.txt: not read with the other Pascal VOC labels" in refused("set")

@@ -174,3 +174,60 @@ def test_copies_in_two_splits_are_counted():
     dataset(ROW, "val: images/val\nnc: 2")
     photo("set/images/val/a.jpg", "set/images/val/b.jpg"), text("set/labels/val/a.txt", ROW)
     assert notes(read_labels("set"))["Photos of val that seem to be copies from train"] == 1
+
+
+def test_folders_of_one_fold_are_two_splits():
+    for folder in ("train_fold1", "val_fold1"):
+        photo(f"set/{folder}/a.jpg"), text(f"set/{folder}/a.txt", ROW)
+    assert list(read_labels("set").splits) == ["train_fold_1", "val_fold_1"]
+
+
+def test_each_list_of_classes_serves_its_folder():
+    for folder, names in [("one", "dog\ncat"), ("two", "cat\nbird")]:
+        photo(f"set/{folder}/a.jpg"), text(f"set/{folder}/a.txt", ROW)
+        text(f"set/{folder}/classes.txt", names)
+    labels = read_labels("set")
+    assert [labels.classes.names[n] for n in labels.labels.objects.classes] == ["cat", "bird"]
+    assert labels.keys == ["one/a", "two/a"]
+    Path("set/two/classes.txt").unlink()
+    assert "two has no list of classes" in refused("set")
+
+
+def test_darknets_lists_in_any_case_and_what_they_leave_out():
+    for name in "abc":
+        photo(f"set/obj/{name}.jpg"), text(f"set/obj/{name}.txt", ROW)
+    text("set/train.txt", "data/obj/a.jpg"), text("set/Validation.txt", "data/obj/b.jpg")
+    labels = read_labels("set")
+    assert splits(labels) == {"train": ["obj/a"], "validation": ["obj/b"]}
+    assert left_out(labels, "label file") == {"in no split's list": 1}
+    assert left_out(labels, "photo") == {"not named by the labels that were read": 1}
+
+
+def test_a_split_may_list_its_photos_and_a_folder_that_none_names_is_a_fault():
+    dataset(ROW), photo("set/images/val/b.jpg"), text("set/labels/val/b.txt", ROW)
+    assert "b.txt: not read with the other YOLO labels" in refused("set")
+    assert splits(read_labels("set/data.yaml")) == {"train": ["a"]}
+    text("set/data.yaml", "train: [images/train/a.jpg]\nval: images/val\nnc: 2")
+    assert boxes(read_labels("set")) == [[BOX]] * 2
+
+
+def test_a_track_id_may_end_a_row():
+    assert boxes(read_labels(dataset(f"{ROW} 7"))) == [[BOX]]
+    assert read_labels(dataset("0 .5 .25 .7 .5 .5 .75 .3 .5 12")).has_rotated_boxes
+
+
+def test_a_fault_that_two_splits_share_is_listed_once():
+    dataset(ROW, "val: images/train\nnc: 2"), text("set/labels/train/gone.txt", ROW)
+    assert refused("set").count("gone.txt") == 1
+
+
+def test_four_points_mean_the_same_whichever_split_is_read():
+    dataset("0 .1 .1 .5 .1 .5 .5", "val: images/val\nnc: 2")
+    photo("set/images/val/b.jpg"), text("set/labels/val/b.txt", "0 .5 .25 .7 .5 .5 .75 .3 .5")
+    assert not read_labels("set", split="val").has_rotated_boxes
+
+
+def test_photos_that_are_not_asked_for_need_not_be_there():
+    dataset(ROW), text("set/labels/train/gone.txt", ROW)
+    labels = read_labels("set", only=lambda name: name == "a.jpg", photos=False)
+    assert left_out(labels, "photo") == {"not among those asked for": 1}

@@ -69,7 +69,7 @@ def _refuse_faults(draft: Draft, remedy: str) -> None:
     if any(photo.fate == FAULTY and photo.folder and not photo.file for photo in draft.photos):
         option = draft.request.images_argument
         remedy += f" If the photos are in another folder, name it with {option}."
-    if FAULTY in draft.label_files.values():
+    if draft.has_unread_files:
         remedy += " To read one set of labels alone, name its file or folder."
     faults = list(draft.faults)
     raise Fddb360Error(

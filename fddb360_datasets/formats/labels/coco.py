@@ -4,8 +4,8 @@ import json
 import math
 import re
 import shutil
+import struct
 import tempfile
-from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import count, islice
@@ -33,6 +33,7 @@ IMAGES = "images"
 BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 _LISTS = ("images", "annotations", "categories", "licenses")
 _OPENING = re.compile(r'(?!\s*\[).*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
+_POINT_BYTES = 8
 _OTHER_TASKS = ("captions", "image_info", "stuff", "panoptic")
 _CREDIT = {
     "description": "description",
@@ -116,13 +117,16 @@ class _File:
         draft = self.draft
         first_photo, first_row = len(draft.photos), len(draft.owners)
         self.keypoints = {file: self._read_keypoints(file) for file in keypoint_files}
+        found = 0
         for key, place, entry in _entries(self.file):
             if key == "annotations":
+                found += 1
                 self._add_annotation(entry, place)
             elif key == "images":
                 self._add_image(entry, place)
             else:
                 self._add_other(key, entry, f"{self.where}: {key}[{place}]")
+        draft.tally.find(OBJECTS, found)
         if self.licences:
             draft.credit.setdefault("licence", "; ".join(self.licences))
         self._join(first_row)
@@ -130,7 +134,6 @@ class _File:
 
     def _add_annotation(self, entry: Any, place: int) -> None:
         draft, image = self.draft, ""
-        draft.tally.find(OBJECTS)
         try:
             image = _id(entry["image_id"])
             size = add_annotation(
@@ -195,7 +198,7 @@ class _File:
                 image = ""
                 try:
                     image, points = _id(entry["image_id"]), entry.get("keypoints") or []
-                    packed = array("f", points).tobytes() if any(points) else b""
+                    packed = _float32(points) if any(points) else b""
                     found.setdefault((image, *entry["bbox"]), []).append((place, packed))
                 except BAD_ENTRY as error:
                     self.faults.append((str(file), place, image, cause_of(error)))
@@ -277,28 +280,28 @@ def add_annotation(
     return None
 
 
-def _shapes(outline: Any, keypoints: Any, draft: Draft) -> list[tuple[str, list[float] | bytes]]:
+def _shapes(outline: Any, keypoints: Any, draft: Draft) -> list[tuple[str, bytes]]:
     """An annotation's keypoints, and its mask or polygons, as `Draft.add_shape` takes them."""
-    shapes: list[tuple[str, list[float] | bytes]] = []
-    if keypoints and any(points := _numbers(keypoints)):
+    shapes = []
+    if keypoints and any(points := _float32(keypoints)):
         shapes.append(("keypoints", points))
     if isinstance(outline, dict):
         return [*shapes, ("masks", mask_bytes(_checked_mask(outline)))]
-    for polygon in map(_numbers, outline or []):
-        if len(polygon) % 2:
+    for polygon in map(_float32, outline or []):
+        if len(polygon) % _POINT_BYTES:
             raise ValueError("a polygon has an odd count of numbers")
-        if len(polygon) >= 6:
+        if len(polygon) >= 3 * _POINT_BYTES:
             shapes.append(("segments", polygon))
         else:
             draft.tally.notes["Polygons of under three points, passed over"] += 1
     return shapes
 
 
-def _numbers(points: list[Any]) -> list[float]:
-    """From a flat list, or from a list for each point."""
-    if points and isinstance(points[0], list):
-        points = np.ravel(points).tolist()
-    return [*map(float, points)]
+def _float32(points: list[Any]) -> bytes:
+    try:
+        return struct.pack(f"{len(points)}f", *points)
+    except struct.error:  # they are text, or a list for each point
+        return _float32([*map(float, np.ravel(points).tolist())])
 
 
 def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
@@ -320,7 +323,7 @@ def _bounds(outline: Any) -> list[float]:
         raise KeyError("bbox")
     if isinstance(outline, dict):
         return masks.box_of(_checked_mask(outline))
-    points = np.concatenate([*map(_numbers, outline)]).reshape(1, -1, 2)
+    points = np.concatenate(outline, axis=None).astype(float).reshape(1, -1, 2)
     return bounding_boxes(points)[0].tolist()
 
 

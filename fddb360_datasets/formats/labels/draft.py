@@ -90,6 +90,7 @@ class Draft:
         self.tally = Tally()
         self.walked: list[Path] = []
         self.label_files: dict[Path, str | None] = {}
+        self.has_unread_files = False
         self.faults: dict[str, None] = {}  # in order, and each once
         self.splits_seen: dict[str, None] = {}
         self.credit: dict[str, str] = {}

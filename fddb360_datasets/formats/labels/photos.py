@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class Frames:
 
     Attributes:
         upright: N × 2, its width and height as a viewer shows it; zeros if it was not read.
+        stored: N × 2, those of its stored pixels.
         orientation: Its EXIF orientation.
         stated: N × 2, the size that its labels state; zeros if they state none.
         bytes: Its file's length.
@@ -43,17 +44,13 @@ class Frames:
     """
 
     upright: np.ndarray
+    stored: np.ndarray
     orientation: np.ndarray
     stated: np.ndarray
     bytes: np.ndarray
     reduction: np.ndarray
     on_stored: np.ndarray
     relative: bool
-
-    @property
-    def stored(self) -> np.ndarray:
-        sideways = np.isin(self.orientation, QUARTER_TURNS)
-        return np.where(sideways[:, None], self.upright[:, ::-1], self.upright)
 
     @property
     def extents(self) -> np.ndarray:
@@ -67,7 +64,7 @@ class Frames:
         """N × 2: each photo's width and height when it is read."""
         return -(-self.upright // self.reduction[:, None])
 
-    @property
+    @cached_property
     def scales(self) -> np.ndarray:
         """N × 2: what takes labels that are upright to those sizes."""
         units = self.upright if self.relative else np.ones(self.upright.shape)
@@ -80,7 +77,7 @@ class Frames:
 
     def to_pixels(self, points: np.ndarray, photos: np.ndarray) -> np.ndarray:
         """Where M × 2 points of the labels, each in one of M photos, lie in the pixels."""
-        points, turns = points.astype(float), np.where(self.on_stored, self.orientation, 1)[photos]
+        points, turns = points.astype(float), self.orientation[photos] * self.on_stored[photos]
         for turn in np.unique(turns[turns > 1]).tolist():
             chosen = turns == turn
             points[chosen] = upright_points(points[chosen], turn, self.stored[photos[chosen]])
@@ -99,19 +96,19 @@ def checked_frames(draft: Draft, map_photos: MapPhotos | None) -> Frames:
             headers[position] = header
     upright, orientation, lengths = headers[:, :2], headers[:, 2], headers[:, 3]
     stated = np.array([photo.size or (0, 0) for photo in draft.photos], np.int64).reshape(-1, 2)
-    reduction = reduction_for(upright) if for_pixels else np.ones(count, np.int64)
-    frames = Frames(
-        upright, orientation, stated, lengths, reduction, np.zeros(count, bool), draft.relative
-    )
-    as_upright, as_stored = ((stated == size).all(axis=1) for size in (upright, frames.stored))
+    stored = np.where(np.isin(orientation, QUARTER_TURNS)[:, None], upright[:, ::-1], upright)
+    as_upright, as_stored = ((stated == size).all(axis=1) for size in (upright, stored))
     wrong = stated.all(axis=1) & upright.all(axis=1) & ~as_upright & ~as_stored
     for position in np.flatnonzero(wrong).tolist():
         said, real = ("{} × {}".format(*each[position]) for each in (stated, upright))
         name = draft.photos[position]
         draft.photo_fault(position, f"the labels are for {said} pixels, but {name} has {real}")
-    upright[wrong], orientation[wrong] = 0, 0
-    frames.on_stored = as_stored & ~as_upright & ~wrong
-    return frames
+    upright[wrong], stored[wrong], orientation[wrong] = 0, 0, 0
+    reduction = reduction_for(upright) if for_pixels else np.ones(count, np.int64)
+    on_stored = as_stored & ~as_upright
+    return Frames(
+        upright, stored, orientation, stated, lengths, reduction, on_stored, draft.relative
+    )
 
 
 def header_or_cause(file: Readable, whole: bool) -> Header | str:
@@ -157,6 +154,8 @@ def _check_namesakes(draft: Draft) -> None:
         path = photo_path(photo)
         if path and (earlier := first.setdefault(path, position)) != position:
             other = draft.photos[earlier]
+            if other.name == photo.name:
+                continue
             one, two = (f"/{folded(without_suffix(inner_path(p.name)))}" for p in (photo, other))
             if not (one.endswith(two) or two.endswith(one)):
                 cause = f"{other} and {photo} both lead to the file {Path(path).name}"
@@ -199,12 +198,13 @@ def _check_rotation(draft: Draft, frames: Frames, boxes: np.ndarray, owners: np.
 
     Then so may be those of the photos that are read in the same way, though their boxes fit.
     """
-    extents = frames.extents[owners]
+    sizes = frames.extents
+    extents = sizes[owners]
     misfits = np.setdiff1d(
         owners[~fits_in(boxes, extents)], owners[~fits_in(boxes, extents[:, ::-1])]
     )
     for position in misfits.tolist():
-        size = "{:g} × {:g}".format(*frames.extents[position])
+        size = "{:g} × {:g}".format(*sizes[position])
         draft.photo_fault(
             position,
             f"{draft.photos[position]} has an EXIF rotation, and its boxes do not fit {size} "

@@ -20,7 +20,7 @@ from fddb360_datasets.formats.labels.tally import FILES
 from fddb360_datasets.formats.text import text_chunks
 
 # A file belongs to the first of these that finds it. `draft` says what a format's module has.
-FORMATS: list[Any] = [voc, coco, yolo, face_lists, huggingface]
+FORMATS: list[Any] = [coco, voc, yolo, face_lists, huggingface]
 # The formats that we know and do not read: each one's suffix, and a mark near its start.
 _UNREAD_FORMATS = {
     "LabelMe's JSON": (".json", r'"shapes"\s*:\s*\['),
@@ -123,17 +123,17 @@ def _read_files(source: Path, draft: Draft) -> None:
     format.read(found[format.NAME], draft)
 
     fates = draft.label_files
-    stems = {os.path.splitext(str(file))[0] for file in fates} if len(found) > 1 else ()  # noqa: PTH122
+    stems = {file.with_suffix("") for file in fates} if len(found) > 1 else set()
     for name, files in found.items():
         unread = [file for file in files if file not in fates]
         for file in unread:
-            is_twin = str(file.with_suffix("")) in stems
+            is_twin = file.with_suffix("") in stems
             fates[file] = "another format of a file that was read" if is_twin else FAULTY
         if lost := [file for file in unread if fates[file] == FAULTY]:
-            draft.faults[
-                f"{lost[0]}: not read with the other {draft.format} labels "
-                f"({counted(len(lost), 'such file')}, in the format: {name})"
-            ] = None
+            cause = f"not read with the other {draft.format} labels; its format is {name}"
+            more = f" (and {counted(len(lost) - 1, 'more file')})" if lost[1:] else ""
+            draft.fault(f"{lost[0]}{more}: {cause}", draft.request.split)
+            draft.has_unread_files = True
     for fate, count in Counter(filter(None, fates.values())).items():
         draft.tally.find(FILES, count)
         draft.tally.decide(FILES, fate, count)

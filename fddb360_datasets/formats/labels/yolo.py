@@ -59,11 +59,10 @@ def find(tree: Tree) -> list[Path]:
     labels, lists = [], []
     for folder, names in tree.items():
         texts = list(files_of({folder: names}, *_TEXT))
-        own_lists = [file for file in texts if _is_list(file)]
-        texts = [file for file in texts if _may_be_labels(file.name) and file not in own_lists]
+        lists += filter(_is_list, texts)
+        texts = [file for file in texts if _may_be_labels(file.name) and file not in lists]
         if any(_FIRST_ROW.match(opening(file)) for file in texts):
             labels += texts
-        lists += own_lists
     is_one_file = sum(map(len, tree.values())) == 1 and len(tree) == 1
     return configs + lists + labels if configs or labels or is_one_file else []
 
@@ -74,15 +73,10 @@ def _is_config(text: str) -> bool:
 
 def _is_list(file: Path) -> bool:
     """Whether a file that is named for a split holds a photo's path on each line."""
-    if not split_in(file.name) or _describes_a_photo(file):
+    if not split_in(file.name):
         return False
-    lines = opening(file).strip().lower().split("\n")[:2]
-    return all(line.strip().endswith(PHOTO_SUFFIXES) for line in lines)
-
-
-def _describes_a_photo(file: Path) -> bool:
-    """`train_000123.txt` is no list. This saves opening each of a folder's label files."""
-    return bool(re.search(r"\d{5}|\.rf\.", file.name))
+    first, second, *_ = f"{opening(file).strip()}\n".split("\n", 2)
+    return first.strip().lower().endswith(PHOTO_SUFFIXES) and not second.strip().isdecimal()
 
 
 def _may_be_labels(name: str) -> bool:
