@@ -130,7 +130,7 @@ def test_rolabelimgs_rotated_boxes_turn_clockwise():
     ("head", "cause"), [('<?xml version="1.0" encoding="gb2312"?>', "gb2312"), ("", "not UTF-8")]
 )
 def test_another_encoding_is_named(head, cause):
-    labelled("a", f"<name>猫</name>{bndbox(1, 1, 5, 5)}")
+    labelled("a", f"<name>行人</name>{bndbox(1, 1, 5, 5)}")
     file = Path("set/Annotations/a.xml")
     file.write_bytes((head + file.read_text("utf-8")).encode("gb2312"))
     assert f"its encoding is {cause}" in refused("set")
