@@ -25,7 +25,7 @@ from fddb360_datasets.detection.unwarping import lens_of, through_lens
 from fddb360_datasets.errors import Fddb360Error, counted
 from fddb360_datasets.files import check_output, local_path, replacing
 from fddb360_datasets.formats.detections.arrays import Detections
-from fddb360_datasets.formats.detections.sources import ResultsWriter, check_results_file
+from fddb360_datasets.formats.detections.sources import writer_for
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.disc import find_disc
 from fddb360_datasets.sheets.camera import describe
@@ -39,7 +39,7 @@ def run(args: Namespace, detector: Detector) -> None:
     sources, out = find_sources(args.paths), local_path(args.out)
     inputs = [*(source.path for source in sources), *detector.files, Path(args.camera or "?")]
     check_output(out, inputs)
-    check_results_file(out)
+    writer_for(out)  # refuses a file that is not ours to replace
     drawings = None
     if args.draw:
         target = local_path(args.draw)
@@ -117,11 +117,11 @@ def _write(
         replacing(out) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        writer = ResultsWriter(file, out.suffix)
+        writer = writer_for(out)(file)
         try:
             for frame, found in results:
                 found = found.only(found.scores >= least)
-                writer.add(frame.name, frame.seconds, found)
+                writer.add(frame.name, frame.seconds and round(frame.seconds, 3), found)
                 frames, count, last = frames + 1, count + len(found), frame.name
                 if drawings:
                     drawings.add(frame, found.only(found.scores >= least_drawn))

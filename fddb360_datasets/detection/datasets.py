@@ -80,7 +80,7 @@ def describe_run(
 
     built = set(store.folds_of())
     offered = {name: set(folds) for name, folds in SPLITS.items() if built.issuperset(folds)}
-    if store.manifest.custom:
+    if store.manifest.custom_source:  # its `all` is whichever folds it has
         offered = {"all": built, **offered}
     unseen = [name for name, folds in offered.items() if seen.isdisjoint(folds)]
     best = max(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
+from fddb360_datasets.errors import counted
 from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.scoring.regions import Shapes, bounds, side_lengths
 from fddb360_datasets.scoring.truth import Truth
@@ -17,15 +18,20 @@ _METRICS = (
 )
 
 
-def coco_notes(truth: Truth) -> list[str]:
-    classes = 0 if truth.face_class is None else truth.face_class
-    _, counts = np.unique(truth.face_image * (len(truth.classes) + 1) + classes, return_counts=True)
-    if not (beyond := int(np.maximum(counts - _MOST_DETECTIONS, 0).sum())):
-        return []
-    return [
-        f"COCO's rules keep {_MOST_DETECTIONS} detections an image and class, so under them "
-        f"{beyond:,} labels in crowded images cannot be found"
-    ]
+def coco_notes(truth: Truth, detections: Run) -> list[str]:
+    """What the result should say if COCO's cap on detections was met."""
+    notes, rule = [], f"COCO's rules keep {_MOST_DETECTIONS} detections an image and class, so"
+    if beyond := _past_the_cap(Shapes.of(detections)):
+        notes.append(f"{rule} they leave out {counted(beyond, 'detection')}")
+    if beyond := _past_the_cap(truth.targets):
+        notes.append(f"{rule} under them {counted(beyond, 'label')} cannot be found")
+    return notes
+
+
+def _past_the_cap(shapes: Shapes) -> int:
+    classes = 0 if shapes.classes is None else shapes.classes
+    _, counts = np.unique(shapes.image * 2**32 + classes, return_counts=True)
+    return int(np.maximum(counts - _MOST_DETECTIONS, 0).sum())
 
 
 def coco_metrics(truth: Truth, detections: Run) -> dict[str, float | None]:

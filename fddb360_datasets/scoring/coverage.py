@@ -2,7 +2,8 @@
 
 FDDB's lists are in random order, so there a strict detector leaves images empty at random. A
 stretch or a fold with nothing is refused where chance cannot explain it. Other data has an order
-of its own, in which a detector may well find nothing for a stretch. There it is only noted.
+of its own, in which a detector may well find nothing for a stretch. There the result
+only counts the images that were left out.
 """
 
 from collections.abc import Collection, Iterator
@@ -24,29 +25,24 @@ _LEFT_OUT = 0.05  # the share of images that a source may omit though it lists e
 
 def check_coverage(
     run: Run, truth: Truth, images: np.ndarray, training_folds: Collection[int]
-) -> list[str]:
-    """Refuse a run that missed some of FDDB's images. On other images, return a note instead."""
+) -> None:
+    """Refuse a run that has none of the images, or that plainly missed some of FDDB's."""
     has_rows = rows_of_names(run) > 0
     listed, detected = among(images, truth), among(images[has_rows], truth)
     if detected.all():
-        return []
+        return
     outside = images == OUTSIDE
-    if not listed.any():
+    folds = _unlisted_folds(truth, listed, run.lists_empty_images)
+    if folds or not listed.any():
+        missing = _fold_names(folds) if folds else "the images being scored"
         remedy = _advice(run, truth, listed, outside, training_folds)
-        missing = _fold_names(truth.whole_folds) if truth.whole_folds else "the images being scored"
         raise Fddb360Error(f"{run.source}: has nothing for {missing}", remedy)
-    if folds := _unlisted_folds(truth, listed, run.lists_empty_images):
-        remedy = _advice(run, truth, listed, outside, training_folds)
-        raise Fddb360Error(f"{run.source}: has nothing for {_fold_names(folds)}", remedy)
     if folds := _empty_folds(truth, detected):
         remedy = _advice(run, truth, detected, outside & has_rows, training_folds)
         raise Fddb360Error(f"{run.source}: has no detection for {_fold_names(folds)}", remedy)
-
-    sign = next(_signs_of_a_broken_run(truth, listed, detected), None)
-    if sign and truth.folds.any():
+    if truth.folds.any() and (sign := next(_signs_of_a_broken_run(truth, listed, detected), None)):
         remedy = "The run seems to be incomplete. If it was made in parts, join them all."
         raise Fddb360Error(f"{run.source}: {sign}", f"{remedy} {_on_subsets(truth)}")
-    return [f"The run {sign}. Check that it is complete"] if sign else []
 
 
 def _unlisted_folds(truth: Truth, listed: np.ndarray, lists_empty_images: bool) -> list[int]:
@@ -112,8 +108,6 @@ def _has_gap(covered: np.ndarray) -> bool:
 
 def _gap(truth: Truth, covered: np.ndarray, order: np.ndarray, how: str) -> Iterator[str]:
     """The longest stretch of groups with no covered image, in this order, unless it is chance."""
-    if truth.own_labels:  # they may end in a stretch of backgrounds, which a list cannot name
-        order = order[np.isin(order, truth.targets.image) | covered[order]]
     if not covered.any() or not _has_gap(covered[order]):
         return
     group_is_covered = np.bincount(truth.groups, covered) > 0
@@ -163,9 +157,9 @@ def _advice(
     if truth.store is None or truth.subset_of or truth.own_labels:
         return _on_subsets(truth)
     folds = set(truth.folds[covered].tolist())
-    for place in np.flatnonzero(outside).tolist():
+    if names := [run.names[place] for place in np.flatnonzero(outside).tolist()]:
         whole = truth.wholes[-1]
-        folds.add(int(whole.folds[whole.find(run.names[place]) or 0]))
+        folds.update(whole.folds[np.array(whole.find(names, run.source, are_names=False))].tolist())
     covers = f"It covers {_fold_names(folds)}"
     for name, parts in CROSS_VALIDATION.items():
         if folds == set(parts["train"]):

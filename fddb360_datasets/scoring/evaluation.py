@@ -168,7 +168,7 @@ def evaluate_on(
 
     run, paired = read(detections, truth, box_format, resized_to)
     notes = diagnose(run, truth, paired)
-    notes += check_coverage(run, truth, paired, whole.seen_folds if whole else ())
+    check_coverage(run, truth, paired, whole.seen_folds if whole else ())
     notes += whole.remarks(truth) if whole else []
     found = placed(run, truth, paired)
     check_not_annotations(run, truth, found)

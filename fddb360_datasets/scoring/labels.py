@@ -56,6 +56,7 @@ def labelled_truth(
         split=None if split in SPLITS else split,
         box_format=truth_box_format,
         photos=False,
+        images_argument="photos",
         box_format_argument="truth_box_format",
     )
     labels, files = read.labels, [source] if isinstance(source, str | os.PathLike) else []
@@ -66,7 +67,9 @@ def labelled_truth(
         protocol = checked_protocol(protocol, offered, label)
     elif protocol is not None:
         raise Fddb360Error("ellipses are scored as they are", f"Leave out {argument('protocol')}.")
-    truth = Truth(labels, Origin(label, files=files, pictures=partial(_pictures, read)), protocol)
+    notes = [f"In the labels: {sentence.rstrip('.')}" for sentence in read.tally.settled]
+    origin = Origin(label, files=files, notes=notes, pictures=partial(_pictures, read))
+    truth = Truth(labels, origin, protocol)
 
     if protocol is None and is_fddb(truth.names, truth.sizes, truth.targets):
         truth = _as_fddb(_split_of(truth, read, split))
@@ -118,11 +121,11 @@ def _grouped(truth: Truth, rule: str | None) -> Truth:
             videos.append(pattern)
             for image in images:
                 photos[image] = pattern
-    remark = (
+    note = (
         f"Numbered images of one size, such as {min(videos, default='')!r}, are taken as frames of "
         f"one video. If they are separate photos, pass {argument('groups', 'image')}"
     )
-    origin = truth.origin._replace(notes=[remark] if videos else [])
+    origin = truth.origin._replace(notes=[*truth.origin.notes, *([note] if videos else [])])
     return replace(truth, origin=origin, stated_groups=photos)
 
 

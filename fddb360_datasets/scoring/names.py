@@ -9,6 +9,7 @@ from fddb360_datasets.errors import nearest_name
 OUTSIDE = -1  # a real image, but not one of those being scored
 _EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 _VIEW = "_fisheye_"
+_DIGITS = re.compile(r"(\d{1,18})(\.0)?")
 
 
 def name_key(name: str) -> str:
@@ -21,6 +22,12 @@ def name_key(name: str) -> str:
 def photo_key(name: str) -> str:
     """The key of the photo that an image was made from; for a photo, its own."""
     return name_key(name).rsplit(_VIEW, 1)[0]
+
+
+def whole_number(key: str | int) -> int | None:
+    """The number that a name or an id spells, as `7`, `007` and `7.0` do."""
+    digits = _DIGITS.fullmatch(str(key))
+    return int(digits[1]) if digits else None
 
 
 def is_view(name: str) -> bool:

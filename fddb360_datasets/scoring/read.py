@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,13 +16,12 @@ from fddb360_datasets.formats.resizing import (
     ellipses_in_image,
     parse_resizing,
 )
-from fddb360_datasets.geometry.boxes import box_corners, rotated_corners
-from fddb360_datasets.scoring.names import OUTSIDE, name_key
+from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners, rotated_corners
+from fddb360_datasets.scoring.names import OUTSIDE, name_key, whole_number
 from fddb360_datasets.scoring.regions import first_bad_shape
 from fddb360_datasets.scoring.truth import Truth
 
 UNKNOWN = -2  # an id that no image has; the diagnosis may explain it
-_ID = re.compile(r"(\d{1,18})(\.0)?")
 _FRAME = re.compile(r"(.*_)\d{6,}")  # as `detect` names a video's frames
 _ROWS_A_STEP = 2**16
 
@@ -105,6 +103,9 @@ def placed(run: Run, truth: Truth, images: np.ndarray) -> Run:
         shapes = box_corners(shapes).reshape(-1, 8)
     elif truth.protocol == "rotated":
         shapes = _rotated_corners(run, rows, truth.sizes[image]).reshape(-1, 8)
+    elif run.rotated is not None and not truth.store and truth.labels.objects.polygons is not None:
+        # These labels' upright boxes are the bounds of their corners, so the detections' are too.
+        shapes = bounding_boxes(_rotated_corners(run, rows, truth.sizes[image]))
     classes = run.classes[rows] if truth.own_labels and run.classes is not None else None
     return Run(truth.names, image, shapes, run.scores[rows], classes, run.class_names)
 
@@ -127,20 +128,18 @@ def _rotated_corners(run: Run, rows: np.ndarray, sizes: np.ndarray) -> np.ndarra
 
 def _paired(run: Run, truth: Truth) -> tuple[Run, np.ndarray]:
     """The image of each of the run's names, and the run with its ids as numbers."""
-    if truth.own_labels and (settled := _all_ids_or_all_names(run, truth)):
-        return run, np.array(settled, np.int64)
-    if not truth.has_text_ids:
-        if run.names == truth.names:
-            return run, np.arange(len(run.names))
-        if None not in (exact := list(map(truth.index.exact.get, run.names))):
-            return run, np.array(exact, np.int64)
-    run = replace(run, names=[_name_or_id(name, truth) for name in run.names])
-    images = list(map(truth.find, run.names))
+    if not truth.own_labels and None not in (exact := list(map(truth.index.exact.get, run.names))):
+        return run, np.array(exact, np.int64)  # the usual case, at a tenth of the time
+    names, images = list(run.names), truth.find(run.names, run.source, run.image_numbers == "names")
     videos = set(map(_video, truth.names)) - {None} if truth.own_labels and None in images else ()
-    for place, name in enumerate(run.names):
+    for place, name in enumerate(names):
+        number = (
+            None if truth.image_ids is None or name in truth.index.exact else whole_number(name)
+        )
+        names[place] = name if number is None else number
         if images[place] is not None:
             continue
-        if isinstance(name, int):
+        if isinstance(names[place], int):
             images[place] = UNKNOWN
         elif _video(name) in videos:  # a frame that has no labels, of a video that has some
             images[place] = OUTSIDE
@@ -149,54 +148,12 @@ def _paired(run: Run, truth: Truth) -> tuple[Run, np.ndarray]:
                 f"{run.place_of_name(place)}: unknown image {name!r:.200}: "
                 f"{truth.index.why_unknown(name)}"
             )
-    return run, np.array(images, np.int64)
+    return replace(run, names=names), np.array(images, np.int64)
 
 
 def _video(name: str) -> str | None:
     frame = _FRAME.fullmatch(name_key(name.rpartition("/")[2]))
     return frame[1] if frame else None
-
-
-def _all_ids_or_all_names(run: Run, truth: Truth) -> list[Any] | None:
-    """Where one image's id is another's name, all keys are read one way. Elsewhere, None."""
-    keys, are_names = run.names, run.image_numbers == "names"
-    by_id: list[Any] = [truth.image_of_id.get(str(key)) for key in keys]
-    by_name: list[Any] = [None if isinstance(key, int) else truth.index.find(key) for key in keys]
-    for place, key in enumerate(keys):
-        # A spreadsheet drops a name's leading zeros.
-        may_be_number = by_name[place] is None and (are_names or isinstance(key, int))
-        if may_be_number and (digits := _ID.fullmatch(str(key))):
-            by_name[place] = truth.image_of_number.get(int(digits[1]))
-    if are_names and None not in by_name:
-        return by_name
-    pairs = enumerate(zip(by_id, by_name, strict=True))
-    clash = next((at for at, pair in pairs if None not in pair and pair[0] != pair[1]), None)
-    if clash is None:
-        return None
-    for place, key in enumerate(keys):
-        for images in (by_id, by_name):
-            if images[place] is None:
-                images[place] = OUTSIDE if truth.find(key) == OUTSIDE else UNKNOWN
-    if are_names:
-        return by_name
-    if isinstance(keys[clash], int):
-        return by_id
-    if by_id.count(UNKNOWN) == by_name.count(UNKNOWN):
-        raise Fddb360Error(
-            f"{run.place_of_name(clash)}: {keys[clash]!r} is the name of one image and the id "
-            "of another",
-            "Write names with their extension, or ids as numbers in COCO results.",
-        )
-    return min(by_id, by_name, key=lambda images: images.count(UNKNOWN))
-
-
-def _name_or_id(given: str | int, truth: Truth) -> str | int:
-    """Digits are an id, unless an image has them as its name."""
-    if isinstance(given, str) and truth.image_ids is not None:
-        digits = _ID.fullmatch(given)
-        if digits and truth.find(given) is None:
-            return int(digits[1])
-    return given
 
 
 def _check_each_image_once(run: Run, truth: Truth, images: np.ndarray) -> None:

@@ -185,7 +185,7 @@ class Result(Scores):
         if coco:
             from fddb360_datasets.scoring.coco import coco_notes
 
-            data["notes"] += coco_notes(truth)
+            data["notes"] += coco_notes(truth, detections)
         if resamples and (reason := why_no_intervals(truth)):
             data["notes"].append(reason)
         elif resamples:

@@ -106,7 +106,7 @@ class Description:
         if truth.store and self.dataset_digest is not None and not truth.own_labels:
             manifest, split = truth.store.manifest, self.split or truth.split
             built = described.intersection(truth.store.folds_of())
-            if built == described or (split == "all" and manifest.custom):
+            if built == described or (split == "all" and manifest.custom_source):
                 digest = manifest.digest(built) if self.split else truth.digest
                 if self.dataset_digest != digest:
                     raise Fddb360Error(

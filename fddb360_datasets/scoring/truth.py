@@ -16,7 +16,14 @@ from fddb360_datasets.geometry.boxes import bounding_boxes
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import corners_of
-from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, is_view, name_key, photo_key
+from fddb360_datasets.scoring.names import (
+    OUTSIDE,
+    NameIndex,
+    is_view,
+    name_key,
+    photo_key,
+    whole_number,
+)
 from fddb360_datasets.scoring.regions import NO_SHAPES, Shapes, bounds, first_bad_shape
 from fddb360_datasets.store.protocols import LABEL_PROTOCOLS
 from fddb360_datasets.store.splits import PATCHES
@@ -210,11 +217,6 @@ class Truth:
         return np.array(ids, np.int64) if are_numbers else None
 
     @cached_property
-    def has_text_ids(self) -> bool:
-        """Whether the images have COCO ids that are neither numbers nor their names."""
-        return self.image_ids is None and list(self.labels.ids) != self.names
-
-    @cached_property
     def folds(self) -> np.ndarray:
         """Each image's fold: as stated, else that of its photo in FDDB, else 0."""
         return self.fddb_folds if self.stated_folds is None else self.stated_folds
@@ -261,8 +263,6 @@ class Truth:
         Detections on their other images are left out and counted, and not refused.
         """
         larger = [self.parent] if self.parent else []
-        while larger and larger[-1].parent:
-            larger.append(larger[-1].parent)
         return [*larger, self.origin.all_images()] if self.origin.all_images else larger
 
     @cached_property
@@ -272,46 +272,58 @@ class Truth:
     @cached_property
     def image_of_id(self) -> dict[str, int]:
         """Each image's index, by its id as text."""
-        has_ids = self.image_ids is not None or self.has_text_ids
-        return {str(each): image for image, each in enumerate(self.labels.ids) if has_ids}
+        pairs = enumerate(zip(self.labels.ids, self.names, strict=True))
+        return {str(its_id): image for image, (its_id, name) in pairs if its_id != name}
 
     @cached_property
-    def image_of_number(self) -> dict[int, int]:
+    def image_of_number(self) -> dict[int | None, int]:
         """The images whose file's name is a number, by that number; none if two share one."""
         stems = [name_key(name.rpartition("/")[2]) for name in self.names]
-        found = [(int(stem), image) for image, stem in enumerate(stems) if stem.isdecimal()]
+        found: list[tuple[int | None, int]] = [
+            (int(stem), image) for image, stem in enumerate(stems) if stem.isdecimal()
+        ]
         return dict(found) if len(dict(found)) == len(found) else {}
 
-    def find(self, given: str | int) -> int | None:
-        """The index of the image with this name or id; OUTSIDE if it is not scored; else None."""
-        may_be_id = isinstance(given, int) or self.has_text_ids
-        if may_be_id and (image := self.image_of_id.get(str(given))) is not None:
-            return image
-        if isinstance(given, str):
-            image = self.index.find(given)
-        else:  # a number is never an id in one place and a name in another
-            image = self.image_of_number.get(given) if self.image_ids is None else None
-        if image is None and may_be_id and any(str(given) in w.image_of_id for w in self.wholes):
-            return OUTSIDE
-        return image
+    def find(self, keys: Sequence[str | int], source: str, are_names: bool) -> list[int | None]:
+        """For each name or id, the index of its image; OUTSIDE if it is not scored; else None.
+
+        `are_names` says that the `source` calls them names. They are then read as ids only if
+        none is a name. Elsewhere a number is an id, and text that could be either is refused.
+        """
+        found = []
+        for key in keys:
+            image = self.index.find(key) if isinstance(key, str) else None
+            if image is None and (are_names or self.image_ids is None):
+                image = self.image_of_number.get(whole_number(key))  # leading zeros get lost
+            found.append(image)
+        if are_names and any(image is not None for image in found):
+            return found
+        for place, key in enumerate(keys):
+            if found[place] is None:
+                number = whole_number(key) if self.image_ids is not None else None
+                found[place] = self._with_id(key if number is None else number)
+            elif self.image_of_id.get(str(key), found[place]) != found[place]:
+                raise Fddb360Error(
+                    f"{source}: {key!r} is the name of one image and the id of another",
+                    "Write names with their extension, or ids as numbers in COCO results.",
+                )
+        return found
 
     def subset(self, images: Iterable[Any]) -> "Truth":
         """The same truth for only these images, given by name or id."""
-        chosen = set()
-        for given in map(image_key, images):
-            image = self.find(given)
-            if image is None and str(given).isdecimal():
-                image = self.find(int(given))
+        given = list(map(image_key, images))
+        are_names = self.own_labels and all(isinstance(name, str) for name in given)
+        found = self.find(given, argument("images"), are_names)
+        for name, image in zip(given, found, strict=True):
             if image is None or image == OUTSIDE:
-                why = self.index.why_unknown(str(given)) if image is None else "it is outside them"
+                why = self.index.why_unknown(str(name)) if image is None else "it is outside them"
                 raise Fddb360Error(
-                    f"{argument('images')} names {given!r:.200}, which is not among the images "
+                    f"{argument('images')} names {name!r:.200}, which is not among the images "
                     f"of {self.title}: {why}"
                 )
-            chosen.add(image)
-        if not chosen:
+        if not found:
             raise Fddb360Error(f"{argument('images')} names no image")
-        return self.take(np.array(sorted(chosen)))
+        return self.take(np.unique(np.array(found)))
 
     def take(self, images: np.ndarray) -> "Truth":
         """The same truth for only the images with these ascending indices."""
@@ -321,11 +333,17 @@ class Truth:
             self,
             labels=self.labels.subset(images),
             subset_of=self.subset_of or len(self.names),
-            parent=self,
+            parent=self.parent or self,
             cut_faces=self.cut_faces and self.cut_faces.subset(images),
             stated_folds=self.folds[images],
             stated_groups=self.stated_groups and self.groups[images].tolist(),
         )
+
+    def _with_id(self, given: str | int) -> int | None:
+        image = self.image_of_id.get(str(given))
+        if image is None and any(str(given) in whole.image_of_id for whole in self.wholes):
+            return OUTSIDE
+        return image
 
     def _other_names(self) -> list[str]:
         return [name for whole in self.wholes for name in whole.names]

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fddb360_datasets import Camera, Fddb360Error, convert, describe, evaluate, rank
+from fddb360_datasets import Camera, Detections, Fddb360Error, convert, describe, evaluate, rank
+from fddb360_datasets.formats.detections.sources import writer_for
 from fddb360_datasets.geometry.boxes import rotated_corners
 from fddb360_datasets.scoring.regions import Shapes, best_overlaps
 from tests.scoring.oracle import pycocotools_metrics
@@ -198,11 +199,14 @@ def test_numbers_that_are_one_images_name_and_anothers_id():
     for found in (by_id, by_name, table("name", 1), pd.read_csv("name.csv")):
         assert evaluate(found, truth="labels.json").tpr_at(0, continuous=True) == 1
     as_text = [{**each, "image_id": str(each["image_id"])} for each in by_id]
-    for found in (as_text, {each["image_id"]: [each] for each in as_text}, table("image_id", 0)):
+    mostly_ids = [*as_text, result_of("0", 2, [1, 1, 9, 9], 0)]
+    as_mapping = {each["image_id"]: [each] for each in as_text}
+    for found in (as_text, mostly_ids, as_mapping, table("image_id", 0)):
         with pytest.raises(Fddb360Error, match="the name of one image and the id of another"):
             evaluate(found, truth="labels.json")
-    only_ids = [*as_text, result_of("0", 2, [1, 1, 9, 9], 0)]
-    assert evaluate(only_ids, truth="labels.json").tpr_at(0, continuous=True) == 1
+    Path("name.csv").write_text("name,x,y,w,h,score,class\n0,1,1,9,9,1,cat\n1,1,1,9,9,1,cat")
+    with pytest.raises(Fddb360Error, match="unknown image 0"):  # and not a mix of ids and names
+        evaluate("name.csv", truth="labels.json")
 
 
 def test_a_column_of_class_ids_is_not_read_as_names():
@@ -228,6 +232,68 @@ def test_coco_says_when_its_rules_cannot_reach_every_label():
     labels = save("labels.json", labels_of([(0, 2, box) for box in boxes]))
     data = evaluate([result_of(0, 2, box) for box in boxes], truth=labels).to_dict(coco=True)
     assert data["ap"] == pytest.approx(1) and "them 10 labels" in data["notes"][-1]
+    assert "leave out 10 detections" in data["notes"][-2]
+
+
+def test_classes_are_chosen_renamed_and_merged(capsys):
+    cat, dog, bird = ([x, 10, 50, 50] for x in (10, 110, 210))
+    save("labels.json", labels_of([(0, 2, cat), (0, 5, dog), (0, 6, bird)]))
+    named = {"cat": cat, "hound": dog, "bird": bird, "cake": [300, 300, 9, 9]}
+    found = [result_of(0, 0, box, category=name) for name, box in named.items()]
+    options = "--truth", "labels.json", "--json", "--class", "cat", "--class", "Dog=hound,pup"
+    assert fddb360("evaluate", save("found.json", found), *options) == 0
+    data = json.loads(capsys.readouterr().out)
+    assert data["per_class"] == {name: {"faces": 1, "ap": 1} for name in ("cat", "dog")}
+    assert "Detections of other classes, left out: 2" in data["notes"]
+    assert "No label or detection is of these classes: pup" in data["notes"]
+
+    score = partial(evaluate, truth="labels.json")
+    pets = score(found, class_name="pet=cat,dog,hound")
+    assert (pets.ap, pets.curve.faces, [*pets.per_class()]) == (1, 2, ["pet"])
+    numbered = [result_of(0, 17, cat), result_of(0, 2, dog)]
+    assert score(numbered, class_name=["cat=17", "dog=2"]).ap == 1
+    for choices, words in ((["dgo"], "nearest is 'dog'"), (["cat", "dog=cat"], "a second time")):
+        with pytest.raises(Fddb360Error, match=words):
+            score(found, class_name=choices)
+
+
+def test_a_stretch_with_nothing_is_no_fault_in_sorted_data():
+    objects = [(image, 2 if image < 40 else 5, [10, 10, 50, 50]) for image in range(80)]
+    labels = save("labels.json", labels_of(objects, [f"p{image:02}" for image in range(80)]))
+    dogs = [result_of(*each) for each in objects[40:]]
+    result = evaluate(dogs, truth=labels, class_name="dog", groups="image")
+    assert result.ap == 1 and "having no detection: 40" in str(result)
+
+
+def test_a_videos_frames_without_labels_are_left_out_and_counted():
+    names, box = [f"clip_{frame:06}" for frame in range(1, 21)], [10, 10, 50, 50]
+    labels = save("labels.json", labels_of([(image, 2, box) for image in range(4)], names[::5]))
+    data = evaluate([result_of(name, 2, box) for name in names], truth=labels).to_dict()
+    assert (data["ap"], data["images_outside_split"]) == (1, 16)
+    with pytest.raises(Fddb360Error, match="unknown image 'other_000002'"):
+        evaluate([result_of("other_000002", 2, box)], truth=labels)
+
+
+@pytest.mark.parametrize("name", ["found.json", "found.csv"])
+@pytest.mark.parametrize("rotated", [None, np.array([[35.0, 35, 50, 50, 0]])])
+def test_what_the_writers_write_is_read_back(name, rotated):
+    labels = save("labels.json", labels_of([(1, 2, [10, 10, 50, 50])], ["=a", "7"]))
+    with Path(name).open("w") as file:
+        writer = writer_for(Path(name))(file)
+        writer.add("=a", None, Detections(np.empty((0, 5))))
+        writer.add(
+            "7", 0.5, Detections(np.array([[10, 10, 50, 50, 1]]), np.array(["cat"]), rotated)
+        )
+        writer.finish(None)
+    for source in [name, *([pd.read_csv(name)] if name.endswith("csv") else [])]:
+        assert evaluate(source, truth=labels).tpr_at(0, continuous=True) == 1
+
+
+def test_the_photos_folder_is_no_list_of_images(scene):
+    with pytest.raises(Fddb360Error, match=r"is a folder\. Name .* with photos="):
+        evaluate(scene[1], truth="labels.json", images=".")
+    with pytest.raises(Fddb360Error, match="photos= takes a folder"):
+        evaluate(scene[1], truth="labels.json", photos="labels.json")
 
 
 @pytest.mark.parametrize(
@@ -309,6 +375,8 @@ def test_rotated_boxes_under_both_protocols():
         rotated, bounds = (evaluate(found, truth=labels, protocol=p) for p in (None, "upright"))
         assert (rotated.ap, rotated.coco()["mAP"], bounds.ap) == pytest.approx((hit, hit, 1))
     assert "protocol='upright'" in rotated.notes()[0]
+    around_its_ellipse = [result_of(0, 2, [127.9, 127.9, 144.2, 144.2], rotated_box=box)]
+    assert evaluate(around_its_ellipse, truth=labels, protocol="upright").coco()["mAP"] > 0.999
     halved = [result_of(0, 2, [100, 100, 20, 100, 45])]
     assert evaluate(halved, truth=labels, resized_to=200).tpr_at(0, True) == pytest.approx(1)
 

@@ -54,6 +54,18 @@ def test_decimal_commas_under_a_first_line(before, separator, table, same):
     assert same("found.csv")
 
 
+def test_csv_is_read_alike_in_batches_of_plain_and_of_other_rows(table, same, score, monkeypatch):
+    monkeypatch.setattr("fddb360_datasets.formats.detections.tables._LINES_A_BATCH", 7)
+    lines = table.assign(note="plain").to_csv(sep=";", index=False).splitlines()
+    lines[40] = lines[40].replace("plain", '"' + "long\n" * 9 + '"')
+    lines[20:20] = [lines[0], ";;;", " "]
+    Path("found.csv").write_text("\n".join(lines))
+    assert same("found.csv")
+    Path("found.csv").write_text("\n".join([*lines[:15], lines[15].replace(".", ",")]))
+    with pytest.raises(Fddb360Error, match=r"found\.csv:16: a number has a comma"):
+        score("found.csv")
+
+
 def test_other_headers(table, truth, same):
     name, x, y, w, h, score = (table[column] for column in COLUMNS)
     ids = name.map(dict(zip(truth.names, truth.image_ids, strict=True)))

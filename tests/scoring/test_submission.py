@@ -78,10 +78,10 @@ def test_other_json_beside_the_detections_is_no_description(truth, detections, s
 @pytest.mark.parametrize("edited", [False, True])
 def test_a_description_that_a_person_wrote_is_never_lost(edited, detections):
     write_submission("a.txt", detections, Description("first"))
+    os.utime("a.txt", (0, 0))  # a copy or a checkout changes the times
     write_submission("a.txt", detections, Description("second"))
     ours = Path("a.json").read_text()
     Path("a.json").write_text(ours.replace("second", "Mine") if edited else '{"notes": "mine"}')
-    os.utime("a.txt", (0, 0) if edited else None)
     before = contents(Path())
     with pytest.raises(Fddb360Error, match=r"would replace a\.json"):
         write_submission("a.txt", {}, Description("third"))

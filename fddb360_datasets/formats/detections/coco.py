@@ -12,11 +12,14 @@ from io import StringIO
 from itertools import chain, starmap
 from typing import Any, TextIO
 
+import numpy as np
+
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.detections.arrays import Detections, plain_rows
-from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key
+from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key, written_name
 from fddb360_datasets.formats.json_stream import JsonStream
+from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
@@ -54,7 +57,7 @@ class CocoWriter:
     def add(self, name: str, seconds: float | None, found: Detections) -> None:
         entries = []
         for row, label, rotated, direction in plain_rows(found):
-            entry = {"image_id": name, "bbox": row[:4], "score": row[4]}
+            entry = {"image_id": written_name(name), "bbox": row[:4], "score": row[4]}
             if isinstance(label, str):
                 number = self._ids.setdefault(label, len(self._ids) + 1)
                 entry |= {"category_id": number, "category": label}
@@ -144,7 +147,11 @@ def _gather(
             raise
         except (ValueError, OverflowError) as error:
             raise Fddb360Error(f"{place(position)}: {error}") from None
-    return builder.run(class_numbers=None if has_names else "ids", image_numbers="ids or names")
+    run = builder.run(class_numbers=None if has_names else "ids", image_numbers="ids or names")
+    if run.rotated is not None:  # a `bbox` of five numbers has no upright box yet
+        lacking = np.isnan(run.shapes).all(axis=1)
+        run.shapes[lacking] = bounding_boxes(rotated_corners(run.rotated[lacking]))
+    return run
 
 
 def _detection(entry: Any) -> tuple[str | int, list[float]]:
@@ -158,7 +165,7 @@ def _detection(entry: Any) -> tuple[str | int, list[float]]:
     if len(numbers) != 5 or not _NUMBER_TYPES.issuperset(map(type, numbers)):
         box = _numbers(box, "bbox must be four numbers, or five for a rotated box", 4, 5)
         numbers = _numbers([score], "the score must be one number", 1)
-        numbers = [*box, *numbers] if len(box) == 4 else [*_around(*box), *numbers, *box]
+        numbers = [*box, *numbers] if len(box) == 4 else [*[math.nan] * 4, *numbers, *box]
     if type(name) is not int and type(name) is not str:
         if name is None or isinstance(name, bool | list | dict):
             raise ValueError(f"the image_id must be a whole number or a name, not {name!r:.80}")
@@ -172,13 +179,6 @@ def _numbers(values: Any, rule: str, *counts: int) -> list[float]:
     if len(numbers) not in counts or not _NUMBER_TYPES.issuperset(map(type, numbers)):
         raise ValueError(f"{rule}, but found {values!r:.80}")
     return numbers
-
-
-def _around(x: float, y: float, width: float, height: float, degrees: float) -> list[float]:
-    """The upright box around a rotated one."""
-    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-    width, height = width * cos + height * sin, width * sin + height * cos
-    return [x - width / 2, y - height / 2, width, height]
 
 
 def _plain(value: Any) -> Any:

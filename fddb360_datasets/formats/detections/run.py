@@ -1,5 +1,6 @@
 """The detections of many images, as one table."""
 
+import re
 from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -198,6 +199,11 @@ def image_key(key: Any) -> str | int:
     if isinstance(key, Integral) or (isinstance(key, float) and key.is_integer()):
         return int(key)
     return str(key)
+
+
+def written_name(name: str) -> str:
+    """The same path, spelled so that it is not taken for an id, a formula or a comment."""
+    return f"./{name}" if re.match(r"\s*[-+=@#]|(0|[1-9]\d*)$", name) else name
 
 
 def check_count(source: str, detections: int) -> None:

@@ -9,14 +9,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
-from fddb360_datasets.formats.detections.arrays import Detections, check_one_class, read_mapping
+from fddb360_datasets.formats.detections.arrays import check_one_class, read_mapping
 from fddb360_datasets.formats.detections.run import Run, check_count
 from fddb360_datasets.formats.detections.text import read_fddb, read_yolo
 from fddb360_datasets.formats.labels.fddb import read_regions
@@ -24,6 +24,9 @@ from fddb360_datasets.formats.text import is_number, numbered_lines, text_chunks
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from fddb360_datasets.formats.detections.coco import CocoWriter
+    from fddb360_datasets.formats.detections.tables import CsvWriter
 
 Source: TypeAlias = "StrPath | Mapping[Any, Any] | Sequence[Mapping[str, Any]] | DataFrame"
 _NOT_DETECTIONS = ("classes.txt", "readme.txt")
@@ -62,43 +65,25 @@ def check_only_faces(run: Run) -> None:
         check_one_class(run.class_names, run.place_of_row(row))
 
 
-class ResultsWriter:
-    """Writes detections a frame at a time, as COCO results or as CSV."""
-
-    def __init__(self, file: TextIO, suffix: str) -> None:
-        from fddb360_datasets.formats.detections import coco, tables
-
-        self._writer = (
-            coco.CocoWriter(file) if suffix.lower() == ".json" else tables.CsvWriter(file)
-        )
-
-    def add(self, name: str, seconds: float | None, found: Detections) -> None:
-        if re.match(r"\s*[-+=@#]|(0|[1-9]\d*)$", name):
-            name = f"./{name}"  # so that it is not taken for an id, a formula or a comment
-        self._writer.add(name, None if seconds is None else round(seconds, 3), found)
-
-    def finish(self, incomplete: str | None) -> None:
-        """End the file. `incomplete` says why the run stopped early, if it did."""
-        self._writer.finish(incomplete)
-
-
-def check_results_file(path: Path) -> None:
-    """Refuse a name of another format, and a file that holds something else, such as labels."""
-    from fddb360_datasets.formats.detections import coco, tables
+def writer_for(path: Path) -> "type[CocoWriter | CsvWriter]":
+    """The writer that a file's name asks for. A file that holds anything but results is refused."""
+    from fddb360_datasets.formats.detections.coco import START, CocoWriter
+    from fddb360_datasets.formats.detections.tables import HEADER, CsvWriter
 
     if path.suffix.lower() not in (".json", ".csv"):
         raise Fddb360Error(
             f"{argument('out', path)} names no format of results",
             "End it with .json, for COCO results, or with .csv.",
         )
-    if path.exists():
+    if path.is_file():
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             start = file.read(4096).strip()
-        if start and not re.match(f"{tables.HEADER}|{coco.START}", start):
+        if start and not re.match(f"{HEADER}|{START}", start):
             raise Fddb360Error(
                 f"{path} would be lost: it holds something other than results",
                 f"Give {argument('out')} another name.",
             )
+    return CocoWriter if path.suffix.lower() == ".json" else CsvWriter
 
 
 def _read(source: Source, box_format: str | None) -> Run:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections, plain_rows
-from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key
+from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key, written_name
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines
 
 HEADER = (  # as it is written
@@ -123,7 +123,7 @@ class CsvWriter:
             rows.append([*row, label, *(rotated or [None] * 5), *(direction or [None] * 2)])
         text = io.StringIO()  # a frame is written in one piece, so that Ctrl-C leaves no part
         csv.writer(text, lineterminator="\n").writerows(
-            [cell_text(name), *row, seconds] for row in rows or [[None] * 13]
+            [cell_text(written_name(name)), *row, seconds] for row in rows or [[None] * 13]
         )
         self._file.write(text.getvalue())
 
