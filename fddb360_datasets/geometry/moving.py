@@ -118,7 +118,7 @@ def _subdivided(rings: Rings, move: RowMap) -> Rings:
     parts = np.ceil(parts).clip(1, _MOST_PARTS).astype(int)
     edge = np.arange(len(parts)).repeat(parts)
     along = (np.arange(len(edge)) - (parts.cumsum() - parts)[edge]) / parts[edge]
-    points = rings.points[edge] + along[:, None] * steps[edge]
+    points = rings.points.take(edge, axis=0) + along[:, None] * steps.take(edge, axis=0)
     return rings._replace(points=points, ring=rings.ring[edge])
 
 
@@ -184,7 +184,9 @@ def _trimmed(reach: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.n
 
 def _pressed(moved: np.ndarray, old: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The image's nearest points to moved ones. A lost one is 0, and one that was NaN stays so."""
-    return np.where(np.isnan(old[:, :1, :1]), np.nan, np.minimum(np.fmax(moved, 0), size))
+    pressed = np.minimum(np.fmax(moved, 0), size)
+    pressed[np.isnan(old[:, 0, 0])] = np.nan
+    return pressed
 
 
 def _moved_margins(boxes: np.ndarray, outlines: np.ndarray, move: RowMap) -> np.ndarray:

@@ -46,14 +46,15 @@ class Rings(NamedTuple):
     @property
     def point_owners(self) -> np.ndarray:
         """M: each point's shape."""
-        return self.owners[self.ring]
+        return self.owners.take(self.ring)
 
     def shapes(self) -> list[Shape]:
         """Each shape's polygons, without those that have no area."""
         shapes: list[Shape] = [[] for _ in range(self.shape_count)]
         ends = self.ring.searchsorted(np.arange(len(self.owners) + 1)).tolist()
+        owners = self.owners.tolist()
         for ring in np.flatnonzero(self._ring_areas() > NO_AREA).tolist():
-            shapes[self.owners[ring]].append(self.points[ends[ring] : ends[ring + 1]])
+            shapes[owners[ring]].append(self.points[ends[ring] : ends[ring + 1]])
         return shapes
 
     def areas(self) -> np.ndarray:
@@ -143,9 +144,9 @@ def cut_to(areas: np.ndarray, shapes: Sequence[Shape]) -> tuple[list[Shape], np.
 
 def cut_to_image(rings: Rings, size: tuple[int, int]) -> tuple[list[Shape], np.ndarray]:
     """As `cut_to`, with an image of this width and height as every shape's area."""
-    shapes, bounds = rings.shapes(), rings.bounds()
+    shapes = rings.shapes()
     shares = np.array([float(bool(shape)) for shape in shapes])
-    crossing = np.flatnonzero(((bounds[:, :2] < 0) | (bounds[:, 2:] > size)).any(axis=1)).tolist()
+    crossing = np.flatnonzero(pass_border(rings.bounds(), size)).tolist()
     if crossing:
         import shapely
 
@@ -154,6 +155,11 @@ def cut_to_image(rings: Rings, size: tuple[int, int]) -> tuple[list[Shape], np.n
         for row, part in zip(crossing, parts, strict=True):
             shapes[row] = part
     return shapes, shares
+
+
+def pass_border(bounds: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Which of N × 4 bounds lie partly outside an image."""
+    return np.hstack([bounds[:, :2] < 0, bounds[:, 2:] > size]).max(axis=1)
 
 
 def bounds_in_image(outlines: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -37,8 +37,10 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
             shapes[row] = shapes[row] or edges[row]
     low, high = objects.boxes[:, :2], objects.boxes[:, :2] + objects.boxes[:, 2:]
     if any(shapes):
-        shapes, _ = polygons.cut_to_image(Rings.of(shapes), size)
         bounds = Rings.of(shapes).bounds()
+        if polygons.pass_border(bounds, size).any():
+            shapes, _ = polygons.cut_to_image(Rings.of(shapes), size)
+            bounds = Rings.of(shapes).bounds()
         low, high = np.fmin(low, bounds[:, :2]), np.fmax(high, bounds[:, 2:])
     boxes = trimmed(np.hstack([low, high - low], dtype=float), size)
     keypoints = objects.keypoints
@@ -89,7 +91,8 @@ def shown_objects(
     def move(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return to_frame(points, photo[rows])
 
-    moved = moved_objects(_within(twice, np.array(areas)[photo]), move, size)
+    cut = _within(twice, np.array(areas)[photo])
+    moved = moved_objects(cut, move, size)
     visible = stored_shares(moved.visible[:count])
     ignored = objects.ignored | ~in_view(visible)
     # An ignored one keeps its rectangle, so that nothing of its object is left as background.
@@ -101,7 +104,8 @@ def shown_objects(
     rings = rings._replace(points=snapped(rings.points))
     low, high = np.hsplit(np.nan_to_num(rings.bounds()), 2)
     boxes = np.hstack([low, high - low])
-    rotated = fitted_rotated(rings.points, rings.point_owners, _moved_angles(corners, move))
+    radians = _moved_angles(Rings.of(cut[rows].segments or ()), corners, move)
+    rotated = fitted_rotated(rings.points, rings.point_owners, radians)
     shown = replace(
         moved,
         boxes=boxes,
@@ -126,9 +130,12 @@ def _within(objects: Objects, areas: np.ndarray) -> Objects:
     return replace(objects, segments=segments, visible=visible, keypoints=keypoints)
 
 
-def _moved_angles(corners: np.ndarray, move: RowMap) -> np.ndarray:
-    """The angles, in radians, to which a map turns the boxes with these N × 4 × 2 corners."""
-    # Each box's centre, and short steps from it along the box's top edge and along its left.
+def _moved_angles(shapes: Rings, corners: np.ndarray, move: RowMap) -> np.ndarray:
+    """The angles, in radians, to which a map turns boxes where these parts of their objects are."""
+    across, down = corners[:, 1] - corners[:, 0], corners[:, 3] - corners[:, 0]
+    parts = fitted_rotated(shapes.points, shapes.point_owners, box_angles(across, down))
+    corners = rotated_corners(np.nan_to_num(parts))
+    # Each part's centre, and short steps from it along its top edge and along its left.
     points = corners.mean(axis=1, keepdims=True) + (corners[:, [0, 1, 3]] - corners[:, :1]) / 1000
     points = move(points.reshape(-1, 2), np.arange(len(corners)).repeat(3)).reshape(-1, 3, 2)
     return np.nan_to_num(box_angles(points[:, 1] - points[:, 0], points[:, 2] - points[:, 0]))
