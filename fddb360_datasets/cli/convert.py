@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from fddb360_datasets.cli import options
 from fddb360_datasets.cli.camera import add_camera, camera_from
 from fddb360_datasets.errors import some_of
+from fddb360_datasets.files import is_address
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -84,7 +85,7 @@ def run(args: Namespace) -> None:
     print(f"{store.summary()}\n\nLook at it with `fddb360 show --dataset DIR`, and load it with:\n")
     print("    from datasets import load_dataset")
     folder, split = str(store.folder), next(iter(store.splits))
-    if "://" in folder:
+    if is_address(folder):
         print(f"    load_dataset('parquet', data_files={f'{folder}/data/{split}-*'!r})")
     else:
         print(f"    load_dataset({folder!r}, split={split!r})")

@@ -11,10 +11,9 @@ from tqdm import tqdm
 from fddb360_datasets import limits
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, is_address
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.formats.labels.tally import Tally
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.converted_shards import (
@@ -24,7 +23,7 @@ from fddb360_datasets.pipeline.converted_shards import (
     plan_shards,
     settings_tag,
 )
-from fddb360_datasets.pipeline.privacy import source_name, without_places
+from fddb360_datasets.pipeline.privacy import is_place, source_name, without_places
 from fddb360_datasets.pipeline.shards import KEPT, make_dataset
 from fddb360_datasets.pipeline.splitting import with_final_splits
 from fddb360_datasets.pipeline.verifying import verify
@@ -108,6 +107,9 @@ def convert(
     settings = {"recipe": as_json(recipe.to_dict()), "seed": seed, "val": val, "groups": groups}
     folder = _checked_folder(out)
     _earlier(folder, settings)  # so that a refusal does not wait for the labels
+    for place in (source, images):
+        if is_place(place) and is_address(place):
+            reached(place)
 
     with nullcontext() if scheduler is None else on_cluster(scheduler) as cluster:
         checks = in_batches(cluster, PHOTOS_A_TASK) if cluster else None
@@ -133,10 +135,7 @@ def convert(
         )
         pool = nullcontext(cluster) if cluster else _local_pool(workers, work, [folder, *places])
         with pool as mapped:
-            labels, tally = with_final_splits(
-                labels, val, groups, in_batches(mapped, PHOTOS_A_TASK)
-            )
-            return _make(folder, manifest, labels, tally, mapped, bool(skip_bad))
+            return _make(folder, manifest, labels, mapped, bool(skip_bad))
 
 
 def _local_pool(workers: int, work: int, places: list[Any]) -> AbstractContextManager[Map]:
@@ -147,9 +146,10 @@ def _local_pool(workers: int, work: int, places: list[Any]) -> AbstractContextMa
     return pool(workers, 2 * workers)
 
 
-def _make(
-    folder: Path, manifest: Conversion, labels: Source, tally: Tally, mapped: Map, skip_bad: bool
-) -> Store:
+def _make(folder: Path, manifest: Conversion, source: Source, mapped: Map, skip_bad: bool) -> Store:
+    hashing = in_batches(mapped, PHOTOS_A_TASK)
+    labels, tally = with_final_splits(source, manifest.val, manifest.groups, hashing)
+
     def make_shards() -> Conversion:
         planned, records = plan_shards(folder, manifest, labels, skip_bad), []
         with tqdm(desc="Converting", total=len(labels), unit="photo") as progress:
@@ -157,9 +157,8 @@ def _make(
                 records.append(record)
                 progress.update(record.photos + len(record.skipped))
         count_fates(tally, records)
-        return replace(
-            manifest, shards=records, source=manifest.source | {"tally": tally.to_dict()}
-        )
+        description = manifest.source | {"tally": tally.to_dict()}
+        return replace(manifest, shards=records, source=description)
 
     with folders.locked(folder) as writable:
         if earlier := _earlier(folder, manifest.settings):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import StrPath, is_address, local_path, located
@@ -9,6 +10,7 @@ from fddb360_datasets.home import default_home
 from fddb360_datasets.store.manifest import holds_manifest
 
 NAME = "fddb360"
+_WITH_BUCKETS = ("s3", "s3a", "gs", "gcs", "az", "abfs")
 
 
 def dataset_folder(path: StrPath | None = None) -> Path:
@@ -26,13 +28,13 @@ def reached(path: StrPath | None) -> Path:
     """As `dataset_folder`, but it may be an address, whose file system and bucket must answer."""
     if path is None or not is_address(path):
         return dataset_folder(path)
-    folder = located(path)
+    folder: Any = located(path)
     forget_listings(folder)
     try:
         # `exists` would hide the cause. A user may be allowed in only a part of a bucket.
         with suppress(PermissionError):
-            if folder.drive:
-                folder.fs.info(folder.drive)  # type: ignore[attr-defined]
+            if folder.protocol in _WITH_BUCKETS:
+                folder.fs.info(folder.drive)
     except FileNotFoundError:
         raise Fddb360Error(f"the bucket of {folder} does not exist", "Check its name.") from None
     except Exception as error:  # each file system has errors of its own

@@ -7,7 +7,7 @@ from pathlib import Path
 import fsspec
 import pytest
 
-from fddb360_datasets import convert, open_store, verify
+from fddb360_datasets import Fddb360Error, convert, open_store, verify
 from fddb360_datasets.pipeline import convert as converting
 from tests.conversion.cluster import started
 from tests.conversion.sources import CAMERA
@@ -49,6 +49,14 @@ def test_processes_make_and_repair_the_same_shards_as_on_a_disk(s3, converted, m
     store = convert("s3://sets/shapes", "s3://sets/out", camera=CAMERA, workers=2)
     assert len(list(store.rows("all"))) == store.count("all")
     assert verify("s3://sets/out").manifest.shards == expected
+
+
+def test_a_photo_that_arrives_between_two_calls_is_seen(s3):
+    s3.mv("sets/shapes/val/val1.jpg", "sets/late.jpg")
+    with pytest.raises(Fddb360Error, match=r"val1\.jpg"):
+        convert("s3://sets/shapes", "out", camera=CAMERA)
+    s3.mv("sets/late.jpg", "sets/shapes/val/val1.jpg")
+    assert convert("s3://sets/shapes", "out", camera=CAMERA).manifest.source["photos"] == 17
 
 
 def test_a_mistyped_bucket_is_refused_and_not_created(s3, coco, capsys):
