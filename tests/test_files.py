@@ -45,7 +45,7 @@ def test_an_input_folder_protects_the_files_that_it_holds():
 
 @pytest.mark.parametrize("part", ["manifest.json", "README.md", "croissant.json", "data/new.txt"])
 def test_a_part_of_any_dataset_is_refused(part):
-    shutil.copytree(Path(__file__).parent / "pipeline/format_1", "ds")
+    shutil.copytree(Path(__file__).parent / "store/format_1", "ds")
     with pytest.raises(Fddb360Error, match="part of the dataset"):
         check_output(f"ds/{part}")
     check_output("ds/run.txt")
@@ -121,7 +121,7 @@ def test_a_folder_is_ours_once_it_is_filled_or_claimed_or_holds_a_dataset():
     fill(filling, "new")
     claim(Path("claimed"))
     claim(remote := located("memory://files/claimed"))
-    released = Path(__file__).parent / "pipeline/format_1"
+    released = Path(__file__).parent / "store/format_1"
     assert all(map(is_ours, [Path("out"), Path("claimed"), remote, released]))
     assert not any(map(is_ours, [Path("theirs"), Path("absent"), remote.parent]))
 

@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypeGuard
 
-from fddb360_datasets.files import is_address, located
+from fddb360_datasets.files import StrPath, is_address, located
 
 _ADDRESS = re.compile(r"\w+://(?:\S*/)?")  # up to its last slash, so with any user and password
 _QUERY = re.compile(r"\?\w[\w.-]*=\S*")
 _ABSOLUTE = re.compile(r"(?<![\w.~-])(?:[A-Za-z]:)?(?:[/\\][^\s/\\]+)+[/\\]")
 
 
-def is_place(source: Any) -> bool:
+def is_place(source: Any) -> TypeGuard[StrPath]:
     """Whether it is a path, an address or a name, and not a dataset in memory."""
     return isinstance(source, str | os.PathLike) or hasattr(source, "protocol")
 

@@ -172,6 +172,8 @@ class Conversion(BaseManifest):
 
     def repair_advice(self, folder: Path) -> str:
         """A sentence that says how to make damaged files again."""
+        if self.dataset_version != RECIPE_VERSION:
+            return "Repair it with the release that made it, or convert its source to a new folder."
         return "Repair it by running the `fddb360 convert` that made it again."
 
     def _counts(self, flat: pa.Table) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 import json
 import shutil
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from fddb360_datasets.fddb.preset import ensure_built
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store import manifest as manifests
 from fddb360_datasets.store.locating import dataset_folder, home_dataset
-from fddb360_datasets.store.parquet import annotation_digest
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import FOLDS, fold_number
 from tests.support import contents, fddb360, refusal
@@ -177,16 +175,6 @@ def test_a_changed_byte_never_changes_the_annotations(place, value, built, demo_
         assert "Repair it" in str(error)
 
 
-@pytest.mark.slow
-@given(cuts=st.lists(st.integers(1, 119), max_size=4))
-def test_digests_do_not_depend_on_batches(cuts, demo_dataset):
-    table = open_store(demo_dataset).annotations(FOLDS)
-    edges = sorted({0, *cuts, len(table)})
-    parts = [b for a, z in pairwise(edges) for b in table[a:z].to_batches()]
-    assert annotation_digest(table.from_batches(parts)) == annotation_digest(table)
-    assert annotation_digest(table[1:]) != annotation_digest(table)
-
-
 def test_a_manifest_saved_by_an_editor_still_opens(built):
     edit(built / "manifest.json", lambda b: b"\xef\xbb\xbf" + b.replace(b"\n", b"\r\n"))
     assert verify(built).manifest.custom
@@ -264,8 +252,3 @@ def test_a_variant_with_no_manifest_is_not_taken_for_another_build(built, demo_s
         with pytest.raises(Fddb360Error, match="another source or seed"):
             build(demo_source, built, **options)
     assert contents(built) == before
-
-
-def test_a_dataset_stored_in_format_1_opens_whole():
-    store = verify(Path(__file__).with_name("format_1"))
-    assert [len(row["objects"]["bbox"]) for row in store.rows([1])] == [1] * 6

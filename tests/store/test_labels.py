@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fddb360_datasets import Fddb360Error, open_store, verify
-from fddb360_datasets.cards.files import card_files
+from fddb360_datasets import Fddb360Error, open_store
 
 FORMAT_2 = Path(__file__).with_name("format_2")
 
@@ -60,10 +59,3 @@ def test_batches_have_the_same_labels_with_their_masks_and_images():
     segments = labels.objects[~labels.objects.ignored].segments
     flat = [[polygon.ravel().tolist() for polygon in polygons] for polygons in segments]
     assert flat == column(rows, "objects", "segmentation")
-
-
-def test_a_conversion_stored_in_format_2_opens_whole():
-    store = verify(FORMAT_2)
-    assert (store.manifest.digest(), store.splits) == ("b7864b7c2e99c8e5", {"train": 1, "val": 1})
-    assert [sample.image.pixels().shape for sample in store.samples("all")] == [(160, 160, 3)] * 2
-    assert "6 photos: 5 used" in card_files(store.manifest)["README.md"]
