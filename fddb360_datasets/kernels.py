@@ -7,9 +7,9 @@ from typing import Any
 import numba
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk. A call releases the GIL."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # With neither the install folder nor the user's cache writable, compile in each process.
     with suppress(RuntimeError):
         compiled.enable_caching()
