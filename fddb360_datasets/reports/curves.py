@@ -14,7 +14,7 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path, replacing
 from fddb360_datasets.formats.detections.curves import read_curve
 from fddb360_datasets.reports.escaping import printable
-from fddb360_datasets.reports.tables import Board
+from fddb360_datasets.reports.leaderboard import Leaderboard
 from fddb360_datasets.scoring import plots
 
 MOST_CURVES = 12  # of the best entries; more could not be told apart
@@ -27,7 +27,7 @@ _SAVING: Any = {
 _NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}, ".png": {}}
 
 
-def draw_board(ax: Axes, board: Board, kind: str, curves: Mapping[str, StrPath]) -> None:
+def draw_board(ax: Axes, board: Leaderboard, kind: str, curves: Mapping[str, StrPath]) -> None:
     if curves and kind not in ("roc", "continuous"):
         raise Fddb360Error(f"published curves are ROC curves, and cannot go on a plot of {kind}")
     results = {}
@@ -51,7 +51,7 @@ def draw_board(ax: Axes, board: Board, kind: str, curves: Mapping[str, StrPath])
         plots.finish(ax, most)
 
 
-def column_figure(board: Board, kind: str, curves: Mapping[str, StrPath]) -> Figure:
+def column_figure(board: Leaderboard, kind: str, curves: Mapping[str, StrPath]) -> Figure:
     """Its text is 7 and 8 points at its own size. The legend is below, where it hides nothing."""
     with rc_context({"font.size": 8, "lines.linewidth": 1.1, "axes.linewidth": 0.6}):
         figure = plots.NotebookFigure(layout="constrained", dpi=150)

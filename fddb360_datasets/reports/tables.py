@@ -5,25 +5,18 @@ import io
 import json
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from fddb360_datasets.formats.detections.tables import cell_text
 from fddb360_datasets.reports.escaping import latex_text, markdown_text, web_address
-from fddb360_datasets.scoring.result import Result
+
+if TYPE_CHECKING:
+    from fddb360_datasets.reports.leaderboard import Leaderboard
 
 _CURVES = 10  # of the best entries: one for each colour
 
 
-class Board(Protocol):
-    """The parts of a `Leaderboard`, which imports this module to print itself."""
-
-    @property
-    def data(self) -> dict[str, Any]: ...
-    @property
-    def results(self) -> list[Result]: ...
-
-
-def as_text(board: Board) -> str:
+def as_text(board: "Leaderboard") -> str:
     """A leaderboard as a table for a terminal.
 
     Example:
@@ -35,7 +28,7 @@ def as_text(board: Board) -> str:
     return "\n".join([board.data["scored_on"], "", *rows, "", *_notes(board.data), ""])
 
 
-def as_markdown(board: Board) -> str:
+def as_markdown(board: "Leaderboard") -> str:
     headings = _headings(board.data)
     table = [headings, ["---"] * len(headings)]
     for entry in board.data["entries"]:
@@ -51,7 +44,7 @@ def as_markdown(board: Board) -> str:
     return "\n".join([*lines, ""])
 
 
-def as_latex(board: Board) -> str:
+def as_latex(board: "Leaderboard") -> str:
     """A `table*` to `\\input`. It needs no package. Each column's best figure is bold."""
     data = board.data
     entries, bands = data["entries"], data["entries"][0]["recall_by_radius"]
@@ -92,7 +85,7 @@ def _band_heading(band: dict[str, Any]) -> str:
     return band["label"].replace("under ", "$<$").replace(" to ", "--").replace("from ", r"$\ge$")
 
 
-def as_csv(board: Board) -> str:
+def as_csv(board: "Leaderboard") -> str:
     data = board.data
     common = {key: data[key] for key in ("false_positives", "dataset", "split", "digest")}
     common |= {"protocol": data["protocol"], "scored_on": data["scored_on"]}
@@ -108,11 +101,11 @@ def as_csv(board: Board) -> str:
     return output.getvalue()
 
 
-def as_json(board: Board) -> str:
+def as_json(board: "Leaderboard") -> str:
     return json.dumps(board.data, indent=2) + "\n"
 
 
-def as_html(board: Board) -> str:
+def as_html(board: "Leaderboard") -> str:
     from matplotlib.colors import to_hex
 
     from fddb360_datasets.reports.pages import chart, render
@@ -140,7 +133,7 @@ def as_html(board: Board) -> str:
     )
 
 
-FORMATS: dict[str, Callable[[Board], str]] = {
+FORMATS: dict[str, Callable[["Leaderboard"], str]] = {
     ".md": as_markdown,
     ".tex": as_latex,
     ".csv": as_csv,

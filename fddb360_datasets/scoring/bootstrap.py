@@ -89,13 +89,11 @@ def why_no_intervals(truth: Truth) -> str | None:
     # Kish's effective number: one long video beside a few photos is still about one group.
     if images.sum() ** 2 >= LEAST_GROUPS * (images**2).sum():
         return None
-    held = counted(len(images), "independent group")
-    if len(images) >= LEAST_GROUPS:
-        held += f", one of which holds {images.max():,}"
-    return (
-        f"No intervals: the {images.sum():,} images form {held}, and resampling needs "
-        f"{LEAST_GROUPS} of like size"
+    note = (
+        f"No intervals: resampling needs {LEAST_GROUPS} independent groups of like size, and has "
+        f"{len(images):,} in {counted(int(images.sum()), 'image')}"
     )
+    return note if len(images) < LEAST_GROUPS else f"{note}, of which one holds {images.max():,}"
 
 
 def resample(result: Scores, false_positives: int | None, resamples: int, seed: int) -> Samples:

@@ -1,5 +1,6 @@
 """Pairing the detections' classes with the labels', and choosing among them."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -191,7 +192,7 @@ def _by_id(truth: Truth) -> dict[int | None, int]:
 def _spelling(label: object) -> str:
     """What all spellings of a class's name or number share."""
     text = str(label if _number(label) is None or isinstance(label, str) else _number(label))
-    return " ".join(text.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).replace("_", " ").casefold().split())
 
 
 def _number(label: object) -> int | None:

@@ -175,8 +175,7 @@ def _other_ids(sample: "_Sample") -> Iterator[_Alternative]:
     if truth.image_ids is None or not all(type(n) is int and 0 <= n < 2**62 for n in names):
         return
     ids, start = np.array(names), int(truth.image_ids.min())
-    own_ids = "labels' own ids" if truth.store is None else "dataset's image_id column"
-    remedy = f"Use the {own_ids}, or the images' names."
+    remedy = _on_ids(truth)
     if truth.own_labels and truth.image_of_number.keys() >= set(names):
         images = np.array([truth.image_of_number[number] for number in names])
         cause = "the image ids seem to be the numbers that name the images' files"
@@ -328,14 +327,16 @@ def _check_angles(sample: "_Sample") -> None:
 def _check_ids_are_known(run: Run, truth: Truth, images: np.ndarray) -> None:
     if (unknown := images == UNKNOWN).any():
         place = int(unknown.argmax())
-        if truth.store:
-            remedy = "Use the dataset's own ids, as the COCO export has them, or the images' names."
-        elif truth.image_ids is not None:
-            remedy = "Use the labels' own ids, or the images' names."
-        else:
-            remedy = "Use the images' names."
-        cause = f"{run.place_of_name(place)}: unknown image {run.names[place]!r:.200}"
-        raise Fddb360Error(cause, remedy)
+        raise Fddb360Error(
+            f"{run.place_of_name(place)}: unknown image {run.names[place]!r:.200}", _on_ids(truth)
+        )
+
+
+def _on_ids(truth: Truth) -> str:
+    if truth.image_ids is None:
+        return "Use the images' names."
+    ids = "dataset's image_id column" if truth.store else "labels' own ids"
+    return f"Use the {ids}, or the images' names."
 
 
 class _Sample:

@@ -327,7 +327,7 @@ def test_a_video_is_resampled_as_a_whole():
 @pytest.mark.slow
 def test_too_few_videos_give_no_interval_and_say_why(capsys):
     labels, found = video_labels(2)
-    with pytest.raises(Fddb360Error, match="24 images form 2 independent groups"):
+    with pytest.raises(Fddb360Error, match=r"10 independent groups .* has 2 in 24 images"):
         evaluate(found, truth=labels).intervals()
     for name in ("a", "b"):
         save(f"in/{name}.json", [each for entries in found.values() for each in entries])

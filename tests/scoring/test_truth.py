@@ -60,7 +60,7 @@ def test_any_truth_may_have_a_radius_and_groups(truth, detections, score):
     result = evaluate_on(plain_truth(*known, radius=radius), detections)
     assert result.recall_by_radius(20) == score(detections).recall_by_radius(20)
     one_clip = plain_truth(*known, groups=dict.fromkeys(truth.names, "clip"))
-    with pytest.raises(Fddb360Error, match="form 1 independent group,"):
+    with pytest.raises(Fddb360Error, match="and has 1 in 120 images"):
         evaluate_on(one_clip, detections).intervals()
 
 
