@@ -4,13 +4,10 @@ import hashlib
 import io
 import json
 import os
-import re
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,11 +18,11 @@ from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.scoring.names import photo_key
+from fddb360_datasets.scoring.names import without_view
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
 from fddb360_datasets.store.protocols import checked_protocol
-from fddb360_datasets.store.splits import SPLITS
+from fddb360_datasets.store.splits import SPLITS, photo_groups
 
 if TYPE_CHECKING:
     from fddb360_datasets.lenses.camera import Camera
@@ -33,9 +30,6 @@ if TYPE_CHECKING:
     # The command line passes a function from the frames' size to their camera.
     Lens = Camera | Callable[[tuple[int, int]], Camera]
 
-_ROBOFLOW_COPY = re.compile(r"_\w+\.rf\.[0-9A-Za-z]+$")
-_LAST_NUMBER = re.compile(r"\d+(?=[^\d/]*$)")
-_SAME_SIZE = 0.8  # of a series' neighbours, for it to be a video
 _PICTURE_SIDE = 768
 
 
@@ -76,7 +70,7 @@ def labelled_truth(
     else:
         split = split or (only_split(read.splits, label) if read.has_splits else None)
         truth = replace(_split_of(truth, read, split), split=split, subset_of=None)
-        truth = replace(_grouped(truth, groups), digest=_digest(truth))
+        truth = replace(_grouped(truth, read, groups), digest=_digest(truth))
     if not len(truth.targets.rows):
         raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")
     return truth if camera is None else _seen_by(truth, camera)
@@ -101,32 +95,20 @@ def _split_of(truth: Truth, read: Source, split: str | None) -> Truth:
     return truth.take(np.flatnonzero(np.isin(truth.folds, SPLITS[split])))
 
 
-def _grouped(truth: Truth, rule: str | None) -> Truth:
+def _grouped(truth: Truth, read: Source, rule: str | None) -> Truth:
     """With the groups to resample by. Views and augmented copies of one photo stay together."""
-    photos = [photo_key(_ROBOFLOW_COPY.sub("", name)) for name in truth.names]
-    if rule == "image":
-        return replace(truth, stated_groups=photos)
-    if rule == "folder":
-        return replace(truth, stated_groups=[name.rpartition("/")[0] for name in truth.names])
-    if rule is not None:
-        raise Fddb360Error(f"{argument('groups')} takes image or folder, not {rule!r:.80}")
-    series = defaultdict(list)
-    for image in truth.by_name.tolist():
-        if not truth.fddb_folds[image]:
-            series[_LAST_NUMBER.sub("*", _ROBOFLOW_COPY.sub("", truth.names[image]))].append(image)
-    sizes, videos = truth.sizes.tolist(), []
-    for pattern, images in series.items():
-        same = sum(sizes[a] == sizes[b] for a, b in pairwise(images))
-        if len({photos[image] for image in images}) > 2 and same >= _SAME_SIZE * (len(images) - 1):
-            videos.append(pattern)
-            for image in images:
-                photos[image] = pattern
-    note = (
-        f"Numbered images of one size, such as {min(videos, default='')!r}, are taken as frames of "
-        f"one video. If they are separate photos, pass {argument('groups', 'image')}"
-    )
-    origin = truth.origin._replace(notes=[*truth.origin.notes, *([note] if videos else [])])
-    return replace(truth, origin=origin, stated_groups=photos)
+    original = dict(zip(read.labels.keys, read.originals, strict=True))
+    photos = [without_view(original[name]) for name in truth.names]
+    if rule is None and truth.fddb_folds.all():  # its photos are numbered, and are no video
+        rule = "image"
+    groups, videos = photo_groups(photos, truth.sizes.tolist(), rule)
+    notes = list(truth.origin.notes)
+    if videos:
+        notes.append(
+            f"Numbered images of one size, such as {videos[0]!r}, are taken as frames of one "
+            f"video. If they are separate photos, pass {argument('groups', 'image')}"
+        )
+    return replace(truth, origin=truth.origin._replace(notes=notes), stated_groups=groups)
 
 
 def _digest(truth: Truth) -> str:

@@ -21,7 +21,11 @@ def name_key(name: str) -> str:
 
 def photo_key(name: str) -> str:
     """The key of the photo that an image was made from; for a photo, its own."""
-    return name_key(name).rsplit(_VIEW, 1)[0]
+    return without_view(name_key(name))
+
+
+def without_view(name: str) -> str:
+    return name.rsplit(_VIEW, 1)[0]
 
 
 def whole_number(key: str | int) -> int | None:

@@ -276,13 +276,11 @@ class Truth:
         return {str(its_id): image for image, (its_id, name) in pairs if its_id != name}
 
     @cached_property
-    def image_of_number(self) -> dict[int | None, int]:
+    def image_of_number(self) -> dict[Any, int]:
         """The images whose file's name is a number, by that number; none if two share one."""
-        stems = [name_key(name.rpartition("/")[2]) for name in self.names]
-        found: list[tuple[int | None, int]] = [
-            (int(stem), image) for image, stem in enumerate(stems) if stem.isdecimal()
-        ]
-        return dict(found) if len(dict(found)) == len(found) else {}
+        numbers = [whole_number(name_key(name.rpartition("/")[2])) for name in self.names]
+        found = {number: image for image, number in enumerate(numbers) if number is not None}
+        return found if len(found) == len(numbers) - numbers.count(None) else {}
 
     def find(self, keys: Sequence[str | int], source: str, are_names: bool) -> list[int | None]:
         """For each name or id, the index of its image; OUTSIDE if it is not scored; else None.
