@@ -15,14 +15,18 @@ from fddb360_datasets.errors import Fddb360Error
 
 NumberedLine = tuple[int, str]
 _CHUNK_CHARACTERS = 2**20
+# By its first bytes: what a file is, and what to do with it.
 _NOT_TEXT = {
-    b"\x1f\x8b": "a gzip file; unpack it",
-    b"BZh91AY": "a bzip2 file; unpack it",
-    b"\xfd7zXZ": "an xz file; unpack it",
-    b"PK\x03\x04": "a zip archive (as npz, xlsx and pt files are); unpack it, or save it as CSV",
-    b"PAR1\x15": "a Parquet file; save it as CSV",
-    b"\x93NUMPY": "a NumPy file; save it as CSV",
-    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle; save it as CSV",
+    b"\x1f\x8b": ("a gzip file", "Unpack it."),
+    b"BZh91AY": ("a bzip2 file", "Unpack it."),
+    b"\xfd7zXZ": ("an xz file", "Unpack it."),
+    b"PK\x03\x04": (
+        "a zip archive, as npz, xlsx and pt files are",
+        "Unpack it, or save it as CSV.",
+    ),
+    b"PAR1\x15": ("a Parquet file", "Save it as CSV."),
+    b"\x93NUMPY": ("a NumPy file", "Save it as CSV."),
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): ("a pickle", "Save it as CSV."),
 }
 
 
@@ -32,9 +36,9 @@ def text_chunks(source: Path | bytes, where: str) -> Iterator[str]:
         raw = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
         with io.BufferedReader(raw) as stream:
             start = stream.peek()
-            for signature, kind in _NOT_TEXT.items():
+            for signature, (kind, remedy) in _NOT_TEXT.items():
                 if start.startswith(signature):  # type: ignore[arg-type]
-                    raise Fddb360Error(f"{where}: this is {kind}")
+                    raise Fddb360Error(f"{where}: this is {kind}", remedy)
             with io.TextIOWrapper(stream, json.detect_encoding(start[:4])) as text:
                 while chunk := text.read(_CHUNK_CHARACTERS) + text.readline(limits.LINE_LENGTH + 1):
                     # Joined files keep each part's byte-order mark; Windows' `copy` adds Ctrl-Z.

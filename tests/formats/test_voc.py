@@ -106,7 +106,7 @@ def test_a_split_read_alone_has_the_whole_sources_corners_and_classes(photos):
 
 def test_labels_are_read_at_any_depth():
     labelled("a", folder="set/x/y/Annotations"), labelled("b", folder="set/x/y/z/w/Annotations")
-    labelled("c", folder="set/Annotations/cam1"), labelled("c", folder="set/Annotations/cam2")
+    labelled("c", folder="set/cam1"), labelled("c", folder="set/cam2")
     assert sorted(read_labels("set").keys) == ["a", "b", "cam1/c", "cam2/c"]
 
 

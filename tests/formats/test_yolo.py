@@ -170,10 +170,9 @@ def test_exports_and_drawings_inside_the_source_are_not_read():
     assert read_labels("set").keys == ["a"]
 
 
-def test_copies_in_two_splits_are_counted():
-    dataset(ROW, "val: images/val\nnc: 2")
-    photo("set/images/val/a.jpg", "set/images/val/b.jpg"), text("set/labels/val/a.txt", ROW)
-    assert notes(read_labels("set"))["Photos of val that seem to be copies from train"] == 1
+def test_two_cameras_label_files_do_not_share_a_photo():
+    photo("raw/cam1/0.jpg"), text("set/cam1/0.txt", ROW), text("set/cam2/0.txt", ROW)
+    assert "cam2/0.txt both label 0.jpg" in refused("set", "raw/cam1")
 
 
 def test_folders_of_one_fold_are_two_splits():

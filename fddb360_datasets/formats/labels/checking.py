@@ -10,6 +10,7 @@ from fddb360_datasets.formats.box_formats import BOX_FORMATS
 from fddb360_datasets.formats.labels.draft import FAULTY, OTHER_SPLIT, Draft, Photo
 from fddb360_datasets.formats.labels.finder import inner_path, shared_depth, without_suffix
 from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
+from fddb360_datasets.formats.labels.packed import Packed, mask_size
 from fddb360_datasets.formats.labels.photos import (
     Frames,
     MapPhotos,
@@ -32,14 +33,14 @@ _ORDINARY = 0.9  # a way to write boxes is ordinary if this share of them then f
 
 def checked(draft: Draft, map_photos: MapPhotos | None) -> Source:
     """The draft without what is left out. Unless `skip_bad` is set, any fault is an error."""
-    owners, boxes = np.asarray(draft.owners), np.asarray(draft.boxes).reshape(-1, 4)
+    owners = np.asarray(draft.owners)
     _leave_out_unlabelled_splits(draft)
     frames = checked_frames(draft, map_photos)
     rows = np.flatnonzero(np.append(frames.upright.all(axis=1), False)[owners])  # -1: no photo
     _read_boxes(draft, frames, rows)
-    settle_rotation(draft, frames, boxes[rows], owners[rows])
+    settle_rotation(draft, frames, rows)
     _check_classes(draft, rows)
-    _check_shapes(draft, rows)
+    _check_shapes(draft, frames, rows)
     has_area, extents = np.zeros(len(owners), bool), frames.extents
     for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
         has_area[block] = _check_boxes(draft, block, extents[owners[block]])
@@ -69,8 +70,6 @@ def _refuse_faults(draft: Draft, remedy: str) -> None:
     if any(photo.fate == FAULTY and photo.folder and not photo.file for photo in draft.photos):
         option = draft.request.images_argument
         remedy += f" If the photos are in another folder, name it with {option}."
-    if draft.has_unread_files:
-        remedy += " To read one set of labels alone, name its file or folder."
     faults = list(draft.faults)
     raise Fddb360Error(
         f"the source has {counted(len(faults), 'fault')}:\n{some_of(faults, 20)}", remedy
@@ -91,7 +90,7 @@ def _read_boxes(draft: Draft, frames: Frames, rows: np.ndarray) -> None:
     """Make x, y, width and height of boxes whose format leaves their layout open."""
     if not draft.box_formats:
         return
-    owners, boxes = np.asarray(draft.owners), np.asarray(draft.boxes).reshape(-1, 4)
+    owners, boxes = np.asarray(draft.owners), draft.boxes
     rows = rows[~np.asarray(draft.derived).view(bool)[rows]]
     box_format = draft.request.box_format or _box_format(draft, frames, rows)
     if box_format != "xywh":
@@ -100,15 +99,14 @@ def _read_boxes(draft: Draft, frames: Frames, rows: np.ndarray) -> None:
 
 def _box_format(draft: Draft, frames: Frames, rows: np.ndarray) -> str:
     """The format's own layout, unless another fits far better; with none, the one that fits."""
-    all_boxes = np.asarray(draft.boxes).reshape(-1, 4)
     rows = rows[:: len(rows) // _SAMPLE + 1]
-    rows = rows[all_boxes[rows].any(axis=1)]
+    rows = rows[draft.boxes[rows].any(axis=1)]
     if not len(rows):
         return "xywh"
     photos = np.asarray(draft.owners)[rows]
     extents, turned = frames.extents[photos], frames.orientation[photos] > 1
     fits, same_area = {}, []
-    for name, boxes in readings(all_boxes[rows], extents).items():
+    for name, boxes in readings(draft.boxes[rows], extents).items():
         fits[name] = np.mean(fits_in(boxes, extents) | turned & fits_in(boxes, extents[:, ::-1]))
         agrees = np.isclose(boxes[:, 2] * boxes[:, 3], np.asarray(draft.areas)[rows], rtol=0.02)
         if agrees.mean() >= _ORDINARY:
@@ -129,7 +127,7 @@ def _box_format(draft: Draft, frames: Frames, rows: np.ndarray) -> str:
     option = draft.request.box_format_argument
     choices = (f"\n  {argument(option, name)}: {BOX_FORMATS[name]}" for name in ordinary or fits)
     raise Fddb360Error(
-        f"{draft.photos[photos[0]].where}: {doubt}; the first is {all_boxes[rows[0]].tolist()}",
+        f"{draft.photos[photos[0]].where}: {doubt}; the first is {draft.boxes[rows[0]].tolist()}",
         f"Say which they are:{''.join(choices)}",
     )
 
@@ -146,45 +144,50 @@ def _check_classes(draft: Draft, rows: np.ndarray) -> None:
         draft.photo_fault(position, f"the photo has {counts[position]:,} objects; {limit}")
 
 
-def _check_shapes(draft: Draft, rows: np.ndarray) -> None:
-    for kind in draft.shapes:
-        shapes = draft.packed(kind)
-        values, owners = shapes.values, shapes.owners
-        if not values.min(initial=0) > -_LARGEST or values.max(initial=0) > _LARGEST:
-            wild = np.flatnonzero(~(abs(values) < _LARGEST))
-            parts = shapes.spans[:, 1].searchsorted(wild, "right")
-            for row in np.intersect1d(owners[parts], rows).tolist():
+def _check_shapes(draft: Draft, frames: Frames, rows: np.ndarray) -> None:
+    shapes = {kind: draft.packed(kind) for kind in draft.shapes}
+    for kind, each in shapes.items():
+        if not each.values.min(initial=0) > -_LARGEST or each.values.max(initial=0) > _LARGEST:
+            wild = np.flatnonzero(~(abs(each.values) < _LARGEST))
+            parts = each.spans[:, 1].searchsorted(wild, "right")
+            for row in np.intersect1d(each.owners[parts], rows).tolist():
                 draft.object_fault(row, f"its {kind} are not all finite numbers")
-        if kind == "keypoints":
-            for row, length in zip(owners.tolist(), shapes.lengths.tolist(), strict=True):
-                names = draft.keypoints.setdefault(
-                    draft.class_ids[row], [*map(str, range(length // 3))]
+    if keypoints := shapes.get("keypoints"):
+        for row, length in zip(keypoints.owners.tolist(), keypoints.lengths.tolist(), strict=True):
+            if draft.class_ids[row] not in draft.keypoints:
+                draft.keypoints[draft.class_ids[row]] = [*map(str, range(length // 3))]
+            count = len(draft.keypoints[draft.class_ids[row]])
+            if length != 3 * count and draft.owners[row] >= 0:
+                draft.object_fault(
+                    row, f"it has {length} numbers for its class's {count} keypoints"
                 )
-                if length != 3 * len(names) and draft.owners[row] >= 0:
-                    cause = f"it has {length} numbers for its class's {len(names)} keypoints"
-                    draft.object_fault(row, cause)
-        if kind == "segments":
-            outlined = rows[np.diff(shapes.first)[rows] > 0]
-            for block in np.split(outlined, range(_BLOCK, len(outlined), _BLOCK)):
-                starts = shapes.spans[shapes.first[block], :1]
-                _check_polygons(draft, block, values[starts + np.arange(2)])
+    if masks := shapes.get("masks"):
+        extents = frames.extents
+        for row in np.intersect1d(masks.owners, rows).tolist():
+            size, extent = mask_size(masks[row][0])[::-1], extents[draft.owners[row]].tolist()
+            if size != extent:
+                cause = "the mask has {} × {} pixels, and its photo {:g} × {:g}"
+                draft.object_fault(row, cause.format(*size, *extent))
+    if polygons := shapes.get("segments"):
+        outlined = rows[np.diff(polygons.first)[rows] > 0]
+        for block in np.split(outlined, range(_BLOCK, len(outlined), _BLOCK)):
+            _check_polygons(draft, block, polygons)
 
 
-def _check_polygons(draft: Draft, rows: np.ndarray, first_points: np.ndarray) -> None:
+def _check_polygons(draft: Draft, rows: np.ndarray, polygons: Packed) -> None:
     """A moved object's box follows its polygons, so those in other units would lose the object."""
-    boxes = np.asarray(draft.boxes).reshape(-1, 4)
-    low, sides = np.hsplit(boxes[rows], 2)
+    points = polygons.values[polygons.spans[polygons.first[rows], :1] + np.arange(2)]
+    low, sides = np.hsplit(draft.boxes[rows], 2)
     slack = sides.max(axis=1, keepdims=True) / 2 + 3
-    far = ((first_points < low - slack) | (first_points > low + sides + slack)).any(axis=1)
+    far = ((points < low - slack) | (points > low + sides + slack)).any(axis=1)
     for row in rows[far & (sides > 0).all(axis=1)].tolist():
-        draft.object_fault(row, f"its polygon starts far from its box, {boxes[row].tolist()}")
+        draft.object_fault(row, f"its polygon starts far from its box, {draft.boxes[row].tolist()}")
 
 
 def _check_boxes(draft: Draft, rows: np.ndarray, extents: np.ndarray) -> np.ndarray:
     """Which of these objects have some area in their photo. For pixels, trim boxes to it."""
-    all_boxes = np.asarray(draft.boxes).reshape(-1, 4)
-    finite = (abs(all_boxes[rows]) < _LARGEST).all(axis=1)
-    low, sides = np.hsplit(np.where(finite[:, None], all_boxes[rows], 0), 2)
+    finite = (abs(draft.boxes[rows]) < _LARGEST).all(axis=1)
+    low, sides = np.hsplit(np.where(finite[:, None], draft.boxes[rows], 0), 2)
     high = low + sides
     # A box that only touches the edge from outside was cut to nothing there.
     apart = ((low > extents * 1.01) | (high < extents * -0.01)).any(axis=1)
@@ -196,13 +199,13 @@ def _check_boxes(draft: Draft, rows: np.ndarray, extents: np.ndarray) -> np.ndar
     }
     for cause, bad in causes.items():
         for row in rows[bad].tolist():
-            draft.object_fault(row, f"the box {all_boxes[row].round(4).tolist()} {cause}")
+            draft.object_fault(row, f"the box {draft.boxes[row].round(4).tolist()} {cause}")
     inner_low, inner_high = low.clip(0, extents), high.clip(0, extents)
     has_area = (inner_high > inner_low).all(axis=1)
     past = has_area & ((low < 0) | (high > extents * (1 + 1e-9))).any(axis=1)
     draft.tally.notes["Boxes past the photo's edge"] += int(past.sum())
     if draft.request.for_pixels:
-        all_boxes[rows[past]] = np.hstack([inner_low, inner_high - inner_low])[past]
+        draft.boxes[rows[past]] = np.hstack([inner_low, inner_high - inner_low])[past]
     return has_area
 
 
@@ -250,16 +253,11 @@ def _source(
             f"{stray} belongs to no split, while other labels do",
             "Name the folder or file to read.",
         )
-    records = np.rec.fromarrays(
-        [
-            np.arange(len(photos)),
-            [splits.index(photo.split) for photo in photos],
-            frames.reduction[used],
-            frames.bytes[used],
-        ],
-        dtype=[("id", "<i8"), ("split", "<i4"), ("reduction", "<i4"), ("bytes", "<i8")],
-    ).view(np.ndarray)
-    _note_copies(draft, photos, records["bytes"].tolist())
+    records = np.zeros(
+        len(photos), [(name, "<i8") for name in ("id", "split", "reduction", "bytes")]
+    )
+    records["id"], records["split"] = range(len(photos)), [splits.index(p.split) for p in photos]
+    records["reduction"], records["bytes"] = frames.reduction[used], frames.bytes[used]
 
     owners = np.asarray(draft.owners)
     rows = np.flatnonzero(in_used_photo)
@@ -287,15 +285,6 @@ def _source(
         draft.tally,
         list(draft.faults),
     )
-
-
-def _note_copies(draft: Draft, photos: list[Photo], lengths: list[int]) -> None:
-    """A script that divides photos anew often leaves the old copies behind."""
-    first: dict[tuple[str, int], str | None] = {}
-    for photo, length in zip(photos, lengths, strict=True):
-        split = first.setdefault(((photo.file or "").rpartition("/")[2], length), photo.split)
-        if length and split != photo.split:
-            draft.tally.notes[f"Photos of {photo.split} that seem to be copies from {split}"] += 1
 
 
 def _keys(photos: list[Photo]) -> list[str]:

@@ -109,44 +109,45 @@ class _File:
         self.photos: dict[str, int] = {}  # an image's id -> its position in the draft
         self.slots: dict[str, int] = {}  # an image's id -> what its objects have as their owner
         self.faults: list[tuple[str, int, str, str]] = []  # file, annotation, image's id, cause
-        self.mask_sizes: dict[tuple[str, tuple[int, int]], int] = {}  # -> the first such annotation
         self.keypoints: dict[Path, _Keypoints] = {}
-        self.licences: list[str] = []
 
     def read(self, keypoint_files: list[Path]) -> None:
         draft = self.draft
         first_photo, first_row = len(draft.photos), len(draft.owners)
         self.keypoints = {file: self._read_keypoints(file) for file in keypoint_files}
-        found = 0
+        found, licences = 0, []
         for key, place, entry in _entries(self.file):
             if key == "annotations":
                 found += 1
                 self._add_annotation(entry, place)
             elif key == "images":
                 self._add_image(entry, place)
-            else:
-                self._add_other(key, entry, f"{self.where}: {key}[{place}]")
+            elif key == "categories":
+                self._add_category(entry, f"{self.where}: {key}[{place}]")
+            elif key == "info" and isinstance(entry, dict):
+                stated = {ours: str(entry[its]) for its, ours in _CREDIT.items() if entry.get(its)}
+                draft.credit = stated | draft.credit
+            elif isinstance(entry, dict) and entry.get("name"):
+                licences.append(str(entry["name"]))
         draft.tally.find(OBJECTS, found)
-        if self.licences:
-            draft.credit.setdefault("licence", "; ".join(self.licences))
+        if licences:
+            draft.credit.setdefault("licence", "; ".join(licences))
         self._join(first_row)
         draft.find_photos(first_photo, [self.file.parent, self.file.parent.parent])
 
     def _add_annotation(self, entry: Any, place: int) -> None:
-        draft, image = self.draft, ""
+        draft = self.draft
         try:
             image = _id(entry["image_id"])
-            size = add_annotation(
-                entry, self.slots.setdefault(image, len(self.slots)), place, draft
-            )
-        except Fddb360Error:
-            raise
         except BAD_ENTRY as error:
-            draft.drop_objects()
-            self.faults.append((self.where, place, image, cause_of(error)))
+            draft.tally.decide(OBJECTS, FAULTY)
+            self.faults.append((self.where, place, "", cause_of(error)))
             return
-        if size:
-            self.mask_sizes.setdefault((image, size), place)
+        if cause := add_annotation(
+            entry, self.slots.setdefault(image, len(self.slots)), place, draft
+        ):
+            self.faults.append((self.where, place, image, cause))
+            return
         if entry.get("score") not in (1, None):
             draft.tally.notes["Labels with a score, as detections have"] += 1
         for waiting in self.keypoints.values():
@@ -173,27 +174,34 @@ class _File:
             draft.spoil(earlier, text)
             draft.spoil(position, text)
 
-    def _add_other(self, key: str, entry: Any, place: str) -> None:
-        """Add a category, the `info` or a licence."""
-        if key == "categories":
-            try:
-                _add_category(entry, place, self.draft)
-            except Fddb360Error:
-                raise
-            except BAD_ENTRY as error:
-                self.draft.fault(f"{place}: {cause_of(error)}", self.split)
-        elif key == "info" and isinstance(entry, dict):
-            stated = {ours: str(entry[its]) for its, ours in _CREDIT.items() if entry.get(its)}
-            self.draft.credit = stated | self.draft.credit
-        elif key == "licenses" and isinstance(entry, dict) and entry.get("name"):
-            self.licences.append(str(entry["name"]))
+    def _add_category(self, entry: Any, place: str) -> None:
+        draft = self.draft
+        try:
+            if entry["name"] is None:
+                raise KeyError("name")
+            number, name = _class_id(entry["id"]), class_name(str(entry["name"]))
+            keypoints = [*map(str, entry.get("keypoints") or [])]
+            pairs = [(int(a), int(b)) for a, b in entry.get("skeleton") or [] if keypoints]
+        except BAD_ENTRY as error:
+            draft.fault(f"{place}: {cause_of(error)}", self.split)
+            return
+        if draft.classes.setdefault(number, name) != name:
+            raise Fddb360Error(
+                f"{place}: category {number} is {name!r} here, and was {draft.classes[number]!r}",
+                "Give each class one id.",
+            )
+        if keypoints:
+            draft.keypoints[number] = keypoints
+            base = 0 if any(0 in pair for pair in pairs) else 1  # some tools count from 0
+            named = dict(enumerate(keypoints, base))
+            draft.skeleton += [(named[a], named[b]) for a, b in pairs if a in named and b in named]
 
     def _read_keypoints(self, file: Path) -> _Keypoints:
         """Tools number each file's annotations anew, so the box tells which object is meant."""
         found: _Keypoints = {}
         for key, place, entry in _entries(file):
             if key == "categories":
-                self._add_other(key, entry, f"{file}: {key}[{place}]")
+                self._add_category(entry, f"{file}: {key}[{place}]")
             elif key == "annotations":
                 image = ""
                 try:
@@ -213,11 +221,6 @@ class _File:
             image, place = images[owners[row]], draft.places[first_row + row]
             faults.append((self.where, place, image, f"no image has the id {image}"))
         owners[:] = positions[owners]
-        for (image, size), place in self.mask_sizes.items():
-            if image in self.photos and (
-                cause := wrong_mask(size, draft.photos[self.photos[image]])
-            ):
-                faults.append((self.where, place, image, cause))
         unmatched = f"no object of {self.file.name} has this image and box"
         for file, waiting in self.keypoints.items():
             for (image, *_), left in waiting.items():
@@ -229,55 +232,45 @@ class _File:
                 draft.fault(f"{where}: annotations[{place}]: {cause}", self.split)
 
 
-def _add_category(entry: Mapping[str, Any], where: str, draft: Draft) -> None:
-    if entry["name"] is None:
-        raise KeyError("name")
-    number, name = _class_id(entry["id"]), class_name(str(entry["name"]))
-    if draft.classes.setdefault(number, name) != name:
-        raise Fddb360Error(
-            f"{where}: category {number} is {name!r} here, and was {draft.classes[number]!r}",
-            "Give each class one id.",
-        )
-    if names := [*map(str, entry.get("keypoints") or [])]:
-        draft.keypoints[number] = names
-        pairs = [(int(start), int(end)) for start, end in entry.get("skeleton") or []]
-        base = 0 if any(0 in pair for pair in pairs) else 1  # COCO counts from 1; some tools not
-        named = dict(enumerate(names, base))
-        draft.skeleton += [(named[a], named[b]) for a, b in pairs if a in named and b in named]
-
-
-def add_annotation(
-    entry: Mapping[str, Any], photo: int, place: int, draft: Draft
-) -> tuple[int, int] | None:
-    """Add one object and return its mask's size, if any; or add nothing and raise a `BAD_ENTRY`."""
-    outline, cvat = entry.get("segmentation"), entry.get("attributes")
-    if isinstance(outline, list) and outline and not isinstance(outline[0], list):
-        outline = [outline]
-    is_mask = isinstance(outline, dict)
-    box = [*map(float, entry.get("bbox") or ())]
-    derived = not box or bool(outline and len(box) == 4 and not (box[2] and box[3]))
-    if derived:
-        box = _bounds(outline)
-    elif len(box) not in (4, 5):
-        raise ValueError(f"a bbox has four numbers, or five if it is rotated, not {len(box)}")
-    elif isinstance(cvat, dict) and not outline and (turn := float(cvat.get("rotation") or 0)):
-        left, top, width, height = box
-        box = [left + width / 2, top + height / 2, width, height, turn]
-
-    class_id, area = _class_id(entry["category_id"]), entry.get("area")
-    area = math.nan if area is None else float(area)
-    ignored, crowd = bool(int(entry.get("ignore") or 0)), bool(int(entry.get("iscrowd") or 0))
-    if crowd and is_mask and isinstance(cvat, dict):
+def add_annotation(entry: Mapping[str, Any], photo: int, place: int, draft: Draft) -> str | None:
+    """Add one object. If it cannot be read, count it as left out and return the cause."""
+    try:
+        outline, cvat = entry.get("segmentation"), entry.get("attributes")
+        if isinstance(outline, list) and outline and not isinstance(outline[0], list):
+            outline = [outline]
+        box, derived = _box(entry.get("bbox"), outline, cvat)
+        class_id, area = _class_id(entry["category_id"]), entry.get("area")
+        area = math.nan if area is None else float(area)
+        ignored, crowd = bool(int(entry.get("ignore") or 0)), bool(int(entry.get("iscrowd") or 0))
+        shapes = _shapes(outline, entry.get("keypoints"), draft) if draft.request.for_pixels else []
+    except BAD_ENTRY as error:
+        draft.tally.decide(OBJECTS, FAULTY)
+        return cause_of(error)
+    if crowd and isinstance(outline, dict) and isinstance(cvat, dict):
         crowd = False
         draft.tally.notes["Masks that CVAT marks as crowds, read as objects"] += 1
-    shapes = _shapes(outline, entry.get("keypoints"), draft) if draft.request.for_pixels else []
     draft.add_object(photo, place, box, class_id, ignored, crowd, area, derived)
     for kind, part in shapes:
         draft.add_shape(kind, part)
-    if is_mask and shapes:
-        height, width = map(int, entry["segmentation"]["size"])
-        return width, height
     return None
+
+
+def _box(bbox: Any, outline: Any, cvat: Any) -> tuple[list[float], bool]:
+    """An upright or rotated box, and whether it is the outline's for want of one with an area."""
+    box = [*map(float, bbox or ())]
+    if not box or (outline and len(box) == 4 and not (box[2] and box[3])):
+        if not outline:
+            raise KeyError("bbox")
+        if isinstance(outline, dict):
+            return masks.box_of(_checked_mask(outline)), True
+        points = np.concatenate(outline, axis=None).astype(float).reshape(1, -1, 2)
+        return bounding_boxes(points)[0].tolist(), True
+    if len(box) not in (4, 5):
+        raise ValueError(f"a bbox has four numbers, or five if it is rotated, not {len(box)}")
+    if isinstance(cvat, dict) and not outline and (turn := float(cvat.get("rotation") or 0)):
+        left, top, width, height = box
+        box = [left + width / 2, top + height / 2, width, height, turn]
+    return box, False
 
 
 def _shapes(outline: Any, keypoints: Any, draft: Draft) -> list[tuple[str, bytes]]:
@@ -317,29 +310,11 @@ def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def _bounds(outline: Any) -> list[float]:
-    """The box of an object that states none, or a flat one."""
-    if not outline:
-        raise KeyError("bbox")
-    if isinstance(outline, dict):
-        return masks.box_of(_checked_mask(outline))
-    points = np.concatenate(outline, axis=None).astype(float).reshape(1, -1, 2)
-    return bounding_boxes(points)[0].tolist()
-
-
 def stated_size(entry: Mapping[str, Any]) -> tuple[int, int] | None:
     width, height = (round(float(entry.get(side) or 0)) for side in ("width", "height"))
     if max(width, height) > limits.PHOTO_PIXELS:
         raise ValueError(f"a photo cannot have {width} × {height} pixels")
     return (width, height) if min(width, height) > 0 else None
-
-
-def wrong_mask(size: tuple[int, int], photo: Photo) -> str | None:
-    """The fault of a mask whose size is not its photo's. It may be the first to state one."""
-    photo.size = photo.size or size
-    if size == photo.size:
-        return None
-    return "the mask has {} × {} pixels, and its photo {} × {}".format(*size, *photo.size)
 
 
 def cause_of(error: Exception) -> str:

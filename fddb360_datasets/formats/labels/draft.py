@@ -21,7 +21,7 @@ from fddb360_datasets.formats.labels.finder import Finder
 from fddb360_datasets.formats.labels.folders import Folders, split_in
 from fddb360_datasets.formats.labels.packed import Packed
 from fddb360_datasets.formats.labels.source import PhotoFolder
-from fddb360_datasets.formats.labels.tally import OBJECTS, PHOTOS, USED, Tally
+from fddb360_datasets.formats.labels.tally import PHOTOS, USED, Tally
 from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
 FAULTY, OTHER_SPLIT, UNLISTED = "a fault", "in another split", "in no split's list"
@@ -90,7 +90,6 @@ class Draft:
         self.tally = Tally()
         self.walked: list[Path] = []
         self.label_files: dict[Path, str | None] = {}
-        self.has_unread_files = False
         self.faults: dict[str, None] = {}  # in order, and each once
         self.splits_seen: dict[str, None] = {}
         self.credit: dict[str, str] = {}
@@ -100,10 +99,15 @@ class Draft:
         self.photos: list[Photo] = []
 
         self.owners, self.places, self.class_ids = array("i"), array("i"), array("q")
-        self.boxes, self.areas = array("d"), array("d")
+        self._boxes, self.areas = array("d"), array("d")
         self.ignored, self.crowds, self.derived = array("b"), array("b"), array("b")
         # For each kind of shape: the values of all parts, where each part stops, and its object.
         self.shapes: dict[str, tuple[array[Any], array[int], array[int]]] = {}
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """N × 4, which can be changed in place."""
+        return np.asarray(self._boxes).reshape(-1, 4)
 
     def asked_for(self, split: str | None) -> bool:
         return self.request.split in (None, split or "train")
@@ -198,7 +202,7 @@ class Draft:
                 box, derived = bounding_boxes(corners)[0].tolist(), True
             self.add_shape("corners", corners.ravel().tolist())
         self.places.append(place)
-        self.boxes.fromlist(box)
+        self._boxes.fromlist(box)
         self.areas.append(area)
         self.ignored.append(ignored or crowd)
         self.crowds.append(crowd)
@@ -221,10 +225,6 @@ class Draft:
         values, stops, rows = map(np.asarray, self.shapes[kind])
         first = rows.searchsorted(np.arange(len(self.owners) + 1))
         return Packed(values, np.column_stack([stops[:-1], stops[1:]]), first, unpack)
-
-    def drop_objects(self, cause: str = FAULTY, count: int = 1) -> None:
-        """Account for objects that were found, and are not added."""
-        self.tally.decide(OBJECTS, cause, count)
 
     def number_classes(self, names: Iterable[str]) -> None:
         """For a format with no ids. `names` are in the order of the ids given so far."""

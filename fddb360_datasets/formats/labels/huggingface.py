@@ -14,14 +14,13 @@ from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
 from fddb360_datasets.formats.labels import coco
 from fddb360_datasets.formats.labels.draft import OTHER_SPLIT, Draft, Photo, class_name
-from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
+from fddb360_datasets.formats.labels.folders import Tree, files_of
 from fddb360_datasets.formats.labels.tally import OBJECTS, USED
 from fddb360_datasets.formats.text import text_chunks
 
 NAME = "Hugging Face"
 _SAVED = ("dataset_dict.json", "state.json")  # by `save_to_disk`
 _BOXES = ("bbox", "bboxes", "boxes", "box")
-_HAS_BOXES = re.compile(rf"\b({'|'.join(_BOXES)})\b")
 _METADATA = ("metadata.jsonl", "metadata.parquet")  # of an image folder
 _CLASSES = (
     *("category", "categories", "category_id", "label", "labels", "class", "classes"),
@@ -78,7 +77,7 @@ def is_dataset_or_name(source: Any) -> bool:
 
 
 def find(tree: Tree) -> list[Path]:
-    """Saved datasets, and the Parquet and metadata files that have boxes."""
+    """Saved datasets, Parquet files and image folders' metadata."""
     saved = []
     for folder, names in tree.items():
         is_a_part = "dataset_dict.json" in tree.get(folder.parent, ())
@@ -86,17 +85,7 @@ def find(tree: Tree) -> list[Path]:
             saved.append(folder / "dataset_dict.json")
         elif "state.json" in names and "dataset_info.json" in names and not is_a_part:
             saved.append(folder / "state.json")
-    return saved + [file for file in files_of(tree, ".parquet", _METADATA[0]) if _has_boxes(file)]
-
-
-def _has_boxes(file: Path) -> bool:
-    if file.suffix == ".jsonl":
-        return bool(_HAS_BOXES.search(opening(file)))
-    import pyarrow.parquet
-
-    with file.open("rb") as stream:
-        schema = _loaded(str(file), pyarrow.parquet.read_schema, stream)
-    return any(_HAS_BOXES.search(f"{field.name} {field.type}") for field in schema)
+    return saved + list(files_of(tree, ".parquet", "metadata.jsonl"))
 
 
 def read(files: list[Path], draft: Draft) -> None:
@@ -235,25 +224,18 @@ class _Reader:
             draft.classes = dict(enumerate(listed))
 
     def _add_row(self, row: dict, objects: Any, fields: dict[str, str], photo: Photo) -> None:
-        draft, names = self.draft, self.names
-        position, first = draft.add_photo(photo), len(draft.owners)
-        count = len(objects or ())
-        if isinstance(objects, Mapping):
-            count = max(len(each) for each in _columns(objects, fields).values() or [()])
-        draft.tally.find(OBJECTS, count)
+        draft, names, position = self.draft, self.names, self.draft.add_photo(photo)
         try:
-            photo.size = coco.stated_size(row)
-            for entry in _entries(objects, fields):
-                if isinstance(label := entry.setdefault("category_id", 0), str):
-                    entry["category_id"] = names.setdefault(class_name(label), len(names))
-                size = coco.add_annotation(entry, position, photo.place or 0, draft)
-                if size and (cause := coco.wrong_mask(size, photo)):
-                    raise ValueError(cause)
-        except Fddb360Error:
-            raise
+            photo.size, entries = coco.stated_size(row), _entries(objects, fields)
         except coco.BAD_ENTRY as error:
-            draft.drop_objects(count=count - (len(draft.owners) - first))
             draft.photo_fault(position, coco.cause_of(error))
+            return
+        draft.tally.find(OBJECTS, len(entries))
+        for entry in entries:
+            if isinstance(label := entry.setdefault("category_id", 0), str):
+                entry["category_id"] = names.setdefault(class_name(label), len(names))
+            if cause := coco.add_annotation(entry, position, photo.place or 0, draft):
+                draft.photo_fault(position, cause)
 
     def finish(self) -> None:
         draft = self.draft
@@ -300,17 +282,9 @@ def _entries(objects: Any, fields: dict[str, str]) -> list[dict[str, Any]]:
     """A list of objects, or a list for each field, as COCO's annotations."""
     if not isinstance(objects, Mapping):
         return [{field: each[name] for field, name in fields.items()} for each in objects or []]
-    columns = _columns(objects, fields)
+    columns = {field: objects[name] for field, name in fields.items() if objects[name]}
     if len({*map(len, columns.values())}) > 1:
         raise ValueError(f"the lists {', '.join(fields.values())} differ in length")
     return [
         dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
     ]
-
-
-def _columns(objects: Mapping[str, Any], fields: dict[str, str]) -> dict[str, list[Any]]:
-    """By COCO's name, each field that is not empty. A lone value is a list of one."""
-    values = {field: objects[name] for field, name in fields.items() if objects[name] is not None}
-    return {
-        f: each if isinstance(each, list) else [each] for f, each in values.items() if each != []
-    }

@@ -79,9 +79,13 @@ def mask_bytes(rle: Any) -> bytes:
     return np.array(rle["size"], "<i4").tobytes() + masks.packed(rle)
 
 
+def mask_size(part: np.ndarray) -> list[int]:
+    return part[:8].view("<i4").tolist()
+
+
 def as_mask(parts: list[np.ndarray]) -> np.ndarray | None:
     """The reverse of `mask_bytes`."""
     if not parts:
         return None
-    size, counts = parts[0][:8].view("<i4").tolist(), parts[0][8:].tobytes()
+    size, counts = mask_size(parts[0]), parts[0][8:].tobytes()
     return np.ascontiguousarray(masks.decoded({"size": size, "counts": counts}), bool)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -148,22 +147,28 @@ def photo_path(photo: Photo) -> str | None:
 
 
 def _check_namesakes(draft: Draft) -> None:
-    """`cam1/0.jpg` and `cam2/0.jpg` are two photos, so one file cannot be both."""
+    """One file is not both `cam1/0.jpg` and `cam2/0.jpg`, and has one label file in a split."""
     first: dict[str, int] = {}
     for position, photo in enumerate(draft.photos):
         path = photo_path(photo)
         if path and (earlier := first.setdefault(path, position)) != position:
             other = draft.photos[earlier]
-            if other.name == photo.name:
+            if other.split == photo.split and other.where != photo.where:
+                cause = f"{other.where} and {photo.where} both label {photo.file}"
+            elif other.name != photo.name and not _may_be_one(other.name, photo.name):
+                cause = f"{other} and {photo} both lead to the file {photo.file}"
+            else:
                 continue
-            one, two = (f"/{folded(without_suffix(inner_path(p.name)))}" for p in (photo, other))
-            if not (one.endswith(two) or two.endswith(one)):
-                cause = f"{other} and {photo} both lead to the file {Path(path).name}"
-                draft.photo_fault(earlier, cause)
-                draft.photo_fault(position, cause)
+            draft.photo_fault(earlier, cause)
+            draft.photo_fault(position, cause)
 
 
-def settle_rotation(draft: Draft, frames: Frames, boxes: np.ndarray, owners: np.ndarray) -> None:
+def _may_be_one(*names: str) -> bool:
+    one, other = (f"/{folded(without_suffix(inner_path(name)))}" for name in names)
+    return one.endswith(other) or other.endswith(one)
+
+
+def settle_rotation(draft: Draft, frames: Frames, rows: np.ndarray) -> None:
     """Decide whether each photo with an EXIF rotation was labelled before it or after.
 
     Its stated size tells. Where that cannot, the source's other photos do, if they agree.
@@ -171,6 +176,7 @@ def settle_rotation(draft: Draft, frames: Frames, boxes: np.ndarray, owners: np.
     turned = frames.orientation > 1
     if not turned.any():
         return
+    boxes, owners = draft.boxes[rows], np.asarray(draft.owners)[rows]
     sideways = (frames.stored != frames.upright).any(axis=1)
     told = turned & sideways & frames.stated.all(axis=1)
     labelled = np.bincount(owners, minlength=len(turned)) > 0

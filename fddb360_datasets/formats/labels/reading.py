@@ -122,7 +122,7 @@ def _read_files(source: Path, draft: Draft) -> None:
     draft.format = format.NAME
     format.read(found[format.NAME], draft)
 
-    fates = draft.label_files
+    fates, remedy = draft.label_files, "to read one set alone, name its file or folder"
     stems = {file.with_suffix("") for file in fates} if len(found) > 1 else set()
     for name, files in found.items():
         unread = [file for file in files if file not in fates]
@@ -132,8 +132,7 @@ def _read_files(source: Path, draft: Draft) -> None:
         if lost := [file for file in unread if fates[file] == FAULTY]:
             cause = f"not read with the other {draft.format} labels; its format is {name}"
             more = f" (and {counted(len(lost) - 1, 'more file')})" if lost[1:] else ""
-            draft.fault(f"{lost[0]}{more}: {cause}", draft.request.split)
-            draft.has_unread_files = True
+            draft.fault(f"{lost[0]}{more}: {cause}; {remedy}", draft.request.split)
     for fate, count in Counter(filter(None, fates.values())).items():
         draft.tally.find(FILES, count)
         draft.tally.decide(FILES, fate, count)

@@ -90,26 +90,14 @@ class Source(Sequence[Sample]):
     def has_rotated_boxes(self) -> bool:
         return self.labels.objects.polygons is not None
 
-    @property
-    def source_ids(self) -> Any:
-        return self.labels.ids
-
-    @property
-    def shapes(self) -> Any:
-        return ["ellipses"] * ("ellipse" in self.labels.objects.attributes)
-
-    @property
-    def columns(self) -> Any:
-        return {"ignored": self.labels.objects.ignored, "class": self.labels.objects.classes}
-
-    def sample(self, position: int, shapes: Any = True) -> Sample:
+    def sample(self, position: int) -> Sample:
         """One photo, with its shapes unpacked."""
         position = range(len(self))[position]
         photo, size = self.photos[position], tuple(self.sizes[position].tolist())
         file = self.folders[position].joinpath(self.files[position])
         start, stop = self.labels.owners.searchsorted([position, position + 1])
         objects = self.labels.objects[start:stop]
-        shapes = {name: list(each) for name, each in _packed(objects).items()}
+        shapes: dict[str, Any] = {name: list(each) for name, each in _packed(objects).items()}
         if "keypoints" in shapes:
             shape = len(objects), len(self.classes.keypoints), 3
             shapes["keypoints"] = np.reshape(shapes["keypoints"], shape)

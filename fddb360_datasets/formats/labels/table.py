@@ -1,5 +1,6 @@
 """A checked draft's objects as one table, in the pixels of their photos as those are read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,19 +29,15 @@ _BLOCK = 2**14  # objects whose points are moved at once
 def classes_of(draft: Draft) -> Classes:
     """The classes by rising id, with the keypoints of all in one list."""
     ids = sorted(draft.classes)
-    keys = list(dict.fromkeys(key for i in ids for key in _keypoint_keys(draft, i)))
+    keys = list(dict.fromkeys(key for i in ids for key in _numbered(draft.keypoints.get(i, []))))
     places = {name: place for place, (name, earlier) in enumerate(keys) if not earlier}
     joints = ((places[a], places[b]) for a, b in draft.skeleton if a in places and b in places)
     names, keypoints = (draft.classes[i] for i in ids), (name for name, _ in keys)
     return Classes(tuple(names), tuple(ids), tuple(keypoints), tuple(dict.fromkeys(joints)))
 
 
-def _keypoint_keys(draft: Draft, class_id: int) -> list[tuple[str, int]]:
-    """A class's keypoints. A name may occur twice, so each comes with its count so far."""
-    return _numbered(draft.keypoints.get(class_id, []))
-
-
-def _numbered(names: list[str]) -> list[tuple[str, int]]:
+def _numbered(names: Sequence[str]) -> list[tuple[str, int]]:
+    """A keypoint's name may occur twice in a class, so each comes with its count so far."""
     return [(name, names[:place].count(name)) for place, name in enumerate(names)]
 
 
@@ -49,7 +46,7 @@ def objects_of(
 ) -> Objects:
     """The draft's objects at these rows. Their shapes are moved in place, so call this once."""
     photos, ids = np.asarray(draft.owners)[rows], np.asarray(draft.class_ids)[rows]
-    boxes, scales = np.asarray(draft.boxes).reshape(-1, 4)[rows], frames.scales
+    boxes, scales = draft.boxes[rows], frames.scales
     turned = frames.on_stored[photos]
     corners = box_corners(boxes[turned]).reshape(-1, 2)
     corners = frames.to_pixels(corners, photos[turned].repeat(4)).reshape(-1, 4, 2)
@@ -110,10 +107,10 @@ def _moved_masks(packed: Packed, frames: Frames, photos: np.ndarray) -> Packed:
 
 def _in_one_list(keypoints: Packed, ids: np.ndarray, draft: Draft, classes: Classes) -> Packed:
     """Put each class's keypoints at their places in the list of all."""
-    shared = _numbered(list(classes.keypoints))
+    shared = _numbered(classes.keypoints)
     keypoints = replace(keypoints, unpack=partial(as_keypoints, len(shared)))
     ids = ids[keypoints.owners]
-    own = {i: _keypoint_keys(draft, i) for i in np.unique(ids).tolist()}
+    own = {i: _numbered(draft.keypoints.get(i, [])) for i in np.unique(ids).tolist()}
     if all(keys == shared for keys in own.values()):
         return keypoints
     points = np.zeros((len(ids), len(shared), 3), np.float32)

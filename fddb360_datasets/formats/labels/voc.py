@@ -62,10 +62,9 @@ def find(tree: Tree) -> list[Path]:
 
 def read(files: list[Path], draft: Draft) -> None:
     draft.object_place = "{}: object {}"
-    roots: dict[Path, dict[str, Path]] = {}  # each folder's files, by their photos' names
+    roots: dict[Path, dict[str, Path]] = {}  # each folder's files, by their stems
     for file in files:
-        root = _root(file, draft)
-        roots.setdefault(root, {})["/".join((*file.parts[len(root.parts) : -1], file.stem))] = file
+        roots.setdefault(file.parent, {})[file.stem] = file
     classes: dict[str, int] = {}
     for root in draft.training_first(roots):
         labelled = roots[root]
@@ -76,25 +75,15 @@ def read(files: list[Path], draft: Draft) -> None:
                 draft.label_files |= dict.fromkeys(unread, OTHER_SPLIT)
                 continue
             first = len(draft.photos)
-            stated = [_read_file(labelled[name], name, split, classes, draft) for name in names]
+            stated = [_read_file(labelled[name], split, classes, draft) for name in names]
             _find_photos(first, stated, root, draft)
     draft.number_classes(classes)
     _settle_corners(draft)
 
 
-def _root(file: Path, draft: Draft) -> Path:
-    """The folder from which a label file's path is its photo's name: `Annotations`, or its own."""
-    for folder in file.parents[: len(file.parts) - len(draft.top.parts)]:
-        if folder.name.lower() == "annotations":
-            return folder
-        if split_in(folder.name):
-            break
-    return file.parent
-
-
 def _settle_corners(draft: Draft) -> None:
     """VOC counts pixels from 1 and includes both ends. A 0 shows a tool that counts from 0."""
-    boxes, upright = np.asarray(draft.boxes).reshape(-1, 4), np.asarray(draft.derived) == 0
+    boxes, upright = draft.boxes, np.asarray(draft.derived) == 0
     if (boxes[upright, :2] == 0).any():
         draft.tally.settled.append("Corners count from 0, since a box starts there.")
     elif upright.any():
@@ -120,19 +109,17 @@ def _splits(root: Path, labelled: dict[str, Path], draft: Draft) -> dict[str | N
     for split in sorted(lists, key=lambda name: (name == "test", name == "trainval", name)):
         where, splits[split] = str(lists[split]), []
         for line, text in numbered_lines(lists[split], where):
-            path = without_suffix(inner_path(text))
-            if names := [name for name in (text, path, path.split("/")[-1]) if name in labelled]:
-                splits[split].append(names[0])
+            stem = text if text in labelled else without_suffix(inner_path(text).split("/")[-1])
+            if stem in labelled:
+                splits[split].append(stem)
             else:
                 draft.fault(f"{where}:{line}: {text}.xml is not in {root}", split)
     return splits
 
 
-def _read_file(
-    file: Path, name: str, split: str | None, classes: dict[str, int], draft: Draft
-) -> str:
+def _read_file(file: Path, split: str | None, classes: dict[str, int], draft: Draft) -> str:
     """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
-    photo = Photo(name, split, str(file))
+    photo = Photo(file.stem, split, str(file))
     position = draft.add_photo(photo)
     try:
         root, photo.size = _parsed(file)
@@ -147,7 +134,7 @@ def _read_file(
         try:
             box, label = _box(entry), class_name(_text(entry, "name", needed=True))
         except ValueError as error:
-            draft.drop_objects()
+            draft.tally.decide(OBJECTS, FAULTY)
             draft.spoil(position, f"{file}: object {number}: {error}")
             continue
         difficult = _text(entry, "difficult").lower() in ("1", "true")

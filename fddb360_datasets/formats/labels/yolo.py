@@ -50,8 +50,6 @@ _CREDIT = {
 _OTHER_SIDE = {"left": "right", "right": "left"}
 _SLACK = 0.5  # how far outside 0–1 a number may lie before it is taken for pixels
 
-_Pairs = list[tuple[Photo, Path | None]]  # each photo, and its label file if it has one
-
 
 def find(tree: Tree) -> list[Path]:
     """Each data.yaml, each list of photos, and the files of each folder that has label rows."""
@@ -97,10 +95,8 @@ def read(files: list[Path], draft: Draft) -> None:
         if others:
             raise Fddb360Error(f"both {config} and {others[0]} describe a dataset", "Name one.")
         reader.read_by_config(config)
-    elif lists:
-        reader.read_lists(lists)
     else:
-        reader.read_folders(list(dict.fromkeys(file.parent for file in labels)))
+        reader.read_paths(lists or list(dict.fromkeys(file.parent for file in labels)))
     reader.finish(labels)
 
 
@@ -124,7 +120,7 @@ class _Reader:
                 if not all(isinstance(entry, str) for entry in entries):
                     raise Fddb360Error(f"{file}: `{split}` must be a path or a list of paths")
                 photos = [entry for entry in entries if entry.lower().endswith(PHOTO_SUFFIXES)]
-                self._add(self._pairs_of_names(photos, split, file, bases))
+                self._read_names(photos, split, file, bases)
                 for entry in entries:
                     if not entry.lower().endswith(PHOTO_SUFFIXES):
                         self._read_entry(entry, split, file, bases)
@@ -138,26 +134,22 @@ class _Reader:
         elif path is None:
             self.draft.fault(f"{config}: {split}: {entry} does not exist", split)
         elif path.name.lower().endswith(_TEXT):
-            self._add(self._pairs_of_list(path, split))
+            self._read_list(path, split)
         else:
             if path.name != IMAGES and {IMAGES, "labels"} <= {*self.draft.folders.folders(path)}:
                 path = path / IMAGES
             apart = self.draft.folders.files_under(_label_folder(path), _TEXT)
-            self._add(self._pairs_of_folder(_label_folder(path) if apart else path, split, True))
+            self._read_folder(_label_folder(path) if apart else path, split, deep=True)
 
-    def read_lists(self, lists: list[Path]) -> None:
+    def read_paths(self, paths: list[Path]) -> None:
+        """Read lists of photos or folders of label files, whose names give their splits."""
         draft = self.draft
-        for file, ids in self._class_ids(draft.training_first(lists)).items():
-            if draft.wants(split := draft.split_of(file)):
-                self.class_ids = ids
-                self._add(self._pairs_of_list(file, split))
-
-    def read_folders(self, folders: list[Path]) -> None:
-        draft = self.draft
-        for folder, ids in self._class_ids(draft.training_first(folders)).items():
-            if draft.wants(split := draft.split_of(folder)):
-                self.class_ids = ids
-                self._add(self._pairs_of_folder(folder, split, False))
+        for path, ids in self._class_ids(draft.training_first(paths)).items():
+            self.class_ids, split = ids, draft.split_of(path)
+            if draft.wants(split) and path.is_dir():
+                self._read_folder(path, split, deep=False)
+            elif draft.wants(split):
+                self._read_list(path, split)
 
     def _class_ids(self, paths: list[Path]) -> dict[Path, list[int] | None]:
         """Name the classes. Where lists of names differ, give the ids of each path's numbers."""
@@ -182,78 +174,61 @@ class _Reader:
         draft.tally.notes["Folders with classes of their own, joined by name"] += len(paths)
         return {path: [*map(joined.index, each)] for path, each in names.items()}
 
-    def _pairs_of_folder(self, labels: Path, split: str | None, deep: bool) -> _Pairs:
-        """Pair a folder's label files with the photos beside them, or in its twin `images`."""
+    def _read_folder(self, labels: Path, split: str | None, deep: bool) -> None:
+        """Read a folder's label files. Their photos are beside them, or in its twin `images`."""
         draft, files_under = self.draft, self.draft.folders.files_under
-        files = [name for name in files_under(labels, _TEXT, deep) if _may_be_labels(name)]
-        files = [name for name in files if draft.label_files.get(labels / name, USED)]
-        stems, twin = [name[:-4] for name in files], _swapped(labels, "labels", IMAGES)
-        folder = labels if files_under(labels, PHOTO_SUFFIXES, deep) else twin
-        found = [draft.finder.find(folder, stem) for stem in stems]
-        is_usual = not draft.request.images and (any(found) or not files)
-        if not is_usual:
-            folder, found = draft.located(stems, [folder, folder.parent], split)
+        names = filter(_may_be_labels, files_under(labels, _TEXT, deep))
+        files = {n[:-4]: labels / n for n in names if draft.label_files.get(labels / n, USED)}
+        is_beside = files_under(labels, PHOTO_SUFFIXES, deep)
+        usual = labels if is_beside else _swapped(labels, "labels", IMAGES)
+        folder, found = draft.located(list(files), [usual, usual.parent], split)
+        pairs: list[tuple[Photo, Path | None]] = [
+            (Photo(photo or stem, split, str(file), folder=folder, file=photo), file)
+            for (stem, file), photo in zip(files.items(), found, strict=True)
+        ]
+        # Any other folder may hold the photos of other splits too.
+        if folder == usual or (any(found) and (not split or split_in(*folder.parts[-2:]))):
+            labelled = {without_suffix(photo) for photo in found if photo}
+            for name in files_under(folder, PHOTO_SUFFIXES, deep):
+                if without_suffix(name) not in labelled:
+                    pairs.append((Photo(name, split, str(labels), folder=folder, file=name), None))
+        for photo, file in sorted(pairs, key=lambda pair: pair[0].name):
+            self._add(photo, file)
 
-        label_of: dict[str, Path] = {}
-        orphans: _Pairs = []
-        for name, stem, photo in zip(files, stems, found, strict=True):
-            if photo is None:
-                orphans.append(
-                    (Photo(stem, split, str(labels / name), folder=folder), labels / name)
-                )
-            elif label_of.setdefault(photo, labels / name) != labels / name:
-                raise Fddb360Error(
-                    f"both {label_of[photo]} and {labels / name} label {photo}", "Remove one."
-                )
-        # Another folder may hold the photos of other splits too, which are not this one's.
-        is_own = is_usual or (any(found) and (not split or split_in(*folder.parts[-2:])))
-        names = files_under(folder, PHOTO_SUFFIXES, deep) if is_own else list(label_of)
-        by_stem = {without_suffix(photo): file for photo, file in label_of.items()}
-        pairs: _Pairs = []
-        for name in names:
-            file = label_of.get(name) or by_stem.get(without_suffix(name))
-            pairs.append((Photo(name, split, str(file or labels), folder=folder, file=name), file))
-        return pairs + orphans
-
-    def _pairs_of_list(self, file: Path, split: str | None) -> _Pairs:
+    def _read_list(self, file: Path, split: str | None) -> None:
         self.draft.label_files[file] = None
         names = [name for _, name in numbered_lines(file, str(file))]
-        near = list(dict.fromkeys([file.parent, self.draft.top, file.parent.parent]))
-        return self._pairs_of_names(names, split, file, near)
+        self._read_names(names, split, file, [file.parent, self.draft.top, file.parent.parent])
 
-    def _pairs_of_names(
+    def _read_names(
         self, names: list[str], split: str | None, where: Path, near: list[Path]
-    ) -> _Pairs:
-        """Pair listed photos with their label files: in `labels` for `images`, or beside them."""
+    ) -> None:
+        """Read the label files of listed photos: in `labels` for `images`, or beside them."""
         folder, photos = self.draft.located(names, near, split)
-        beside = [without_suffix(inner_path(name)) for name in names]
+        beside = [f"{without_suffix(inner_path(name))}.txt" for name in names]
         apart = [re.sub(r"^(.*/|)images/", r"\1labels/", path) for path in beside]
         for paths in (apart, beside):
             places = [_label_folder(folder), folder, *near]
-            labels, found = self.label_finder.find_all([f"{p}.txt" for p in paths], places, split)
+            labels, found = self.label_finder.find_all(paths, places, split)
             if any(found):
                 break
-        files = [labels / name if name else None for name in found]
-        return [
-            (Photo(name, split, str(file or where), folder=folder, file=photo), file)
-            for name, photo, file in zip(names, photos, files, strict=True)
-        ]
+        for name, photo, label in zip(names, photos, found, strict=True):
+            file = labels / label if label else None
+            self._add(Photo(name, split, str(file or where), folder=folder, file=photo), file)
 
-    def _add(self, pairs: _Pairs) -> None:
-        draft = self.draft
-        for photo, file in pairs:
-            position = draft.add_photo(photo)
-            if file is None:
-                draft.tally.notes["Photos with no label file"] += 1
-                continue
-            try:
-                lines = small_text(file).split("\n")
-            except Fddb360Error as error:
-                draft.label_files[file] = FAULTY
-                draft.spoil(position, error.cause)
-            else:
-                draft.label_files[file] = USED
-                self._add_rows(lines, file, position)
+    def _add(self, photo: Photo, file: Path | None) -> None:
+        draft, position = self.draft, self.draft.add_photo(photo)
+        if file is None:
+            draft.tally.notes["Photos with no label file"] += 1
+            return
+        try:
+            lines = small_text(file).split("\n")
+        except Fddb360Error as error:
+            draft.label_files[file] = FAULTY
+            draft.spoil(position, error.cause)
+        else:
+            draft.label_files[file] = USED
+            self._add_rows(lines, file, position)
 
     def _add_rows(self, lines: list[str], file: Path, photo: int) -> None:
         draft, seen = self.draft, set()
@@ -265,14 +240,14 @@ class _Reader:
             try:
                 row = self._numbers(fields)
                 if row in seen:
-                    draft.drop_objects("a repeated row")
+                    draft.tally.decide(OBJECTS, "a repeated row")
                 else:
                     self._add_row(row, photo, number)
                     seen.add(row)
             except Fddb360Error:
                 raise
             except ValueError as error:
-                draft.drop_objects()
+                draft.tally.decide(OBJECTS, FAULTY)
                 draft.spoil(photo, f"{file}:{number}: {str(error)[:200]}")
 
     def _numbers(self, fields: list[str]) -> tuple[float, ...]:
