@@ -230,3 +230,11 @@ def test_photos_that_are_not_asked_for_need_not_be_there():
     dataset(ROW), text("set/labels/train/gone.txt", ROW)
     labels = read_labels("set", only=lambda name: name == "a.jpg", photos=False)
     assert left_out(labels, "photo") == {"not among those asked for": 1}
+
+
+def test_two_lists_of_classes_in_one_folder_must_agree():
+    photo("set/a.jpg"), text("set/a.txt", ROW)
+    text("set/obj.names", "dog\ncat"), text("set/classes.txt", "dog\r\ncat\r\n")
+    assert read_labels("set").classes.names == ("dog", "cat")
+    text("set/coco.names", "person\nbicycle")
+    assert "lists of classes that differ: classes.txt, coco.names, obj.names" in refused("set")

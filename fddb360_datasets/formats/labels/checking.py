@@ -293,7 +293,8 @@ def _keys(photos: list[Photo]) -> list[str]:
     Keys that clash get their split, or within one split their folder, and then a number. Keys are
     published, so they lack the folders that a label file names on its author's machine.
     """
-    keys, folders = [], {}
+    keys = []
+    folders: dict[str | None, set[tuple[str, ...]]] = {}
     for photo in photos:
         is_file = photo.file and hasattr(photo.folder, "parts")
         keys.append(without_suffix(photo.file if is_file else inner_path(photo.name)))  # type: ignore[arg-type]

@@ -130,9 +130,11 @@ def _headers(draft: Draft, map_photos: MapPhotos | None) -> Iterator[tuple[int, 
     results = iter(map_photos(partial(header_or_cause, whole=draft.request.for_pixels), files))
     needs_files = draft.request.for_pixels or draft.request.images
     for position, photo in tqdm(photos, desc="Checking", unit="photo", delay=2):
-        header = next(results) if photo.file else f"the photo {photo} is not in {photo.folder}"
+        header: Header | str = (
+            next(results) if photo.file else f"the photo {photo} is not in {photo.folder}"
+        )
         if isinstance(header, str) and photo.size and not needs_files:
-            header = Header(*photo.size, 1, 0)
+            header = Header(photo.size[0], photo.size[1], orientation=1, length=0)
         yield position, header
 
 

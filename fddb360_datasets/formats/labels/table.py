@@ -48,11 +48,10 @@ def objects_of(
     photos, ids = np.asarray(draft.owners)[rows], np.asarray(draft.class_ids)[rows]
     boxes, scales = draft.boxes[rows], frames.scales
     turned = frames.on_stored[photos]
-    corners = box_corners(boxes[turned]).reshape(-1, 2)
-    corners = frames.to_pixels(corners, photos[turned].repeat(4)).reshape(-1, 4, 2)
+    corners = frames.to_pixels(box_corners(boxes[turned]).reshape(-1, 2), photos[turned].repeat(4))
     boxes[:, :2] *= scales[photos]
     boxes[:, 2:] *= scales[photos]
-    boxes[turned] = bounding_boxes(corners)
+    boxes[turned] = bounding_boxes(corners.reshape(-1, 4, 2))
     areas = np.asarray(draft.areas)[rows] * scales.prod(axis=1)[photos]
     attributes = {
         "crowd": np.asarray(draft.crowds).view(bool)[rows],

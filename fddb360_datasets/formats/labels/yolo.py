@@ -54,7 +54,8 @@ _SLACK = 0.5  # how far outside 0–1 a number may lie before it is taken for pi
 def find(tree: Tree) -> list[Path]:
     """Each data.yaml, each list of photos, and the files of each folder that has label rows."""
     configs = [file for file in files_of(tree, *_YAML) if _is_config(opening(file))]
-    labels, lists = [], []
+    labels: list[Path] = []
+    lists: list[Path] = []
     for folder, names in tree.items():
         texts = list(files_of({folder: names}, *_TEXT))
         lists += filter(_is_list, texts)
@@ -401,10 +402,17 @@ def _class_list(path: Path, draft: Draft) -> Path | None:
     """The nearest list of names, or data.yaml with no splits, in the source or just above it."""
     levels = max(len(path.parts) - len(draft.top.parts), 1)
     for folder in [path, *path.parents[:levels]]:
-        for name in draft.folders.files(folder):
-            has_names = name == "data.yaml" and re.search(_NAMES, opening(folder / name))
-            if has_names or name.endswith(".names") or name in _CLASS_LISTS:
-                return folder / name
+        names = draft.folders.files(folder)
+        if "data.yaml" in names and re.search(_NAMES, opening(folder / "data.yaml")):
+            return folder / "data.yaml"
+        lists = [folder / name for name in names if name.endswith(".names") or name in _CLASS_LISTS]
+        if len({tuple(small_text(file).split()) for file in lists}) > 1:
+            raise Fddb360Error(
+                f"{folder} has lists of classes that differ: {', '.join(f.name for f in lists)}",
+                "Keep only the right one there, or give its names in a data.yaml.",
+            )
+        if lists:
+            return lists[0]
     return None
 
 
