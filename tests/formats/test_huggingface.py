@@ -137,3 +137,12 @@ def test_shards_give_any_split_its_name_and_a_second_set_is_a_fault():
     assert list(read_labels("set").splits) == ["train", "hard"]
     dataset().to_parquet("set/mini/train-00000-of-00001.parquet")
     assert "mini/train-00000-of-00001.parquet: not read" in refused("set")
+
+
+def test_a_null_in_a_box_is_a_fault_of_its_row():
+    photo("set/a.jpg", "set/b.jpg")
+    rows = [("a.jpg", [None, 2, 3, 4]), ("b.jpg", [1, 2, 3, 4])]
+    lines = (json.dumps({"file_name": name, "objects": {"bbox": [box]}}) for name, box in rows)
+    text("set/metadata.jsonl", "\n".join(lines))
+    labels = read_labels("set", box_format="xywh", skip_bad=True)
+    assert (boxes(labels), len(labels.faults)) == ([[[1, 2, 3, 4]]], 1)

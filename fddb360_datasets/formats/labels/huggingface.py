@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
+from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels import coco
 from fddb360_datasets.formats.labels.draft import OTHER_SPLIT, Draft, Photo, class_name
 from fddb360_datasets.formats.labels.folders import Tree, files_of
@@ -109,14 +109,14 @@ def read(files: list[Path], draft: Draft) -> None:
 
 def _table(file: Path) -> Any:
     """An image folder's metadata. `datasets` would look for splits in the photos' names."""
-    import pyarrow.json
     import pyarrow.parquet
 
     if file.suffix == ".parquet":
         return pyarrow.parquet.read_table(io.BytesIO(file.read_bytes()))
-    text = "".join(text_chunks(file, str(file)))
-    options = pyarrow.json.ReadOptions(block_size=limits.JSON_ENTRY)
-    return pyarrow.json.read_json(io.BytesIO(text.encode()), options)
+    stream, rows = JsonStream(text_chunks(file, str(file)), str(file)), []
+    while stream.peek():
+        rows.append(stream.value())
+    return pyarrow.Table.from_struct_array(pyarrow.array(rows))
 
 
 def _shards(files: list[Path], draft: Draft) -> dict[str, list[str]]:

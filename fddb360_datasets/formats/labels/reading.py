@@ -143,9 +143,9 @@ def _label_files(tree: Tree) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for format in FORMATS:
         if files := format.find(tree):
-            found[format.NAME], taken = files, {(file.parent, file.name) for file in files}
+            found[format.NAME], taken = files, {file.parts for file in files}
             tree = {
-                folder: [name for name in names if (folder, name) not in taken]
+                folder: [name for name in names if (*folder.parts, name) not in taken]
                 for folder, names in tree.items()
             }
     for file in files_of(tree, ".json", ".xml", ".txt"):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,9 @@ def read(files: list[Path], draft: Draft) -> None:
     """The splits are those of data.yaml; else Darknet's lists; else the folders of label files."""
     draft.relative = True
     configs = [file for file in files if file.name.lower().endswith(_YAML)]
-    lists = [file for file in files if _is_list(file)]
+    lists = list(takewhile(_is_list, files[len(configs) :]))  # `find` puts them second
     draft.label_files |= dict.fromkeys(configs + lists)
-    labels = [file for file in files if file not in draft.label_files]
+    labels = files[len(configs) + len(lists) :]
     reader = _Reader(draft)
     if configs:
         config, *others = [file for file in configs if file.name == "data.yaml"] or configs
@@ -179,7 +180,8 @@ class _Reader:
         """Read a folder's label files. Their photos are beside them, or in its twin `images`."""
         draft, files_under = self.draft, self.draft.folders.files_under
         names = filter(_may_be_labels, files_under(labels, _TEXT, deep))
-        files = {n[:-4]: labels / n for n in names if draft.label_files.get(labels / n, USED)}
+        paths = {name[:-4]: labels / name for name in names}
+        files = {stem: file for stem, file in paths.items() if draft.label_files.get(file, USED)}
         is_beside = files_under(labels, PHOTO_SUFFIXES, deep)
         usual = labels if is_beside else _swapped(labels, "labels", IMAGES)
         folder, found = draft.located(list(files), [usual, usual.parent], split)
@@ -316,10 +318,10 @@ class _Reader:
         draft.classes = draft.classes or {number: str(number) for number in set(draft.class_ids)}
         _settle_four_points(draft)
         # A list may pick from a folder. A whole folder that no split leads to stays a fault.
-        picked_from = {file.parent for file, fate in draft.label_files.items() if fate}
+        picked_from = {file.parts[:-1] for file, fate in draft.label_files.items() if fate}
         skipped_a_split = not all(map(draft.wants, list(draft.splits_seen)))
         for file in found:
-            if skipped_a_split or file.parent in picked_from:
+            if skipped_a_split or file.parts[:-1] in picked_from:
                 draft.label_files.setdefault(file, OTHER_SPLIT if skipped_a_split else UNLISTED)
 
 
