@@ -109,13 +109,15 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
     faces = np.zeros((len(labels), int(truth.groups.max()) + 1), np.int64)
     np.add.at(faces, (band, truth.groups[truth.face_image]), 1)
     false, true, overlap, *true_in_band = _tallies(result, band, len(labels))
+    steps = np.flatnonzero(np.diff(true.ends, prepend=0))  # AP depends on no other point
 
     rows = []
     for draws in _draws(faces.shape[1], resamples, seed):
         in_band = faces @ draws.T
         total = np.maximum(in_band.sum(axis=0), 1)
-        wrong, found = false.curves(draws), true.curves(draws)
-        ap = average_precision(found / total[:, None], found / np.maximum(found + wrong, 1))
+        wrong, found = false.counts(draws), true.counts(draws)
+        hits, others = found.take(steps, axis=1), wrong.take(steps, axis=1)
+        ap = average_precision(hits / total[:, None], hits / np.maximum(hits + others, 1))
 
         allowed = wrong <= k
         allowed = allowed[:, : np.flatnonzero(allowed.any(axis=0))[-1] + 1]
@@ -123,7 +125,7 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
         found = np.where(allowed, found[:, :points], -1)
         last_best = np.arange(len(draws)), points - 1 - found[:, ::-1].argmax(axis=1)
         continuous = (overlap.curves(draws, points) * allowed).max(axis=1)
-        recalls = [tally.sums_at(draws, last_best[1]) for tally in true_in_band]
+        recalls = [tally.counts(draws, points)[last_best] for tally in true_in_band]
         rates = [found[last_best] / total, continuous / total, *(recalls / np.maximum(in_band, 1))]
         rows.append(np.array([ap, *rates]))
     measures = ["ap", "tpr", "continuous_tpr", *(labels if bands else [])]
@@ -135,31 +137,36 @@ class _Tally:
 
     def __init__(self, values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int):
         groups = int(group.max(initial=0)) + 1
-        cells, cell = np.unique(point * groups + group, return_inverse=True)
-        sums = np.bincount(cell, values, len(cells))
-        kept = (sums != 0) & (cells < points * groups)
-        self.point, self.group = np.divmod(cells[kept], groups)
-        self.values = sums[kept].astype(values.dtype)  # whole numbers add up three times as fast
-        self.points = points
+        cells = point * groups + group
+        # Counts add up alike in any order. Overlaps need the slower, stable sort for that.
+        order = np.argsort(cells, kind="stable" if values.dtype == float else None)
+        cells.sort()
+        first = np.flatnonzero(np.diff(cells, prepend=-1))
+        sums = np.add.reduceat(values[order], first, dtype=np.result_type(values, np.int64))
+        del order
+        cells = cells[first[sums != 0]]
+        self.values, self.group = sums[sums != 0], cells % groups
+        self.ends = cells.searchsorted(groups * np.arange(1, points + 1))  # of each point's entries
 
     def curves(self, draws: np.ndarray, points: int | None = None) -> np.ndarray:
         """Return the first `points` running sums of each draw, as draws × points."""
-        ends = np.searchsorted(self.point, np.arange(points or self.points), side="right")
+        ends = self.ends[:points]
         group, values = self.group[: ends[-1]], self.values[: ends[-1]]
         sums = np.zeros(len(values) + 1, values.dtype)
         curves = np.empty((len(draws), len(ends)), values.dtype)
-        for times_drawn, curve in zip(draws, curves, strict=True):
-            np.add.accumulate(times_drawn.take(group) * values, out=sums[1:])
-            curve[:] = sums.take(ends)
+        for times_drawn, curve in zip(draws.astype(values.dtype), curves, strict=True):
+            terms = times_drawn.take(group, out=sums[1:], mode="clip")  # "clip" needs no buffer
+            terms *= values
+            np.add.accumulate(terms, out=terms)
+            sums.take(ends, out=curve, mode="clip")
         return curves
 
-    def sums_at(self, draws: np.ndarray, points: np.ndarray) -> list[int]:
-        """Return each draw's running sum at one point of its own."""
-        ends = np.searchsorted(self.point, points, side="right")
-        return [
-            times_drawn.take(self.group[:end]) @ self.values[:end]
-            for times_drawn, end in zip(draws, ends, strict=True)
-        ]
+    def counts(self, draws: np.ndarray, points: int | None = None) -> np.ndarray:
+        """As `curves`, for counts. Two draws share each 64-bit number, which halves the time."""
+        half = (len(draws) + 1) // 2
+        both = self.curves(draws[:half] + (draws[-half:] << 32), points)
+        low, high = both.astype(np.int32), (both >> 32).astype(np.int32)
+        return np.vstack([low, high[2 * half - len(draws) :]])
 
 
 def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
@@ -176,10 +183,9 @@ def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
     levels, level = np.unique(-matches.threshold, return_inverse=True)
     false_level = np.append(np.searchsorted(levels, -result.detections.scores), level)
     false_group = np.append(truth.groups[result.detections.image], hit_group)
-    false = np.append(result.counted, -hits)
+    false = np.append(result.counted, -hits.astype(np.int8))
     # A level that adds no false positive betters the point before it in every draw.
-    starts = np.zeros(len(levels), bool)
-    starts[_Tally(false, false_level, false_group, len(levels)).point] = True
+    starts = np.diff(_Tally(false, false_level, false_group, len(levels)).ends, prepend=0) > 0
     starts[:1] = True
     point = np.append(starts, True).cumsum()
     by_match = [hits, overlap, *(hits * (band[matches.target] == each) for each in range(bands))]
