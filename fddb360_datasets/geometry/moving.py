@@ -43,14 +43,16 @@ def moved_objects(objects: "Objects", move: RowMap, size: tuple[int, int]) -> "O
     """The objects in an image of this width and height, without their raster masks."""
     if not len(objects):
         return replace(objects, masks=None)
-    old_outlines = _outlines(objects)
-    outlines, in_field = _moved_sets(old_outlines, move)
-    margins = _moved_margins(objects.boxes, old_outlines, move)
-    boxes, in_image = _outline_boxes(outlines, margins, size)
-    shares = in_field * in_image
-
     shapes = polygons.mask_shapes(objects)
-    if masked := [row for row, shape in enumerate(shapes) if shape]:
+    masked = [row for row, shape in enumerate(shapes) if shape]
+    boxes, shares = np.zeros((len(objects), 4)), np.zeros(len(objects))
+    if len(masked) < len(objects) or objects.outlines is not None:
+        old_outlines = _outlines(objects)
+        outlines, in_field = _moved_sets(old_outlines, move)
+        margins = _moved_margins(objects.boxes, old_outlines, move)
+        boxes, in_image = _outline_boxes(outlines, margins, size)
+        shares = in_field * in_image
+    if masked:
         moved, in_field = _moved_rings(_subdivided(Rings.of(shapes), move), move)
         shapes, in_image = polygons.cut_to_image(moved, size)
         boxes[masked] = _trimmed(Rings.of(shapes).bounds() * _TO_REACH, size)[0][masked]
