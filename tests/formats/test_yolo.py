@@ -188,6 +188,8 @@ def test_each_list_of_classes_serves_its_folder():
     labels = read_labels("set")
     assert [labels.classes.names[n] for n in labels.labels.objects.classes] == ["cat", "bird"]
     assert labels.keys == ["one/a", "two/a"]
+    text("set/train.txt", "one/a.jpg"), text("set/val.txt", "two/a.jpg")
+    assert read_labels("set").labels.objects.classes.tolist() == [1, 2]
     Path("set/two/classes.txt").unlink()
     assert "two has no list of classes" in refused("set")
 

@@ -98,7 +98,7 @@ def read(files: list[Path], draft: Draft) -> None:
             raise Fddb360Error(f"both {config} and {others[0]} describe a dataset", "Name one.")
         reader.read_by_config(config)
     else:
-        reader.read_paths(lists or list(dict.fromkeys(file.parent for file in labels)))
+        reader.read_without_config(lists, list(dict.fromkeys(file.parent for file in labels)))
     reader.finish(labels)
 
 
@@ -107,7 +107,7 @@ class _Reader:
         self.draft = draft
         self.label_finder = Finder(draft.folders, _TEXT)
         self.keypoints = 0, 0  # how many each object has, and how many numbers each has
-        self.class_ids: list[int] | None = None  # by a folder's own numbers, if folders differ
+        self.class_ids: dict[Path, list[int]] = {}  # by each folder's own numbers, if they differ
         self.polygons_like_poses = 0
 
     def read_by_config(self, file: Path) -> None:
@@ -143,38 +143,42 @@ class _Reader:
             apart = self.draft.folders.files_under(_label_folder(path), _TEXT)
             self._read_folder(_label_folder(path) if apart else path, split, deep=True)
 
-    def read_paths(self, paths: list[Path]) -> None:
-        """Read lists of photos or folders of label files, whose names give their splits."""
+    def read_without_config(self, lists: list[Path], folders: list[Path]) -> None:
+        """Read the lists of photos, or else the folders of label files. Names give the splits."""
         draft = self.draft
-        for path, ids in self._class_ids(draft.training_first(paths)).items():
-            self.class_ids, split = ids, draft.split_of(path)
-            if draft.wants(split) and path.is_dir():
-                self._read_folder(path, split, deep=False)
-            elif draft.wants(split):
+        beside_lists = _class_list(lists[0], draft) if lists else None
+        places = draft.training_first(folders) or lists
+        self._name_classes({path: _class_list(path, draft) or beside_lists for path in places})
+        for path in draft.training_first(lists or folders):
+            if not draft.wants(split := draft.split_of(path)):
+                continue
+            if lists:
                 self._read_list(path, split)
+            else:
+                self._read_folder(path, split, deep=False)
 
-    def _class_ids(self, paths: list[Path]) -> dict[Path, list[int] | None]:
-        """Name the classes. Where lists of names differ, give the ids of each path's numbers."""
+    def _name_classes(self, class_lists: dict[Path, Path | None]) -> None:
+        """Take the classes from each folder's list. Lists that differ are joined by name."""
         draft, names = self.draft, {}
-        for path in paths:
-            draft.classes, file = {}, _class_list(path, draft)
+        for folder, file in class_lists.items():
+            draft.classes = {}
             if file and file.name == "data.yaml":
                 self.keypoints = _read_config(_config(file), file, draft)
             elif file:
                 lines = small_text(file).strip().split("\n")
                 draft.classes = dict(enumerate(map(class_name, lines)))
-            names[path] = list(draft.classes.values())
-        if all(each == names[paths[0]] for each in names.values()):
-            return dict.fromkeys(paths)
-        if bare := [path for path in paths if not names[path]]:
+            names[folder] = tuple(draft.classes.values())
+        if len({*names.values()}) == 1:
+            return
+        if bare := [folder for folder in names if not names[folder]]:
             raise Fddb360Error(
                 f"{bare[0]} has no list of classes, while other folders of labels do",
                 "Give it a classes.txt, or name the folder to read.",
             )
         joined = list(dict.fromkeys(name for each in names.values() for name in each))
         draft.classes = dict(enumerate(joined))
-        draft.tally.notes["Folders with classes of their own, joined by name"] += len(paths)
-        return {path: [*map(joined.index, each)] for path, each in names.items()}
+        draft.tally.notes["Folders with classes of their own, joined by name"] += len(names)
+        self.class_ids = {folder: [*map(joined.index, each)] for folder, each in names.items()}
 
     def _read_folder(self, labels: Path, split: str | None, deep: bool) -> None:
         """Read a folder's label files. Their photos are beside them, or in its twin `images`."""
@@ -245,7 +249,7 @@ class _Reader:
                 if row in seen:
                     draft.tally.decide(OBJECTS, "a repeated row")
                 else:
-                    self._add_row(row, photo, number)
+                    self._add_row(row[1:], self._class_id(row[0], file), photo, number)
                     seen.add(row)
             except Fddb360Error:
                 raise
@@ -262,16 +266,15 @@ class _Reader:
             fields = fields[:-1]
         return tuple(map(float, fields))
 
-    def _add_row(self, row: tuple[float, ...], photo: int, line: int) -> None:
-        draft, (label, *numbers), (count, depth) = self.draft, row, self.keypoints
+    def _add_row(self, row: tuple[float, ...], class_id: int, photo: int, line: int) -> None:
+        draft, numbers, (count, depth) = self.draft, list(row), self.keypoints
         is_polygon = not count and len(numbers) >= 6 and len(numbers) % 2 == 0
         if not is_polygon and len(numbers) not in (4, 4 + count * depth):
+            found = f"but found {len(row) + 1} numbers"
             if count:
-                raise ValueError(
-                    f"expected a class, a box and {count} keypoints, but found {len(row)} numbers"
-                )
+                raise ValueError(f"expected a class, a box and {count} keypoints, {found}")
             raise ValueError(
-                f"expected a class and a box or a polygon, but found {len(row)} numbers; labels "
+                f"expected a class and a box or a polygon, {found}; labels "
                 "have no score, a track id is whole, and poses need `kpt_shape` in data.yaml"
             )
         shape = numbers if is_polygon else numbers[:4]
@@ -285,7 +288,7 @@ class _Reader:
         else:
             x, y, width, height = shape
             box = [x - width / 2, y - height / 2, width, height]
-        draft.add_object(photo, line, box, self._class_id(label))
+        draft.add_object(photo, line, box, class_id)
 
         if is_polygon:
             self.polygons_like_poses += _is_pose(*shape)
@@ -299,14 +302,14 @@ class _Reader:
                 points = np.c_[points, 2 * (points.any(axis=1) & (points >= 0).all(axis=1))]
             draft.add_shape("keypoints", points.ravel().tolist())
 
-    def _class_id(self, label: float) -> int:
+    def _class_id(self, label: float, file: Path) -> int:
         if not (label.is_integer() and 0 <= label < 2**31):
             raise ValueError(f"a class is a whole number from 0, not {label:g}")
-        if self.class_ids is None:
+        if not self.class_ids:
             return int(label)
-        if label >= len(self.class_ids):
-            raise ValueError(f"class {label:g} is not among the {len(self.class_ids)} declared")
-        return self.class_ids[int(label)]
+        if label >= len(ids := self.class_ids.get(file.parent, [])):
+            raise ValueError(f"class {label:g} is not among the {len(ids)} declared")
+        return ids[int(label)]
 
     def finish(self, found: list[Path]) -> None:
         draft = self.draft
