@@ -57,7 +57,7 @@ def test_whatever_is_imported_is_declared():
         elif isinstance(node, ast.ImportFrom) and not node.level:
             imported.add(node.module.partition(".")[0])
     assert "numpy" in imported
-    providers = packages_distributions()
+    providers = {"tree": ["dm-tree"]} | packages_distributions()  # the extra may be absent
     for module in imported - sys.stdlib_module_names - USERS_LIBRARIES - {"fddb360_datasets"}:
         assert declared & set(map(canonicalize_name, providers.get(module, [module]))), module
 
