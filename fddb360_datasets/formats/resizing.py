@@ -77,6 +77,6 @@ def ellipses_in_image(ellipses: np.ndarray, sizes: np.ndarray, resizing: Resizin
     """Carry N × 5 `major minor angle x y` back from the frame."""
     scale, offset = resizing.transform(sizes)
     if not np.allclose(scale[:, 0], scale[:, 1]):
-        raise Fddb360Error(f"ellipses cannot be carried back from images {resizing}; use boxes")
+        raise Fddb360Error(f"ellipses cannot be carried back from images {resizing}", "Use boxes.")
     centres = (ellipses[:, 3:] - offset) / scale
     return np.column_stack([ellipses[:, :2] / scale, ellipses[:, 2], centres])

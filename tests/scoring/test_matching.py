@@ -129,3 +129,13 @@ def test_thousands_of_detections_on_one_crowd():
     for last in (10, 100, 1000, 4999):
         ours = curve.true_positives[last], curve.overlap_sum[last]
         assert ours == pytest.approx(best_matching(table[:, : last + 1]))
+
+
+@pytest.mark.parametrize("length", [5, 30])
+def test_a_late_detection_displaces_a_whole_row(length):
+    faces = {"a": [[100 * place, 0, 99, 9] for place in range(length + 1)]}
+    between = [[100 * place + 49, 0, 100, 9, length - place] for place in range(length)]
+    found, sizes = {"a": [*between, [0, 0, 99, 9, 0]]}, {"a": (3200, 12)}
+    result = evaluate_on(plain_truth(faces, sizes), found, box_format="xywh", resized_to="none")
+    assert_same_curve(result.curve, plain_curve(faces, sizes, found))
+    assert len(result.matches.at(0).target) == length + 1
