@@ -36,7 +36,8 @@ class Warp(Protocol):
 def warped_frame(pixels: np.ndarray, objects: Objects, warp: Warp) -> Frame:
     """The warped image, with the objects that stay more than half in view."""
     moved = warp.objects(objects)
-    return Frame(warp.image(pixels), moved[in_view(moved.visible)])
+    kept = in_view(moved.visible)
+    return Frame(warp.image(pixels), moved if kept.all() else moved[kept])
 
 
 def objects_of(

@@ -52,8 +52,8 @@ class CameraWindow:
 
     def rays(self, points: ArrayLike) -> np.ndarray:
         """The camera's rays (..., 3) through points (..., 2) of the picture. Lengths vary."""
-        centred = np.asarray(points, np.float64) - (self.size[0] / 2, self.size[1] / 2)
-        return centred @ (self.axes[:2] / self.focal) + self.axes[2]
+        steps, top_left = self._ray_steps
+        return np.asarray(points, np.float64) @ steps + top_left
 
     def to_frame(self, points: ArrayLike) -> np.ndarray:
         """Where points (..., 2) of the picture lie in the frame; NaN outside the field."""
@@ -147,6 +147,12 @@ class CameraWindow:
             corners[:2, rows] = np.moveaxis(self.camera.project(rays, clamp=True), -1, 0)
             corners[2, rows] = rays[..., 2] / np.sqrt(np.einsum("...i,...i", rays, rays)) - edge
         return Footprints(corners, self.frame_size)
+
+    @cached_property
+    def _ray_steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """How a ray changes for a pixel across and down, and the ray of the top-left corner."""
+        steps = self.axes[:2] / self.focal
+        return steps, self.axes[2] - np.divide(self.size, 2) @ steps
 
     def _to_picture(self) -> np.ndarray:
         """3 × 3, from the camera's rays to the picture's homogeneous pixels."""
