@@ -27,8 +27,6 @@ class CustomFiles:
     It lists the photos for a `Finder`, with each archive as a folder.
     """
 
-    complete = False  # any further place may add a fold
-
     def __init__(self) -> None:
         self._lists: dict[int, list[File]] = defaultdict(list)
         self._photos: dict[Path, dict[str, File]] = defaultdict(dict)  # by folder and name
@@ -40,8 +38,7 @@ class CustomFiles:
     def wants(self, path: str) -> bool:
         return naming.fold_of_list(path) is not None or bool(naming.photo_suffix(path))
 
-    def take(self, files: Iterable[File]) -> bool:
-        """Keep the files. The answer is always False: there are no pins to check them against."""
+    def take(self, files: Iterable[File]) -> None:
         for file in files:
             if (fold := naming.fold_of_list(file.name)) is not None:
                 self._lists[fold].append(file)
@@ -52,7 +49,6 @@ class CustomFiles:
                     self._folders[folder.parent].add(folder.name)
             self._photos[path.parent][path.name] = file
             self._photo_folders[file.container].add(path.parent)
-        return False
 
     def files(self, folder: Path) -> list[str]:
         return sorted(self._photos.get(folder, ()))

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from fddb360_datasets.cli.official import main
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.formats.labels.fddb import parse_ellipse_list, read_regions
+from fddb360_datasets.formats.labels.fddb import read_faces, read_regions
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
 from tests.scoring.oracle import assert_same_curve, plain_curve
@@ -71,7 +71,7 @@ def test_s3fd_is_never_lower_and_barely_higher(ellipse_lists, real_scoring):
 @pytest.mark.parametrize("case, box_format", [("s3fd", None), ("ellipses", "ellipse")])
 @pytest.mark.slow
 def test_real_detections_equal_the_oracle(case, box_format, ellipse_lists, real_scoring):
-    faces = dict(list(parse_ellipse_list(ellipse_lists.read_bytes(), "lists").items())[::5])
+    faces = dict(list(read_faces(ellipse_lists, "lists").by_image().items())[::5])
     sizes = {name: (pin.width, pin.height) for name, pin in photo_pins().items()}
     path = real_scoring / case / "detections.txt"
     file = read_regions(path, case)

@@ -70,16 +70,12 @@ def read_faces(source: Path | bytes, where: str, *, only_ellipses: bool = False)
     if width == 6:
         if fault := ellipse_slip(rows[:, :5]):
             raise Fddb360Error(f"{where}:{found.row_lines[fault[0]]}: {fault[1]}")
-        refuse((rows[:, :2] <= 0).any(axis=1), "an ellipse's radii must be above 0")
+        refuse(rows[:, :2].min(axis=1) <= 0, "an ellipse's radii must be above 0")
     if width > 4:
         cause = "an annotation ends in 1, and this row does not; the file seems to hold detections"
         refuse(rows[:, -1] != 1, cause)
         rows = rows[:, :-1].copy()
     return found._replace(rows=rows)
-
-
-def parse_ellipse_list(data: bytes, where: str) -> dict[str, np.ndarray]:
-    return read_faces(data, where, only_ellipses=True).by_image()
 
 
 def ellipse_digest(ellipses: np.ndarray) -> str:
