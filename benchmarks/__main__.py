@@ -11,7 +11,6 @@ EVERYTHING = [
     "building",
     "recipe",
     "margins",
-    "camera_recipe",
     "scoring",
     "lenses",
     "loading",
