@@ -35,7 +35,7 @@ class Calibration(NamedTuple):
     matrix: Any
     size: Any
     fov: float | None = None
-    pitch: float = 0.0
+    pitch: float | None = None
 
 
 def read_calibration(
@@ -177,7 +177,7 @@ def _chosen(cameras: dict[str, Entries], name: str | None) -> Entries:
 def _calibration(entries: Entries, size: Sequence[int] | None) -> Calibration:
     if "coefficients" in entries and isinstance(entries.get("model"), str):
         (fov,) = _numbers(entries, ["fov"], 1) if "fov" in entries else (None,)
-        (pitch,) = _numbers(entries, ["pitch"], 1) if "pitch" in entries else (0,)
+        (pitch,) = _numbers(entries, ["pitch"], 1) if "pitch" in entries else (None,)
         coefficients, matrix = _numbers(entries, ["coefficients"]), _numbers(entries, ["matrix"])
         own = _numbers(entries, ["size"])
         return Calibration(entries["model"], coefficients, matrix, own, fov, pitch)

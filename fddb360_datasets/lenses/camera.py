@@ -35,6 +35,7 @@ class Camera:
         size: The frame's width and height in pixels.
         fov: The whole field of view in degrees. The frame may cut it.
         pitch: Degrees by which the axis points above the horizon; −90 under a ceiling.
+        mount_stated: Whether an argument or the file gave the pitch. If not, it is a wall's 0.
         source: What messages call the camera, such as its file.
 
     Example:
@@ -49,6 +50,7 @@ class Camera:
     size: tuple[int, int]
     fov: float
     pitch: float = 0.0
+    mount_stated: bool = field(default=True, compare=False)
     source: str = field(default="the camera", compare=False, repr=False)
 
     @classmethod
@@ -85,7 +87,7 @@ class Camera:
         D: ArrayLike,
         size: Sequence[int],
         *,
-        mount: Mount = "wall",
+        mount: Mount | None = None,
         fov: float | None = None,
     ) -> "Camera":
         """From `cv2.fisheye.calibrate`: its 3 × 3 `K`, four `D`, and the images' width and height.
@@ -102,7 +104,7 @@ class Camera:
         size: Sequence[int] = (1024, 1024),
         *,
         disc: Sequence[float] | None = None,
-        mount: Mount = "wall",
+        mount: Mount | None = None,
     ) -> "Camera":
         """A camera with no calibration.
 
@@ -111,7 +113,7 @@ class Camera:
             fov: Degrees across the disc.
             size: The frame's width and height.
             disc: The image circle's x, y and radius in pixels; by default the inscribed one.
-            mount: "wall", "ceiling", "table", or a pitch in degrees, upward.
+            mount: "wall" (the default), "ceiling", "table", or a pitch in degrees, upward.
         """
         if model not in projections.IDEAL:
             raise Fddb360Error(
@@ -130,26 +132,26 @@ class Camera:
         if fov > widest:
             raise Fddb360Error(f"the {model} projection spans at most {widest}°, not {fov:g}°")
         focal = radius / float(projections.curve(model, (), fov).radii[-1])
-        return cls(model, (), ((focal, 0.0, x), (0.0, focal, y)), size, fov, _pitch_of(mount))
+        return _mounted(cls(model, (), ((focal, 0.0, x), (0.0, focal, y)), size, fov), mount)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Camera":
         """The camera that `to_dict` described."""
-        names = Calibration._fields
+        names = "model", "coefficients", "matrix", "size", "fov"
         if missing := [name for name in names if values.get(name) is None]:
             raise Fddb360Error(f"the camera has no {missing[0]}", "Save it again with to_dict().")
-        return _calibrated(Calibration(*(values[name] for name in names)))
+        return _calibrated(Calibration(*(values[name] for name in names)), values.get("pitch"))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which `from_dict` and `from_file` read back."""
-        return {
+        values = {
             "model": self.model,
             "coefficients": list(self.coefficients),
             "matrix": [list(row) for row in self.matrix],
             "size": list(self.size),
             "fov": self.fov,
-            "pitch": self.pitch,
         }
+        return values | {"pitch": self.pitch} if self.mount_stated else values
 
     @property
     def curve(self) -> projections.Curve:
@@ -285,7 +287,7 @@ def _calibrated(
         raise Fddb360Error(
             f"the polynomial turns back at a field of {widest:.0f}°", "Calibrate again."
         )
-    camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest, _pitch_of(mount))
+    camera = _mounted(Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest), mount)
     if fov is None:
         return replace(camera, fov=min(_default_fov(camera, angles, radii), widest))
     fov = _checked_fov(fov)
@@ -307,7 +309,9 @@ def _default_fov(camera: Camera, angles: np.ndarray, radii: np.ndarray) -> float
     return math.ceil(np.clip(USUAL_FOV, least, most) * 10) / 10
 
 
-def _pitch_of(mount: Mount) -> float:
+def _mounted(camera: Camera, mount: Mount | None) -> Camera:
+    if mount is None:
+        return replace(camera, mount_stated=False)
     try:
         pitch = float(MOUNTS.get(str(mount).lower(), mount))
     except (TypeError, ValueError):
@@ -317,7 +321,7 @@ def _pitch_of(mount: Mount) -> float:
             f"{argument('mount')} takes wall, ceiling, table, or a pitch from -90 (down) to 90 "
             f"(up) degrees, not {mount!r:.80}"
         )
-    return pitch
+    return replace(camera, pitch=pitch)
 
 
 def _checked_fov(fov: Any) -> float:

@@ -109,6 +109,19 @@ def test_options_apply_and_a_saved_camera_keeps_them():
     assert read(json.dumps(camera.to_dict()), mount="table").pitch == 90
 
 
+@pytest.mark.parametrize("mount", [None, "wall", 0, "ceiling"])
+def test_a_camera_knows_whether_its_mount_was_stated(mount):
+    for camera in (
+        read(ROS, mount=mount),
+        Camera.from_opencv(K, D, (960, 640), mount=mount),
+        Camera.ideal("equisolid", mount=mount).resized((64, 64)),
+    ):
+        saved = camera.to_dict()
+        for copy in (camera, Camera.from_dict(saved), read(json.dumps(saved))):
+            assert copy.mount_stated == (mount is not None)
+            assert copy.pitch == (-90 if mount == "ceiling" else 0)
+
+
 def test_tags_run_no_code():
     assert read(yaml.safe_dump(ROS) + "note: !!python/object/apply:os.mkdir [made]") == CAMERA
     assert not Path("made").exists()
