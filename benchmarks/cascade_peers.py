@@ -17,7 +17,7 @@ from fddb360_datasets.baselines.cascade.merging import merged
 from fddb360_datasets.detection.datasets import detect
 from fddb360_datasets.detection.detector import Detector
 from fddb360_datasets.detection.fitting import fit_boxes
-from fddb360_datasets.scoring.submission import write_submission
+from fddb360_datasets.scoring.writing import write_submission
 
 SMALLEST = (28, 28)  # pixels, as our cascade's smallest window
 

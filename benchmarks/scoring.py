@@ -13,8 +13,9 @@ from benchmarks.measuring import folder_from, report, run, seconds
 from fddb360_datasets import evaluate
 from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.scoring.dataset import dataset_truth
-from fddb360_datasets.scoring.submission import describe, write_submission
+from fddb360_datasets.scoring.submission import describe
 from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.scoring.writing import write_submission
 
 # The official evaluator's time, as a multiple of reading each photo once with cv2.imread.
 OFFICIAL_COST = {"mtcnn": 4.3, "s3fd": 6.0}

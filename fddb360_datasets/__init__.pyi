@@ -43,9 +43,9 @@ from .scoring.measure import Spread as Spread
 from .scoring.result import Result as Result
 from .scoring.submission import Description as Description
 from .scoring.submission import describe as describe
-from .scoring.submission import write_submission as write_submission
 from .scoring.truth import Truth as Truth
 from .scoring.truth import plain_truth as plain_truth
+from .scoring.writing import write_submission as write_submission
 from .store.conversion import Conversion as Conversion
 from .store.manifest import Manifest as Manifest
 from .store.reading import Store as Store

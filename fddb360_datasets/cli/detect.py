@@ -143,7 +143,7 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
     from fddb360_datasets.files import check_output, local_path
-    from fddb360_datasets.scoring.submission import checked_target, write_submission
+    from fddb360_datasets.scoring.writing import checked_target, write_submission
     from fddb360_datasets.store.reading import open_store
 
     store, out = open_store(args.dataset), local_path(args.out)

@@ -4,28 +4,27 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from fddb360_datasets.checks import check_format_version
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import StrPath, check_output, local_path, replacing
+from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
-from fddb360_datasets.formats.detections.sources import Source, check_only_faces, read_run
-from fddb360_datasets.formats.detections.text import write_fddb
+from fddb360_datasets.formats.detections.run import Frames, checked_frames
+from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.resizing import parse_resizing
-from fddb360_datasets.geometry.boxes import to_xywh
 from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.protocols import PROTOCOLS
 from fddb360_datasets.store.splits import SPLITS, checked_folds
 
-FORMAT_VERSION = 1
-_FILE_BYTES = 2**16
+if TYPE_CHECKING:
+    from fddb360_datasets.lenses.camera import Camera
+
+FORMAT_VERSION = 2
+_FILE_BYTES = 2**28  # enough for the names of two million photos
 # Other JSON, such as COCO's or a run's metrics, may have a description's file name too.
 _DESCRIPTION = re.compile(
     r"\s*\{(\s*\}|.*?\b(format_version|method|split|link|\w{0,20}folds|dataset_digest|box_format"
@@ -48,6 +47,9 @@ class Description:
         resized_to: As `evaluate` takes it.
         fitted_folds: The folds on which the boxes' shape was fitted, if any.
         fitted_protocol: The protocol whose boxes that fit used, if not `paper`.
+        frames: The photos and videos that the run covered, with their sizes, if it is no split's.
+        camera: The camera that it looked through, with its disc and mount.
+        warnings: What a result should say of the run, such as which frames were damaged.
     """
 
     method: str
@@ -59,12 +61,15 @@ class Description:
     resized_to: int | str | None = None
     fitted_folds: tuple[int, ...] | None = None
     fitted_protocol: str | None = None
+    frames: tuple[Frames, ...] | None = field(default=None, repr=False)
+    camera: "Camera | None" = None
+    warnings: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        for field in ("method", "split", "link", "dataset_digest", "box_format"):
-            value = getattr(self, field)
-            if not isinstance(value, str) and (value is not None or field == "method"):
-                raise Fddb360Error(f"{field} must be text, not {value!r:.80}")
+        for key in ("method", "split", "link", "dataset_digest", "box_format"):
+            value = getattr(self, key)
+            if not isinstance(value, str) and (value is not None or key == "method"):
+                raise Fddb360Error(f"{key} must be text, not {value!r:.80}")
         if not self.method.strip():
             raise Fddb360Error("method must not be empty")
         if self.fitted_protocol not in (None, *PROTOCOLS):
@@ -72,9 +77,24 @@ class Description:
         if self.box_format not in (None, *BOX_FORMATS):
             raise Fddb360Error(f"box_format must be one of {', '.join(BOX_FORMATS)}")
         parse_resizing(self.resized_to, "resized_to")
-        for field in ("training_folds", "fitted_folds"):
-            if (folds := getattr(self, field)) is not None:
-                object.__setattr__(self, field, checked_folds(folds, field))
+        for key in ("training_folds", "fitted_folds"):
+            if (folds := getattr(self, key)) is not None:
+                object.__setattr__(self, key, checked_folds(folds, key))
+        if not isinstance(self.warnings, list | tuple | None):
+            raise Fddb360Error("warnings must be a list")
+        object.__setattr__(self, "warnings", tuple(map(str, self.warnings or ())) or None)
+
+    def as_json(self) -> bytes:
+        """The file that we write. Its checksum no longer fits once a person has changed it."""
+        values = {"format_version": FORMAT_VERSION, **vars(self)}
+        stated = {key: value for key, value in values.items() if value is not None}
+        if self.camera:
+            stated["camera"] = self.camera.to_dict()
+        if self.frames:
+            stated["frames"] = [frames.to_dict() for frames in self.frames]
+        stated["checksum"] = hashlib.sha256(json.dumps(stated).encode()).hexdigest()[:16]
+        lines = [f'  "{key}": {json.dumps(value)}' for key, value in stated.items()]
+        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
     @property
     def seen_folds(self) -> set[int]:
@@ -128,9 +148,10 @@ class Description:
     def remarks(self, truth: Truth) -> list[str]:
         """What a result on this truth should say of the submission."""
         fitted = self.fitted_protocol or ("paper" if self.fitted_folds else None)
+        remarks = [f"In the run: {warning:.300}".rstrip(".") for warning in self.warnings or ()]
         if fitted and truth.protocol and fitted != truth.protocol:
-            return [f"The boxes were fitted for the {fitted} protocol, and not for this one"]
-        return []
+            remarks.append(f"The boxes were fitted for the {fitted} protocol, and not for this one")
+        return remarks
 
 
 def describe(
@@ -161,23 +182,32 @@ def describe(
 
 
 def description_path(submission: Path) -> Path:
-    """`x.json` describes `x.txt`, `x.csv` or the folder `x`; `x.meta.json` describes `x.json`."""
+    """`x.json` describes `x.txt` or the folder `x`, and `x.meta.json` describes `x.json`.
+
+    `x.csv.json` describes `x.csv`, as `x.json` may be other results; failing that, `x.json` does.
+    """
     if submission.is_dir():
         folder = submission if submission.name not in ("", "..") else submission.resolve()
         return folder.parent / f"{folder.name}.json"
-    return submission.with_suffix(".meta.json" if submission.suffix.lower() == ".json" else ".json")
+    suffix, plain = submission.suffix.lower(), submission.with_suffix(".json")
+    if suffix == ".csv":
+        own = submission.with_name(f"{submission.name}.json")
+        return plain if _is_description(plain) and not own.exists() else own
+    return submission.with_suffix(".meta.json") if suffix == ".json" else plain
 
 
 def find_description(submission: Path) -> Path | None:
     """The file that describes a submission, if there is one."""
     beside = description_path(submission)
-    if not beside.is_file():
-        return None
-    with beside.open("rb") as file:
-        start = file.read(_FILE_BYTES)
-    return (
-        beside if _DESCRIPTION.match(start.decode(json.detect_encoding(start), "replace")) else None
-    )
+    return beside if _is_description(beside) else None
+
+
+def _is_description(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    return bool(_DESCRIPTION.match(start.decode(json.detect_encoding(start), "replace")))
 
 
 def descriptions_of(source: Source) -> tuple[Description | None, dict[Path, Description]]:
@@ -210,14 +240,27 @@ def read_description(path: Path) -> Description:
     check_format_version(fields.pop("format_version", FORMAT_VERSION), FORMAT_VERSION, path)
     fields = {key: value for key, value in fields.items() if key not in ("notes", "checksum")}
     known = dict.fromkeys(Description.__dataclass_fields__)
-    if unknown := [field for field in fields if field not in known]:
+    if unknown := [key for key in fields if key not in known]:
         raise Fddb360Error(
             f"{path}: unknown key {unknown[0]!r:.80}", f"Use {', '.join(known)} or notes."
         )
     try:
-        return Description(**{**known, "method": path.stem.removesuffix(".meta"), **fields})
+        if fields.get("frames") is not None:
+            fields["frames"] = checked_frames(fields["frames"])
+        if fields.get("camera") is not None:
+            fields["camera"] = _camera(fields["camera"])
+        method = path.stem.removesuffix(".meta").removesuffix(".csv")
+        return Description(**{**known, "method": method, **fields})
     except Fddb360Error as error:
         raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
+
+
+def _camera(values: Any) -> "Camera":
+    from fddb360_datasets.lenses.camera import Camera
+
+    if not isinstance(values, dict):
+        raise Fddb360Error("camera must be what Camera.to_dict() gives")
+    return Camera.from_dict(values)
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -225,70 +268,3 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields) < len(pairs):
         raise ValueError("a key is given twice")
     return fields
-
-
-def write_submission(path: StrPath, detections: Source, description: Description) -> None:
-    """Write detections as FDDB text, with their description beside them.
-
-    Args:
-        path: The `.txt` file. The description gets the same name with `.json`. An earlier one
-            is replaced, unless a person wrote or changed it.
-        detections: Anything that `evaluate` takes, if it gives the images by name. The text
-            holds upright boxes, so rotated ones are not written.
-        description: From `describe`.
-
-    Example:
-        >>> write_submission("mine.txt", detections, describe("Mine"))  # doctest: +SKIP
-    """
-    source = [detections] if isinstance(detections, str | os.PathLike) else []
-    path = checked_target(path, source, description)
-    run = read_run(detections, description.box_format)
-    check_only_faces(run)
-    if not all(isinstance(name, str) for name in run.names):
-        raise Fddb360Error("FDDB text lists images by name", "Key the detections by name, not id.")
-    if description.box_format is None and run.box_format != "xywh":
-        if run.box_format.endswith("_norm"):
-            raise Fddb360Error(f"the description must state box_format={run.box_format!r}")
-        run = replace(run, shapes=to_xywh(run.shapes, run.box_format, np.empty((0, 2))))
-    beside = description_path(path).resolve()
-    with replacing(beside) as description_draft, replacing(path) as draft:
-        description_draft.write_bytes(_as_json(description))
-        with draft.open("w", encoding="utf-8", newline="\n") as file:
-            write_fddb(file, run)
-        if beside.exists():
-            shutil.copymode(beside, description_draft)
-            if read_description(beside) == description:  # keep its notes, layout and time
-                shutil.copy2(beside, description_draft)
-            # If we stop between the two moves, no old description vouches for the new detections.
-            beside.unlink()
-
-
-def checked_target(
-    path: StrPath, inputs: Iterable[StrPath | None] = (), description: Description | None = None
-) -> Path:
-    """Refuse a place where a submission cannot go. A long run can ask before it starts."""
-    path, inputs = local_path(path), list(inputs)
-    if path.is_dir() or path.suffix.lower() in (".json", ".jsonl", ".csv", ".tsv"):
-        raise Fddb360Error(f"{path}: a submission is written as FDDB text", "Name a .txt file.")
-    beside = description_path(path)
-    check_output(path, inputs)
-    check_output(beside, inputs)
-    if beside.exists():
-        refusal = f"the description of {path} would replace {beside}, which"
-        remedy = "Move that file, or choose another name."
-        try:
-            earlier = read_description(beside)
-        except Fddb360Error as error:
-            raise Fddb360Error(f"{refusal} seems to be something else", remedy) from error
-        is_ours = path.exists() and beside.read_bytes() == _as_json(earlier)
-        if not is_ours and earlier != description:
-            raise Fddb360Error(f"{refusal} someone may have written or changed", remedy)
-    return path
-
-
-def _as_json(description: Description) -> bytes:
-    """The file that we write. Its checksum no longer fits once a person has changed it."""
-    fields = {"format_version": FORMAT_VERSION, **asdict(description)}
-    stated = {field: value for field, value in fields.items() if value is not None}
-    stated["checksum"] = hashlib.sha256(json.dumps(stated).encode()).hexdigest()[:16]
-    return json.dumps(stated, indent=2).encode() + b"\n"

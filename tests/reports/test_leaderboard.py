@@ -17,8 +17,8 @@ from fddb360_datasets.scoring.submission import (
     Description,
     describe,
     read_description,
-    write_submission,
 )
+from fddb360_datasets.scoring.writing import write_submission
 from tests.scoring.samples import FORMATS, detect, points, write
 from tests.support import fddb360, refusal
 
@@ -62,7 +62,7 @@ def test_the_first_format_stays_readable():
 @pytest.mark.parametrize(
     "text, words",
     [
-        ('{"format_version": 2, "new": 1}', "format version 2.*Upgrade"),
+        ('{"format_version": 3, "new": 1}', "format version 3.*Upgrade"),
         ('{"method": "m", "trained_folds": [1]}', "unknown key 'trained_folds'"),
         ('{"method": "m", "training_folds": "1,2"}', "list of numbers"),
         ('{"method": "m", "training_folds": [0]}', "from 1 to 10"),

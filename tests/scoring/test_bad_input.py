@@ -11,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, evaluate, limits
-from fddb360_datasets.scoring.submission import describe, read_description, write_submission
+from fddb360_datasets.scoring.submission import describe, read_description
+from fddb360_datasets.scoring.writing import write_submission
 from tests.scoring.samples import FORMATS, detect, files_of, write
 from tests.support import contents, refusal, resource_limit, run_after
 

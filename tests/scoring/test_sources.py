@@ -14,8 +14,9 @@ from PIL import Image
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.cli.official import main as fddb_evaluate
 from fddb360_datasets.scoring.evaluation import evaluate_on
-from fddb360_datasets.scoring.submission import Description, write_submission
+from fddb360_datasets.scoring.submission import Description
 from fddb360_datasets.scoring.truth import plain_truth
+from fddb360_datasets.scoring.writing import write_submission
 from tests.scoring.samples import FORMATS, as_text, files_of, points, write
 
 COLUMNS = ["name", "x", "y", "w", "h", "score"]

@@ -12,7 +12,8 @@ from fddb360_datasets.cli.official import main as fddb_evaluate
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.reports.leaderboard import rank
 from fddb360_datasets.scoring.dataset import dataset_truth
-from fddb360_datasets.scoring.submission import Description, describe, write_submission
+from fddb360_datasets.scoring.submission import Description, describe
+from fddb360_datasets.scoring.writing import write_submission
 from tests.scoring.samples import as_text, points, write
 from tests.support import contents, refusal
 

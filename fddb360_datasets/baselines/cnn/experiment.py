@@ -26,7 +26,8 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import check_folder, filling, write_text
 from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.scoring.submission import describe, write_submission
+from fddb360_datasets.scoring.submission import describe
+from fddb360_datasets.scoring.writing import write_submission
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, folds_of
 

@@ -136,6 +136,16 @@ def read_mapping(detections: Mapping[Any, Any], box_format: str | None = None) -
     )
 
 
+def by_image(run: Run) -> Iterator[tuple[Any, Detections]]:
+    """Each of a run's names, with its detections."""
+    classes = None if run.classes is None else np.array(run.class_names, object)[run.classes]
+    rotated = run.rotated if run.rotated is not None and run.rotated.shape[1] == 5 else None
+    found = Detections(np.column_stack([run.shapes, run.scores]), classes, rotated)
+    ends = np.bincount(run.image, minlength=len(run.names)).cumsum()
+    rows = np.split(np.argsort(run.image, kind="stable"), ends[:-1])
+    return zip(run.names, map(found.only, rows), strict=False)
+
+
 def plain_rows(found: Detections) -> Iterator[tuple[Any, ...]]:
     """For writing: each one's row, class, rotated box and direction, as plain values or None."""
     rows = [[*(round(side, 2) for side in box), score] for *box, score in found.rows.tolist()]
@@ -151,7 +161,7 @@ def check_one_class(classes: Iterable[Any], place: str) -> None:
         listed = ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
         raise Fddb360Error(
             f"{place}: the detections are of several classes ({listed:.200})",
-            "All would be scored as faces, so keep only the faces.",
+            "FDDB and its text format have only faces, so keep only those.",
         )
 
 

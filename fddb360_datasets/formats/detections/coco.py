@@ -23,8 +23,6 @@ from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
-# How a file of results begins.
-START = r'\[\s*(\]|\{[^{}]*"(score|incomplete)")'
 _NUMBER_TYPES = {int, float}  # and so not bool
 
 
@@ -48,6 +46,8 @@ class CocoWriter:
 
     A class that has only a name is numbered from 1, in the order in which the classes appear.
     """
+
+    START = r'\[\s*(\]|\{[^{}]*"(score|incomplete)")'  # how such a file begins
 
     def __init__(self, file: TextIO) -> None:
         self._file, self._separator = file, "\n"

@@ -6,12 +6,78 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, counted
+
+
+class Frames(NamedTuple):
+    """A photo that a run covered, or a stretch of a video's frames.
+
+    Attributes:
+        name: The photo's or the video's.
+        upright_size: The width and height as a viewer shows it. Boxes are in those pixels.
+        numbers: Those of the video's first and last frames; None for a photo.
+    """
+
+    name: str
+    upright_size: tuple[int, int]
+    numbers: tuple[int, int] | None = None
+
+    @property
+    def last_name(self) -> str:
+        return frame_name(self.name, self.numbers[1] if self.numbers else None)
+
+    def names(self) -> list[str]:
+        """Each frame's name in results."""
+        if self.numbers is None:
+            return [self.name]
+        first, last = self.numbers
+        return [frame_name(self.name, number) for number in range(first, last + 1)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in self._asdict().items() if value is not None}
+
+
+def frame_name(name: str, number: int | None) -> str:
+    return name if number is None else f"{name}_{number:06d}"
+
+
+def add_frame(covered: list[Frames], name: str, size: tuple[int, int], number: int | None) -> None:
+    """Append a photo or a video's frame. The next frame of a stretch only lengthens it."""
+    last = covered[-1] if covered else None
+    if number is None:
+        covered.append(Frames(name, size))
+    elif last and last.numbers and last == (name, size, (last.numbers[0], number - 1)):
+        covered[-1] = Frames(name, size, (last.numbers[0], number))
+    else:
+        covered.append(Frames(name, size, (number, number)))
+
+
+def checked_frames(stored: Any) -> tuple[Frames, ...]:
+    """The reverse of `Frames.to_dict`, for a list."""
+    covered, total = [], 0
+    for entry in stored if isinstance(stored, list) else [None]:
+        match entry:
+            case {"name": str(name), "upright_size": [int(width), int(height)], **rest} if not rest:
+                covered.append(Frames(name, (width, height)))
+            case {
+                "name": str(name),
+                "upright_size": [int(width), int(height)],
+                "numbers": [int(first), int(last)],
+            } if first <= last:
+                covered.append(Frames(name, (width, height), (first, last)))
+                total += last - first
+            case _:
+                raise Fddb360Error(
+                    f"frames must list a name, an upright_size and perhaps numbers: {entry!r:.80}"
+                )
+    if len(covered) + total > limits.DETECTIONS:
+        raise Fddb360Error(f"it covers more frames than the limit of {limits.DETECTIONS:,}")
+    return tuple(covered)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,8 +91,7 @@ class Run(Mapping[str, np.ndarray]):
         scores: N scores.
         classes: Each detection's class, as a place in `class_names`; None if they have none.
         class_names: The classes as the detector gave them: names or numbers.
-        description: From `detect`, a `Description`: the method, the split, its digest, and the
-            folds that the detector has seen.
+        description: From `detect`, a `Description` of how it was made.
 
     Example:
         >>> run = detect(load_detector("cascade"))  # doctest: +SKIP
@@ -87,7 +152,7 @@ class Run(Mapping[str, np.ndarray]):
         return len(self.detections)
 
     def __repr__(self) -> str:
-        split = f" of {self.description.split}" if self.description else ""
+        split = f" of {self.description.split}" if getattr(self.description, "split", None) else ""
         images = counted(len(self.names), "image")
         return f"{counted(len(self.scores), 'detection')} in {images}{split}"
 

@@ -25,9 +25,6 @@ from fddb360_datasets.formats.text import is_number, numbered_lines, text_chunks
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from fddb360_datasets.formats.detections.coco import CocoWriter
-    from fddb360_datasets.formats.detections.tables import CsvWriter
-
 Source: TypeAlias = "StrPath | Mapping[Any, Any] | Sequence[Mapping[str, Any]] | DataFrame"
 _NOT_DETECTIONS = ("classes.txt", "readme.txt")
 _JSON = re.compile(r'\s*(\[\s*(\{|\]\s*$)|\{\s*")')  # an image's name may also begin with [
@@ -65,10 +62,10 @@ def check_only_faces(run: Run) -> None:
         check_one_class(run.class_names, run.place_of_row(row))
 
 
-def writer_for(path: Path) -> "type[CocoWriter | CsvWriter]":
-    """The writer that a file's name asks for. A file that holds anything but results is refused."""
-    from fddb360_datasets.formats.detections.coco import START, CocoWriter
-    from fddb360_datasets.formats.detections.tables import HEADER, CsvWriter
+def writer_for(path: Path) -> Any:
+    """Until `detect` uses `writing_results`."""
+    from fddb360_datasets.formats.detections.coco import CocoWriter
+    from fddb360_datasets.formats.detections.tables import CsvWriter
 
     if path.suffix.lower() not in (".json", ".csv"):
         raise Fddb360Error(
@@ -78,7 +75,7 @@ def writer_for(path: Path) -> "type[CocoWriter | CsvWriter]":
     if path.is_file():
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             start = file.read(4096).strip()
-        if start and not re.match(f"{HEADER}|{START}", start):
+        if start and not re.match(f"{CsvWriter.START}|{CocoWriter.START}", start):
             raise Fddb360Error(
                 f"{path} would be lost: it holds something other than results",
                 f"Give {argument('out')} another name.",

@@ -112,6 +112,8 @@ def read_data_frame(frame: Any, box_format: str | None) -> Run:
 class CsvWriter:
     """Writes a row for each detection, and one with empty cells for a frame that has none."""
 
+    START = HEADER
+
     def __init__(self, file: TextIO) -> None:
         self._file = file
         file.write(HEADER + "\n")

@@ -10,6 +10,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.box_formats import ELLIPSE
+from fddb360_datasets.formats.detections.arrays import Detections, check_one_class
 from fddb360_datasets.formats.detections.run import Run, check_count, class_columns
 from fddb360_datasets.formats.labels.fddb import RegionList, format_regions
 from fddb360_datasets.formats.text import numbered_lines, parse_numbers
@@ -56,9 +57,22 @@ def read_fddb(source: str, parts: Mapping[Path, RegionList], box_format: str | N
     )
 
 
-def write_fddb(file: TextIO, run: Run) -> None:
-    for name, rows in run.items():
-        file.write(format_regions({name: rows}))
+class FddbWriter:
+    """Writes each image's name, count and boxes. The format has no classes and no marks."""
+
+    START = r".*\n\d+\s*(\n|$)"
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._classes: set[object] = set()
+
+    def add(self, name: str, seconds: float | None, found: Detections) -> None:
+        self._classes.update(() if found.classes is None else found.classes.tolist())
+        check_one_class(self._classes, name)
+        self._file.write(format_regions({name: found.rows}))
+
+    def finish(self, incomplete: str | None) -> None:
+        pass
 
 
 def _check_columns(rows: np.ndarray, marks: bool, box_format: str | None, place: str) -> None:
