@@ -48,16 +48,11 @@ def add_truth(parser: ArgumentParser, default_split: str) -> None:
         metavar="R,R",
         help="the edges between the bands of radius (default: 0.5,0.75)",
     )
-    add = parser.add_argument_group("your own labels").add_argument
+    own_labels = parser.add_argument_group("your own labels")
+    add = own_labels.add_argument
     add("--truth", metavar="LABELS", help="score on these, in any format that `convert` reads")
     add("--photos", metavar="DIR", help="their photos' folder, if not where the format has it")
-    add(
-        "--class",
-        dest="class_name",
-        action="append",
-        metavar="NAME[=OTHER,...]",
-        help="score this class, and read each OTHER as it; may be repeated (default: all)",
-    )
+    options.add_class(own_labels, "score")
     add(
         "--groups",
         choices=("image", "folder"),

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, _ArgumentGroup
 
 
 def add_dataset(parser: ArgumentParser) -> None:
@@ -16,6 +16,16 @@ def add_split(parser: ArgumentParser, default: str = "all") -> None:
         "--split",
         default=default,
         help="all, fold_K, cv_K or a converted split (default: %(default)s)",
+    )
+
+
+def add_class(parser: ArgumentParser | _ArgumentGroup, verb: str) -> None:
+    parser.add_argument(
+        "--class",
+        dest="class_name",
+        action="append",
+        metavar="NAME[=OTHER,...]",
+        help=f"{verb} this class, and read each OTHER as it; may be repeated (default: all)",
     )
 
 

@@ -1,6 +1,6 @@
 """Run a detector over a split of a built dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -50,7 +50,11 @@ def detect(
 
 
 def run_described(
-    detector: Detector, store: Store, description: Description, workers: int | None
+    detector: Detector,
+    store: Store,
+    description: Description,
+    workers: int | None,
+    class_name: str | Sequence[str] | None = None,
 ) -> Run:
     folds = store.folds_of(description.split or "all")
     if lens_of(detector) and not detector.fitted_folds:  # a fit has looked at its boxes already
