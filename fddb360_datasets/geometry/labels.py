@@ -115,8 +115,8 @@ def spelling(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("_", " ").casefold().split())
 
 
-def some_names(names: Sequence[str]) -> str:
-    return ", ".join(names if len(names) <= 20 else [*names[:20], "…"])
+def some_names(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names if len(names) <= most else [*names[:most], "…"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -138,6 +138,8 @@ def rank(
         try:
             description = _checked_description(path, paths, truth)
             result = evaluate_on(truth, path, class_name=class_name, radius_bands=bands)
+            if (covered := len(result.truth.names)) < len(truth.names):
+                raise Fddb360Error(f"it covers only {covered:,} of the {len(truth.names):,} images")
         except (Fddb360Error, OSError) as error:
             refused.append({"file": printable(path.name), "reason": _reason(error, path)})
         else:

@@ -1,40 +1,45 @@
-"""Pairing the detections' classes with the labels', and choosing among them."""
+"""Pairing the detections' classes with the labels', and choosing among them.
 
-import unicodedata
-from collections.abc import Sequence
+A "kind" is one of the detector's classes: a place in the run's `class_names`.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error, argument, nearest_name
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.run import Run
-from fddb360_datasets.formats.text import is_number
-from fddb360_datasets.geometry.labels import Classes
+from fddb360_datasets.geometry.labels import LEFT_OUT, ClassChoice, some_names, spelling
+from fddb360_datasets.scoring.names import whole_number
 from fddb360_datasets.scoring.regions import HIT, Shapes, overlapping_pairs
 from fddb360_datasets.scoring.truth import Truth
 
-_NO_CLASS = -1
 _SAMPLE = 2000
 _LEAST_HITS = 10
+# COCO's 80 classes have these ids. Some models count the classes, and some give the ids.
+_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 
 
 def with_classes(
-    truth: Truth, run: Run, found: Run, choices: Sequence[str]
+    truth: Truth, run: Run, found: Run, choice: ClassChoice
 ) -> tuple[Truth, Run, list[str]]:
-    """Give the labels and the detections one list of classes.
+    """Give the labels and the detections one list of classes, and leave out all others.
 
     Args:
         truth: With all its classes.
         run: The detections as they were given, which says what their class numbers mean.
         found: The same, placed on the truth.
-        choices: Each keeps a class, as `NAME` or `NAME=OTHER,...`. With none, all are kept.
+        choice: The classes to keep; if it is empty, the labels'.
 
     Returns:
         The truth and the detections with the kept classes, and notes for the result.
     """
-    kept, new_place, aliases = _chosen(truth, choices)
-    names = list(kept.classes.values())
+    kept, new_places = _chosen(truth, choice)
+    names, notes = list(kept.classes.values()), []
+    if others := len(truth.targets.rows) - len(kept.targets.rows):
+        notes.append(f"Labels of other classes, left out: {others:,}")
     if found.classes is None or not len(found.scores):
         if len(names) > 1 and len(found.scores):
             raise Fddb360Error(
@@ -42,135 +47,172 @@ def with_classes(
                 f"Say which they are with {argument('class_name')}.",
             )
         classes = np.zeros(len(found.scores), np.int64)
-        return kept, replace(found, classes=classes, class_names=names), []
+        return kept, replace(found, classes=classes, class_names=names), notes
 
-    # From here on, a "kind" is one of the classes that the placed detections have.
-    present, kind = np.unique(found.classes, return_inverse=True)
-    labels = [found.class_names[place] for place in present.tolist()]
-    places, by_number = _places(labels, truth, run)
-    aliased = np.array([aliases.get(_spelling(label), _NO_CLASS) for label in labels])
-    notes = []
-    if by_number and (aliased != _NO_CLASS).any():  # the caller has mapped the detector's numbers
-        places[:] = _NO_CLASS
-    elif by_number and len(labels) == len(choices) == 1 and new_place[places[0]] == _NO_CLASS:
-        met = _classes_met(truth, found, kind)[:, 1]
-        if places[0] == _NO_CLASS or (new_place[met] == 0).sum() > (met == places[0]).sum():
-            aliased[0] = 0
-            notes.append(f"The detections' one class, {_shown(labels[0])}, is taken for this class")
-    elif by_number and places.tolist() != [_NO_CLASS]:  # whose own error has the remedy
-        _check_numbering(truth, run.source, labels, _classes_met(truth, found, kind), places)
-    new = np.where(aliased == _NO_CLASS, new_place[places], aliased)
+    kinds = [str(kind).removesuffix(".0") for kind in run.class_names]
+    kind_on_label, label_class = _best_on_each_label(truth, found)
+    places, numbers = _places(kinds, truth, run)
+    renamed = _renamed(kinds, choice, truth, kept)
+    if numbers and (renamed != LEFT_OUT).any():  # the caller has mapped the detector's numbers
+        places[:] = LEFT_OUT
+    elif numbers:
+        _check_numbering(truth, run.source, numbers, places, kind_on_label, label_class)
+    new = np.where(renamed == LEFT_OUT, new_places[places], renamed)
+    classes = new[found.classes]
 
-    # A chosen class that no detection has may be among the unknown ones, under another name.
-    unknown = np.flatnonzero((places == _NO_CLASS) & (aliased == _NO_CLASS))
-    if len(unknown) and not (choices and (new != _NO_CLASS).any()):
-        row = int(np.argmax(run.classes == present[unknown[0]]))
-        remedy = f"To choose the classes to score, or to rename one, pass {argument('class_name')}."
-        if choices:
-            renaming = argument("class_name", f"{names[0]}={_spelling(labels[unknown[0]])}")
-            remedy = f"No detection is of a chosen class. To read it as one, pass {renaming}."
-        raise Fddb360Error(
-            f"{run.place_of_row(row)}: the class {_shown(labels[unknown[0]])} fits no label",
-            f"The labels have {_listed(truth)}. {remedy}",
-        )
-    if missed := [names[place] for place in np.setdiff1d(_target_classes(kept), new)]:
-        notes.append(f"No detection is of these classes, which score 0: {_some(missed)}")
-    known = {*map(_spelling, [*labels, *truth.classes.values(), *names])}
-    if unused := [alias for alias in aliases if alias not in known]:
-        notes.append(f"No label or detection is of these classes: {_some(unused)}")
-    classes = new[kind]
-    found = replace(found, classes=classes, class_names=names)
-    if others := np.count_nonzero(classes == _NO_CLASS):
-        notes.append(f"Detections of other classes, left out: {others:,}")
-        found = found.take(classes != _NO_CLASS)
-    return kept, found, notes
-
-
-def _chosen(truth: Truth, choices: Sequence[str]) -> tuple[Truth, np.ndarray, dict[str, int]]:
-    """The truth with the kept classes, each class's new place, and that of each name in a choice.
-
-    The new places end in one for `_NO_CLASS`, so that it can be looked up like any other.
-    """
-    ids, names = list(truth.classes), list(truth.classes.values())
-    if not choices:
-        return truth, np.append(np.arange(len(ids)), _NO_CLASS), {}
-    if not ids:
-        raise Fddb360Error(f"{truth.label} has only faces", f"Leave out {argument('class_name')}.")
-    by_name, by_id = _by_name(truth), _by_id(truth)
-    new_place, kept = np.full(len(ids) + 1, _NO_CLASS), {}
-    aliases: dict[str, int] = {}
-    for number, choice in enumerate(map(str, choices)):
-        name, _, rest = (choice, "", "") if _spelling(choice) in by_name else choice.partition("=")
-        own = by_name.get(_spelling(name), by_id.get(_number(name)))
-        name = name.strip() if own is None else names[own]
-        others = [_spelling(other) for other in rest.split(",") if other.strip()]
-        places = [place for place in (own, *map(by_name.get, others)) if place is not None]
-        if not places:
+    on_kept = new_places[label_class] != LEFT_OUT
+    kind_on_label, label_class = kind_on_label[on_kept], new_places[label_class[on_kept]]
+    for kind, place, count in _confusions(new, kind_on_label, label_class):
+        confusion = f"boxes of the class {kinds[kind]!r:.80} lie mostly on {names[place]!r}"
+        option = argument("class_name", f"{names[place]}={kinds[kind]}")
+        may_be_it = places[kind] == LEFT_OUT or (numbers and len(kinds) == 1)
+        if may_be_it and (classes == LEFT_OUT).all():
             raise Fddb360Error(
-                f"{truth.label} has no class {name!r:.80}",
-                f"The nearest is {nearest_name(name, names)!r}. It has {_listed(truth)}.",
+                f"{run.source}: no detection is of a class that is scored, and {confusion}",
+                f"The labels have {_listed(truth)}. To read it as that class, pass {option}.",
             )
-        if not np.isin(places, _target_classes(truth)).any():
-            raise Fddb360Error(f"{truth.title} has no label of the class {name!r}")
-        if (new_place[places] != _NO_CLASS).any() or not aliases.keys().isdisjoint(others):
-            raise Fddb360Error(f"{argument('class_name', choice)} names a class a second time")
-        new_place[places], kept[ids[places[0]]] = number, name
-        aliases |= dict.fromkeys(others if own is not None else [_spelling(name), *others], number)
-    classes = Classes(tuple(kept.values()), tuple(kept))
-    return truth.with_classes(new_place, classes), new_place, aliases
+        if count >= _LEAST_HITS or place not in new:
+            notes.append(f"The {confusion}. If they are one class, pass {option}")
+    if missed := [names[place] for place in np.setdiff1d(_target_classes(kept), classes)]:
+        notes.append(f"No detection is of these classes, which score 0: {some_names(missed)}")
+    known = set(map(spelling, [*kinds, *truth.classes.values(), *choice.names]))
+    if unused := [name for name in choice.place_of if name not in known]:
+        notes.append(f"No label or detection is of these classes: {some_names(unused)}")
+    scored = classes != LEFT_OUT
+    placed = replace(found, classes=classes, class_names=names)
+    if not scored.all():
+        counts = np.bincount(found.classes[~scored])
+        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        listed = some_names([f"{kinds[kind]:.40}" for kind in commonest], most=5)
+        notes.append(f"Detections of other classes, left out: {counts.sum():,} ({listed})")
+        placed = placed.take(scored)
+    return kept, placed, notes
 
 
-def _places(labels: list[Any], truth: Truth, run: Run) -> tuple[np.ndarray, bool]:
-    """Each label's class, and whether they are numbers. All are read the same way."""
-    by_name, numbers = _by_name(truth), list(map(_number, labels))
-    named = [by_name.get(_spelling(label), _NO_CLASS) for label in labels]
-    are_names = run.class_numbers is None and _NO_CLASS not in named and isinstance(labels[0], str)
-    if are_names or None in numbers:
-        return np.array(named), None not in numbers
-    table = _by_id(truth)
-    # A converted dataset's `category` column counts its classes from 0, as YOLO does.
-    if run.class_numbers == "places" or (run.class_numbers != "ids" and truth.store):
+def _chosen(truth: Truth, choice: ClassChoice) -> tuple[Truth, np.ndarray]:
+    """The truth with the kept classes, and each old class's new place.
+
+    The places end in one for LEFT_OUT, so that it can be looked up like any other.
+    """
+    if not choice:
+        return truth, np.append(np.arange(len(truth.classes)), LEFT_OUT)
+    if not truth.classes:
+        raise Fddb360Error(f"{truth.label} has only faces", f"Leave out {argument('class_name')}.")
+    classes, places = choice.of_labels(truth.labels.classes, truth.label)
+    kept = replace(truth, labels=truth.labels.with_classes(classes, places))
+    if not len(kept.targets.rows):
+        raise Fddb360Error(f"{truth.title} has no label of {some_names(classes.names)}")
+    return kept, np.append(places, LEFT_OUT)
+
+
+def _renamed(kinds: list[str], choice: ClassChoice, truth: Truth, kept: Truth) -> np.ndarray:
+    """Each kind's kept class, if the choice lists it under a name that the labels do not have."""
+    kept_place = {
+        choice.place_of.get(spelling(name), choice.place_of.get(str(number))): place
+        for place, (number, name) in enumerate(kept.classes.items())
+    }
+    of_labels = {*map(spelling, truth.classes.values()), *filter(str.isdecimal, choice.names)}
+    chosen = choice.places(kinds).tolist()
+    return np.array(
+        [
+            LEFT_OUT if place == LEFT_OUT or spelling(kind) in of_labels else kept_place[place]
+            for kind, place in zip(kinds, chosen, strict=True)
+        ]
+    )
+
+
+def _places(kinds: list[str], truth: Truth, run: Run) -> tuple[np.ndarray, list[Any]]:
+    """Each kind's class in the labels. Also the kinds as numbers, unless they are names."""
+    names, counts = list(truth.classes.values()), np.bincount(_target_classes(truth))
+    # Roboflow repeats a name for a class with no labels, so a class that has some wins.
+    by_name = {spelling(name): place for place, name in enumerate(names)}
+    by_name |= {spelling(names[place]): place for place in np.flatnonzero(counts).tolist()}
+    named, numbers = _looked_up(map(spelling, kinds), by_name), list(map(whole_number, kinds))
+    is_text = run.class_numbers is None and isinstance(run.class_names[0], str)
+    if None in numbers or (is_text and LEFT_OUT not in named):
+        return named, []
+    labels_format, table = truth.origin.format, _by_id(truth)
+    if run.class_numbers == "places from 1" and labels_format == "COCO":
+        return _looked_up(numbers, table), numbers  # Ultralytics aims at COCO's ids
+    # A converted dataset's `category` column counts from 0. In YOLO's labels, ids are places.
+    counts_places = run.class_numbers in ("places", "places from 1")
+    if (counts_places and labels_format != "YOLO") or (truth.store and run.class_numbers != "ids"):
         table = {place: place for place in table.values()}
-    return np.array([table.get(number, _NO_CLASS) for number in numbers]), True
+    if run.class_numbers == "places from 1":
+        table = {number + 1: place for number, place in table.items()}
+    return _looked_up(numbers, table), numbers
 
 
-def _classes_met(truth: Truth, found: Run, kind: np.ndarray) -> np.ndarray:
-    """For each of the highest-scoring boxes that lies on a label: its kind, and that class."""
+def _best_on_each_label(truth: Truth, found: Run) -> tuple[np.ndarray, np.ndarray]:
+    """For each label that a high-scoring box lies on: the best such box's kind, and its class."""
+    assert found.classes is not None
     rows = np.sort(np.argsort(-found.scores, kind="stable")[:_SAMPLE])
     best = Shapes(found.image[rows], found.shapes[rows])
     pairs = overlapping_pairs(truth.targets, best, truth.sizes)
-    hits = pairs.overlap > HIT
-    classes = _target_classes(truth)[pairs.target[hits]]
-    return np.column_stack([kind[rows[pairs.detection[hits]]], classes])
+    rows, targets = rows[pairs.detection[pairs.overlap > HIT]], pairs.target[pairs.overlap > HIT]
+    order = np.argsort(-found.scores[rows], kind="stable")
+    targets, first = np.unique(targets[order], return_index=True)
+    return found.classes[rows[order[first]]], _target_classes(truth)[targets]
 
 
 def _check_numbering(
-    truth: Truth, source: str, labels: list[Any], met: np.ndarray, places: np.ndarray
+    truth: Truth,
+    source: str,
+    numbers: list[int],
+    places: np.ndarray,
+    kind: np.ndarray,
+    label_class: np.ndarray,
 ) -> None:
-    """Refuse numbers from another list of classes: some then lie steadily on another class.
+    """Refuse class numbers if another usual numbering puts far more boxes on their own class."""
+    given = places[kind] == label_class
+    for meaning, table in _numberings(truth).items():
+        other = _looked_up(numbers, table)[kind] == label_class
+        gained, lost = other & ~given, np.count_nonzero(given & ~other)
+        moved = np.unique(kind[gained])
+        fit_labels = LEFT_OUT not in places[moved]
+        if len(moved) == 1 and fit_labels:
+            continue  # a detector may well take one class for another
+        least = _LEAST_HITS if fit_labels or lost else 3
+        if gained.sum() - lost >= max(least, len(kind) / 10) and gained.sum() > 4 * lost:
+            first = int(gained.argmax())
+            name, number = list(truth.classes.values())[label_class[first]], numbers[kind[first]]
+            raise Fddb360Error(
+                f"{source}: its classes are numbered unlike the labels': they seem to be {meaning}",
+                "Give the classes by name, or map each number, as with "
+                f"{argument('class_name', f'{name}={number}')}.",
+            )
 
-    Pairs are one to one, so a weak model that takes everything for the commonest class passes.
-    """
-    cells, counts = np.unique(met, axis=0, return_counts=True)
-    hits_of_kind = np.bincount(cells[:, 0], counts)
-    pairing: dict[int, int] = {}
-    wrong, misplaced = [], 0
-    for cell in np.argsort(-counts, kind="stable"):
-        (kind, place), count = cells[cell].tolist(), counts[cell]
-        if kind not in pairing and place not in pairing.values():
-            pairing[kind] = place
-            if place != places[kind] and count > max(0.7 * hits_of_kind[kind], 2):
-                wrong.append(kind)
-                misplaced += count
-    if misplaced >= _LEAST_HITS:
-        classes, place = list(truth.classes.items()), pairing[wrong[0]]
-        (number, name), taken = classes[place], places[wrong[0]]
-        read_as = "fit no class" if taken == _NO_CLASS else f"are read as {classes[taken][1]!r}"
-        raise Fddb360Error(
-            f"{source}: its classes seem to be numbered unlike the labels'",
-            f"Boxes of class {_shown(labels[wrong[0]])} {read_as}, and lie mostly on {name!r}, "
-            f"whose id is {number} and whose place is {place}. Give the classes by name.",
-        )
+
+def _numberings(truth: Truth) -> dict[str, dict[int, int]]:
+    """What class numbers may be, each with a table from a number to the labels' class."""
+    by_id, places = _by_id(truth), range(len(truth.classes))
+    coco = {count: by_id[its_id] for count, its_id in enumerate(_COCO_IDS) if its_id in by_id}
+    return {
+        "the labels' ids": by_id,
+        "places in the labels' list, from 0": {place: place for place in places},
+        "places in the labels' list, from 1": {place + 1: place for place in places},
+        "the labels' ids less 1": {its_id - 1: place for its_id, place in by_id.items()},
+        "the labels' ids plus 1": {its_id + 1: place for its_id, place in by_id.items()},
+        "COCO's 80 classes, from 0": coco,
+        "COCO's 80 classes, from 1": {count + 1: place for count, place in coco.items()},
+        "COCO's ids, up to 90": {
+            its_id: by_id[count] for count, its_id in enumerate(_COCO_IDS) if count in by_id
+        },
+    }
+
+
+def _confusions(
+    places: np.ndarray, kind: np.ndarray, label_class: np.ndarray
+) -> list[tuple[int, int, int]]:
+    """The kinds whose boxes lie mostly on one other class: each, that class, and how many do."""
+    cells, counts = np.unique(np.column_stack([kind, label_class]), axis=0, return_counts=True)
+    steady = (counts > np.bincount(kind)[cells[:, 0]] / 2) & (places[cells[:, 0]] != cells[:, 1])
+    rows = np.column_stack([cells, counts])[steady]
+    return list(map(tuple, rows[np.argsort(-rows[:, 2], kind="stable")][:5].tolist()))
+
+
+def _looked_up(keys: Iterable[Any], table: Mapping[Any, int]) -> np.ndarray:
+    return np.array([table.get(key, LEFT_OUT) for key in keys], np.int64)
 
 
 def _target_classes(truth: Truth) -> np.ndarray:
@@ -178,34 +220,9 @@ def _target_classes(truth: Truth) -> np.ndarray:
     return truth.targets.classes
 
 
-def _by_name(truth: Truth) -> dict[str, int]:
-    """Of two classes with one name, that which has labels: Roboflow repeats it for an empty one."""
-    names = list(truth.classes.values())
-    order = np.argsort(np.bincount(_target_classes(truth), minlength=len(names)), kind="stable")
-    return {_spelling(names[place]): place for place in order.tolist()}
-
-
-def _by_id(truth: Truth) -> dict[int | None, int]:
+def _by_id(truth: Truth) -> dict[int, int]:
     return {number: place for place, number in enumerate(truth.classes)}
 
 
-def _spelling(label: object) -> str:
-    """What all spellings of a class's name or number share."""
-    text = str(label if _number(label) is None or isinstance(label, str) else _number(label))
-    return " ".join(unicodedata.normalize("NFKC", text).replace("_", " ").casefold().split())
-
-
-def _number(label: object) -> int | None:
-    return int(float(text)) if is_number(text := str(label)) and float(text).is_integer() else None
-
-
-def _shown(label: object) -> str:
-    return f"{label!r:.80}" if _number(label) is None else str(_number(label))
-
-
 def _listed(truth: Truth) -> str:
-    return _some([f"{name} (id {number})" for number, name in truth.classes.items()])
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names if len(names) <= 20 else [*names[:20], "…"])
+    return some_names([f"{name} (id {number})" for number, name in truth.classes.items()])

@@ -6,13 +6,13 @@ of its own, in which a detector may well find nothing for a stretch. There the r
 only counts the images that were left out.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from math import exp, lgamma
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.detections.run import Run
+from fddb360_datasets.formats.detections.run import Frames, Run
 from fddb360_datasets.scoring.names import OUTSIDE
 from fddb360_datasets.scoring.read import among, rows_of_names
 from fddb360_datasets.scoring.truth import Truth
@@ -21,6 +21,36 @@ from fddb360_datasets.store.splits import CROSS_VALIDATION, SPLITS
 _NOT_CHANCE = 1e-8
 _LEAST_STRIDES = 28  # so many images lie at even steps with a chance under `_NOT_CHANCE`
 _LEFT_OUT = 0.05  # the share of images that a source may omit though it lists empty ones
+
+
+def covered_images(truth: Truth, frames: Sequence[Frames], *, resized: bool) -> np.ndarray:
+    """Those of the truth's images that a description lists. They must have the labels' size."""
+    covered = np.zeros(len(truth.names), bool)
+    for stretch in frames:
+        for name in stretch.names():
+            image = truth.index.find(name)
+            if image is None or image == OUTSIDE:
+                continue
+            covered[image] = True
+            labelled = tuple(truth.sizes[image].tolist())
+            if labelled != stretch.upright_size and not resized:
+                raise _other_size(name, stretch.upright_size, labelled)
+    if not covered.any():
+        name = frames[0].names()[0]
+        raise Fddb360Error(
+            f"the run covered no image of {truth.title}",
+            f"Its first is {name!r:.200}: {truth.index.why_unknown(name)}.",
+        )
+    return np.flatnonzero(covered)
+
+
+def _other_size(name: str, size: tuple[int, int], labelled: tuple[int, ...]) -> Fddb360Error:
+    cause = "{!r:.200} had {} × {} pixels in the run, and has {} × {} in the labels"
+    option = argument("resized_to", "{}x{}".format(*size))
+    remedy = f"If the run's frames are scaled copies, pass {option}."
+    if size == labelled[::-1]:
+        remedy = f"If it has an EXIF rotation, name the photos' folder with {argument('photos')}."
+    return Fddb360Error(cause.format(name, *size, *labelled), remedy)
 
 
 def check_coverage(

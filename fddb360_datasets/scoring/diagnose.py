@@ -172,7 +172,9 @@ def _other_columns(sample: "_Sample") -> Iterator[_Alternative]:
 def _other_ids(sample: "_Sample") -> Iterator[_Alternative]:
     """Ids that a program counted for itself, along some list of the images."""
     truth, names = sample.truth, sample.run.names
-    if truth.image_ids is None or not all(type(n) is int and 0 <= n < 2**62 for n in names):
+    if truth.image_ids is None or not names:
+        return
+    if not all(type(n) is int and 0 <= n < 2**62 for n in names):
         return
     ids, start = np.array(names), int(truth.image_ids.min())
     remedy = _on_ids(truth)

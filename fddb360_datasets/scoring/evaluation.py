@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
-from fddb360_datasets.scoring.coverage import check_coverage
+from fddb360_datasets.geometry.labels import ClassChoice
+from fddb360_datasets.scoring.coverage import check_coverage, covered_images
 from fddb360_datasets.scoring.diagnose import check_not_annotations, diagnose
 from fddb360_datasets.scoring.match import counted_detections, match
 from fddb360_datasets.scoring.measure import checked_bands
@@ -67,7 +69,8 @@ def evaluate(
         photos: The folder of those labels' photos, if they are not where the format has them.
         class_name: The class to score, or a list of them; by default, all. `"NAME=OTHER,..."`
             also reads each OTHER as NAME, in the labels and in the detections.
-        camera: The camera that took the labelled images, for recall by radius.
+        camera: The camera that took the labelled images, for recall by radius. By default,
+            the one that the detections' description names.
         groups: What is resampled: each `image`, or each `folder`. By default, numbered images of
             one size stay together, as frames of a video.
         truth_box_format: How the labels write their boxes, if their format leaves that open.
@@ -81,28 +84,32 @@ def evaluate(
         >>> result = evaluate(found, split="cv_1")  # doctest: +SKIP
         >>> print(result.ap, result.tpr_at(200))  # doctest: +SKIP
     """
-    if split is None:
-        description, _ = descriptions_of(detections)
-        split = description.split if description else None
+    description = descriptions_of(detections)[0] or Description("no description", None)
+    listed = _listed(images)
+    if truth is not None and camera is None:
+        camera = description.camera
     chosen = find_truth(
         dataset,
-        split,
+        split or description.split,
         protocol,
         truth,
+        listed or description.frame_names() or None,
         photos=photos,
         camera=camera,
         groups=groups,
         truth_box_format=truth_box_format,
     )
-    return evaluate_on(
+    result = evaluate_on(
         chosen,
         detections,
         box_format=box_format,
         resized_to=resized_to,
-        images=images,
+        images=listed,
         class_name=class_name,
         radius_bands=radius_bands,
     )
+    files = [images] if isinstance(images, str | os.PathLike) else []
+    return replace(result, inputs=[*result.inputs, *files])
 
 
 def find_truth(
@@ -110,6 +117,7 @@ def find_truth(
     split: str | None,
     protocol: str | None,
     labels: Any,
+    needed: Iterable[object] | None = None,
     **about_labels: Any,
 ) -> Truth:
     """The ground truth that the arguments of `evaluate` or `rank` name."""
@@ -126,7 +134,7 @@ def find_truth(
         raise Fddb360Error("truth= takes labels; to score on a `Truth`, use evaluate_on")
     from fddb360_datasets.scoring.labels import labelled_truth
 
-    return labelled_truth(labels, split, protocol, **about_labels)
+    return labelled_truth(labels, split, protocol, needed=needed, **about_labels)
 
 
 def evaluate_on(
@@ -151,8 +159,8 @@ def evaluate_on(
     if bands and truth.radius is None:
         raise Fddb360Error(f"{argument('radius_bands')} needs {argument('camera')}")
     inputs = [given for given in (detections, images) if isinstance(given, str | os.PathLike)]
-    if images is not None:
-        truth = truth.subset(_lines(images) if isinstance(images, str | os.PathLike) else images)
+    if (listed := _listed(images)) is not None:
+        truth = truth.subset(listed)
 
     whole, files = descriptions_of(detections)
     descriptions = {str(file): each for file, each in files.items()}
@@ -166,9 +174,18 @@ def evaluate_on(
     box_format = _agreed("box_format", box_format, descriptions)
     resized_to = _agreed("resized_to", resized_to, descriptions)
 
-    run, paired = read(detections, truth, box_format, resized_to)
+    is_part = bool(truth.subset_of)
+    # On FDDB, a run must cover the split whatever it says of itself.
+    covered = set(whole.frame_names() if whole and truth.own_labels else ())
+    if whole and whole.frames and covered:
+        truth = truth.take(covered_images(truth, whole.frames, resized=resized_to is not None))
+
+    run, paired = read(
+        detections, truth, box_format, resized_to, whole=not is_part, covered=covered
+    )
     notes = diagnose(run, truth, paired)
-    check_coverage(run, truth, paired, whole.seen_folds if whole else ())
+    if not covered:
+        check_coverage(run, truth, paired, whole.seen_folds if whole else ())
     notes += whole.remarks(truth) if whole else []
     found = placed(run, truth, paired)
     check_not_annotations(run, truth, found)
@@ -177,11 +194,13 @@ def evaluate_on(
         "images_outside_split": int(np.count_nonzero(paired < 0)),
         "detections_outside_split": len(run.scores) - len(found.scores),
     }
-    choices = [class_name] if isinstance(class_name, str | int) else list(class_name or ())
-    if truth.own_labels or choices:
+    if covered:
+        left_out |= {"images_left_out": 0, "images_outside_split": len(covered) - len(truth.names)}
+    choice = ClassChoice(class_name)
+    if truth.own_labels or choice:
         from fddb360_datasets.scoring.classes import with_classes
 
-        truth, found, on_classes = with_classes(truth, run, found, choices)
+        truth, found, on_classes = with_classes(truth, run, found, choice)
         notes += on_classes
     del run  # it may be large
     counted = counted_detections(truth, found)
@@ -190,13 +209,15 @@ def evaluate_on(
     return Result(truth, found, matches, counted, left_out, notes, inputs, bands)
 
 
-def _lines(file: StrPath) -> list[str]:
-    if local_path(file).is_dir():
+def _listed(images: Iterable[Any] | StrPath | None) -> list[Any] | None:
+    if not isinstance(images, str | os.PathLike):
+        return None if images is None else list(images)
+    if local_path(images).is_dir():
         raise Fddb360Error(
-            f"{argument('images')} takes a list of the images to score, and {file} is a folder",
+            f"{argument('images')} takes a list of the images to score, and {images} is a folder",
             f"Name the folder of the labels' photos with {argument('photos')}.",
         )
-    return [line for _, line in numbered_lines(local_path(file), str(file))]
+    return [line for _, line in numbered_lines(local_path(images), str(images))]
 
 
 def _agreed(key: str, given: Any, descriptions: dict[str, Description]) -> Any:

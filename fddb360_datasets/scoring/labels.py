@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,7 +18,7 @@ from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.scoring.names import without_view
+from fddb360_datasets.scoring.names import base_key, without_view
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
 from fddb360_datasets.store.protocols import checked_protocol
@@ -42,9 +42,14 @@ def labelled_truth(
     truth_box_format: str | None = None,
     camera: "Lens | None" = None,
     groups: str | None = None,
+    needed: Iterable[object] | None = None,
 ) -> Truth:
-    """Read one split. The arguments are those of `evaluate`."""
-    read = read_labels(
+    """Read one split. The arguments are those of `evaluate`.
+
+    If only the images that are named in `needed` will be scored, the others may have faults.
+    """
+    read_photos = partial(
+        read_labels,
         source,
         photos,
         split=None if split in SPLITS else split,
@@ -53,6 +58,18 @@ def labelled_truth(
         images_argument="photos",
         box_format_argument="truth_box_format",
     )
+    try:
+        read, of_all = read_photos(), None
+    except Fddb360Error:
+        if needed is None:
+            raise
+        stems, seen = set(map(base_key, map(str, needed))), set[str]()
+
+        def is_needed(name: str) -> bool:
+            seen.add(name)
+            return base_key(name) in stems
+
+        read, of_all = read_photos(only=is_needed), len(seen)
     labels, files = read.labels, [source] if isinstance(source, str | os.PathLike) else []
     label = located(source).name if files else "labels"
     if "ellipse" not in labels.objects.attributes:
@@ -62,14 +79,16 @@ def labelled_truth(
     elif protocol is not None:
         raise Fddb360Error("ellipses are scored as they are", f"Leave out {argument('protocol')}.")
     notes = [f"In the labels: {sentence.rstrip('.')}" for sentence in read.tally.settled]
-    origin = Origin(label, files=files, notes=notes, pictures=partial(_pictures, read))
+    origin = Origin(
+        label, files=files, format=read.format, notes=notes, pictures=partial(_pictures, read)
+    )
     truth = Truth(labels, origin, protocol)
 
     if protocol is None and is_fddb(truth.names, truth.sizes, truth.targets):
         truth = _as_fddb(_split_of(truth, read, split))
     else:
         split = split or (only_split(read.splits, label) if read.has_splits else None)
-        truth = replace(_split_of(truth, read, split), split=split, subset_of=None)
+        truth = replace(_split_of(truth, read, split), split=split, subset_of=of_all)
         truth = replace(_grouped(truth, read, groups), digest=_digest(truth))
     if not len(truth.targets.rows):
         raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")

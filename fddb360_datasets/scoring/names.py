@@ -19,6 +19,11 @@ def name_key(name: str) -> str:
     return name.replace("\\", "_").replace("/", "_")
 
 
+def base_key(name: str) -> str:
+    """The key of a name without its folders."""
+    return name_key(re.split(r"[/\\]", name)[-1])
+
+
 def photo_key(name: str) -> str:
     """The key of the photo that an image was made from; for a photo, its own."""
     return without_view(name_key(name))

@@ -1,6 +1,7 @@
 """Stage 1: reading detections, and placing them on the images being scored."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from fddb360_datasets.formats.resizing import (
     parse_resizing,
 )
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners, rotated_corners
-from fddb360_datasets.scoring.names import OUTSIDE, name_key, whole_number
+from fddb360_datasets.scoring.names import OUTSIDE, base_key, name_key, whole_number
 from fddb360_datasets.scoring.regions import first_bad_shape
 from fddb360_datasets.scoring.truth import Truth
 
@@ -27,16 +28,25 @@ _ROWS_A_STEP = 2**16
 
 
 def read(
-    source: Source, truth: Truth, box_format: str | None, resized_to: int | str | None
+    source: Source,
+    truth: Truth,
+    box_format: str | None,
+    resized_to: int | str | None,
+    *,
+    whole: bool = True,
+    covered: Collection[str] = (),
 ) -> tuple[Run, np.ndarray]:
     """Read a source, and refuse what is wrong with it under any reading of its numbers.
+
+    With `whole`, a run that is marked as incomplete is refused. `covered` has the frames that its
+    description lists, which need no labels.
 
     Returns:
         The run as it was given, and for each of its names the truth's image, OUTSIDE or UNKNOWN.
     """
     resizing = parse_resizing(resized_to, argument("resized_to"))
-    run = replace(read_run(source, box_format, whole=not truth.subset_of), resized_to=resized_to)
-    if not run.names:
+    run = replace(read_run(source, box_format, whole=whole), resized_to=resized_to)
+    if not run.names and not covered:
         raise Fddb360Error(f"{run.source}: names no image, so there is nothing to score")
     if box_format == ELLIPSE and run.shapes.shape[1] != 5:
         raise Fddb360Error(f"{run.source}: only FDDB's text format can hold ellipses")
@@ -55,7 +65,7 @@ def read(
         )
     if not truth.own_labels:
         check_only_faces(run)
-    run, images = _paired(run, truth)
+    run, images = _paired(run, truth, covered)
     _check_each_image_once(run, truth, images)
     inside = images >= 0
     counts = np.bincount(images[inside], rows_of_names(run)[inside], 1).astype(np.int64)
@@ -126,13 +136,21 @@ def _rotated_corners(run: Run, rows: np.ndarray, sizes: np.ndarray) -> np.ndarra
     return rotated_corners(boxes)
 
 
-def _paired(run: Run, truth: Truth) -> tuple[Run, np.ndarray]:
+def _paired(run: Run, truth: Truth, covered: Collection[str]) -> tuple[Run, np.ndarray]:
     """The image of each of the run's names, and the run with its ids as numbers."""
     if not truth.own_labels and None not in (exact := list(map(truth.index.exact.get, run.names))):
         return run, np.array(exact, np.int64)  # the usual case, at a tenth of the time
     names, images = list(run.names), truth.find(run.names, run.source, run.image_numbers == "names")
     videos = set(map(_video, truth.names)) - {None} if truth.own_labels and None in images else ()
     for place, name in enumerate(names):
+        if covered and images[place] in (None, OUTSIDE):
+            if str(name).removeprefix("./") not in covered:
+                raise Fddb360Error(
+                    f"{run.place_of_name(place)}: its description lists no frame {name!r:.200}",
+                    "If that describes an earlier run, delete it.",
+                )
+            images[place] = OUTSIDE
+            continue
         number = (
             None if truth.image_ids is None or name in truth.index.exact else whole_number(name)
         )
@@ -152,7 +170,7 @@ def _paired(run: Run, truth: Truth) -> tuple[Run, np.ndarray]:
 
 
 def _video(name: str) -> str | None:
-    frame = _FRAME.fullmatch(name_key(name.rpartition("/")[2]))
+    frame = _FRAME.fullmatch(base_key(name))
     return frame[1] if frame else None
 
 

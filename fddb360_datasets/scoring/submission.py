@@ -101,6 +101,10 @@ class Description:
         """The folds on which it may not be scored."""
         return {*(self.training_folds or ()), *(self.fitted_folds or ())}
 
+    def frame_names(self) -> list[str]:
+        """The name in results of each of `frames`."""
+        return [name for stretch in self.frames or () for name in stretch.names()]
+
     def check(self, truth: Truth, *, part: bool = False) -> None:
         """Refuse a score on this truth if it would contradict what is stated.
 

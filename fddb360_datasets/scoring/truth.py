@@ -13,12 +13,13 @@ from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.detections.run import image_key
 from fddb360_datasets.formats.labels.fddb import ellipse_digest
 from fddb360_datasets.geometry.boxes import bounding_boxes
-from fddb360_datasets.geometry.labels import Classes, Labels
+from fddb360_datasets.geometry.labels import Labels
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import corners_of
 from fddb360_datasets.scoring.names import (
     OUTSIDE,
     NameIndex,
+    base_key,
     is_view,
     name_key,
     photo_key,
@@ -42,6 +43,7 @@ class Origin(NamedTuple):
     official: bool = False  # the pinned FDDB-360, or FDDB
     store: "Store | None" = None
     files: Sequence[StrPath] = ()  # that it was read from, which no output may replace
+    format: str | None = None  # of label files
     camera: "Camera | None" = None
     notes: Sequence[str] = ()  # for a result's notes
     pictures: Callable[[list[str]], Mapping[str, bytes]] | None = None  # JPEG files, by name
@@ -176,13 +178,6 @@ class Truth:
         values = self.labels.objects.attributes.get(name)
         return None if values is None else values[~self.labels.objects.ignored].astype(np.float64)
 
-    def with_classes(self, places: np.ndarray, classes: Classes) -> "Truth":
-        """The same images with other classes. `places` has each old class's new place, or −1."""
-        objects = self.labels.objects
-        objects = replace(objects, classes=places[objects.classes])
-        labels = replace(self.labels, objects=objects, classes=classes)
-        return replace(self, labels=labels.with_only(objects.classes >= 0))
-
     def _shapes(self, chosen: np.ndarray) -> Shapes:
         objects: Any = self.labels.objects
         ellipses = objects.attributes.get("ellipse")
@@ -278,7 +273,7 @@ class Truth:
     @cached_property
     def image_of_number(self) -> dict[Any, int]:
         """The images whose file's name is a number, by that number; none if two share one."""
-        numbers = [whole_number(name_key(name.rpartition("/")[2])) for name in self.names]
+        numbers = [whole_number(base_key(name)) for name in self.names]
         found = {number: image for image, number in enumerate(numbers) if number is not None}
         return found if len(found) == len(numbers) - numbers.count(None) else {}
 

@@ -80,9 +80,12 @@ def writing_results(
                 if not results.frames:
                     raise
                 failure = error
-            last = results.frames[-1].last_name if results.frames else ""
-            cause = str(failure) or "interrupted"
-            results.writer.finish(f"stopped after {last}: {cause}" if failure else None)
+            stop = None
+            if failure:
+                stop = (
+                    f"stopped after {results.frames[-1].last_name}: {str(failure) or 'interrupted'}"
+                )
+            results.writer.finish(stop)
         description = replace(results.description, frames=tuple(results.frames))
         description_draft.write_bytes(description.as_json())
         if failure and path.exists():

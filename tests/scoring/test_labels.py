@@ -132,7 +132,8 @@ def test_every_form_of_results_scores_the_same(scene):
             lambda image: image + 1,
             "seem to count from 1|listed before it|unknown image 40",
         ),
-        ("category_id", {2: 2, 5: 6, 6: 5}.get, "numbered unlike the labels'"),
+        ("category_id", lambda kind: kind + 1, "the labels' ids plus 1"),
+        ("category_id", lambda kind: kind - 1, "the labels' ids less 1"),
         ("category_id", {2: 0, 5: 1, 6: 2}.get, "numbered unlike the labels'"),
         ("category_id", lambda kind: None, "have no class.*class_name="),
     ],
@@ -159,15 +160,99 @@ def test_ids_that_are_the_files_numbers(scene):
         evaluate(found, truth=save("labels.json", labels))
 
 
-def test_a_class_beyond_the_labels_is_left_out_only_on_request(scene, capsys):
+def test_a_class_beyond_the_labels_is_left_out_and_counted(scene):
     found = [{**each, "category": CLASSES[each["category_id"]]} for each in scene[1]]
-    command = "evaluate", save("found.json", [*found, {**found[0], "category": "chair"}])
-    message = refusal(capsys, *command, "--truth", "labels.json")
-    assert f"entry {len(found) + 1}): the class 'chair' fits no label" in message
-    assert "pass --class." in message
-    assert evaluate("found.json", truth="labels.json", class_name="cat").ap == (
-        evaluate(found, truth="labels.json", class_name="cat").ap
+    more = evaluate([*found, {**found[0], "category": "chair"}], truth="labels.json")
+    assert "Detections of other classes, left out: 1 (chair)" in more.notes()
+    assert more.ap == evaluate(found, truth="labels.json").ap
+
+
+def street(ids):
+    """Sorted labels of three classes, of which the first is the commonest."""
+    kinds = [ids[0]] * 30 + [ids[1]] * 15 + [ids[2]] * 15
+    objects = [(image, kind, [10 + image, 10, 50, 50]) for image, kind in enumerate(kinds)]
+    names = [f"clip_{image:06}" for image in range(60)]
+    classes = dict(zip(ids, ("car", "truck", "dog"), strict=True))
+    labels = labels_of(
+        [(*each, {"iscrowd": 0, "area": 2500}) for each in objects], names, classes=classes
     )
+    save("labels.json", labels)
+    return [result_of(*each, score=1 - each[0] / 100) for each in objects]
+
+
+DETECTORS = {
+    "calls cars trucks": lambda found: [
+        {**e, "category_id": max(e["category_id"], 4)} for e in found
+    ],
+    "swaps two classes": lambda found: [
+        {**e, "category_id": {3: 4, 4: 3, 18: 18}[e["category_id"]]} for e in found
+    ],
+    "knows 80 classes": lambda found: [
+        *found,
+        *({**e, "category_id": 19 + n, "score": 0.1} for n, e in enumerate(found)),
+        *({**e, "category_id": 2, "score": 0.2} for e in found),
+    ],
+    "knows one class": lambda found: found[30:45],
+    "strict": lambda found: found[57:],
+    "weak": lambda found: [
+        {**e, "bbox": [200, 200, 50, 50]} if n % 9 else e for n, e in enumerate(found)
+    ],
+    "finds only other things": lambda found: [result_of(0, 62, [300, 300, 20, 20])],
+}
+
+
+@pytest.mark.parametrize("kind", DETECTORS)
+def test_honest_detectors_are_scored_as_pycocotools_does(kind):
+    found = save("found.json", DETECTORS[kind](street((3, 4, 18))))
+    result = evaluate(found, truth="labels.json")
+    expected = pycocotools_metrics("labels.json", found)
+    assert result.coco()["mAP"] == pytest.approx(expected[0], abs=1e-6)
+    assert ("lie mostly on 'car'" in str(result)) == (kind[:5] in ("calls", "swaps"))
+
+
+@pytest.mark.parametrize(
+    "ids, numbers, words",
+    [
+        ((3, 8, 18), (2, 7, 16), "ids less 1|80 classes, from 0"),
+        ((17, 18, 19), (15, 16, 17), "80 classes, from 0"),
+        ((3, 17, 18), (3, 16, 17), "80 classes, from 1"),
+        ((15, 16, 17), (17, 18, 19), "COCO's ids"),
+        ((1, 2, 3), (0, 1, 2), "from 0"),
+    ],
+)
+def test_another_numbering_is_refused(ids, numbers, words):
+    number_of = dict(zip(ids, numbers, strict=True))
+    found = [{**each, "category_id": number_of[each["category_id"]]} for each in street(ids)]
+    with pytest.raises(Fddb360Error, match=words):
+        evaluate(found, truth="labels.json")
+    mapped = [f"{name}={n}" for name, n in zip(("car", "truck", "dog"), numbers, strict=True)]
+    assert evaluate(found, truth="labels.json", class_name=mapped).ap == 1
+
+
+def yolo_labels(count, photos, classes=(0, 2, 7)):
+    for folder in ("set/images", "set/labels", "found"):
+        Path(folder).mkdir(parents=True)
+    for number in range(count):
+        row = f"{classes[number % len(classes)]} 0.5 0.5 0.25 0.5"
+        Path(f"set/labels/p{number}.txt").write_text(row)
+        if number < photos:
+            Image.new("RGB", (80, 40)).save(f"set/images/p{number}.jpg")
+            Path(f"found/p{number}.txt").write_text(f"{row} 0.9")
+
+
+def test_yolo_classes_with_gaps_and_no_names():
+    yolo_labels(6, 6)
+    assert evaluate("found", truth="set").ap == 1
+    assert evaluate("found", truth="set", class_name=["2", "0=7"]).curve.true_positives[-1] == 6
+
+
+def test_only_the_listed_images_need_their_photos():
+    yolo_labels(40, 6)
+    with pytest.raises(Fddb360Error, match="34 faults"):
+        evaluate("found", truth="set")
+    Path("six.txt").write_text("".join(f"set/images/p{number}.jpg\n" for number in range(6)))
+    result = evaluate("found", truth="set", images="six.txt")
+    assert result.ap == 1 and "a subset: 6 of 40 images" in repr(result)
 
 
 @pytest.mark.parametrize("name", ["found.json", "found.csv"])
@@ -219,12 +304,17 @@ def test_a_detector_of_one_class():
     cat, dog = [10, 10, 50, 50], [200, 200, 50, 50]
     score = partial(evaluate, truth=save("labels.json", labels_of([(0, 2, cat), (0, 5, dog)])))
     assert "score 0: dog\n" in str(score([result_of(0, 2, cat)]))
-    for number in (0, 2, 5):
-        assert score([result_of(0, number, dog)], class_name="dog").ap == 1
+    assert score([result_of(0, 5, dog)], class_name="dog").ap == 1
+    for number in (0, 2):
+        with pytest.raises(Fddb360Error, match=f"pass class_name='dog={number}'"):
+            score([result_of(0, number, dog)], class_name="dog")
+        assert score([result_of(0, number, dog)], class_name=f"dog={number}").ap == 1
     assert "score 0: dog" in str(score([result_of(0, 2, cat)], class_name="dog"))
     renamed = [result_of(0, 0, cat, category="cat"), result_of(0, 1, dog, category="hound")]
-    with pytest.raises(Fddb360Error, match="'hound' fits no label"):
+    with pytest.raises(Fddb360Error, match="pass class_name='dog=hound'"):
         score(renamed, class_name="dog")
+    assert "pass class_name='dog=hound'" in str(score(renamed))
+    assert score(renamed, class_name="5=hound").ap == 1
 
 
 def test_coco_says_when_its_rules_cannot_reach_every_label():
@@ -244,7 +334,8 @@ def test_classes_are_chosen_renamed_and_merged(capsys):
     assert fddb360("evaluate", save("found.json", found), *options) == 0
     data = json.loads(capsys.readouterr().out)
     assert data["per_class"] == {name: {"faces": 1, "ap": 1} for name in ("cat", "dog")}
-    assert "Detections of other classes, left out: 2" in data["notes"]
+    assert "Detections of other classes, left out: 2 (bird, cake)" in data["notes"]
+    assert "Labels of other classes, left out: 1" in data["notes"]
     assert "No label or detection is of these classes: pup" in data["notes"]
 
     score = partial(evaluate, truth="labels.json")

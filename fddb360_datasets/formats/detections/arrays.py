@@ -161,7 +161,7 @@ def check_one_class(classes: Iterable[Any], place: str) -> None:
         listed = ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
         raise Fddb360Error(
             f"{place}: the detections are of several classes ({listed:.200})",
-            "FDDB and its text format have only faces, so keep only those.",
+            "FDDB and its text format have one class, so keep only the faces.",
         )
 
 
@@ -237,14 +237,23 @@ def _unpacked(output: Any, width: int) -> tuple[Detections, bool]:
     elif isinstance(output, Mapping):
         return _joined(output["boxes"], output["scores"], output.get("labels"), width), True
     elif hasattr(output, "orig_shape"):  # Ultralytics' Results, or their Boxes
-        boxes = getattr(output, "boxes", output)
-        if boxes is None:
-            raise _unexpected("Ultralytics results with no boxes", width)
-        labels = [int(number) for number in boxes.cls.tolist()]
-        if hasattr(output, "names"):
-            labels = [output.names[number] for number in labels]
-        return _joined(boxes.xyxy, boxes.conf, labels, width), True
+        return _from_ultralytics(output, width), True
     return Detections(_rows(_numbers(output), width)), False
+
+
+def _from_ultralytics(output: Any, width: int) -> Detections:
+    boxes = getattr(output, "boxes", output)
+    if boxes is None:
+        boxes = getattr(output, "obb", None)
+    if boxes is None:
+        raise _unexpected("Ultralytics results with no boxes", width)
+    labels = [int(number) for number in boxes.cls.tolist()]
+    if hasattr(output, "names"):
+        labels = [output.names[number] for number in labels]
+    found = _joined(boxes.xyxy, boxes.conf, labels, width)
+    if hasattr(boxes, "xywhr"):
+        return replace(found, rotated=_numbers(boxes.xywhr) * [1, 1, 1, 1, 180 / np.pi])
+    return found
 
 
 def _from_records(records: Any, width: int) -> tuple[Detections, bool]:

@@ -128,12 +128,14 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
 def _gather(
     builder: RunBuilder, entries: Iterable[tuple[int, Any]], place: Callable[[int], str]
 ) -> Run:
-    has_names = False
+    has_names = by_ultralytics = False
     for position, entry in entries:
         try:
             if type(entry) is dict and "incomplete" in entry:
                 builder.incomplete = str(entry["incomplete"])
                 continue
+            if type(entry) is dict and "file_name" in entry and _is_from_ultralytics(entry):
+                entry, by_ultralytics = _from_ultralytics(entry), True
             name, numbers = _detection(entry)
             if "rotated_box" in entry:
                 numbers[5:] = _numbers(entry["rotated_box"], "rotated_box must be five numbers", 5)
@@ -148,10 +150,28 @@ def _gather(
         except (ValueError, OverflowError) as error:
             raise Fddb360Error(f"{place(position)}: {error}") from None
     run = builder.run(class_numbers=None if has_names else "ids", image_numbers="ids or names")
+    if by_ultralytics and not has_names and 0 not in run.class_names:
+        run = replace(run, class_numbers="places from 1")
     if run.rotated is not None:  # a `bbox` of five numbers has no upright box yet
         lacking = np.isnan(run.shapes).all(axis=1)
         run.shapes[lacking] = bounding_boxes(rotated_corners(run.rotated[lacking]))
     return run
+
+
+def _is_from_ultralytics(entry: dict[str, Any]) -> bool:
+    """Its `val` writes these keys first. The id is only the file's name, as a number if it can."""
+    if list(entry)[:3] != ["image_id", "file_name", "category_id"]:
+        return False
+    stem = str(entry["file_name"]).rpartition(".")[0]
+    return entry["image_id"] == (int(stem) if stem.isdecimal() else stem)
+
+
+def _from_ultralytics(entry: dict[str, Any]) -> dict[str, Any]:
+    entry = {**entry, "image_id": entry["file_name"]}
+    if "rbox" in entry:
+        *box, radians = _numbers(entry["rbox"], "rbox must be five numbers", 5)
+        entry["bbox"] = [*box, math.degrees(radians)]
+    return entry
 
 
 def _detection(entry: Any) -> tuple[str | int, list[float]]:

@@ -118,7 +118,8 @@ class Run(Mapping[str, np.ndarray]):
     usual_format: str = "xywh"
     stated_format: str | None = None
     resized_to: int | str | None = None
-    class_numbers: Literal["ids", "places", "ids or places"] | None = None  # None: perhaps names
+    # None: the classes may be names. "places from 1" is how Ultralytics' `val` writes them.
+    class_numbers: Literal["ids", "places", "places from 1", "ids or places"] | None = None
     image_numbers: Literal["names", "ids or names"] = "names"
     scores_are_marks: bool = False  # all are the bare `1` that ends an annotation's row
     names_once: bool = True  # False where every row names its own image

@@ -87,6 +87,8 @@ def _read(source: Source, box_format: str | None) -> Run:
     if isinstance(source, str | os.PathLike):
         path = local_path(source)
         return _read_folder(path, box_format) if path.is_dir() else _read_file(path, box_format)
+    if isinstance(source, Run):
+        return source
     if isinstance(source, Mapping):
         return read_mapping(source, box_format)
     if hasattr(source, "columns"):
@@ -133,7 +135,7 @@ def _read_folder(folder: Path, box_format: str | None) -> Run:
         raise Fddb360Error(f"{folder}: found no fold-NN-out.txt and no .txt file for each image")
     folds = [file for file in files if file.match("*fold-*-out*.txt")]
     if not folds and not _begins_with_a_name(files):
-        return read_yolo(folder, files)
+        return read_yolo(folder, files, box_format)
     parts, total = {}, 0
     for file in folds or files:
         parts[file] = part = read_regions(file, str(file))

@@ -1,7 +1,7 @@
 """Results as lines of numbers: FDDB's text format, and a folder of YOLO prediction files."""
 
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -15,7 +15,7 @@ from fddb360_datasets.formats.detections.run import Run, check_count, class_colu
 from fddb360_datasets.formats.labels.fddb import RegionList, format_regions
 from fddb360_datasets.formats.text import numbered_lines, parse_numbers
 
-_ROTATED_ROW = 10  # numbers in a YOLO file
+_BOX_ROW, _ROTATED_ROW = 6, 10  # numbers in a YOLO file
 
 
 def read_fddb(source: str, parts: Mapping[Path, RegionList], box_format: str | None) -> Run:
@@ -58,7 +58,7 @@ def read_fddb(source: str, parts: Mapping[Path, RegionList], box_format: str | N
 
 
 class FddbWriter:
-    """Writes each image's name, count and boxes. The format has no classes and no marks."""
+    """Writes each image's name, count and boxes. The format has no classes."""
 
     START = r".*\n\d+\s*(\n|$)"
 
@@ -72,7 +72,8 @@ class FddbWriter:
         self._file.write(format_regions({name: found.rows}))
 
     def finish(self, incomplete: str | None) -> None:
-        pass
+        if incomplete is not None:  # an image's name with no count after it, so no reader passes it
+            self._file.write(f"incomplete: {' '.join(incomplete.split())}\n")
 
 
 def _check_columns(rows: np.ndarray, marks: bool, box_format: str | None, place: str) -> None:
@@ -124,29 +125,29 @@ def _is_confidence(column: np.ndarray) -> bool:
     return bool(0 <= column.min() <= column.max() <= 1 and (column % 1).any())
 
 
-def read_yolo(folder: Path, files: Sequence[Path]) -> Run:
+def read_yolo(folder: Path, files: Sequence[Path], box_format: str | None) -> Run:
     """A file for each image, with lines of `class cx cy w h confidence`.
 
-    A rotated box has its four corners in place of `cx cy w h`.
+    Keypoints may stand before the confidence. A rotated box's corners, or a segment's points,
+    stand in place of `cx cy w h`.
     """
-    tables, total, width = [], 0, None
+    first_lines = (islice(numbered_lines(file, str(file)), 1) for file in files)
+    _, first_line = next(chain.from_iterable(first_lines), (0, ""))
+    are_boxes = len(first_line.split()) in (0, _BOX_ROW)
+    tables, total = [], 0
     for file in files:
-        tables.append(_read_yolo_file(file, width))
-        width = tables[-1].shape[1] if len(tables[-1]) else width
+        tables.append(_read_yolo_file(file, are_boxes))
         check_count(str(folder), total := total + len(tables[-1]))
-    counts = np.array([len(table) for table in tables])
-    image = np.repeat(np.arange(len(files)), counts)
-    rows, corners = np.concatenate([table.reshape(-1, width or 6) for table in tables]), None
-    if width == _ROTATED_ROW:
-        corners = rows[:, 1:-1]
-        low, high = (end(corners.reshape(-1, 4, 2), axis=1) for end in (np.min, np.max))
-        rows = np.column_stack([rows[:, 0], (low + high) / 2, high - low, rows[:, -1]])
+    image = np.repeat(np.arange(len(files)), list(map(len, tables)))
+    rows, corners = np.concatenate(tables), None
 
     def place_of_row(row: int) -> str:
         file = files[image[row]]
         lines = list(numbered_lines(file, str(file)))
         return f"{file}:{lines[row - image.searchsorted(image[row])][0]}"
 
+    if not are_boxes:
+        rows, corners = _boxes_of_long_rows(rows, image, place_of_row, box_format)
     if (fractions := rows[:, 0] % 1 != 0).any():
         row = int(fractions.argmax())
         raise Fddb360Error(
@@ -169,17 +170,70 @@ def read_yolo(folder: Path, files: Sequence[Path]) -> Run:
     )
 
 
-def _read_yolo_file(file: Path, width: int | None) -> np.ndarray:
+def _read_yolo_file(file: Path, are_boxes: bool) -> np.ndarray:
+    """Rows of boxes as they are, or the `_summary` of longer ones."""
     most = limits.DETECTIONS_PER_IMAGE
     lines = list(islice(numbered_lines(file, str(file)), most + 1))
-    if not lines:
-        return np.empty((0, 6))
     if len(lines) > most:
         raise Fddb360Error(f"{file}: more detections than the limit of {most:,} an image")
-    if (found := len(lines[0][1].split())) in (5, _ROTATED_ROW - 1):
+    if are_boxes:
+        return parse_numbers(lines, str(file), _BOX_ROW) if lines else np.empty((0, _BOX_ROW))
+    tables = [np.empty((0, 15))]
+    for width, group in groupby(lines, lambda line: len(line[1].split())):
+        alike = list(group)
+        if width < _BOX_ROW + 2:
+            raise _no_score(f"{file}:{alike[0][0]}", width)
+        tables.append(_summary(parse_numbers(alike, str(file), width)))
+    return np.concatenate(tables)
+
+
+def _summary(rows: np.ndarray) -> np.ndarray:
+    """Each row's length, class and last number; its points' centre and size; its next eight."""
+    count, width = rows.shape
+    points = rows[:, 1 : width - 1 - width % 2].reshape(count, -1, 2)
+    low, high = points.min(axis=1), points.max(axis=1)
+    start = np.pad(rows, [(0, 0), (0, 1)])[:, 1:9]
+    return np.column_stack(
+        [np.full(count, width), rows[:, 0], rows[:, -1], (low + high) / 2, high - low, start]
+    )
+
+
+def _boxes_of_long_rows(
+    summary: np.ndarray, image: np.ndarray, place: Callable[[int], str], box_format: str | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Rows of class, box and score, and the corners if the boxes are rotated.
+
+    Rows of several lengths are segments. Of one length, they are rotated boxes if they hold
+    parallelograms, and poses otherwise.
+    """
+    widths, classes, scores, bounds, start = np.split(summary, [1, 2, 3, 7], axis=1)
+    width, one_length = int(widths[0, 0]), np.ptp(widths) == 0
+    skew = np.abs(start[:, 0:2] + start[:, 4:6] - start[:, 2:4] - start[:, 6:8])
+    are_rotated = one_length and width == _ROTATED_ROW and skew.max() < 0.01
+    if are_rotated:
+        return np.hstack([classes, bounds, scores]), start
+    # Ultralytics writes each image's highest score first.
+    rises = np.append(False, (np.diff(scores[:, 0]) > 0) & (np.diff(image) == 0))
+    unscored = rises | (scores[:, 0] > 1) | (not one_length and widths[:, 0] % 2 == 1)
+    if unscored.any() or (one_length and width == _ROTATED_ROW - 1 and skew.max() < 0.01):
+        row = int(unscored.argmax())
+        raise _no_score(place(row), int(widths[row, 0]))
+    if not one_length:
+        return np.hstack([classes, bounds, scores]), None
+    may_be_segments = width % 2 == 0 and len(summary) < 5
+    may_lack_scores = (width - 5) % 3 == 0  # then the last number is a keypoint's confidence
+    if (may_be_segments or may_lack_scores) and box_format is None:
         raise Fddb360Error(
-            f"{file}:{lines[0][0]}: the score is missing, so these seem to be annotations, or "
-            "predictions saved without confidences",
-            "In Ultralytics, pass save_conf=True.",
+            f"{place(0)}: rows of {width} numbers may be segments, or poses with no score",
+            "In Ultralytics, pass save_conf=True. If they are poses that end in their score, pass "
+            f"{argument('box_format', 'cxcywh_norm')}.",
         )
-    return parse_numbers(lines, str(file), width or (found if found == _ROTATED_ROW else 6))
+    return np.hstack([classes, start[:, :4], scores]), None
+
+
+def _no_score(place: str, width: int) -> Fddb360Error:
+    return Fddb360Error(
+        f"{place}: found {width} numbers, and the score is missing from their end; these seem to "
+        "be annotations, tracks, or predictions saved without confidences",
+        "In Ultralytics, predict with save_conf=True.",
+    )
