@@ -165,22 +165,25 @@ def _check_numbering(
 ) -> None:
     """Refuse class numbers if another usual numbering puts far more boxes on their own class."""
     given = places[kind] == label_class
-    for meaning, table in _numberings(truth).items():
-        other = _looked_up(numbers, table)[kind] == label_class
-        gained, lost = other & ~given, np.count_nonzero(given & ~other)
-        moved = np.unique(kind[gained])
-        fit_labels = LEFT_OUT not in places[moved]
-        if len(moved) == 1 and fit_labels:
-            continue  # a detector may well take one class for another
-        least = _LEAST_HITS if fit_labels or lost else 3
-        if gained.sum() - lost >= max(least, len(kind) / 10) and gained.sum() > 4 * lost:
-            first = int(gained.argmax())
-            name, number = list(truth.classes.values())[label_class[first]], numbers[kind[first]]
-            raise Fddb360Error(
-                f"{source}: its classes are numbered unlike the labels': they seem to be {meaning}",
-                "Give the classes by name, or map each number, as with "
-                f"{argument('class_name', f'{name}={number}')}.",
-            )
+    agreements = {
+        meaning: _looked_up(numbers, table)[kind] == label_class
+        for meaning, table in _numberings(truth).items()
+    }
+    meaning = max(agreements, key=lambda meaning: agreements[meaning].sum())
+    gained, lost = agreements[meaning] & ~given, np.count_nonzero(given & ~agreements[meaning])
+    moved = np.unique(kind[gained])
+    fit_labels = LEFT_OUT not in places[moved]
+    if len(moved) == 1 and fit_labels:
+        return  # a detector may well take one class for another
+    least = _LEAST_HITS if fit_labels or lost else 3
+    if gained.sum() - lost >= max(least, len(kind) / 10) and gained.sum() > 4 * lost:
+        first = int(gained.argmax())
+        name, number = list(truth.classes.values())[label_class[first]], numbers[kind[first]]
+        raise Fddb360Error(
+            f"{source}: its classes are numbered unlike the labels', and seem to be {meaning}",
+            "Give the classes by name, or map each number, as with "
+            f"{argument('class_name', f'{name}={number}')}.",
+        )
 
 
 def _numberings(truth: Truth) -> dict[str, dict[int, int]]:
