@@ -28,7 +28,8 @@ from fddb360_datasets import (
     load_detector,
     through_lens,
 )
-from fddb360_datasets.detection.frames import detecting, find_sources, read_frames
+from fddb360_datasets.detection.frames import detecting
+from fddb360_datasets.formats.frames import find_files, read_frames
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
 from fddb360_datasets.lenses.covering import covering_windows
@@ -127,7 +128,7 @@ def directions() -> None:
 
 
 def real_frames(folder: str, mount: str) -> tuple[dict[str, np.ndarray], Camera]:
-    frames = {each.name: each.pixels for each in read_frames(find_sources([shared(folder)]))}
+    frames = {each.file.name: each.pixels for each in read_frames(find_files([shared(folder)]))}
     first = next(iter(frames.values()))
     size = first.shape[1::-1]
     return frames, Camera.ideal("equidistant", 180, size, disc=find_disc(first), mount=mount)
@@ -223,7 +224,7 @@ def film(path: Path, frames: Iterable[np.ndarray]) -> Path:
 
 def seconds_a_frame(detector: Detector, video: Path, clock: Callable[[], float]) -> float:
     """From the first frame's result to the last one's, so the windows' maps are ready."""
-    with detecting(detector, read_frames(find_sources([video]))) as results:
+    with detecting(detector, read_frames(find_files([video]))) as results:
         return float(np.diff([clock() for _ in results]).mean())
 
 

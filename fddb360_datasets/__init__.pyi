@@ -7,6 +7,7 @@ from .baselines.detectors import load_detector as load_detector
 from .detection.datasets import detect as detect
 from .detection.detector import Detector as Detector
 from .detection.fitting import fit_boxes as fit_boxes
+from .detection.frames import detect_frames as detect_frames
 from .detection.unwarping import through_lens as through_lens
 from .errors import Fddb360Error as Fddb360Error
 from .exports import export as export

@@ -1,13 +1,15 @@
 """`fddb360 detect`."""
 
 import math
+import sys
+import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli import options
-from fddb360_datasets.cli.camera import add_camera
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.cli.camera import add_camera, add_windows, camera_from
+from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help="for a split, a .txt file, with a .json beside it; for PATH, .json (COCO) or .csv",
+        help=".json (COCO), .csv or .txt (FDDB text); a description is written beside it",
     )
     options.add_dataset(parser)
     parser.add_argument(
@@ -70,8 +72,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="your function takes a list of images, such as a frame's windows, and returns a list",
     )
+    options.add_class(parser, "keep")
     options.add_workers(parser)
     add_camera(parser)
+    add_windows(parser)
     frames = parser.add_argument_group("for PATH")
     frames.add_argument(
         "--draw", metavar="PATH", help="a folder for the marked images and videos, or one file"
@@ -81,15 +85,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=_score,
         metavar="S",
         help="drop lower scores (default: write all, and draw those from 0.5)",
-    )
-    frames.add_argument(
-        "--window-fov", type=float, metavar="DEGREES", help="each window's field (default: 90)"
-    )
-    frames.add_argument(
-        "--window-side",
-        type=options.positive,
-        metavar="PIXELS",
-        help="smaller is faster, and misses small objects (default: by the frame's resolution)",
     )
     described = parser.add_argument_group("for the leaderboard")
     described.add_argument("--method", metavar="TEXT", help="(default: the detector's name)")
@@ -129,11 +124,47 @@ def run(args: Namespace) -> None:
             raise Fddb360Error(f"--batched is for your own function, not for {args.detector}")
         detector = replace(detector, batched=True)
     if args.paths:
-        from fddb360_datasets.cli import detect_frames
-
-        detect_frames.run(args, detector)
+        _run_on_frames(args, detector)
     else:
         _run_on_split(args, detector)
+
+
+def _run_on_frames(args: Namespace, detector: "Detector") -> None:
+    from fddb360_datasets.detection.frames import LEAST_DRAWN, detect_frames
+    from fddb360_datasets.detection.unwarping import through_lens
+    from fddb360_datasets.scoring.writing import checked_target
+    from fddb360_datasets.sheets.camera import describe
+
+    checked_target(args.out, [args.camera])
+    if camera := camera_from(args, frames=args.paths):
+        if not camera.mount_stated:
+            raise Fddb360Error(
+                "detection through a camera needs its mount",
+                "Give --mount wall, ceiling, table, or the degrees above the horizon.",
+            )
+        if detector.flat_function:
+            _say(f"{detector.name} is built for FDDB-360's lens; its plain form runs in windows")
+        windows = {"window_fov": args.window_fov, "window_side": args.window_side}
+        detector = through_lens(detector, camera, **windows)
+        _say(f"Camera: {describe(camera)}")
+    elif args.unwarp:
+        detector = through_lens(detector)
+    start = time.perf_counter()
+    names = "out", "draw", "class_name", "min_score", "workers"
+    found = detect_frames(detector, args.paths, **{name: getattr(args, name) for name in names})
+    for warning in found.description.warnings or ():
+        _say(warning)
+    counts = f"{counted(len(found.scores), 'detection')} in {counted(len(found.names), 'frame')}"
+    print(
+        f"{args.out}: {counts}, at {len(found.names) / (time.perf_counter() - start):.3g} a second"
+    )
+    if args.draw:
+        least = LEAST_DRAWN if args.min_score is None else args.min_score
+        print(f"{args.draw}: drawn with those that score {least:g} or more")
+
+
+def _say(sentence: str) -> None:
+    print(f"{sentence}.", file=sys.stderr)
 
 
 def _run_on_split(args: Namespace, detector: "Detector") -> None:

@@ -41,6 +41,8 @@ class Detector:
         protocol: The protocol whose boxes a wrapper made it aim at; None if none did.
         batched: Whether `function` takes a list of images, and returns a result for each.
         flat_function: If FDDB-360's lens is built into `function`, its form for ordinary photos.
+        any_size: Whether `function` searches an image of any size at its own scale. Through a
+            camera it then gets whole strips, not tiles.
 
     Example:
         >>> guess = Detector(lambda image: [[10, 20, 30, 40, 0.9]], "guess", training_folds=())
@@ -58,6 +60,7 @@ class Detector:
     protocol: str | None = None
     batched: bool = False
     flat_function: DetectorFunction | None = field(default=None, repr=False)
+    any_size: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.training_folds is not None:

@@ -1,145 +1,228 @@
-"""The frames of images, folders and videos, and a detector's run over them."""
+"""Running a detector over a user's images and videos."""
 
-import os
-import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import IO, Any
 
 import numpy as np
+from tqdm import tqdm
 
-from fddb360_datasets.detection.detector import Detector
+from fddb360_datasets.checks import checked_workers
+from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
+from fddb360_datasets.detection.marking import Drawings
+from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.detection.workers import running
-from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath, is_ours, local_path
+from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.detections.arrays import Detections
-from fddb360_datasets.formats.images import PhotoFile, read_header
-from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
-from fddb360_datasets.formats.video import VIDEO_SUFFIXES, read_video
+from fddb360_datasets.formats.detections.run import Frames, Run, add_frame, frame_name
+from fddb360_datasets.formats.frames import FileFrame, Paths, find_files, listed_paths, read_frames
+from fddb360_datasets.geometry.labels import LEFT_OUT, ClassChoice, some_names, spelling
+from fddb360_datasets.lenses.disc import fitting
+from fddb360_datasets.scoring.submission import Description
+from fddb360_datasets.scoring.writing import writing_results
 
-_SUFFIXES = PHOTO_SUFFIXES + VIDEO_SUFFIXES
-
-
-class Source(NamedTuple):
-    """An image or a video."""
-
-    path: Path
-    name: str  # in results: its path below the folder given, without its extension
-
-    @property
-    def is_video(self) -> bool:
-        return self.path.suffix.lower() in VIDEO_SUFFIXES
+LEAST_DRAWN = 0.5  # the score, unless `min_score` is given
 
 
-class SourceFrame(NamedTuple):
-    source: Source
-    pixels: np.ndarray  # H × W × 3 RGB uint8, as a viewer turns them
-    number: int | None = None  # in a video, from 1, as FFmpeg numbers the files that it extracts
-    seconds: float | None = None
+def detect_frames(
+    detector: Detector | DetectorFunction,
+    paths: Paths,
+    *,
+    out: StrPath | None = None,
+    draw: StrPath | None = None,
+    class_name: str | Sequence[str] | None = None,
+    min_score: float | None = None,
+    workers: int | None = 1,
+) -> Run:
+    """Run a detector over your own images and videos. Memory does not grow with their length.
 
-    @property
-    def name(self) -> str:
-        return self.source.name + ("" if self.number is None else f"_{self.number:06d}")
+    Args:
+        detector: A `Detector`, or any function that one takes. For a fisheye camera, pass what
+            `through_lens` makes of it.
+        paths: An image, a video or a folder of them, or a list of such.
+        out: A `.json` or `.csv` file for the results, which are written as they come.
+        draw: A folder for marked copies of the images and videos, or a file for the copy of one.
+        class_name: The class to keep, or a list of them; by default, all. `"NAME=OTHER,..."`
+            also reads each OTHER as NAME.
+        min_score: Drop lower scores. By default all are kept, and those from 0.5 are drawn.
+        workers: As in `detect`.
 
-    @property
-    def place(self) -> str:
-        return f"{self.source.path}" + ("" if self.number is None else f", frame {self.number:,}")
+    Returns:
+        The detections, which `evaluate` takes as they are. Their `description` has the frames, the
+        camera, and warnings that count what was left out or damaged.
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[1], self.pixels.shape[0]
+    Example:
+        >>> run = detect_frames(through_lens(detector, camera), "clip.mp4")  # doctest: +SKIP
+        >>> evaluate(run, truth="labels.json")  # doctest: +SKIP
+    """
+    detector, paths, chooser = as_detector(detector), listed_paths(paths), _Chooser(class_name)
+    warnings: list[str] = []
+    files = find_files(paths, warnings.append)
+    inputs = [*(file.path for file in files), *detector.files]
+    if out and draw and local_path(draw).resolve().is_relative_to(local_path(out).resolve()):
+        raise Fddb360Error(f"{argument('out')} and {argument('draw')} must differ")
+    drawings = Drawings(local_path(draw), files, [*inputs, *paths]) if draw else None
+    total = None if any(file.is_video for file in files) else len(files)
+    workers = min(checked_workers(workers), total or checked_workers(workers))
+    lens = lens_of(detector)
+    about = Description(detector.name, split=None, camera=lens.camera if lens else None)
 
-
-def find_sources(paths: Iterable[StrPath]) -> list[Source]:
-    """The images and videos at or under these paths, each once, with names that differ."""
-    # Each file's absolute path -> its path as given, and its path in the folder that was given.
-    below: dict[str, tuple[Path, Path]] = {}
-    for given in map(local_path, paths):
-        if given.is_dir():
-            if not (files := list(_files_under(given))):
-                raise Fddb360Error(f"{given} holds no image or video")
-            found = [(file, file.relative_to(given)) for file in files]
-        elif not given.is_file():
-            raise Fddb360Error(f"{given} is not a file or a folder")
-        elif given.suffix.lower() not in _SUFFIXES:
-            raise Fddb360Error(
-                f"{given} is no image or video", f"Those end in {' '.join(_SUFFIXES)}."
-            )
-        else:
-            found = [(given, Path(given.name))]
-        for file, inner in found:
-            below.setdefault(os.path.abspath(file), (file, inner))  # noqa: PTH100
-
-    # Where names would clash, they keep their folders, and then their extensions.
-    files, inners = map(list, zip(*below.values(), strict=True))
-    if len(set(inners)) < len(inners):
-        top = os.path.commonpath(list(below))
-        inners = [Path(file).relative_to(top) for file in below]
-    sources = [Source(f, n.with_suffix("").as_posix()) for f, n in zip(files, inners, strict=True)]
-    if _clash(sources):
-        return [Source(file, inner.as_posix()) for file, inner in zip(files, inners, strict=True)]
-    return sources
-
-
-def _files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """In the order of their numbers. Hidden files, and folders that we filled, are left out."""
-    if (real := folder.resolve()) in above:  # a link back
-        return
-    entries = sorted(os.scandir(folder), key=lambda entry: _padded(entry.name))
-    for entry in entries:
-        path = folder / entry.name
-        if entry.name.startswith((".", "__MACOSX")):
-            continue
-        if entry.is_dir():
-            if not is_ours(path):
-                yield from _files_under(path, (*above, real))
-        elif entry.name.lower().endswith(_SUFFIXES):
-            yield path
-
-
-def _padded(name: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
-
-
-def _clash(sources: Sequence[Source]) -> bool:
-    videos = {source.name for source in sources if source.is_video}
-    return len({source.name for source in sources}) < len(sources) or any(
-        (numbered := re.fullmatch(r"(.*)_\d{6,}", source.name)) and numbered[1] in videos
-        for source in sources
-    )
+    # The drawings end before the results do, so if they fill the disk, its room is free again.
+    with ExitStack() as stack:
+        table = _Table(stack.enter_context(tempfile.TemporaryFile()))
+        results = stack.enter_context(writing_results(out, about, inputs)) if out else None
+        if drawings:
+            stack.enter_context(drawings.writing())
+        frames = read_frames(files, warnings.append)
+        pairs = stack.enter_context(detecting(detector, frames, workers))
+        progress = tqdm(pairs, detector.name, total, leave=False, unit="frame", disable=None)
+        try:
+            for frame, found in stack.enter_context(progress):
+                found = found if min_score is None else found.only(found.scores >= min_score)
+                found = chooser.kept(found, detector.name)
+                table.add(frame, found)
+                if results:
+                    seconds = frame.seconds and round(frame.seconds, 3)
+                    results.add(frame.file.name, frame.size, found, frame.number, seconds)
+                if drawings:
+                    drawn = found.only(found.scores >= LEAST_DRAWN) if min_score is None else found
+                    drawings.add(frame, drawn)
+            warnings += chooser.warnings()
+        finally:
+            about = replace(about, warnings=tuple(warnings))
+            if results:
+                results.description = about
+        return table.run(about)
 
 
-def read_frames(sources: Iterable[Source]) -> Iterator[SourceFrame]:
-    for source in sources:
-        if source.is_video:
-            for number, (seconds, pixels) in enumerate(read_video(source.path), 1):
-                yield SourceFrame(source, pixels, number, seconds)
-        else:
-            header = read_header(source.path, where := str(source.path))
-            yield SourceFrame(source, PhotoFile(source.path, where, header[:2]).pixels())
+class _Chooser:
+    """Keeps the chosen classes of each frame, and counts the rest."""
+
+    def __init__(self, class_name: str | Sequence[str] | None) -> None:
+        self._choice = ClassChoice(class_name)
+        self._seen: Counter[object] = Counter()
+
+    def kept(self, found: Detections, detector: str) -> Detections:
+        names = np.array(self._choice.names)
+        if not self._choice or not len(found):
+            return found
+        if found.classes is None:
+            if len(names) > 1:
+                raise Fddb360Error(
+                    f"{detector} gives no classes to choose from",
+                    f"Give {argument('class_name')} once, to name all its detections.",
+                )
+            return replace(found, classes=names.repeat(len(found)))
+        self._seen.update(found.classes.tolist())
+        places = self._choice.places(found.classes.tolist())
+        return replace(found, classes=names[places]).only(places != LEFT_OUT)
+
+    def warnings(self) -> list[str]:
+        """Count what was left out. A class that never appeared is refused if it looks mistyped."""
+        seen = [name for name, _ in self._seen.most_common()]
+        places = self._choice.places(seen).tolist()
+        others = [name for name, place in zip(seen, places, strict=True) if place == LEFT_OUT]
+        if not others:
+            return []
+        absent = [name for place, name in enumerate(self._choice.names) if place not in places]
+        for name in absent:
+            if close := get_close_matches(spelling(name), list(map(spelling, others)), cutoff=0.8):
+                raise Fddb360Error(
+                    f"no detection is of the class {name!r:.80}", f"The nearest is {close[0]!r}."
+                )
+        total = counted(sum(self._seen[name] for name in others), "detection")
+        counts = some_names([f"{name} {self._seen[name]:,}" for name in others])
+        warnings = [f"Left out {total} of other classes: {counts}"]
+        if absent:
+            warnings.append(f"No detection is of these classes: {some_names(absent)}")
+        return warnings
+
+
+class _Table:
+    """Gathers a `Run` in a temporary file. The system loads the parts of it that are read."""
+
+    _ROW = np.dtype([("image", "i8"), ("class", "i8"), ("numbers", "f8", 5), ("rotated", "f8", 5)])
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._frame_count = file, 0
+        self._frames: list[Frames] = []
+        self._classes: dict[Any, int] = {}
+        self._all_rotated = True
+
+    def add(self, frame: FileFrame, found: Detections) -> None:
+        rows = np.zeros(len(found), self._ROW)
+        labels = [None] * len(found) if found.classes is None else found.classes.tolist()
+        rows["class"] = [self._classes.setdefault(label, len(self._classes)) for label in labels]
+        rows["image"], rows["numbers"] = self._frame_count, found.rows
+        if found.rotated is not None:
+            rows["rotated"] = found.rotated
+        elif len(found):
+            self._all_rotated = False
+        self._file.write(rows.tobytes())
+        self._frame_count += 1
+        add_frame(self._frames, frame.file.name, frame.size, frame.number)
+
+    def run(self, about: Description) -> Run:
+        self._file.flush()
+        rows = np.zeros(0, self._ROW)
+        if self._file.tell():
+            rows = np.asarray(np.memmap(self._file, self._ROW, "c"))
+        has_classes = any(label is not None for label in self._classes)
+        return Run(
+            _Names(self._frames),
+            rows["image"],
+            rows["numbers"][:, :4],
+            rows["numbers"][:, 4],
+            rows["class"] if has_classes else None,
+            list(self._classes) if has_classes else (),
+            description=replace(about, frames=tuple(self._frames)),
+            rotated=rows["rotated"] if self._all_rotated and len(rows) else None,
+        )
+
+
+class _Names(Sequence[str]):
+    """The frames' names, each made when it is read, since a day of video has two million."""
+
+    def __init__(self, frames: Sequence[Frames]) -> None:
+        self._frames = frames
+        spans = (each.numbers or (0, 0) for each in frames)
+        self._starts = np.cumsum([0, *(last - first + 1 for first, last in spans)])
+
+    def __len__(self) -> int:
+        return int(self._starts[-1])
+
+    def __getitem__(self, index: Any) -> Any:
+        place = range(len(self))[index]
+        if isinstance(place, range):
+            return [self[each] for each in place]
+        stretch = self._starts.searchsorted(place, "right") - 1
+        name, _, numbers = self._frames[stretch]
+        return frame_name(name, numbers[0] + place - self._starts[stretch] if numbers else None)
 
 
 @contextmanager
 def detecting(
-    detector: Detector,
-    frames: Iterator[SourceFrame],
-    workers: int = 1,
-    check: Callable[[SourceFrame], object] | None = None,
-) -> Iterator[Iterator[tuple[SourceFrame, Detections]]]:
+    detector: Detector, frames: Iterator[FileFrame], workers: int = 1
+) -> Iterator[Iterator[tuple[FileFrame, Detections]]]:
     """Each frame with its detections, in order. A thread decodes the next frame meanwhile.
 
-    If a frame cannot be read, or `check` refuses it, all before it are given before the error.
+    If a frame cannot be read, or does not fit the camera, all before it are given before the error.
     """
-    waiting: deque[SourceFrame] = deque()
+    lens = lens_of(detector)
+    waiting: deque[FileFrame] = deque()
     failures: list[Fddb360Error] = []
 
-    def read() -> SourceFrame | None:
+    def read() -> FileFrame | None:
         try:
-            if (frame := next(frames, None)) and check:
-                check(frame)
+            if (frame := next(frames, None)) and lens:
+                with fitting(frame):
+                    lens.windows(frame.size)
         except Fddb360Error as error:
             failures.append(error)
             return None
@@ -152,7 +235,7 @@ def detecting(
             waiting.append(frame)
             yield [(frame.place, frame.pixels)]
 
-    def paired() -> Iterator[tuple[SourceFrame, Detections]]:
+    def paired() -> Iterator[tuple[FileFrame, Detections]]:
         for part in parts:
             yield waiting.popleft(), *part.values()  # type: ignore[misc]
         if failures:

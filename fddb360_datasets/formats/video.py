@@ -1,12 +1,16 @@
 """Reading and writing video files, through PyAV, which the extra `video` installs."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
 VIDEO_SUFFIXES = (
@@ -29,64 +33,116 @@ def _pyav(path: Path) -> Any:
     return av
 
 
-def read_video(path: Path) -> Iterator[tuple[float, np.ndarray]]:
-    """Yield each frame's time in seconds from the first, and its RGB pixels, turned upright.
-
-    Raises:
-        Fddb360Error: It is unreadable, damaged or cut. The frames before the fault come first.
-    """
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The video stream of a file."""
     av = _pyav(path)
     # A playlist under a video's name must not reach the network.
     options: dict[str, Any] = {"container_options": {"protocol_whitelist": "file"}}
     if int(av.__version__.partition(".")[0]) < 19:  # these refuse a title that is not UTF-8
         options["metadata_errors"] = "ignore"
-    count, start = 0, None
     try:
         with av.open(str(path.absolute()), **options) as container:
             if (stream := container.streams.best("video")) is None:
-                raise _DamageError("it has no video stream")
-            for frame in _whole_frames(container, stream):
-                seconds = count / _rate(stream) if frame.time is None else frame.time
-                start = seconds if start is None else start
-                yield seconds - start, _upright(frame)
-                count += 1
-        if not count:
-            raise _DamageError("it has no frame")
-    except (av.FFmpegError, _DamageError) as error:
-        cause = getattr(error, "strerror", None) or error
-        if count:
-            raise Fddb360Error(
-                f"{path} is cut or damaged after frame {count:,} ({cause})",
-                "Copy it again, or let ffmpeg save what is left.",
-            ) from error
+                raise Fddb360Error(f"cannot read the video {path} (it has no video stream)")
+            yield stream
+    except av.FFmpegError as error:
         raise Fddb360Error(
-            f"cannot read the video {path} ({cause})", "It may be cut, or still being recorded."
+            f"cannot read the video {path} ({error.strerror})",
+            "It may be cut, or still being recorded.",
         ) from error
 
 
-class _DamageError(Exception):
-    """Damage for which FFmpeg raises no error."""
+def read_video(
+    path: Path, warn: Callable[[str], object] = str
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Yield each frame's time in seconds from the first, and its RGB pixels as a player shows them.
+
+    At the end, `warn` is told which frames were damaged, and whether the rate varied.
+
+    Raises:
+        Fddb360Error: It is unreadable, or shorter than it states. Its frames come first.
+    """
+    damaged: list[list[int]] = []  # the first and last numbers of each stretch
+    number, start, seconds, shortest, longest = 0, 0.0, 0.0, math.inf, 0.0
+    with _opened(path) as stream:
+        for number, (frame, is_damaged) in enumerate(_decoded(path, stream), 1):
+            time = (number - 1) / _rate(stream) if frame.time is None else frame.time
+            if number == 1:
+                start = time
+            else:
+                gap = time - start - seconds
+                shortest, longest = min(shortest, gap), max(longest, gap)
+            if is_damaged and damaged and damaged[-1][1] == number - 1:
+                damaged[-1][1] = number
+            elif is_damaged:
+                damaged.append([number, number])
+            seconds = time - start
+            yield float(seconds), _as_shown(frame, stream)
+    if not number:
+        raise Fddb360Error(f"cannot read the video {path} (it has no frame)")
+    if damaged:
+        spans = (f"{first}" if first == last else f"{first} to {last}" for first, last in damaged)
+        warn(f"{path} is damaged in frames {', '.join(spans)}")
+    if longest > 1.4 * shortest:  # more than the rounding of times to milliseconds
+        warn(
+            f"The frame rate of {path} varies. Its frames are numbered as they are decoded, as by "
+            "`ffmpeg -fps_mode passthrough`"
+        )
 
 
-def _whole_frames(container: Any, stream: Any) -> Iterator[Any]:
-    """Yield the stream's frames, and raise at a corrupt one or at an early end."""
-    length, timed_streams = _stated_length(container, stream)
-    end = 0.0
-    for packet in container.demux(timed_streams):
+def _decoded(path: Path, stream: Any) -> Iterator[tuple[Any, bool]]:
+    """Yield each frame, and whether it is damaged. Damage lasts until the next key frame."""
+    length, timed_streams = _stated_length(stream.container, stream)
+    end, count, is_damaged = 0.0, 0, False
+    for packet in stream.container.demux(timed_streams):
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is not None:
             end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
         if packet.stream is not stream:
             continue
-        for frame in stream.decode(None if packet.is_corrupt else packet):
-            if frame.is_corrupt:
-                raise _DamageError("a part of the next frame is missing")
-            yield frame
-        if packet.is_corrupt:
-            raise _DamageError("a part of the next frame is missing")
+        try:
+            frames = stream.decode(packet)
+        except _pyav(path).InvalidDataError:
+            frames, is_damaged = [], True
+        is_damaged |= packet.is_corrupt
+        for frame in frames:
+            is_damaged = (
+                frame.is_corrupt or packet.is_corrupt or (is_damaged and not frame.key_frame)
+            )
+            count += 1
+            yield frame, is_damaged
     # Writers differ on how long the last frame lasts.
     if end < length - max(1.5 / _rate(stream), 0.3):
-        raise _DamageError(f"it ends at {end:.1f} of its {length:.1f} seconds")
+        raise Fddb360Error(
+            f"{path} is cut after frame {count:,}, at {end:.1f} of its {length:.1f} seconds",
+            "Copy it again, or let ffmpeg save what is left.",
+        )
+
+
+def sample_video(path: Path, count: int) -> Iterator[tuple[float, np.ndarray]]:
+    """Yield up to `count` frames, spread over the video's length, each after its time in seconds.
+
+    A bare stream such as `.h264` states no length, and gives every tenth of its first frames.
+    """
+    with _opened(path) as stream:
+        container = stream.container
+        if not container.duration:
+            yield from islice(read_video(path), 0, 10 * count, 10)
+            return
+        start = (container.start_time or 0) / 1e6
+        for wanted in (np.arange(count) + 0.5) / count * container.duration / 1e6:
+            container.seek(
+                round((start + wanted) * 1e6)
+            )  # to a key frame, which is quick to decode
+            for frame in islice(container.decode(stream), 1):
+                yield wanted, _as_shown(frame, stream)
+
+
+def frame_rate(path: Path) -> Fraction:
+    """The frames a second that the video states."""
+    with _opened(path) as stream:
+        return _rate(stream)
 
 
 def _stated_length(container: Any, stream: Any) -> tuple[float, list]:
@@ -99,12 +155,14 @@ def _stated_length(container: Any, stream: Any) -> tuple[float, list]:
     return float((ticks or 0) * stream.time_base), [stream]
 
 
-def _rate(stream: Any) -> float:
-    return float(stream.guessed_rate or 25)
+def _rate(stream: Any) -> Fraction:
+    return Fraction(stream.guessed_rate or 25)
 
 
-def _upright(frame: Any) -> np.ndarray:
-    pixels = frame.to_ndarray(format="rgb24")
+def _as_shown(frame: Any, stream: Any) -> np.ndarray:
+    """The frame's RGB pixels, stretched until they are square, and turned upright."""
+    width = max(round(frame.width * (stream.sample_aspect_ratio or 1)), 1)
+    pixels = frame.to_ndarray(format="rgb24", width=min(width, limits.FRAME_SIDE))
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
         # A stored pixel at x, y is shown at a x + c y, b x + d y.
         a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
@@ -117,12 +175,12 @@ def _upright(frame: Any) -> np.ndarray:
 class VideoWriter:
     """H.264 in the container that the path's suffix names. Frames keep their times."""
 
-    def __init__(self, path: Path, comment: str = "") -> None:
+    def __init__(self, path: Path, rate: Fraction | int = 25, comment: str = "") -> None:
         self._av = _pyav(path)
         self._container = self._av.open(str(path.absolute()), "w")
         self._container.metadata["comment"] = comment
         self._stream: Any = None
-        self._tick = -1
+        self._rate, self._tick = rate, -1
 
     def add(self, seconds: float, pixels: np.ndarray) -> None:
         """Append H × W × 3 RGB pixels, shown `seconds` after the start."""
@@ -131,7 +189,7 @@ class VideoWriter:
             pixels = np.pad(pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
         if self._stream is None:
             options = {"preset": "veryfast", "crf": "21", "bf": "0"}
-            self._stream = self._container.add_stream("libx264", options=options)
+            self._stream = self._container.add_stream("libx264", self._rate, options=options)
             codec = self._stream.codec_context
             codec.height, codec.width = pixels.shape[:2]
             codec.pix_fmt, codec.colorspace, codec.time_base = "yuv420p", _BT601, _TICK

@@ -1,7 +1,19 @@
 """Finding a fisheye's image circle from the dark border around it."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
 import cv2
 import numpy as np
+
+from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.formats.frames import FileFrame, Paths, find_files, read_frames, sample_frames
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.projections import rising_part
+
+Disc = tuple[float, float, float]  # the centre's x and y and the radius, in pixels
 
 _SIDE = 512  # the frame is searched at this size
 _LEVELS = (6, 12, 24, 48, 96)  # of brightness above the darkest part: where the disc may end
@@ -11,34 +23,137 @@ _SECTORS = 90
 _SECTOR_ANGLES = np.linspace(0, 2 * np.pi, _SECTORS, endpoint=False)
 _LEAST_ARC = 0.15  # of the circle that must lie on the edge
 _MOST_OUTSIDE = 0.02  # of the bright part
+_SHARP = 0.3  # of the picture's brightness: the least fall at a lens's edge, over 4% of the radius
+_TOLERANCE = 0.05  # of the radius: how far one camera's discs may differ
 
 
-def find_disc(frame: np.ndarray) -> tuple[float, float, float] | None:
-    """The image circle of a fisheye frame, for `Camera.ideal`. The frame may cut it.
+class _Look(NamedTuple):
+    """What one frame shows of the disc."""
+
+    place: str
+    brightness: np.ndarray  # at most _SIDE pixels a side, and above the frame's darkest part
+    circle: np.ndarray | None  # in those pixels: the round edge of the frame's bright part
+
+
+def find_disc(frame: np.ndarray | Paths) -> Disc | None:
+    """The image circle of a fisheye camera, for `Camera.ideal`. The frame may cut it.
 
     Args:
-        frame: H × W × 3 uint8, with a border that is darker than the picture.
+        frame: H × W × 3 uint8, with a border that is darker than the picture. Or images, videos or
+            folders, as `detect_frames` takes. The disc then comes from frames spread over them
+            all, so dark ones do no harm.
 
     Returns:
-        The centre's x and y and the radius, in pixels; None if no round edge shows.
+        The centre's x and y and the radius, in the first frame's pixels; None if no round edge
+        shows.
+
+    Raises:
+        Fddb360Error: The frames show different discs.
 
     Example:
         >>> frame = cv2.circle(np.zeros((300, 480, 3), np.uint8), (250, 150), 200, (90, 90, 90), -1)
         >>> [round(number / 10) * 10 for number in find_disc(frame)]
         [250, 150, 200]
     """
-    frame = np.asarray(frame)
-    size = np.array(frame.shape[1::-1])
+    if hasattr(frame, "__array_interface__"):
+        first = np.asarray(frame)
+        pictures = iter([("the frame", first)])
+    else:
+        files = find_files(frame)
+        first = next(read_frames(files)).pixels
+        pictures = ((each.place, each.pixels) for each in sample_frames(files))
+    size = np.array(first.shape[1::-1])
     small = np.maximum(size * min(_SIDE / size.max(), 1), 1).round().astype(int)
-    brightness = cv2.resize(frame, small.tolist(), interpolation=cv2.INTER_AREA).max(axis=2)
-    darkest = np.percentile(brightness, 2)
-    fits = [_circle_around(brightness > darkest + level) for level in _LEVELS]
-    arc, circle = max(fits, key=lambda fit: fit[0])
-    if arc < _LEAST_ARC:
+    looks = [
+        _look(place, cv2.resize(pixels, small.tolist(), interpolation=cv2.INTER_AREA))
+        for place, pixels in pictures
+        if math.isclose(pixels.shape[1] / pixels.shape[0], size[0] / size[1], rel_tol=0.01)
+    ]
+    circle = _shared_circle(looks)
+    if circle is None:
         return None
     scale = size / small
     x, y, radius = (circle * [*scale, scale.mean()]).round(1).tolist()
     return x, y, radius
+
+
+def lit_field(camera: Camera, disc: Disc) -> float:
+    """The degrees that a disc spans, as far as the camera's model reaches."""
+    angles, radii = rising_part(camera.model, camera.coefficients)
+    radius = np.median(camera.radius(_ring(disc))) * camera.curve.radii[-1]
+    return math.floor(math.degrees(2 * np.interp(radius, radii, angles)) * 10) / 10
+
+
+@contextmanager
+def fitting(frame: FileFrame) -> Iterator[None]:
+    """Name the frame in the error of a camera that is for another shape."""
+    try:
+        yield
+    except Fddb360Error as error:
+        cause = f"{frame.place} does not fit the camera: {error.cause}"
+        raise Fddb360Error(cause, error.remedy) from None
+
+
+def _look(place: str, pixels: np.ndarray) -> _Look:
+    brightness = pixels.max(axis=2).astype(np.float32)
+    brightness -= np.percentile(brightness, 2)
+    fits = [_circle_around(brightness > level) for level in _LEVELS]
+    arc, circle = max(fits, key=lambda fit: fit[0])
+    return _Look(place, brightness, circle if arc >= _LEAST_ARC else None)
+
+
+def _shared_circle(looks: list[_Look]) -> np.ndarray | None:
+    """The median of the circles with a sharp edge; if none has one, the largest circle.
+
+    The light of an infrared lamp is round too, but it fades softly, and inside the disc.
+    """
+    circles = [look.circle for look in looks if look.circle is not None]
+    sharp = [look for look in looks if _is_sharp(look, look.circle)]
+    if not sharp:
+        return max(circles, key=lambda circle: circle[2], default=None)
+    circles = np.array([look.circle for look in sharp])
+    median = np.median(circles, axis=0)
+    typical = sharp[abs(circles - median).sum(axis=1).argmin()]
+    for look in looks:
+        if _contradicts(look, typical.circle):
+            raise Fddb360Error(
+                f"{typical.place} and {look.place} show different image circles",
+                "Run each camera's frames apart. If they are one camera's, give its "
+                f"{argument('disc')}, or for a calibration its {argument('fov')}.",
+            )
+    return median
+
+
+def _contradicts(look: _Look, circle: np.ndarray) -> bool:
+    """Whether a frame lacks this circle's edge, and has another or is bright outside it."""
+    if _is_sharp(look, circle):
+        return False
+    if _is_sharp(look, look.circle):
+        return bool(abs(look.circle - circle).max() > _TOLERANCE * circle[2])
+    outside = _along(look, circle, 1.1)
+    return bool(np.isfinite(outside).any() and np.nanmedian(outside) > _LEVELS[3])
+
+
+def _is_sharp(look: _Look, circle: np.ndarray | None) -> bool:
+    """Whether brightness falls steeply across a quarter of the circle's arc in the frame."""
+    if circle is None:
+        return False
+    falls = _along(look, circle, 0.98) - _along(look, circle, 1.02)
+    inside = np.nanmedian([_along(look, circle, share) for share in (0.3, 0.5, 0.7)])
+    return bool(np.isfinite(falls).any() and np.nanpercentile(falls, 75) > _SHARP * max(inside, 6))
+
+
+def _along(look: _Look, circle: np.ndarray, share: float) -> np.ndarray:
+    """The brightness around a circle at this share of its radius; NaN outside the frame."""
+    points = _ring(circle * [1, 1, share]).astype(np.float32)[None] - 0.5
+    return cv2.remap(look.brightness, points, None, cv2.INTER_NEAREST, borderValue=math.nan)[0]
+
+
+def _ring(circle: Any) -> np.ndarray:
+    x, y, radius = circle
+    return np.column_stack(
+        [x + radius * np.cos(_SECTOR_ANGLES), y + radius * np.sin(_SECTOR_ANGLES)]
+    )
 
 
 def _circle_around(bright: np.ndarray) -> tuple[float, np.ndarray]:
@@ -87,5 +202,6 @@ def _fitted(points: np.ndarray) -> np.ndarray:
 
 def _outside(circles: np.ndarray, points: np.ndarray) -> np.ndarray:
     """K × N: how far each point lies outside each circle."""
-    x, y, radius = circles.T[..., None]
-    return np.hypot(points[:, 0] - x, points[:, 1] - y) - radius
+    x, y, radius = circles.T.astype(np.float32)[..., None]
+    across, down = points.T.astype(np.float32)
+    return np.sqrt((across - x) ** 2 + (down - y) ** 2) - radius

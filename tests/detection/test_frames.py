@@ -13,7 +13,8 @@ from PIL import Image
 
 from fddb360_datasets import Camera, Detector, Fddb360Error, evaluate
 from fddb360_datasets.cli.main import main
-from fddb360_datasets.detection.frames import Source, SourceFrame, detecting, find_sources
+from fddb360_datasets.detection.frames import detecting
+from fddb360_datasets.formats.frames import FileFrame, FrameFile, find_files
 from fddb360_datasets.formats.video import VideoWriter, read_video
 from tests.detection import blobs
 
@@ -131,7 +132,7 @@ def test_a_photos_rotation_is_honoured_and_a_raw_run_has_plain_boxes():
 def test_the_disc_is_sought_past_a_dark_start_and_else_spans_the_diagonal(capsys):
     film("dawn.mp4", [FRAME * 0] * 5 + [FRAME] * 7)
     assert detect("dawn.mp4", *LENS) == 0
-    assert "Found the disc in dawn.mp4, frame 11" in capsys.readouterr().err
+    assert "Found the disc: --disc 16" in capsys.readouterr().err
     save("full.png", np.full((60, 80, 3), 90, np.uint8))
     assert detect("full.png", *LENS) == 0
     assert "diagonal: --disc 40,30,50" in capsys.readouterr().err
@@ -139,7 +140,7 @@ def test_the_disc_is_sought_past_a_dark_start_and_else_spans_the_diagonal(capsys
 
 def test_names_that_would_clash_keep_their_folders_or_extensions():
     def names(*paths):
-        return [source.name for source in find_sources(paths)]
+        return [source.name for source in find_files(paths)]
 
     for name in ("a/10.png", "a/9.png", "a/._9.png", "b/9.png", "c/1.png", "c/1.jpg"):
         save(name, FRAME[:2, :2])
@@ -192,7 +193,7 @@ def test_detections_before_ctrl_c_or_a_crash_are_kept_and_marked(raised, status)
         ("--draw mine/a.jpg in/a.png", "out.json", "did not draw it"),
         ("in", "camera.json", "other than results"),
         ("in", "labels.csv", "other than results"),
-        ("in", "out.txt", "End it with .json"),
+        ("in", "out.xml", "End it with .json"),
         ("missing.mp4", "out.json", "is not a file"),
         ("camera.json", "out.json", "is no image or video"),
         ("bad.mp4 in", "out.json", "cannot read the video bad.mp4"),
@@ -227,7 +228,7 @@ def test_the_next_frame_is_decoded_while_the_detector_runs():
     def frames():
         for number, event in enumerate(decoded, 1):
             event.set()
-            yield SourceFrame(Source(Path("v.mp4"), "v"), FRAME, number)
+            yield FileFrame(FrameFile(Path("v.mp4"), "v"), FRAME, number)
 
     following = iter([*decoded[1:], decoded[0]])
     waiting = Detector(lambda image: [[0, 0, 1, 1, next(following).wait(5)]], "waiting")

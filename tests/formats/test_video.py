@@ -74,7 +74,7 @@ def test_a_cut_between_frames_is_seen_though_a_time_code_spans_the_whole(tmp_pat
         assert container.streams.data
         start = list(container.demux(video=0))[25].pos
     path.write_bytes(path.read_bytes()[:start])
-    with pytest.raises(Fddb360Error, match="is cut or damaged after frame 2"):
+    with pytest.raises(Fddb360Error, match="is cut after frame 2"):
         list(read_video(path))
 
 
@@ -89,10 +89,10 @@ def test_a_cut_video_gives_its_first_frames_and_then_names_the_place(tmp_path, k
     path = record(tmp_path / f"a.{kind[0]}", *kind[1:])
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
     frames = []
-    with pytest.raises(Fddb360Error, match="is cut or damaged") as caught:
+    with pytest.raises(Fddb360Error, match="is cut") as caught:
         frames.extend(read_video(path))
     assert 0 < len(frames) < FRAMES
-    assert f"{path} is cut or damaged after frame {len(frames)} " in str(caught.value)
+    assert f"{path} is cut after frame {len(frames)}," in str(caught.value)
 
 
 @pytest.mark.parametrize("length", [0, 30, 3000])
