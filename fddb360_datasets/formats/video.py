@@ -121,22 +121,23 @@ def _decoded(path: Path, stream: Any) -> Iterator[tuple[Any, bool]]:
 
 
 def sample_video(path: Path, count: int) -> Iterator[tuple[float, np.ndarray]]:
-    """Yield up to `count` frames, spread over the video's length, each after its time in seconds.
+    """Yield up to `count` frames as `read_video` does, without decoding the whole video.
 
-    A bare stream such as `.h264` states no length, and gives every tenth of its first frames.
+    Half are key frames from all its length. The rest are every tenth from its start, since a short
+    clip may have one key frame, and a bare stream such as `.h264` has no length.
     """
     with _opened(path) as stream:
-        container = stream.container
-        if not container.duration:
-            yield from islice(read_video(path), 0, 10 * count, 10)
-            return
-        start = (container.start_time or 0) / 1e6
-        for wanted in (np.arange(count) + 0.5) / count * container.duration / 1e6:
-            container.seek(
-                round((start + wanted) * 1e6)
-            )  # to a key frame, which is quick to decode
-            for frame in islice(container.decode(stream), 1):
-                yield wanted, _as_shown(frame, stream)
+        container, times = stream.container, set()
+        stream.codec_context.skip_frame = "NONKEY"
+        keys = (count + 1) // 2 if container.duration else 0
+        start = container.start_time or 0  # in microseconds, as the duration is
+        for place in range(keys):
+            container.seek(start + round((place + 0.5) / keys * container.duration))
+            frame = next(container.decode(stream), None)
+            if frame and frame.time not in times:
+                times.add(frame.time)
+                yield (frame.time or 0) - start / 1e6, _as_shown(frame, stream)
+    yield from islice(read_video(path), 0, 10 * (count - keys), 10)
 
 
 def frame_rate(path: Path) -> Fraction:

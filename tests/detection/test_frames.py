@@ -106,9 +106,10 @@ def test_results_score_against_labels_unless_they_are_incomplete(out):
         by_image = {entry["image_id"]: [entry] for entry in results()}
         assert evaluate(by_image, truth="labels.json").tpr_at(0, continuous=True) > 0.8
     Path("in/day/c.png").write_text("no image")
-    assert detect("in", *LENS, out=out) == 1
+    whole = Path(out).read_bytes()
+    assert detect("in", *LENS, out=out) == 1 and Path(out).read_bytes() == whole
     with pytest.raises(Fddb360Error, match="stopped after b"):
-        evaluate(out, truth="labels.json")
+        evaluate(out.replace(".", ".incomplete."), truth="labels.json")
 
 
 @pytest.mark.parametrize("drawn", ["d.jpg", "d.png", "d.mp4", "d.mov", "d.mkv"])
