@@ -1,71 +1,169 @@
-"""Calibration files: OpenCV's YAML, XML and JSON, ROS, Kalibr, OCamCalib, and our own JSON."""
+"""Calibration files: a file becomes named values, and tables say what the names mean."""
 
 import json
+import math
 import re
-from collections.abc import Sequence
-from os import PathLike
+from collections import ChainMap, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import local_path
-from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
+from fddb360_datasets.formats.text import is_number
+from fddb360_datasets.geometry.arrays import checked_size
+from fddb360_datasets.lenses.projections import checked_coefficients, coefficient_names
 
-Entries = dict[str, Any]
+Values = Mapping[str, Any]
 
-# Keys are compared in lower case, without `_`, `-` and spaces.
-_MATRIX = "k", "m", "cameramatrix", "mtx", "intrinsics", "intrinsicmatrix", "intrinsic"
-_DISTORTION = (
-    *("d", "dist", "distcoeffs", "distcoeff", "distcoefs"),
-    *("distortion", "distortioncoefficients", "distortioncoeffs"),
+# Names are compared in lower case, without `_`, `-` and spaces. `a.b` is `b` in the section `a`.
+# A row has a model or word that the file must state, if any; the file's names; and what their
+# numbers mean, in order. A number stands for itself, and `*` for all that are left. The first row
+# that fits gives a meaning its value. `cx` and `cy` count from the first pixel's centre, `x` and
+# `y` from its corner, and `dx` and `dy` from the frame's middle.
+_LAYOUTS = [
+    ("", "K", "fx skew cx 0 fy cy 0 0 1"),  # OpenCV, ROS, Gyroflow
+    ("", "K", "fx fy cx cy"),  # Kalibr, SVO
+    ("double-sphere", "K", "xi alpha fx fy cx cy"),  # Kalibr
+    ("extended-unified", "K", "alpha beta fx fy cx cy"),
+    ("unified", "K", "xi fx fy cx cy"),
+    ("", "flx fly cx cy", "fx fy x y"),  # nerfstudio
+    ("", "fx fy cx cy", "fx fy cx cy"),  # ORB-SLAM3, OpenVSLAM, Basalt
+    ("", "camfx camfy camcx camcy", "fx fy cx cy"),  # vikit
+    ("", "mu mv u0 v0 k2 k3 k4 k5 0", "fx fy cx cy k1 k2 k3 k4 k5"),  # VINS
+    ("", "gamma1 gamma2 u0 v0", "fx fy cx cy"),
+    ("", "principalpoint focallength", "cx cy fx fy"),  # OKVIS
+    ("", "principalptx principalpty focallength aspectratio skew", "cx cy fx aspect skew"),  # Theia
+    ("", " ".join(f"radialdistortion{n}" for n in "1234"), "k1 k2 k3 k4"),
+    ("radialpoly", "cxoffset cyoffset 1 aspectratio", "dx dy fx aspect"),  # WoodScape
+    ("", "dso", "fx fy cx cy k1 k2 k3 k4"),  # the text files of `_LINES`
+    ("opencvfisheye", "colmap", "fx fy x y k1 k2 k3 k4"),
+    ("radialfisheye", "colmap 0 0", "fx x y k1 k2 k3 k4"),
+    ("simpleradialfisheye", "colmap 0 0 0", "fx x y k1 k2 k3 k4"),
+    # The polynomial of OCamCalib and its ports gives z, which points backward or forward.
+    ("", "ocamcentre ocamaffine 1 ocamdirect", "cy cx fy shear skew fx *backward"),
+    ("", "distortioncenter stretchmatrix taylorcoefficient", "cx cy fx skew shear fy *forward"),
+    ("", "nrpol u0 v0 c d e 1 a0 a1 a2 a3 a4", "5 cx cy fx skew shear fy *backward"),  # MultiCol
+    ("omni", "K 1", "backward " * 5 + "cx cy fy shear skew" + " _" * 14 + " fx"),  # SVO
+    ("unified", "D", "k1 k2 p1 p2"),
+    ("unified", "D", "k1 k2 p1 p2 0"),
+    ("unified", "k1 k2", "k1 k2"),
+    ("", "D", "k1 k2 k3 k4"),
+    ("kannala-brandt", "D", "k1 k2 k3 k4 0"),  # ROS drivers pad it
+    ("kannala-brandt", "D", "k1 k2 k3 k4 0 0 0 0"),
+    ("kannala-brandt", "camd0 camd1 camd2 camd3", "k1 k2 k3 k4"),
+    ("ucm", "alpha 1", "alpha beta"),  # Basalt
+    *(("", names, names) for names in ("k1 k2 k3 k4", "p1 p2", "xi", "alpha", "beta")),
+    ("none", "0 0", "k1 k2"),
+    *(("", f"{a}width {a}height", "width height") for a in ("image", "img", "cam", "frame", "")),
+    *(("", names, "width height") for names in ("SIZE", "cols rows", "w h", "iw ih")),
+    ("", "calibdimension.w calibdimension.h", "width height"),
+    ("", "roi.xoffset roi.yoffset roi.width roi.height", "left top across down"),  # ROS
+    ("", "binningx binningy", "shrinkx shrinky"),
+    ("", "inputhorizontalstretch", "shrinkx"),  # Gyroflow calibrates frames that it has stretched
+    ("", "inputverticalstretch", "shrinky"),
+]
+_LISTS = {
+    "K": "k m cameramatrix camera.matrix mtx intrinsics intrinsicmatrix intrinsic",
+    "D": "d dist distcoeffs distcoeff distcoefs distortion distortioncoefficients distortioncoeffs "
+    "distortion.parameters distortion.coefficients distortion.coeffs",
+    "SIZE": "dim resolution imagesize imgsize imagedimension framesize size",
+}
+# Sections whose names belong to the section around them.
+_GROUPS = re.compile(
+    r"camera|image|resolution|dim|(image|img)?size|intrinsics?|distortion"
+    r"|(camera|fisheye|distortion|projection|mirror)?param(s|eters?)"
 )
-_SIZE = "dim", "resolution", "imagesize", "imgsize", "size"
-_FISHEYE = "equidistant", "equi", "fisheye", "kannalabrandt", "kannalabrandt4", "kb4"
-_PINHOLE = "plumbbob", "radtan", "radialtangential", "rationalpolynomial", "none"
-_ONE_OF_A_PAIR = re.compile(r"(left|right)?(.+?)(\d|left|right)?")
+# What files call the models. A pinhole's names are here to be refused.
+_MODEL_WORDS = {
+    "kannala-brandt": "equidistant equi kannalabrandt kannalabrandt4 kannalabrandt8 kb4 kb8 "
+    "equidistantcamera pinholeequidistant opencvfisheye radialfisheye simpleradialfisheye",
+    "woodscape": "radialpoly",
+    "double-sphere": "ds doublesphere",
+    "extended-unified": "eucm extendedunified ucm",
+    "unified": "mei omni omnidir unified",
+    "ocamcalib": "ocamcalib scaramuzza",
+    "pinhole": "pinhole perspective plumbbob radtan radialtangential radialtangential8 brown "
+    "rationalpolynomial opencv fullopencv opencvstandard simplepinhole simpleradial radial",
+}
+_MODELS = {word: model for model, words in _MODEL_WORDS.items() for word in words.split()}
+_LOOSE_KEYS = "model", "type", "cameratype"  # these may name a product instead
+_MODEL_KEYS = (
+    *("cameramodel", "cammodel", "modeltype", "intrinsictype", "digitallens", *_LOOSE_KEYS),
+    *("distortionmodel", "distortiontype", "distortion.model", "distortion.type"),
+)
+_FLAGS = "fisheyemodel", "fisheye", "isfisheye", "useopencvfisheye"
+# The names that show a model in a file that states none.
+_MARKS = {"xi alpha": "double-sphere", "xi": "unified", "alpha beta fx": "extended-unified"}
+# Text files that are lines of numbers.
+_LINES = [
+    r"\A\d+ (?P<ocamdirect>.+)\n.+\n(?P<ocamcentre>.+)\n(?P<ocamaffine>.+)\n"
+    r"(?P<height>\d+) (?P<width>\d+)\Z",
+    r"^(?P<section>\d+) (?P<modeltype>[A-Z_]+) (?P<size>\d+ \d+) (?P<colmap>.+)",
+    r"\A(?P<modeltype>[A-Za-z]+) (?P<dso>[\d.].+)\n(?P<size>\d+ \d+)$",
+]
+_KINDS = {"K": "the camera matrix", "D": "the distortion"}
+_SEE_LAYOUTS = "Give a calibration in one of the layouts that docs/cameras.md lists."
+_PINHOLE = "this is a pinhole calibration"
+_CALIBRATE = "Calibrate with a fisheye model, such as cv2.fisheye's or Kalibr's pinhole-equi."
+_MOST_VALUES = 500_000  # YAML's aliases can nest without end
 
 
-class Calibration(NamedTuple):
-    """What a file states about a camera: `Camera`'s attributes, as yet unchecked."""
+def read_calibration(path: Path, size: Sequence[int] | None, name: str | None) -> Values:
+    """The camera with this name, as `calibration_of` gives it. `size` serves if it has none."""
+    document = _parsed(path)
+    if isinstance(document, dict) and document.keys() >= {"model", "coefficients", "matrix"}:
+        return {k: v for k, v in document.items() if k not in ("tangential", "crop")}  # our own
+    cameras = _cameras(_sections(document))
+    first = next(iter(cameras))
+    if len(cameras) == 1 and name in (None, cameras[first].get("cameraname")):
+        name = first
+    if str(name) in cameras:
+        return calibration_of(cameras[str(name)], size)
+    if len(cameras) == 1:
+        raise Fddb360Error(f"has one camera, not named {name}", f"Omit {argument('camera_name')}.")
+    choose = f"Choose one, as in {argument('camera_name', first)}."
+    raise Fddb360Error(f"has the cameras {', '.join(cameras):.200}", choose)
 
-    model: str
-    coefficients: Any
-    matrix: Any
-    size: Any
-    fov: float | None = None
-    pitch: float | None = None
 
-
-def read_calibration(
-    path: str | PathLike[str], size: Sequence[int] | None, name: str | None
-) -> Calibration:
-    """The camera with this name in a file. `size` serves if the file has none."""
-    return _calibration(_chosen(_cameras(_parsed(local_path(path))), name), size)
-
-
-def opencv_calibration(K: Any, D: Any, size: Any) -> Calibration:
-    """From `cv2.fisheye`'s camera matrix and distortion, which count from a pixel's centre."""
-    k, d = finite_numbers(K, "the camera matrix", 9), finite_numbers(D, "the distortion")
-    if len(d) in (5, 8, 12, 14):
-        raise _pinhole_error(f"its distortion has {len(d)} numbers, and a fisheye's has 4")
-    fx, skew, cx, zero, fy, cy, *last_row = k
-    if last_row != [0, 0, 1] or zero or min(fx, fy) <= 0:
-        raise Fddb360Error(
-            "the camera matrix must be [[fx, skew, cx], [0, fy, cy], [0, 0, 1]] with fx and fy "
-            f"above 0, not {list(k)}",
-            "Transpose one from MATLAB.",
-        )
-    width, height = size = checked_size(size)
-    across, down = 2 * cx / width, 2 * cy / height
-    if abs(across - 1) > 0.2 and abs(across - down) < 0.1:  # off centre along the diagonal
-        raise Fddb360Error(
-            f"the principal point suits images of about {2 * cx:.0f} × {2 * cy:.0f} pixels, not "
-            f"{width} × {height}",
-            "Give the camera matrix in pixels, with the size of the images that were calibrated.",
-        )
-    return Calibration("kannala-brandt", d, [fx, skew, cx + 0.5, 0, fy, cy + 0.5], size)
+def calibration_of(values: ChainMap[str, Any], size: Any) -> Values:
+    """`Camera.to_dict`'s values, with OpenCV's "tangential" terms and the recorded "crop"."""
+    model, words = _model(values)
+    found: dict[str, Any] = {}
+    for scope, (needs, names, meanings) in product((values.maps[0], values), _LAYOUTS):
+        fit = _fit(_row_numbers(scope, names), meanings.split())
+        if (needs in ("", *words) or (words and needs == model)) and fit.keys().isdisjoint(found):
+            found |= fit
+    polynomial = found.pop("backward", None) or [-z for z in found.pop("forward", [])]
+    model, found = "ocamcalib" if polynomial else model, {k: v[0] for k, v in found.items()}
+    _check_terms(values, model, words, found)
+    terms = checked_coefficients(model, polynomial or [*map(found.get, coefficient_names(model))])
+    if "width" not in found and size is None:
+        remedy = f"Give that of the calibrated images with {argument('size')}."
+        raise Fddb360Error("has no image size", remedy)
+    width, height = checked_size((found["width"], found["height"]) if "width" in found else size)
+    fx, fy = found["fx"], found.get("fy", found["fx"] * found.get("aspect", 1))
+    if "dx" in found:
+        x, y = width / 2 + found["dx"], height / 2 + found["dy"]
+    elif "dso" in values and max(found["cx"], found["cy"]) < 1:  # shares of the frame
+        fx, fy, x, y = fx * width, fy * height, found["cx"] * width, found["cy"] * height
+    else:
+        x, y = (found["x"], found["y"]) if "x" in found else (found["cx"] + 0.5, found["cy"] + 0.5)
+    if "calibdimension.w" not in values:  # Gyroflow's size is sure, and its centres stray far
+        _check_centre(x, y, width, height, stated="width" in found)
+    box = [found.get(name, 0) for name in ("left", "top", "across", "down")]
+    box = box if all(box[2:]) else [0, 0, width, height]
+    recorded = box[2] / (found.get("shrinkx") or 1), box[3] / (found.get("shrinky") or 1)
+    return {
+        "model": model,
+        "coefficients": terms,
+        "matrix": [fx, found.get("skew", 0), x, found.get("shear", 0), fy, y],
+        "size": (width, height),
+        "tangential": (found.get("p1", 0), found.get("p2", 0)),
+        "crop": (box, checked_size([*map(round, recorded)])),
+    }
 
 
 def _parsed(path: Path) -> Any:
@@ -77,191 +175,193 @@ def _parsed(path: Path) -> Any:
             data = file.read(limits.CALIBRATION_BYTES + 1)
     except OSError as error:
         raise Fddb360Error(f"cannot read the calibration: {error.strerror}") from None
-    if len(data) > limits.CALIBRATION_BYTES:
+    text = data.decode(json.detect_encoding(data), errors="replace").strip()
+    if len(data) > limits.CALIBRATION_BYTES or "\0" in text:
         raise Fddb360Error(
-            f"a calibration is a text file of at most {limits.CALIBRATION_BYTES >> 20} MB"
+            f"this is no text file of at most {limits.CALIBRATION_BYTES >> 20} MB",
+            "Save the calibration as YAML, XML or JSON, or give its arrays to Camera.from_opencv.",
         )
+    rows = (" ".join(line.partition("#")[0].split()) for line in text.splitlines())
+    lines = "\n".join(filter(None, rows))
+    for pattern in _LINES:
+        if re.match(pattern, lines, re.M):
+            cameras = (match.groupdict() for match in re.finditer(pattern, lines, re.M))
+            return {camera.get("section", ""): camera for camera in cameras}
+    if re.match(r"\d", lines):
+        raise Fddb360Error("its lines of numbers are not OCamCalib's five lines", _SEE_LAYOUTS)
     try:
-        text = data.decode(json.detect_encoding(data), errors="replace").strip()
-        if "\0" in text:
-            raise Fddb360Error(
-                "this is no text file",
-                "Save the calibration as YAML, XML or JSON, or give its arrays to "
-                "Camera.from_opencv.",
-            )
-        rows = [row for line in text.splitlines() if (row := line.partition("#")[0].split())]
-        if rows and rows[0][0].isdecimal():
-            return _ocamcalib(rows)
         if text.startswith("<"):
             return _from_xml(ElementTree.fromstring(text))
-        if text.startswith("{"):
+        if text.startswith(("{", "[")):
             return json.loads(text)
-        # OpenCV's first line, `%YAML:1.0`, is not YAML.
-        return yaml.load(re.sub(r"(?m)^%YAML[^\r\n]*", "", text), yaml.BaseLoader)
-    except (json.JSONDecodeError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
+        # OpenCV's first line, `%YAML:1.0`, is not YAML. ROS prints a document for each message.
+        documents = yaml.load_all(re.sub(r"(?m)^%YAML[^\r\n]*", "", text), yaml.BaseLoader)
+        return [document for document in documents if document]
+    except (ValueError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
         reason = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise Fddb360Error(
-            f"cannot be parsed: {reason:.300}", "Mend it or save it again."
-        ) from None
+        raise Fddb360Error(f"is not YAML, XML or JSON: {reason:.300}", _SEE_LAYOUTS) from None
 
 
 def _from_xml(element: ElementTree.Element) -> Any:
-    if len(element):
-        return {child.tag: _from_xml(child) for child in element}
-    return (element.text or "").strip().strip('"')
-
-
-def _ocamcalib(rows: list[list[str]]) -> Entries:
-    """OCamCalib gives rows before columns, and counts from the first pixel's centre."""
-    if len(rows) != 5 or rows[0][0] != str(len(rows[0]) - 1):
-        raise Fddb360Error(
-            "an OCamCalib result has five lines of numbers: two polynomials, each after its "
-            "length, then the centre, the affine parameters and the size",
-            "Export it again.",
-        )
-    row, column = finite_numbers(rows[2], "the centre", 2)
-    c, d, e = finite_numbers(rows[3], "the affine parameters", 3)
-    return {
-        "model": "ocamcalib",
-        "coefficients": finite_numbers(rows[0][1:], "the direct polynomial"),
-        "matrix": [1, e, column + 0.5, d, c, row + 0.5],
-        "size": rows[4][::-1],
-    }
+    children = defaultdict(list)
+    for child in element:
+        children[child.tag].append(_from_xml(child))
+    values = {tag: each[0] if len(each) == 1 else each for tag, each in children.items()}
+    return values or (element.text or "").strip().strip('"')
 
 
 def _plain(name: Any) -> str:
-    return re.sub(r"[_\- ]", "", name.lower()) if isinstance(name, str) else ""
+    return re.sub(r"[_\- ]", "", str(name).lower())
 
 
-def _entries(node: Any) -> Entries:
-    return {_plain(key): value for key, value in node.items()} if isinstance(node, dict) else {}
+def _sections(document: Any) -> dict[tuple[str, ...], dict[str, Any]]:
+    """Each section's values by their plain names. `K1` and `D_left` get sections of their own."""
+    listed = "|".join([*_LISTS["K"].split(), *_LISTS["D"].split(), "xi"])
+    one_of_a_pair = re.compile(rf"(left|right)?({listed})(\d+|left|right|l|r)?")
+    sections: dict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
+    queue: list[tuple[tuple[str, ...], Any]] = [((), document)]
+    for path, node in queue:
+        if len(queue) > _MOST_VALUES:
+            raise Fddb360Error(f"has over {_MOST_VALUES:,} values", "Give the calibration alone.")
+        if isinstance(node, dict) and not isinstance(node.get("data"), list | str):
+            queue += [((*path, *key.split(".")), value) for key, value in node.items()]
+        elif isinstance(node, list) and node and isinstance(node[0], dict):
+            queue += [((*path, str(index)), item) for index, item in enumerate(node)]
+        elif path and node not in (None, "", "null"):
+            *groups, key = path
+            key, section = _plain(key), tuple(g for g in groups if not _GROUPS.fullmatch(_plain(g)))
+            if groups:
+                around = section[:-1] if section[-1:] == path[-2:-1] else section
+                sections[around].setdefault(f"{_plain(groups[-1])}.{key}", node)
+            pair = one_of_a_pair.fullmatch(key)
+            if pair and (side := pair[1] or pair[3]) and (pair[2] == "xi" or _numbers(node)[1:]):
+                key, section = pair[2], (*section, side)
+            sections[section].setdefault(key, node)
+    return sections
 
 
-def _cameras(document: Any) -> dict[str, Entries]:
-    """By name: the file itself, its sections such as `cam0`, or the halves of a stereo pair."""
-    top = _entries(document)
-    pairs: dict[str, Entries] = {}
-    for key, value in top.items():
-        parts = _ONE_OF_A_PAIR.fullmatch(key)
-        if parts and parts[2] in _MATRIX + _DISTORTION and (name := parts[1] or parts[3]):
-            pairs.setdefault(name, dict(top))[parts[2]] = value
-    sections = {key: top | _entries(document[key]) for key in (document if top else ())}
-    for candidates in ({"": top}, sections, pairs):
-        cameras = {
-            name: entries
-            for name, entries in candidates.items()
-            if entries.keys() & {*_MATRIX, "coefficients"}
-        }
-        if cameras:
-            return cameras
-    raise Fddb360Error(
-        "found no camera matrix, such as K, camera_matrix or intrinsics",
-        "Give a calibration from OpenCV, ROS, Kalibr or OCamCalib.",
-    )
+def _cameras(sections: Mapping[tuple[str, ...], dict[str, Any]]) -> dict[str, ChainMap[str, Any]]:
+    """The outermost sections with a lens's numbers, by the shortest names that tell them apart."""
+    starts = {names.split()[0] for _, names, meanings in _LAYOUTS if "fx" in meanings}
+    paths = {path for path, own in sections.items() if any(_key(own, name) for name in starts)}
+    outermost = [p for p in sections if p in paths and not {p[:n] for n in range(len(p))} & paths]
+    if not outermost:
+        raise Fddb360Error("found no camera matrix, such as K, intrinsics or fx", _SEE_LAYOUTS)
+    differ = [len(set(parts)) > 1 for parts in zip(*outermost, strict=False)]
+    start, cameras = differ.index(True) if any(differ) else -1, {}
+    for path in outermost:
+        values = ChainMap(*(sections.get(path[:n], {}) for n in range(len(path), -1, -1)))
+        sizes = _numbers(values.get("resolution"))
+        if len(sizes) > 2 and path and path[-1].isdecimal():  # Basalt lists them apart
+            values["resolution"] = sizes[2 * int(path[-1]) :][:2]
+        if path and _plain(path[-1]) in _MODELS:  # a section named after its model
+            values.setdefault("model", path[-1])
+        cameras[".".join(path[start:])] = values
+    return cameras
 
 
-def _chosen(cameras: dict[str, Entries], name: str | None) -> Entries:
-    first = next(iter(cameras))
-    if len(cameras) == 1 and name in (None, first, cameras[first].get("cameraname")):
-        return cameras[first]
-    if name is not None and str(name) in cameras:
-        return cameras[str(name)]
-    if len(cameras) == 1:
-        raise Fddb360Error(f"has one camera, not named {name}", f"Omit {argument('camera_name')}.")
-    raise Fddb360Error(
-        f"has the cameras {', '.join(cameras):.200}",
-        f"Choose one, as in {argument('camera_name', first)}.",
-    )
+def _model(values: Values) -> tuple[str, set[str]]:
+    """The model, and the words with which the file states it. With none it is `cv2.fisheye`'s."""
+    if any(_plain(values.get(key)) in ("0", "false") for key in _FLAGS):
+        raise Fddb360Error(f"{_PINHOLE}: it says that it is no fisheye", _CALIBRATE)
+    texts = {key: values[key] for key in _MODEL_KEYS if isinstance(values.get(key), str)}
+    loose = (*_LOOSE_KEYS, "cameramodel") if "calibdimension.w" in values else _LOOSE_KEYS
+    said = {}
+    for key, text in texts.items():
+        if _plain(text) in (*_MODELS, "fisheye", "none"):
+            said[_plain(text)] = text
+        elif not (key in loose and (_key(values, "K") or len(texts) > 1)):
+            raise Fddb360Error(f"the model {text:.80} is not supported", _CALIBRATE)
+    if any(key.startswith("distortion") and _plain(texts[key]) != "pinhole" for key in texts):
+        said.pop("pinhole", None)  # Kalibr's fisheye is `pinhole` with `equidistant` distortion
+    if "omni" in said:
+        said.pop("radtan", None)  # the unified model's own distortion
+    models, name = {_MODELS[word] for word in said if word in _MODELS}, " with ".join(said.values())
+    if "pinhole" in models or set(said) == {"none"}:
+        raise Fddb360Error(f"{_PINHOLE}: its model is {name}", _CALIBRATE)
+    if len(models) > 1:
+        raise Fddb360Error(f"the model {name} is not supported", _CALIBRATE)
+    marked = [model for names, model in _MARKS.items() if values.keys() >= {*names.split()}]
+    return [*models, *marked, "kannala-brandt"][0], {*said, *([] if models else marked[:1])}
 
 
-def _calibration(entries: Entries, size: Sequence[int] | None) -> Calibration:
-    if "coefficients" in entries and isinstance(entries.get("model"), str):
-        (fov,) = _numbers(entries, ["fov"], 1) if "fov" in entries else (None,)
-        (pitch,) = _numbers(entries, ["pitch"], 1) if "pitch" in entries else (None,)
-        coefficients, matrix = _numbers(entries, ["coefficients"]), _numbers(entries, ["matrix"])
-        own = _numbers(entries, ["size"])
-        return Calibration(entries["model"], coefficients, matrix, own, fov, pitch)
-    named_fisheye = _check_model(entries)
-    matrix, distortion = _numbers(entries, _MATRIX), _numbers(entries, _DISTORTION)
-    if len(matrix) == 4:
-        fx, fy, cx, cy = matrix
-        matrix = fx, 0, cx, 0, fy, cy, 0, 0, 1
-    if named_fisheye and not any(distortion[4:]):  # ROS drivers pad it to five
-        distortion = distortion[:4]
-    own_size = _size(entries)
-    if own_size is None and size is None:
+def _row_numbers(values: Values, names: str) -> list[float]:
+    """The numbers under these names, in order; none if a name is missing."""
+    numbers = []
+    for name in names.split():
+        if name.isdecimal():
+            numbers.append(float(name))
+        elif key := _key(values, name):
+            numbers += _numbers(values[key])
+        else:
+            return []
+    return numbers
+
+
+def _fit(numbers: list[float], meanings: list[str]) -> dict[str, list[float]]:
+    """Each meaning's numbers; nothing if they do not suit the meanings."""
+    if meanings[-1].startswith("*"):
+        meanings = meanings[:-1] + [meanings[-1][1:]] * max(len(numbers) - len(meanings) + 1, 1)
+    if len(numbers) != len(meanings) or not all(map(math.isfinite, numbers)):
+        return {}
+    fit = defaultdict(list)
+    for meaning, number in zip(meanings, numbers, strict=True):
+        if not meaning.isdecimal():
+            fit[meaning].append(number)
+        elif number != float(meaning):
+            return {}
+    return fit
+
+
+def _key(values: Values, name: str) -> str | None:
+    """The file's key for a name of the layouts. A lone number is no matrix, distortion or size."""
+    if name not in _LISTS:
+        return name if name in values else None
+    return next((k for k in _LISTS[name].split() if k in values and _numbers(values[k])[1:]), None)
+
+
+def _numbers(value: Any) -> list[float]:
+    """Those of a number, a text, a list, rows or OpenCV's matrix; NaN for anything else."""
+    items = [value.get("data") if isinstance(value, dict) else value]
+    for _ in range(3):
+        items = [x for row in items[:64] for x in (row[:64] if isinstance(row, list) else [row])]
+    text = " ".join(str(x) if isinstance(x, str | float | int) else "nan" for x in items[:64])
+    return [float(x) if is_number(x) else math.nan for x in re.findall(r"[^][()\s,;x]+", text)]
+
+
+def _check_terms(values: Values, model: str, words: set[str], found: Values) -> None:
+    """Refuse a camera that lacks one of its model's numbers, or has one that the model lacks."""
+    wanted, distortion = coefficient_names(model), _row_numbers(values, "D")
+    unnamed = "k1" not in found and words <= {"fisheye"} and "k1" in wanted
+    if unnamed and ("p1" in found or len(distortion) in (5, 8, 12, 14)):
+        raise Fddb360Error(f"{_PINHOLE}: its distortion is k1, k2, p1, p2 and so on", _CALIBRATE)
+    if "calibdimension.w" in values and not any(distortion):
+        raise Fddb360Error(f"{_PINHOLE}: Gyroflow takes a distortion of 0 for one", _CALIBRATE)
+    for name in (name for name in ("fx", *wanted) if name not in found):
+        for needs, names, meanings in _LAYOUTS:
+            given = _row_numbers(values, names)
+            if given and needs in ("", model, *words) and name in meanings.split():
+                raise Fddb360Error(
+                    f"{_KINDS.get(names, names)} must be the {len(meanings.split())} numbers "
+                    f"{meanings}, all finite, not {given!s:.200}",
+                    "Transpose a matrix from MATLAB." if names == "K" else "Check its model.",
+                )
+        lacks = {"f": "camera matrix", "k": "distortion"}.get(name[0], name)
+        raise Fddb360Error(f"has no {lacks} that suits the {model} model", _SEE_LAYOUTS)
+    # Beside a list of coefficients, a lone `P1` or `T1` is some other setting.
+    for name, value in ChainMap({**found}, {} if distortion else {**values}).items():
+        if re.fullmatch(r"[kst]\d|xi", name) and name not in wanted and any(_numbers(value)):
+            raise Fddb360Error(f"has the term {name}, which the {model} model lacks", _CALIBRATE)
+
+
+def _check_centre(x: float, y: float, width: int, height: int, stated: bool) -> None:
+    """Refuse a size that the principal point shows to be of other images."""
+    across, down = x / width - 0.5, y / height - 0.5
+    scaled = abs(across) > 0.1 and abs(across - down) < 0.05
+    swapped = abs(x / height - 0.5) + abs(y / width - 0.5) < abs(across) / 2 - 0.05
+    if scaled or swapped or (abs(across) > 0.15 and not stated):
         raise Fddb360Error(
-            "has no image size", f"Give that of the calibrated images with {argument('size')}."
+            f"the principal point suits images of about {2 * x - 1:.0f} × {2 * y - 1:.0f} pixels, "
+            f"not {width} × {height}",
+            "Give the matrix in pixels, and the width, then the height, of the calibrated images.",
         )
-    calibration = opencv_calibration(matrix, distortion, own_size or size)
-    if own_size is None and not 0.35 < calibration.matrix[2] / calibration.size[0] < 0.65:
-        raise Fddb360Error(
-            f"has no image size, and its principal point suits about {2 * matrix[2]:.0f} × "
-            f"{2 * matrix[5]:.0f}",
-            f"Give that of the calibrated images with {argument('size')}.",
-        )
-    return calibration
-
-
-def _pinhole_error(evidence: str) -> Fddb360Error:
-    return Fddb360Error(
-        f"this is a pinhole calibration: {evidence}",
-        "Calibrate with a fisheye model, such as cv2.fisheye or Kalibr's pinhole-equi, or use an "
-        "ideal camera, such as equidistant:180.",
-    )
-
-
-def _check_model(entries: Entries) -> bool:
-    """Refuse a file that names another model than Kannala–Brandt. Return whether it names that."""
-    for key in ("fisheyemodel", "fisheye", "isfisheye"):
-        if str(entries.get(key)).lower() in ("0", "false"):
-            raise _pinhole_error("it says that it is no fisheye")
-    projection, distortion = entries.get("cameramodel"), entries.get("distortionmodel")
-    if _plain(entries.get("model")) in ("pinhole", *_PINHOLE):  # other values may name a product
-        projection = entries["model"]
-    # Kalibr's fisheye is a `pinhole` projection with `equidistant` distortion.
-    for name, allowed in ((projection, ("pinhole", *_FISHEYE)), (distortion, _FISHEYE)):
-        if _plain(name) in ("", *allowed):
-            continue
-        if _plain(name) in _PINHOLE:
-            raise _pinhole_error(f"its model is {name}")
-        raise Fddb360Error(
-            f"the model {name!s:.80} is not supported",
-            "Calibrate with Kannala–Brandt, which Kalibr and ROS call equidistant, or with "
-            "OCamCalib.",
-        )
-    if "xi" in entries:
-        raise Fddb360Error("cv2.omnidir's model is not supported", "Calibrate with cv2.fisheye.")
-    if _plain(projection) == "pinhole" and not distortion:
-        raise _pinhole_error("its model is pinhole")
-    return bool(projection or distortion)
-
-
-def _size(entries: Entries) -> tuple[float, ...] | None:
-    for source in (entries, *(_entries(entries.get(key)) for key in _SIZE)):
-        for prefix in ("image", "img", ""):
-            if f"{prefix}width" in source:
-                width, height = (_numbers(source, [prefix + s], 1) for s in ("width", "height"))
-                return width + height
-    return _numbers(entries, _SIZE, 2) if entries.keys() & _SIZE else None
-
-
-def _numbers(entries: Entries, keys: Sequence[str], count: int | None = None) -> tuple[float, ...]:
-    """Under the first of these keys: a number, a list, rows of numbers, or OpenCV's matrix."""
-    key = next((key for key in keys if key in entries), None)
-    if key is None:
-        wanted = "distortion, such as D or dist_coeffs" if keys is _DISTORTION else keys[0]
-        raise Fddb360Error(f"has no {wanted}", "Add it, or save the calibration again.")
-    name = {_MATRIX: "the camera matrix", _DISTORTION: "the distortion"}.get(tuple(keys), key)
-    value = entries[key]
-    value = value.get("data") if isinstance(value, dict) else value
-    values = value.split() if isinstance(value, str) else value
-    values = list(values) if isinstance(values, list | tuple) else [values]
-    for _ in range(2):  # YAML's aliases can nest without end
-        values = [x for row in values[:64] for x in (row if isinstance(row, list) else [row])[:64]]
-    try:
-        if any(isinstance(each, list | dict) for each in values):
-            raise Fddb360Error(f"{name} must be a list of numbers")
-        return finite_numbers(values, name, count)
-    except Fddb360Error as error:
-        raise Fddb360Error(error.cause, "Mend it, or calibrate again.") from None

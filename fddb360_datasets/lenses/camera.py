@@ -1,6 +1,7 @@
 """A real or ideal fisheye camera: rays to pixels and back."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -11,14 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import local_path
 from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
 from fddb360_datasets.lenses import projections
-from fddb360_datasets.lenses.calibration import Calibration, opencv_calibration, read_calibration
+from fddb360_datasets.lenses.calibration import calibration_of, read_calibration
 from fddb360_datasets.lenses.camera_window import CameraWindow
 
 Mount = str | float
 MOUNTS = {"wall": 0.0, "ceiling": -90.0, "table": 90.0}
 USUAL_FOV = 190.0  # degrees; the image circle of most fisheye lenses ends here or just before
+_LEAST_FOV = 10  # less is taken for radians
+_AGAIN = "Calibrate again."
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,15 @@ class Camera:
     first pixel, so a calibration's principal point is moved by a half.
 
     Attributes:
-        model: An ideal projection, "kannala-brandt" or "ocamcalib". It gives a ray's radius.
-        coefficients: The model's polynomial; none for an ideal projection.
+        model: An ideal projection, "kannala-brandt", "woodscape", "unified", "extended-unified",
+            "double-sphere" or "ocamcalib". It gives a ray's radius.
+        coefficients: The model's numbers; none for an ideal projection.
         matrix: The 2 × 3 affine map from the model's plane to pixels.
         size: The frame's width and height in pixels.
         fov: The whole field of view in degrees. The frame may cut it.
         pitch: Degrees by which the axis points above the horizon; −90 under a ceiling.
         mount_stated: Whether an argument or the file gave the pitch. If not, it is a wall's 0.
+        dropped: The most pixels by which tangential terms, which are left out, moved a point.
         source: What messages call the camera, such as its file.
 
     Example:
@@ -51,6 +57,7 @@ class Camera:
     fov: float
     pitch: float = 0.0
     mount_stated: bool = field(default=True, compare=False)
+    dropped: float = field(default=0.0, compare=False, repr=False)
     source: str = field(default="the camera", compare=False, repr=False)
 
     @classmethod
@@ -63,7 +70,7 @@ class Camera:
         size: Sequence[int] | None = None,
         camera_name: str | None = None,
     ) -> "Camera":
-        """Read OpenCV's YAML, XML or JSON, a ROS, Kalibr or OCamCalib file, or `to_dict`'s JSON.
+        """Read a calibration in a layout that docs/cameras.md lists, or `to_dict`'s JSON.
 
         Args:
             path: The calibration file.
@@ -74,7 +81,7 @@ class Camera:
             camera_name: Which camera, if the file has several.
         """
         try:
-            camera = _calibrated(read_calibration(path, size, camera_name), mount, fov)
+            camera = _calibrated(read_calibration(local_path(path), size, camera_name), mount, fov)
         except Fddb360Error as error:
             raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
         camera = replace(camera, source=str(path))
@@ -94,7 +101,9 @@ class Camera:
 
         `mount` and `fov` are as in `from_file`.
         """
-        return _calibrated(opencv_calibration(K, D, size), mount, fov)
+        k, d = finite_numbers(K, "the camera matrix", 9), finite_numbers(D, "the distortion")
+        values = ChainMap({"k": list(k), "d": list(d), "size": list(checked_size(size))})
+        return _calibrated(calibration_of(values, size), mount, fov)
 
     @classmethod
     def ideal(
@@ -137,10 +146,7 @@ class Camera:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Camera":
         """The camera that `to_dict` described."""
-        names = "model", "coefficients", "matrix", "size", "fov"
-        if missing := [name for name in names if values.get(name) is None]:
-            raise Fddb360Error(f"the camera has no {missing[0]}", "Save it again with to_dict().")
-        return _calibrated(Calibration(*(values[name] for name in names)), values.get("pitch"))
+        return _calibrated(values)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which `from_dict` and `from_file` read back."""
@@ -188,7 +194,7 @@ class Camera:
             (a * scale, b * scale, (centre - float(start)) * scale)
             for (a, b, centre), start, scale in zip(self.matrix, box[:2], scales, strict=True)
         )
-        return replace(self, matrix=matrix, size=size)
+        return replace(self, matrix=matrix, size=size, dropped=self.dropped * max(scales))
 
     def project(self, rays: ArrayLike, *, clamp: bool = False) -> np.ndarray:
         """The pixels (..., 2) of rays (..., 3) of any length. They may lie outside the frame.
@@ -259,54 +265,70 @@ class Camera:
         return d * x - b * y, a * y - c * x
 
 
-def _calibrated(
-    calibration: Calibration, mount: Mount | None = None, fov: float | None = None
-) -> Camera:
+def _calibrated(values: Mapping[str, Any], mount: Mount | None = None, fov: Any = None) -> Camera:
     """Check a calibration. `mount` and `fov` replace its own; see `Camera.from_file`."""
-    model, coefficients, matrix, size, own_fov, pitch = calibration
-    mount, fov = pitch if mount is None else mount, own_fov if fov is None else fov
-    if model not in projections.MODELS:
-        raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(projections.MODELS)}")
-    count = {"kannala-brandt": 4, "ocamcalib": None}.get(model, 0)
-    coefficients = finite_numbers(coefficients, "the distortion", count)
-    a, b, x, c, d, y = finite_numbers(matrix, "the matrix", 6)
-    width, height = size = checked_size(size)
-    if model == "ocamcalib" and not (coefficients and coefficients[0] < 0):
-        raise Fddb360Error("the direct polynomial must start below 0, as OCamCalib writes it")
-    if not 0 < a * d - b * c < math.inf:
-        raise Fddb360Error("the affine parameters mirror or flatten the image", "Calibrate again.")
-    swapped = abs(x / height - 0.5) + abs(y / width - 0.5) < abs(x / width - 0.5) / 2 - 0.05
-    if swapped or not (0 < x < width and 0 < y < height):
+    for name in ("model", "coefficients", "matrix", "size"):
+        if values.get(name) is None:
+            raise Fddb360Error(f"the camera has no {name}", "Save it again with to_dict().")
+    model = values["model"]
+    coefficients = projections.checked_coefficients(model, values["coefficients"])
+    a, b, x, c, d, y = finite_numbers(values["matrix"], "the matrix", 6)
+    width, height = size = checked_size(values["size"])
+    if min(a, d) <= 0 or not 0 < a * d - b * c < math.inf:
+        raise Fddb360Error(f"the focal lengths {a:g} and {d:g} mirror or flatten the image", _AGAIN)
+    if not (0 < x < width and 0 < y < height):
         raise Fddb360Error(
-            f"the principal point ({x:.0f}, {y:.0f}) does not suit a frame of {width} × {height}",
+            f"the principal point ({x:.0f}, {y:.0f}) is outside the frame of {width} × {height}",
             "Give the width, then the height, of the images that were calibrated.",
         )
-    angles, radii = projections.rising_part(model, coefficients)
-    widest = math.floor(math.degrees(2 * angles[-1]) * 100) / 100
-    if widest < 20:
-        raise Fddb360Error(
-            f"the polynomial turns back at a field of {widest:.0f}°", "Calibrate again."
-        )
-    camera = _mounted(Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest), mount)
-    if fov is None:
-        return replace(camera, fov=min(_default_fov(camera, angles, radii), widest))
-    fov = _checked_fov(fov)
-    if fov > widest and widest < 359:
-        raise Fddb360Error(
-            f"the polynomial turns back at a field of {widest:.1f}°, inside the stated {fov:g}°",
-            f"Give {argument('fov', int(widest))} or less, or calibrate with boards nearer the "
-            "rim.",
-        )
-    return replace(camera, fov=fov)
+    widest = math.floor(math.degrees(projections.rising_part(model, coefficients)[0][-1]) * 200)
+    camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest / 100)
+    camera = replace(camera, fov=_field(camera, values.get("fov") if fov is None else fov))
+    camera = camera.cropped(*values.get("crop", ((0, 0, *size), size)))
+    if any(tangential := values.get("tangential", ())):
+        camera = replace(camera, dropped=_tangential_shift(camera, *tangential))
+    if camera.dropped > 1:
+        cause = f"its tangential terms move pixels by up to {camera.dropped:.2f}, and 1 is the most"
+        raise Fddb360Error(cause, "Calibrate without them, as with Kalibr's ds-none.")
+    return _mounted(camera, values.get("pitch") if mount is None else mount)
 
 
-def _default_fov(camera: Camera, angles: np.ndarray, radii: np.ndarray) -> float:
-    """The usual field, but at least the circle that the frame holds, and at most its corners."""
-    (width, height), ((_, _, x), (_, _, y)) = camera.size, camera.matrix
+def _field(camera: Camera, fov: float | None) -> float:
+    """The stated field or the default, for a camera whose own is the most that its model covers."""
+    (width, height), ((_, _, x), (_, _, y)), widest = camera.size, camera.matrix, camera.fov
+    angles, radii = projections.rising_part(camera.model, camera.coefficients)
     corners = np.hypot(*camera._on_plane([(0, 0), (width, 0), (0, height), (width, height)]))
     sides = np.hypot(*camera._on_plane([(0, y), (width, y), (x, 0), (x, height)]))
-    least, most = np.degrees(2 * np.interp([sides.min(), corners.max()], radii, angles))
-    return math.ceil(np.clip(USUAL_FOV, least, most) * 10) / 10
+    least, most = 2 * np.interp([sides.min(), corners.max()], radii, angles)
+    # No lens magnifies more than a pinhole does, so this is nearly the most that it could fill.
+    if not widest or (least < 1 and np.tan(least / 2) * radii[1] / angles[1] < sides.min() / 4):
+        raise Fddb360Error(
+            f"its distortion gives a field of {math.degrees(most):.0f}°, which at its focal "
+            "length leaves nearly all of the frame unseen",
+            f"Check that the numbers are those of the {camera.model} model. {_AGAIN}",
+        )
+    if fov is None:
+        usual = np.clip(USUAL_FOV, math.degrees(least), max(math.degrees(most), _LEAST_FOV))
+        return min(math.ceil(usual * 10) / 10, widest)
+    if fov != widest and _checked_fov(fov) > widest and widest < 359:
+        raise Fddb360Error(
+            f"the model turns back at a field of {widest:.1f}°, inside the stated {fov:g}°",
+            f"Give {argument('fov', int(widest))} or less, or calibrate with boards at the rim.",
+        )
+    return float(fov)
+
+
+def _tangential_shift(camera: Camera, p1: float, p2: float) -> float:
+    """The most pixels by which OpenCV's tangential terms move a ray that the camera sees."""
+    angles, turns = np.meshgrid(camera.curve.angles[::-16], np.radians(np.arange(360)))
+    ways = np.cos(turns), np.sin(turns)
+    seen = camera.sees(np.stack([*(np.sin(angles) * ways), np.cos(angles)], axis=-1))
+    # The terms act on the radius from before the radial distortion, k1 and so on.
+    names = projections.coefficient_names(camera.model)
+    bare = [k * (name[0] != "k") for name, k in zip(names, camera.coefficients, strict=False)]
+    x, y = projections.RADII[camera.model][0](angles, *bare) * ways
+    shifts = p1 * 2 * x * y + p2 * (3 * x * x + y * y), p2 * 2 * x * y + p1 * (x * x + 3 * y * y)
+    return float(np.hypot(*np.tensordot(np.array(camera.matrix)[:, :2], shifts, 1))[seen].max())
 
 
 def _mounted(camera: Camera, mount: Mount | None) -> Camera:
@@ -325,7 +347,7 @@ def _mounted(camera: Camera, mount: Mount | None) -> Camera:
 
 
 def _checked_fov(fov: Any) -> float:
-    if not isinstance(fov, Real) or not 10 <= float(fov) <= 360:
+    if not isinstance(fov, Real) or not _LEAST_FOV <= float(fov) <= 360:
         raise Fddb360Error(f"a field of view is from 10 to 360 degrees, not {fov!r:.80}")
     return float(fov)
 

@@ -4,17 +4,46 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-IDEAL: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "equidistant": lambda angle: angle,
-    "equisolid": lambda angle: 2 * np.sin(angle / 2),
-    "stereographic": lambda angle: 2 * np.tan(angle / 2),
-    "orthographic": np.sin,
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.arrays import finite_numbers
+
+
+def _unified(angle: np.ndarray, xi: float, k1: float, k2: float) -> np.ndarray:
+    """Mei and Rives: a pinhole `xi` behind the centre of a unit sphere, with radial distortion."""
+    radius = np.sin(angle) / (np.cos(angle) + xi)
+    return radius * (1 + k1 * radius**2 + k2 * radius**4)
+
+
+def _extended_unified(angle: np.ndarray, alpha: float, beta: float) -> np.ndarray:
+    """Khomutenko, Garcia and Martinet: an ellipsoid in place of the sphere."""
+    across, z = np.sin(angle), np.cos(angle)
+    return across / (alpha * np.sqrt(beta * across**2 + z**2) + (1 - alpha) * z)
+
+
+def _double_sphere(angle: np.ndarray, xi: float, alpha: float) -> np.ndarray:
+    """Usenko, Demmel and Cremers: the ray passes to a second sphere, `xi` behind the first."""
+    return _extended_unified(np.arctan2(np.sin(angle), np.cos(angle) + xi), alpha, 1)
+
+
+# Each model's radius as a function of the angle and its coefficients, then their names.
+RADII: dict[str, tuple[Callable[..., np.ndarray], str]] = {
+    "equidistant": (lambda angle: angle, ""),
+    "equisolid": (lambda angle: 2 * np.sin(angle / 2), ""),
+    "stereographic": (lambda angle: 2 * np.tan(angle / 2), ""),
+    "orthographic": (np.sin, ""),
+    "kannala-brandt": (lambda angle, *k: angle * polyval(angle**2, (1, *k)), "k1 k2 k3 k4"),
+    "woodscape": (lambda angle, *k: angle * polyval(angle, k), "k1 k2 k3 k4"),
+    "unified": (_unified, "xi k1 k2"),
+    "extended-unified": (_extended_unified, "alpha beta"),
+    "double-sphere": (_double_sphere, "xi alpha"),
 }
-MODELS = (*IDEAL, "kannala-brandt", "ocamcalib")
+IDEAL = [model for model, (_, names) in RADII.items() if not names]
+MODELS = (*RADII, "ocamcalib")
 _STEPS = 4096  # interpolating such a table errs by under 0.001 px in an 8K frame
 _LAST_ANGLE = math.pi - 1e-3  # the ray straight back has no one place
 
@@ -34,6 +63,27 @@ class Curve:
     depths: np.ndarray
 
 
+def coefficient_names(model: str) -> list[str]:
+    """OCamCalib's have none, as its polynomial has any length."""
+    return RADII[model][1].split() if model in RADII else []
+
+
+def checked_coefficients(model: str, values: Any) -> tuple[float, ...]:
+    """A model's coefficients, from a file."""
+    if model not in MODELS:
+        raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(MODELS)}")
+    names = coefficient_names(model)
+    numbers = finite_numbers(values, "the distortion", len(names) if model in RADII else None)
+    if model == "ocamcalib" and not (numbers and numbers[0] < 0):
+        raise Fddb360Error("the polynomial must start below 0, or above for py-OCamCalib")
+    if "alpha" in names and not 0 <= (alpha := numbers[names.index("alpha")]) <= 1:
+        raise Fddb360Error(
+            f"alpha must be from 0 to 1, not {alpha:g}",
+            f"In a list, Kalibr's order is {', '.join(names)}, fx, fy, cx, cy.",
+        )
+    return numbers
+
+
 def rising_part(model: str, coefficients: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Angles and their radii, from the axis to where the model turns back."""
     angles = np.linspace(0, _LAST_ANGLE, 4 * _STEPS)
@@ -43,10 +93,8 @@ def rising_part(model: str, coefficients: tuple[float, ...]) -> tuple[np.ndarray
         if model == "ocamcalib":  # its polynomial gives the backward depth of each radius
             radii = 2 * abs(coefficients[0]) * np.tan(angles * 0.48)
             angles = np.arctan2(radii, -polyval(radii, coefficients))
-        elif model == "kannala-brandt":
-            radii = angles * polyval(angles**2, (1, *coefficients))
         else:
-            radii = IDEAL[model](angles)
+            radii = RADII[model][0](angles, *coefficients)
         rises = (np.diff(angles) > 0) & (np.diff(radii) > 0)
     count = len(angles) if rises.all() else int(rises.argmin()) + 1
     return angles[:count], radii[:count]

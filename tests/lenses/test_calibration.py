@@ -44,6 +44,28 @@ OCAMCALIB = """#direct
 
 640 960
 """
+SIZE = {"width": 960, "height": 640}
+CENTRED = {"fx": 300, "fy": 310, "cx": 482, "cy": 317}
+TERMS = dict(zip(("k1", "k2", "k3", "k4"), D, strict=True))
+FLAT = CENTRED | TERMS
+SPHERE = {"camera_model": "ds", "distortion_model": "none", "resolution": [960, 640]}
+GYROFLOW = {
+    "camera_model": "Hero 1",
+    "calib_dimension": {"w": 960, "h": 640},
+    "output_dimension": {"w": 960, "h": 540},
+    "distortion_model": None,
+    "fisheye_params": {"camera_matrix": K, "distortion_coeffs": D},
+}
+PY_OCAMCALIB = {
+    "taylor_coefficient": [250, 0, -1.1e-3, 4e-7, -2e-9],
+    "distortion_center": [490.5, 310.25],
+    "stretch_matrix": [[1, 0.001], [-0.003, 1.002]],
+}
+NUMBERS = " ".join(map(str, D))
+
+
+def prefixed(prefix, values):
+    return {prefix + name: value for name, value in values.items()}
 
 
 def read(content, **options):
@@ -75,6 +97,39 @@ def test_what_opencv_writes(suffix, size):
         ROS | {"distortion_coefficients": [*D, 0]},
         {"width": 960, "height": 640, "distortion_model": "equidistant", "K": K, "D": D},
         {"cam0": KALIBR},
+        json.dumps(GYROFLOW),
+        json.dumps(PLAIN | {"DIM": "(960, 640)", "model": "Acme 3", "alpha": 0.5, "P1": 600}),
+        {"Camera.type": "KannalaBrandt8", "Viewer.width": 5}
+        | prefixed("Camera1.", FLAT)
+        | prefixed("Camera.", SIZE),
+        {"Camera": FLAT | {"model": "fisheye", "cols": 960, "rows": 640}, "IMU": {"a0": [0, 0]}},
+        SIZE
+        | {"model_type": "KANNALA_BRANDT"}
+        | {
+            "projection_parameters": {"mu": 300, "mv": 310, "u0": 482, "v0": 317}
+            | dict(zip(("k2", "k3", "k4", "k5"), D, strict=True))
+        },
+        prefixed("cam_", CENTRED | SIZE | {"model": "EquidistantCamera"}) | TERMS,
+        prefixed("cam_", CENTRED | SIZE | {"model": "PinholeEquidistant"})
+        | {f"cam_d{index}": term for index, term in enumerate(D)},
+        {
+            "cameras": [
+                {
+                    "camera": prefixed("image_", SIZE)
+                    | {"type": "pinhole", "intrinsics": {"data": [300, 310, 482, 317]}}
+                    | {"distortion": {"type": "equidistant", "parameters": {"data": D}}}
+                }
+            ]
+        },
+        {"focal_length": [300, 310], "principal_point": [482, 317], "image_dimension": [960, 640]}
+        | {"distortion_type": "equidistant", "distortion_coefficients": D, "camera_type": "gray"},
+        {"camera_model": "OPENCV_FISHEYE", "fl_x": 300, "fl_y": 310, "cx": 482.5, "cy": 317.5}
+        | {"w": 960, "h": 640, "p1": 0, "p2": 0, "frames": [{"file_path": "a.jpg"}]}
+        | TERMS,
+        f"# cameras\n7 OPENCV_FISHEYE 960 640 300 310 482.5 317.5 {NUMBERS}\n",
+        f"EquiDistant 300 310 482 317 {NUMBERS}\n960 640\ncrop\n640 480\n",
+        yaml.safe_dump(ROS | {"roi": dict.fromkeys(["x_offset", "y_offset", *SIZE], 0)}) + "---\n",
+        {"width": 2000, "height": 1000, "front": PLAIN},
         "# front\n%YAML:1.0\n---\n" + yaml.safe_dump(PLAIN),
     ],
 )
@@ -93,6 +148,70 @@ def test_ocamcalib_agrees_with_its_direct_polynomial():
     camera = read(OCAMCALIB)
     assert camera.size == (960, 640)
     assert measures.ocamcalib_error(Path("lens.txt"), camera) < 0.01
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"KannalaBrandt {300 / 960} {310 / 640} {482.5 / 960} {317.5 / 640} {NUMBERS}\n960 640",
+        prefixed("image_", SIZE)
+        | {
+            "intrinsic_type": "FISHEYE",
+            "intrinsics": {"focal_length": 300, "aspect_ratio": 310 / 300, "skew": 0}
+            | {"principal_pt_x": 482, "principal_pt_y": 317}
+            | {f"radial_distortion_{index}": term for index, term in enumerate(D, 1)},
+        },
+    ],
+)
+def test_layouts_with_ratios(content):
+    camera = read(content)
+    assert camera.coefficients == CAMERA.coefficients
+    np.testing.assert_allclose(camera.matrix, CAMERA.matrix)
+
+
+def test_colmaps_shorter_models():
+    square = [[300, 0, 482], [0, 300, 317], [0, 0, 1]]
+    text = "1 SIMPLE_RADIAL_FISHEYE 960 640 300 482.5 317.5 0.02\n"
+    text += "2 RADIAL_FISHEYE 960 640 300 482.5 317.5 0.02 0.01"
+    for name, terms in (("1", [0.02, 0, 0, 0]), ("2", [0.02, 0.01, 0, 0])):
+        assert read(text, camera_name=name) == Camera.from_opencv(square, terms, (960, 640))
+
+
+def test_ports_of_ocamcalib_put_x_first():
+    camera, direct = read(OCAMCALIB), [-250, 0, 1.1e-3, -4e-7, 2e-9]
+    assert read(PY_OCAMCALIB, size=(960, 640)) == camera
+    svo = [*direct, 490.5, 310.25, 1.002, -0.003, 0.001, *[0] * 14]
+    assert read(SIZE | {"type": "omni", "intrinsics": {"data": svo}}) == camera
+    multicol = {"Iw": 960, "Ih": 640, "nrpol": 5, "u0": 490.5, "v0": 310.25}
+    multicol |= {"c": 1.002, "d": -0.003, "e": 0.001} | {f"a{n}": direct[n] for n in range(5)}
+    assert read(prefixed("Camera.", multicol)).matrix == ((1.002, -0.003, 491), (0.001, 1, 310.75))
+
+
+def test_frames_that_are_recorded_cut_or_scaled():
+    ray, roi = [0.3, -0.5, 1], {"x_offset": 100, "y_offset": 40, "width": 800, "height": 560}
+    camera = read(ROS | {"roi": roi, "binning_x": 2, "binning_y": 4})
+    assert camera.size == (400, 140)
+    np.testing.assert_allclose(camera.project(ray), (CAMERA.project(ray) - [100, 40]) / [2, 4])
+    camera = read(GYROFLOW | {"input_horizontal_stretch": 1.5, "input_vertical_stretch": 0})
+    assert camera.size == (640, 640)
+    np.testing.assert_allclose(camera.project(ray), CAMERA.project(ray) / [1.5, 1])
+
+
+def test_a_long_lens_is_read_and_saved():
+    camera = read(GYROFLOW | {"K": [30000, 30000, 482, 317], "D": [20, -9000, 0, 0]})
+    assert camera.fov < 10
+    assert Camera.from_dict(camera.to_dict()) == camera
+
+
+def test_cameras_in_lists_and_pairs_keep_their_own_values():
+    lenses = [{"camera_type": "kb4", "intrinsics": each} for each in (FLAT | {"cx": 50}, FLAT)]
+    basalt = {"value0": {"intrinsics": lenses, "resolution": [[100, 640], [960, 640]]}}
+    assert read(basalt, camera_name="1") == CAMERA
+    pair = SIZE | {"K_left": K, "D_left": D, "K_right": K, "D_right": [0] * 4, "xi_right": 1.2}
+    assert read({"stereo": pair}, camera_name="left") == CAMERA
+    assert read(pair, camera_name="right").model == "unified"
+    lens = f"<camera><K>300 310 482 317</K><D>{NUMBERS}</D><DIM>960x640</DIM></camera>"
+    assert read(f"<rig>{lens.replace('300', '200')}{lens}</rig>", camera_name="1") == CAMERA
 
 
 def test_one_of_several_cameras():
@@ -136,8 +255,27 @@ def test_tags_run_no_code():
         (PLAIN | {"fisheye_model": 0}, {}, "pinhole calibration"),
         (PLAIN | {"fisheye": False}, {}, "pinhole calibration"),
         (PLAIN | {"model": "PINHOLE"}, {}, "pinhole calibration"),
-        ({"cam0": KALIBR | {"camera_model": "ds"}}, {}, "ds is not supported"),
-        (PLAIN | {"xi": 1.2}, {}, "not supported"),
+        ({"cam0": KALIBR | {"camera_model": "ds"}}, {}, "ds with equidistant is not supported"),
+        (KALIBR | {"camera_model": "omni"}, {}, "omni with equidistant is not supported"),
+        (KALIBR | {"distortion_model": "fov"}, {}, "model fov is not supported"),
+        (PLAIN | {"model_type": "PINHOLE"}, {}, "pinhole calibration: its model is PINHOLE"),
+        (FLAT | SIZE | {"model": "division"}, {}, "model division is not supported"),
+        (FLAT | SIZE | {"k5": 0.1}, {}, "term k5"),
+        (CENTRED | SIZE | {"k1": 0.1, "k2": 0, "p1": 0, "p2": 0}, {}, "pinhole calibration"),
+        (CENTRED | SIZE | {"xi": -0.2, "alpha": 0.6, "D": D}, {}, "term k1.*double-sphere"),
+        (CENTRED | SIZE | {"camera_type": "ds", "xi": 0.1}, {}, "has no alpha"),
+        (SPHERE | {"intrinsics": [300, 310, 482, 317, 0.6, -0.2]}, {}, "order is xi, alpha, fx"),
+        (GYROFLOW | {"distortion_model": "poly3"}, {}, "model poly3 is not supported"),
+        (GYROFLOW | {"digital_lens": "gopro_superview"}, {}, "gopro_superview is not supported"),
+        (GYROFLOW | {"distortion_model": "opencv_standard"}, {}, "pinhole calibration"),
+        (GYROFLOW | {"D": [0, 0, 0, 0]}, {}, "pinhole calibration"),
+        (GYROFLOW | {"calib_dimension": {"w": 400, "h": 640}}, {}, "outside the frame"),
+        ("1 OPENCV 960 640 300 310 482 317 0 0 0 0", {}, "pinhole calibration"),
+        ("1 THIN_PRISM_FISHEYE 960 640 300 310 482 317", {}, "THIN_PRISM_FISHEYE is not"),
+        ("1 FOV 9 9 1 1\n2 FOV 9 9 1 1", {}, "cameras 1, 2"),
+        ("FOV 0.3 0.4 0.5 0.5 0.9\n960 640\ncrop\n64 48", {}, "model FOV is not supported"),
+        (PY_OCAMCALIB, {}, "no image size.*size="),
+        (PLAIN | {"D": [335, -30, 45, -7]}, {}, "nearly all of the frame unseen"),
         ({"cam0": KALIBR, "cam1": KALIBR}, {}, "cam0, cam1.*camera_name='cam0'"),
         ({"cam0": KALIBR, "cam1": KALIBR}, {"camera_name": "cam2"}, "cam0, cam1"),
         (ROS, {"camera_name": "cam1"}, "one camera"),
@@ -145,7 +283,7 @@ def test_tags_run_no_code():
         ({"D": D}, {}, "no camera matrix"),
         ({"K": K, "D": D}, {}, "no image size.*size="),
         ({"K": K, "D": D}, {"size": (1920, 1280)}, "calibrated"),
-        ({"K": K, "D": D, "width": 960}, {}, "no height"),
+        ({"K": K, "D": D, "width": 960}, {}, "no image size"),
         (PLAIN | {"D": [float("nan"), 0, 0, 0]}, {}, "distortion must be"),
         (json.dumps(PLAIN | {"D": [float("inf"), 0, 0, 0]}), {}, "finite"),
         (json.dumps(PLAIN | {"D": [None, 0, 0, 0]}), {}, "distortion must be"),
