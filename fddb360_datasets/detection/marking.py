@@ -18,7 +18,7 @@ from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 from fddb360_datasets.formats.video import VIDEO_SUFFIXES, WRITTEN_SUFFIXES, VideoWriter, frame_rate
 from fddb360_datasets.geometry.boxes import box_corners, rotated_corners
 
-_COLOURS = "#2bff66", "#ffa21f", "#4cc9ff", "#ffe14c", "#ff6ad5", "#ff5c5c", "#b59bff", "#ffffff"
+_COLOURS = "#2bff66", "#ffa21f", "#4cc9ff", "#ff6ad5", "#ffffff", "#ff3b3b", "#fff41f", "#9b7bff"
 _SIGNATURE = "Drawn by fddb360 detect"  # in each file's metadata
 _font = cache(ImageFont.load_default)
 
@@ -30,7 +30,7 @@ def marked(pixels: np.ndarray, found: Detections, colours: dict[object, str]) ->
     """
     picture = Image.fromarray(pixels)
     pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 800), 1)
-    font = _font(8 + 4 * line)
+    font = _font(6 + 6 * line)
     labels = [None] * len(found) if found.classes is None else found.classes.tolist()
     for label in labels:
         colours.setdefault(label, _COLOURS[len(colours) % len(_COLOURS)])
@@ -43,7 +43,8 @@ def marked(pixels: np.ndarray, found: Detections, colours: dict[object, str]) ->
         pen.line(corners[[0, 1, 2, 3, 0]].ravel().tolist(), colour, line)
         if found.rotated is not None:
             pen.line(corners[:2].ravel().tolist(), colour, 2 * line + 1)
-        x, y = corners[:, 0].mean(), corners[:, 1].min() - 2 * line
+        top = corners[:, 1].min()
+        x, y = corners[corners[:, 1] <= top + line, 0].mean(), top - 2 * line
         room = np.array(pen.textbbox((x, y), text, font, "mb"))
         if not ((taken[:, :2] < room[2:]) & (taken[:, 2:] > room[:2])).all(axis=1).any():
             pen.text((x, y), text, colour, anchor="mb", **style)
@@ -52,7 +53,7 @@ def marked(pixels: np.ndarray, found: Detections, colours: dict[object, str]) ->
     for place, (label, count) in enumerate(counts.most_common(), 1):
         text = " ".join(f"{label!s:.40}: {count}".split())
         pen.text(
-            (4 * line, picture.height - place * (12 + 5 * line)), text, colours[label], **style
+            (4 * line, picture.height - place * (10 + 7 * line)), text, colours[label], **style
         )
     return picture
 

@@ -1,6 +1,5 @@
 """Reading and writing video files, through PyAV, which the extra `video` installs."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
@@ -64,52 +63,57 @@ def read_video(
         Fddb360Error: It is unreadable, or shorter than it states. Its frames come first.
     """
     damaged: list[list[int]] = []  # the first and last numbers of each stretch
-    number, start, seconds, shortest, longest = 0, 0.0, 0.0, math.inf, 0.0
+    number, start, drift, varies = 0, 0.0, 0.0, False
     with _opened(path) as stream:
+        rate = float(_rate(stream))
         for number, (frame, is_damaged) in enumerate(_decoded(path, stream), 1):
-            time = (number - 1) / _rate(stream) if frame.time is None else frame.time
-            if number == 1:
-                start = time
-            else:
-                gap = time - start - seconds
-                shortest, longest = min(shortest, gap), max(longest, gap)
+            # AVI stores no times, and FFmpeg guesses them in the order of decoding.
+            stamp = frame.dts if stream.container.format.name == "avi" else frame.pts
+            if stamp is not None:
+                time = float(stamp * stream.time_base)
+                start = time if number == 1 else start
+                drift = (time - start) * rate - (number - 1)  # in frames, against an even rate
+                varies |= abs(drift) > 1.5  # MPEG's times may be a frame out for a moment
             if is_damaged and damaged and damaged[-1][1] == number - 1:
                 damaged[-1][1] = number
             elif is_damaged:
                 damaged.append([number, number])
-            seconds = time - start
-            yield float(seconds), _as_shown(frame, stream)
+            yield (number - 1 + drift) / rate, _as_shown(frame, stream)
     if not number:
         raise Fddb360Error(f"cannot read the video {path} (it has no frame)")
     if damaged:
         spans = (f"{first}" if first == last else f"{first} to {last}" for first, last in damaged)
         warn(f"{path} is damaged in frames {', '.join(spans)}")
-    if longest > 1.4 * shortest:  # more than the rounding of times to milliseconds
+    if varies or abs(drift) > 0.5:
         warn(
-            f"The frame rate of {path} varies. Its frames are numbered as they are decoded, as by "
-            "`ffmpeg -fps_mode passthrough`"
+            f"The frame rate of {path} varies, or frames are missing. They are numbered as they "
+            "are decoded, as by `ffmpeg -fps_mode passthrough`"
         )
 
 
 def _decoded(path: Path, stream: Any) -> Iterator[tuple[Any, bool]]:
-    """Yield each frame, and whether it is damaged. Damage lasts until the next key frame."""
+    """Yield each frame, and whether it may be damaged. Damage lasts until the next key frame."""
     length, timed_streams = _stated_length(stream.container, stream)
     end, count, is_damaged = 0.0, 0, False
+    follows_corrupt, last_corrupt = False, None
     for packet in stream.container.demux(timed_streams):
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is not None:
             end = max(end, float((stamp + (packet.duration or 0)) * packet.time_base))
         if packet.stream is not stream:
             continue
+        # FFmpeg may flag the packet before the one that lost a part.
+        if packet.is_corrupt or follows_corrupt:
+            is_damaged, last_corrupt = True, packet.pts
+        follows_corrupt = packet.is_corrupt
         try:
             frames = stream.decode(packet)
-        except _pyav(path).InvalidDataError:
+        except _pyav(path).FFmpegError:
             frames, is_damaged = [], True
-        is_damaged |= packet.is_corrupt
         for frame in frames:
-            is_damaged = (
-                frame.is_corrupt or packet.is_corrupt or (is_damaged and not frame.key_frame)
-            )
+            if frame.key_frame and (last_corrupt is None or (frame.pts or 0) > last_corrupt):
+                is_damaged = False
+            is_damaged |= frame.is_corrupt
             count += 1
             yield frame, is_damaged
     # Writers differ on how long the last frame lasts.
@@ -137,7 +141,7 @@ def sample_video(path: Path, count: int) -> Iterator[tuple[float, np.ndarray]]:
             if frame and frame.time not in times:
                 times.add(frame.time)
                 yield (frame.time or 0) - start / 1e6, _as_shown(frame, stream)
-    yield from islice(read_video(path), 0, 10 * (count - keys), 10)
+    yield from islice(read_video(path), 0, 10 * (count - len(times)), 10)
 
 
 def frame_rate(path: Path) -> Fraction:

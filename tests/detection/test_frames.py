@@ -1,21 +1,33 @@
-"""`fddb360 detect PATH...`."""
+"""`detect_frames`, and `fddb360 detect PATH...`."""
 
 import csv
+import errno
 import json
 import sys
 import threading
 import tracemalloc
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
-from fddb360_datasets import Camera, Detector, Fddb360Error, evaluate
+from fddb360_datasets import (
+    Camera,
+    Detections,
+    Detector,
+    Fddb360Error,
+    detect_frames,
+    evaluate,
+    find_disc,
+    through_lens,
+)
 from fddb360_datasets.cli.main import main
 from fddb360_datasets.detection.frames import detecting
+from fddb360_datasets.detection.marking import marked
 from fddb360_datasets.formats.frames import FileFrame, FrameFile, find_files
-from fddb360_datasets.formats.video import VideoWriter, read_video
+from fddb360_datasets.formats.video import VideoWriter, frame_rate, read_video
 from tests.detection import blobs
 
 pytestmark = pytest.mark.slow
@@ -44,7 +56,7 @@ def save(name, pixels=FRAME, **options):
 
 
 def film(name, frames):
-    writer = VideoWriter(Path(name))
+    writer = VideoWriter(Path(name), 10)
     for number, frame in enumerate(frames):
         writer.add(number / 10, frame)
     writer.close()
@@ -200,6 +212,9 @@ def test_detections_before_ctrl_c_or_a_crash_are_kept_and_marked(raised, status)
         ("bad.mp4 in", "out.json", "cannot read the video bad.mp4"),
         ("in --split cv_1", "out.json", "--split goes with a dataset"),
         ("--draw x", "out.txt", "--draw goes with your own frames"),
+        ("in --camera equidistant:180", "out.json", "--mount"),
+        ("in --camera unmounted.json", "out.json", "--mount"),
+        ("in --draw out.json", "out.json", "must differ"),
         ("in --unwarp", "out.json", "give --camera"),
         ("mine/a.jpg tall.png --camera camera.json --draw mine", "out.json", "give --draw"),
         ("tall.png --camera camera.json", "out.json", "tall.png does not fit"),
@@ -212,6 +227,9 @@ def test_a_refused_run_changes_no_file(capsys, arguments, out, message):
     save("tall.png", FRAME[:, :100])
     Path("camera.json").write_text(json.dumps(CAMERA.to_dict()))
     Path("out.json").write_text('[{"image_id": "earlier", "score": 1}]')
+    Path("unmounted.json").write_text(
+        json.dumps(Camera.ideal("equidistant", 180, CAMERA.size).to_dict())
+    )
     Path("labels.csv").write_text("name,x,y,w,h\n")
     Path("bad.mp4").write_text("no video")
 
@@ -246,3 +264,165 @@ def test_memory_does_not_grow_with_a_video():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 200_000
+
+
+def test_the_function_gives_a_run_that_describes_itself_and_equals_its_file():
+    save("in/a.png")
+    save("in/empty.png", blobs.scene(CAMERA, []))
+    film("in/clip.mp4", [FRAME] * 2)
+    run = detect_frames(through_lens(blobs.find, CAMERA), "in", out="out.json")
+    assert [*run.names] == [*run] == ["a", "clip_000001", "clip_000002", "empty"]
+    assert run.names[-1] == "empty" and run.names[1:3] == ["clip_000001", "clip_000002"]
+    assert run.description.camera == CAMERA and run.class_names == ["red"]
+    assert [each.numbers for each in run.description.frames] == [None, (1, 2), None]
+    entries = results()
+    assert run.shapes == pytest.approx(np.array([each["bbox"] for each in entries]), abs=0.01)
+    assert run.rotated.tolist() == [each["rotated_box"] for each in entries]
+    labels = {
+        "images": [{"id": n, "file_name": f"{n}.png", "width": 320, "height": 200} for n in run],
+        "annotations": [{**each, "category_id": 7} for each in entries],
+        "categories": [{"id": 7, "name": "red"}],
+    }
+    for each in labels["annotations"]:
+        del each["score"]
+    Path("labels.json").write_text(json.dumps(labels))
+    assert evaluate(run, truth="labels.json").tpr_at(0) == 1
+    assert len(detect_frames(lambda image: None, ["in/a.png"])["a"]) == 0
+
+
+THREE = blobs.scene(
+    CAMERA, [(blobs.ray(40, 120 * n), (15, 30), colour) for n, colour in enumerate(blobs.COLOURS)]
+)
+
+
+def test_classes_are_chosen_renamed_and_merged_and_the_rest_is_counted_and_not_drawn(capsys):
+    save("a.png", THREE)
+    assert detect("a.png", "--class", "Warm=RED,green", "--class", "dog", "--draw", "d.png") == 0
+    assert [entry["category"] for entry in results()] == ["Warm", "Warm"]
+    said = capsys.readouterr().err
+    assert "Left out 1 detection of other classes: blue 1" in said and "these classes: dog" in said
+    changed = (np.array(Image.open("d.png")) != THREE).any(axis=2)
+    corners = [changed[each["bbox"][1], each["bbox"][0]] for each in blobs.find(THREE)]
+    assert corners == [True, True, False]
+
+
+def test_a_mistyped_class_is_refused_and_one_class_names_a_detector_that_has_none():
+    save("a.png", THREE)
+    with pytest.raises(Fddb360Error, match=r"'gren'\. The nearest is 'green'"):
+        detect_frames(blobs.find, "a.png", class_name=["red", "gren"])
+    plain = Detector(lambda image: [[1, 2, 3, 4, 0.5]], "plain")
+    assert detect_frames(plain, "a.png", class_name="face").class_names == ["face"]
+    with pytest.raises(Fddb360Error, match="gives no classes"):
+        detect_frames(plain, "a.png", class_name=["face", "hand"])
+
+
+def test_every_file_in_a_folder_is_read_or_counted():
+    save("in/a.jfif", format="JPEG")
+    save("in/b.ppm")
+    save("in/c.gif")
+    for name in ("d.heic", "e.HEIC", "b.txt"):
+        Path("in", name).touch()
+    run = detect_frames(blobs.find, "in", out="out.csv")
+    assert [*run] == ["a", "b"]
+    (warning,) = json.loads(Path("out.csv.json").read_text())["warnings"]
+    assert "3 files" in warning and warning.endswith(".gif .heic")
+
+
+def lit_by_a_lamp(frame):
+    """As at night: the light fades to nothing well inside the disc."""
+    radius = CAMERA.radius(np.dstack(np.meshgrid(*map(np.arange, CAMERA.size))))
+    return (frame * 2.0 * (1 - radius / 0.65).clip(0)[..., None]).clip(0, 255).astype(np.uint8)
+
+
+@pytest.mark.parametrize("as_video", [False, True])
+def test_dark_and_infrared_frames_do_not_decide_the_disc(as_video):
+    night = lit_by_a_lamp(FRAME)
+    assert find_disc(night)[2] < 80
+    frames = [night] * 12 + [FRAME * 0] * 12 + [FRAME] * 8
+    if as_video:
+        film("in.mp4", frames)
+    else:
+        for number, frame in enumerate(frames):
+            save(f"in/{number}.png", frame)
+    assert find_disc("in.mp4" if as_video else "in") == pytest.approx((165, 100, 120), abs=1.5)
+
+
+@pytest.mark.parametrize("other", [(140, 100, 120), (165, 100, 90), None])
+def test_two_cameras_in_one_folder_are_refused_unless_the_disc_is_given(capsys, other):
+    second = np.tile(np.linspace(255, 0, 200, dtype=np.uint8)[:, None, None], (1, 320, 3))
+    if other:
+        second = blobs.scene(Camera.ideal("equidistant", 180, CAMERA.size, disc=other), [])
+    for number in range(5):
+        save(f"in/{number}.png", second if number == 3 else FRAME)
+    assert detect("in", *LENS) == 1
+    assert "in/0.png and in/3.png show different image circles" in capsys.readouterr().err
+    assert detect("in", *LENS, "--disc", "165,100,120") == 0
+
+
+def test_a_calibrated_lens_is_used_as_far_as_it_is_lit_unless_its_field_is_stated(capsys):
+    matrix, size = [[80, 0, 159.5], [0, 80, 99.5], [0, 0, 1]], (320, 200)
+    Path("lens.json").write_text(
+        json.dumps({"K": matrix, "D": [0] * 4, "model": "fisheye", "size": size})
+    )
+    wide = Camera.from_file("lens.json", fov=222, mount="wall")
+    save("a.png", blobs.scene(wide, [(blobs.ray(103, 0), (8, 12), "red")]))
+    Path("narrow.json").write_text(json.dumps(Camera.from_file("lens.json", fov=180).to_dict()))
+    for camera, field, count in [
+        ("lens.json", 222, 1),
+        ("lens.json --fov 180", 180, 0),
+        ("narrow.json", 180, 0),
+    ]:
+        assert detect("a.png", "--mount", "wall", "--camera", *camera.split()) == 0
+        described = json.loads(Path("out.meta.json").read_text())["camera"]
+        assert described["fov"] == pytest.approx(field, abs=1) and len(results()) == count
+
+
+def test_a_video_of_wide_pixels_is_detected_in_and_drawn_as_a_player_shows_it():
+    with av.open("wide.mp4", "w") as container:
+        stream = container.add_stream("libx264", 12, width=160, height=200)
+        stream.codec_context.sample_aspect_ratio = 2
+        stored = av.VideoFrame.from_ndarray(FRAME, "rgb24").reformat(width=160)
+        container.mux(stream.encode(stored) + stream.encode())
+    assert detect("wide.mp4", *LENS, "--draw", "d.mkv") == 0
+    assert results()[0]["direction"] == pytest.approx([90, -40], abs=2)
+    assert next(read_video(Path("d.mkv")))[1].shape == FRAME.shape
+    assert frame_rate(Path("d.mkv")) == 12
+
+
+@pytest.mark.parametrize("drawn", ["marked", "d.mp4"])
+def test_a_second_run_that_fails_leaves_the_first_runs_results_and_drawings(drawn):
+    film("v.mp4", [FRAME] * 4)
+    detect_frames(blobs.find, "v.mp4", out="out.json", draw=drawn)
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    answers = iter([None])
+    with pytest.raises(Fddb360Error, match="frame 2"):
+        detect_frames(lambda image: next(answers), "v.mp4", out="out.json", draw=drawn)
+    assert {path: path.read_bytes() for path in before} == before
+    assert "v_000001" in json.loads(Path("out.incomplete.json").read_text())[-1]["incomplete"]
+
+
+def test_drawings_that_fill_the_disk_make_room_for_the_results(capsys, monkeypatch):
+    for name in "abcd":
+        save(f"in/{name}.png")
+    real_save, real_write = Image.Image.save, Path.write_bytes
+
+    def check_room():
+        if len([*Path("marked").rglob("*.jpg")]) >= 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Image.Image, "save", lambda *a, **k: check_room() or real_save(*a, **k))
+    monkeypatch.setattr(Path, "write_bytes", lambda *a: check_room() or real_write(*a))
+    assert detect("in", "--draw", "marked") == 1
+    assert "cannot write marked: No space left" in capsys.readouterr().err
+    *entries, mark = results()
+    assert [entry["image_id"] for entry in entries] == ["a", "b", "c"] and "incomplete" in mark
+
+
+def test_no_caption_covers_an_object_in_a_crowd():
+    places = [(x, y) for x in range(100, 300, 20) for y in range(60, 160, 20)]
+    crowd = Detections(
+        np.array([[x, y, 18, 18, 0.9] for x, y in places]), np.array(["person"] * 50)
+    )
+    drawn = np.array(marked(np.full((240, 400, 3), 90, np.uint8), crowd, {})) != 90
+    assert not any(drawn[y + 2 : y + 17, x + 2 : x + 17].any() for x, y in places)
+    assert drawn[45:59].any() and drawn[220:, :60].any()  # the top row's scores, and the key

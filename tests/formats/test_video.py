@@ -1,5 +1,7 @@
+import re
 import struct
 import sys
+from fractions import Fraction
 
 import av
 import cv2
@@ -7,7 +9,7 @@ import numpy as np
 import pytest
 
 from fddb360_datasets import Fddb360Error
-from fddb360_datasets.formats.video import VideoWriter, read_video
+from fddb360_datasets.formats.video import VideoWriter, frame_rate, read_video, sample_video
 
 pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
 
@@ -21,11 +23,13 @@ KINDS = [
 ]
 
 
-def record(path, codec="libx264", options=None, seconds_of_sound=0, **metadata):
+def record(path, codec="libx264", options=None, seconds_of_sound=0, settings=None, **metadata):
     noise = np.random.default_rng(0).integers(0, 255, (48, 64 + FRAMES, 3), np.uint8)
     with av.open(str(path), "w", options=options or {}) as container:
         container.metadata.update(metadata)
         stream = container.add_stream(codec, 10, width=64, height=48)
+        for name, value in (settings or {}).items():
+            setattr(stream.codec_context, name, value)
         sound = container.add_stream("aac", 8000, layout="mono") if seconds_of_sound else None
         for number in range(FRAMES):
             pixels = noise[:, number : number + 64] // 2 + np.uint8(number % 2 * 100)
@@ -39,17 +43,20 @@ def record(path, codec="libx264", options=None, seconds_of_sound=0, **metadata):
     return path
 
 
-@pytest.mark.parametrize("kind", [*KINDS, ("ts", "libx264", {})])
+@pytest.mark.parametrize("kind", [*KINDS, ("ts", "libx264", {}), ("avi", "libx264", {})])
 def test_a_whole_video_gives_each_frame_and_its_time(tmp_path, kind):
-    times = [time for time, _ in read_video(record(tmp_path / f"a.{kind[0]}", *kind[1:]))]
-    assert times == pytest.approx(np.arange(FRAMES) / 10, abs=0.002)
+    path, warnings = record(tmp_path / f"a.{kind[0]}", *kind[1:]), []
+    times = [time for time, _ in read_video(path, warnings.append)]
+    assert times == pytest.approx(np.arange(FRAMES) / 10, abs=0.002) and not warnings
 
 
 @pytest.mark.parametrize(
     ("suffix", "codec"), [("mpg", "mpeg2video"), ("wmv", "wmv2"), ("h264", "libx264")]
 )
 def test_other_kinds_give_every_frame(tmp_path, suffix, codec):
-    assert len([*read_video(record(tmp_path / f"a.{suffix}", codec))]) == FRAMES
+    path, warnings = record(tmp_path / f"a.{suffix}", codec), []
+    assert len([*read_video(path, warnings.append)]) == FRAMES and not warnings
+    assert 0 < len([*sample_video(path, 1)]) <= len([*sample_video(path, 4)]) <= 4
 
 
 @pytest.mark.parametrize("suffix", ["avi", "mkv", "mp4"])
@@ -137,3 +144,66 @@ def test_a_written_video_keeps_colours_and_uneven_times(tmp_path, suffix):
     read_times, frames = zip(*read_video(path), strict=True)
     assert read_times == pytest.approx(times, abs=0.002)
     assert np.abs(np.array(frames, int) - (200, 30, 90)).max() < 6
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mov", "mkv"])
+@pytest.mark.parametrize("rate", [10, Fraction(30000, 1001)])
+def test_a_written_video_states_its_rate(tmp_path, suffix, rate):
+    writer = VideoWriter(path := tmp_path / f"a.{suffix}", rate)
+    for number in range(10):
+        writer.add(float(number / rate), np.zeros((32, 32, 3), np.uint8))
+    writer.close()
+    assert frame_rate(path) == rate
+    assert cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FPS) == pytest.approx(float(rate))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts"])
+@pytest.mark.parametrize(("ratio", "width"), [(Fraction(2), 128), (Fraction(3, 4), 48)])
+def test_pixels_that_are_not_square_are_stretched(tmp_path, suffix, ratio, width):
+    path = record(tmp_path / f"a.{suffix}", settings={"sample_aspect_ratio": ratio})
+    frames = [*read_video(path), *sample_video(path, 2)]
+    assert {pixels.shape for _, pixels in frames} == {(48, width, 3)}
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+@pytest.mark.parametrize("ticks", [[0, 1, 2, 4, 5, 6], [0, 1, 2, 3, 9, 10, 20]])
+def test_a_variable_rate_is_reported_and_each_frame_comes_once(tmp_path, suffix, ticks):
+    writer, warnings = VideoWriter(path := tmp_path / f"a.{suffix}", 10), []
+    for tick in ticks:
+        writer.add(tick / 10, np.zeros((32, 32, 3), np.uint8))
+    writer.close()
+    assert [round(10 * time) for time, _ in read_video(path, warnings.append)] == ticks
+    assert len(warnings) == 1 and f"rate of {path} varies" in warnings[0]
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_a_stream_that_lost_a_packet_goes_on_and_lists_the_damaged_frames(tmp_path, codec):
+    path = record(tmp_path / "a.ts", codec, settings={"gop_size": 8})
+    whole = {round(10 * time): pixels for time, pixels in read_video(path)}
+    stream, harmed = path.read_bytes(), 0
+    packets = len(stream) // 188
+    for lost in range(packets // 5, packets * 4 // 5, packets // 20):
+        path.write_bytes(stream[: 188 * lost] + stream[188 * (lost + 1) :])
+        warnings = []
+        frames = list(read_video(path, warnings.append))
+        assert frames[-1][0] == pytest.approx(3.9) and len(frames) >= FRAMES - 8
+        assert len(frames) == FRAMES or "frames are missing" in warnings[-1]
+        listed = set()
+        for first, last in re.findall(r"(?:frames|,) (\d+)(?: to (\d+))?", " ".join(warnings)):
+            listed.update(range(int(first), int(last or first) + 1))
+        changed = {
+            number
+            for number, (time, pixels) in enumerate(frames, 1)
+            if not np.array_equal(pixels, whole[round(10 * time)])
+        }
+        assert changed <= listed and len(listed) <= 20
+        harmed += bool(changed)
+    assert harmed > 5
+
+
+def test_samples_come_from_a_videos_whole_length(tmp_path):
+    path = record(tmp_path / "a.mp4", settings={"gop_size": 4})
+    whole = {round(10 * time): pixels for time, pixels in read_video(path)}
+    samples = list(sample_video(path, 6))
+    assert len(samples) == 6 and max(time for time, _ in samples) > 2.8
+    assert all(np.array_equal(pixels, whole[round(10 * time)]) for time, pixels in samples)
