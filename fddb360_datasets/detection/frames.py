@@ -61,7 +61,7 @@ def detect_frames(
         >>> run = detect_frames(through_lens(detector, camera), "clip.mp4")  # doctest: +SKIP
         >>> evaluate(run, truth="labels.json")  # doctest: +SKIP
     """
-    detector, paths, chooser = as_detector(detector), listed_paths(paths), _Chooser(class_name)
+    detector, paths, classes = as_detector(detector), listed_paths(paths), ClassFilter(class_name)
     warnings: list[str] = []
     files = find_files(paths, warnings.append)
     inputs = [*(file.path for file in files), *detector.files]
@@ -85,7 +85,7 @@ def detect_frames(
         try:
             for frame, found in stack.enter_context(progress):
                 found = found if min_score is None else found.only(found.scores >= min_score)
-                found = chooser.kept(found, detector.name)
+                found = classes.kept(found, detector.name)
                 table.add(frame, found)
                 if results:
                     seconds = frame.seconds and round(frame.seconds, 3)
@@ -93,7 +93,7 @@ def detect_frames(
                 if drawings:
                     drawn = found.only(found.scores >= LEAST_DRAWN) if min_score is None else found
                     drawings.add(frame, drawn)
-            warnings += chooser.warnings()
+            warnings += classes.warnings()
         finally:
             about = replace(about, warnings=tuple(warnings))
             if results:
@@ -101,7 +101,7 @@ def detect_frames(
         return table.run(about)
 
 
-class _Chooser:
+class ClassFilter:
     """Keeps the chosen classes of each frame, and counts the rest."""
 
     def __init__(self, class_name: str | Sequence[str] | None) -> None:
