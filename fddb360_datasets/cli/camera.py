@@ -126,7 +126,7 @@ def _calibrated(
     _refuse(args, ["disc"], "is for MODEL:FOV; bound a calibration's field with --fov")
     path, size, name = args.camera, args.size, args.camera_name
     camera = Camera.from_file(path, mount=args.mount, fov=args.fov, size=size, camera_name=name)
-    if frames and frame_size and not (args.fov or read_calibration(path, size, name).fov):
+    if frames and frame_size and not (args.fov or "fov" in read_calibration(path, size, name)):
         disc, how = _lit_disc(frames, frame_size, camera.size)
         if (fov := lit_field(camera, disc)) > camera.fov + 1:
             print(f"{how}: --fov {fov:g}", file=sys.stderr)

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.text import is_number
 from fddb360_datasets.geometry.arrays import checked_size
 from fddb360_datasets.lenses.projections import checked_coefficients, coefficient_names
@@ -68,7 +69,7 @@ _LAYOUTS = [
 _LISTS = {
     "K": "k m cameramatrix camera.matrix mtx intrinsics intrinsicmatrix intrinsic",
     "D": "d dist distcoeffs distcoeff distcoefs distortion distortioncoefficients distortioncoeffs "
-    "distortion.parameters distortion.coefficients distortion.coeffs",
+    "distortion.parameters distortion.coefficients distortion.coeffs k0123",
     "SIZE": "dim resolution imagesize imgsize imagedimension framesize size",
 }
 # Sections whose names belong to the section around them.
@@ -111,9 +112,9 @@ _CALIBRATE = "Calibrate with a fisheye model, such as cv2.fisheye's or Kalibr's 
 _MOST_VALUES = 500_000  # YAML's aliases can nest without end
 
 
-def read_calibration(path: Path, size: Sequence[int] | None, name: str | None) -> Values:
+def read_calibration(path: StrPath, size: Sequence[int] | None, name: str | None) -> Values:
     """The camera with this name, as `calibration_of` gives it. `size` serves if it has none."""
-    document = _parsed(path)
+    document = _parsed(local_path(path))
     if isinstance(document, dict) and document.keys() >= {"model", "coefficients", "matrix"}:
         return {k: v for k, v in document.items() if k not in ("tangential", "crop")}  # our own
     cameras = _cameras(_sections(document))
@@ -194,7 +195,8 @@ def _parsed(path: Path) -> Any:
             return _from_xml(ElementTree.fromstring(text))
         if text.startswith(("{", "[")):
             return json.loads(text)
-        # OpenCV's first line, `%YAML:1.0`, is not YAML. ROS prints a document for each message.
+        # OpenCV's YAML starts `%YAML:1.0` and may have `a:1`. Its tutorials print `K=np.array(…)`.
+        text = re.sub(r"(?m)^( *[\w.]+)(:(?=[^\s/])| *= *(np.array)?)", r"\1: ", text)
         documents = yaml.load_all(re.sub(r"(?m)^%YAML[^\r\n]*", "", text), yaml.BaseLoader)
         return [document for document in documents if document]
     except (ValueError, yaml.YAMLError, ElementTree.ParseError, RecursionError) as error:
@@ -262,8 +264,6 @@ def _cameras(sections: Mapping[tuple[str, ...], dict[str, Any]]) -> dict[str, Ch
 
 def _model(values: Values) -> tuple[str, set[str]]:
     """The model, and the words with which the file states it. With none it is `cv2.fisheye`'s."""
-    if any(_plain(values.get(key)) in ("0", "false") for key in _FLAGS):
-        raise Fddb360Error(f"{_PINHOLE}: it says that it is no fisheye", _CALIBRATE)
     texts = {key: values[key] for key in _MODEL_KEYS if isinstance(values.get(key), str)}
     loose = (*_LOOSE_KEYS, "cameramodel") if "calibdimension.w" in values else _LOOSE_KEYS
     said = {}
@@ -279,6 +279,8 @@ def _model(values: Values) -> tuple[str, set[str]]:
     models, name = {_MODELS[word] for word in said if word in _MODELS}, " with ".join(said.values())
     if "pinhole" in models or set(said) == {"none"}:
         raise Fddb360Error(f"{_PINHOLE}: its model is {name}", _CALIBRATE)
+    if not models and any(_plain(values.get(key)) in ("0", "false") for key in _FLAGS):
+        raise Fddb360Error(f"{_PINHOLE}: it says that it is no fisheye", _CALIBRATE)
     if len(models) > 1:
         raise Fddb360Error(f"the model {name} is not supported", _CALIBRATE)
     marked = [model for names, model in _MARKS.items() if values.keys() >= {*names.split()}]

@@ -5,14 +5,13 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.files import local_path
+from fddb360_datasets.files import StrPath
 from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
 from fddb360_datasets.lenses import projections
 from fddb360_datasets.lenses.calibration import calibration_of, read_calibration
@@ -63,7 +62,7 @@ class Camera:
     @classmethod
     def from_file(
         cls,
-        path: str | PathLike[str],
+        path: StrPath,
         *,
         mount: Mount | None = None,
         fov: float | None = None,
@@ -81,7 +80,7 @@ class Camera:
             camera_name: Which camera, if the file has several.
         """
         try:
-            camera = _calibrated(read_calibration(local_path(path), size, camera_name), mount, fov)
+            camera = _calibrated(read_calibration(path, size, camera_name), mount, fov)
         except Fddb360Error as error:
             raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
         camera = replace(camera, source=str(path))

@@ -129,6 +129,8 @@ def test_what_opencv_writes(suffix, size):
         f"# cameras\n7 OPENCV_FISHEYE 960 640 300 310 482.5 317.5 {NUMBERS}\n",
         f"EquiDistant 300 310 482 317 {NUMBERS}\n960 640\ncrop\n640 480\n",
         yaml.safe_dump(ROS | {"roi": dict.fromkeys(["x_offset", "y_offset", *SIZE], 0)}) + "---\n",
+        f"DIM=(960, 640)\nK=np.array({K})\nD = np.array({PLAIN['D']})\n",
+        "%YAML:1.0\n" + yaml.safe_dump(ROS) + "Viewer.PointSize:2\nfisheye: 0\n",
         {"width": 2000, "height": 1000, "front": PLAIN},
         "# front\n%YAML:1.0\n---\n" + yaml.safe_dump(PLAIN),
     ],
