@@ -90,10 +90,9 @@ _MODEL_WORDS = {
     "rationalpolynomial opencv fullopencv opencvstandard simplepinhole simpleradial radial",
 }
 _MODELS = {word: model for model, words in _MODEL_WORDS.items() for word in words.split()}
-_LOOSE_KEYS = "model", "type", "cameratype"  # these may name a product instead
-_MODEL_KEYS = (
-    *("cameramodel", "cammodel", "modeltype", "intrinsictype", "digitallens", *_LOOSE_KEYS),
-    *("distortionmodel", "distortiontype", "distortion.model", "distortion.type"),
+# These keys hold a model's name. Others that end in `model` or `type` may name a product instead.
+_MODEL_KEYS = re.compile(
+    r"cam(era)?model|modeltype|intrinsictype|digitallens|distortion\.?(model|type)"
 )
 _FLAGS = "fisheyemodel", "fisheye", "isfisheye", "useopencvfisheye"
 # The names that show a model in a file that states none.
@@ -246,6 +245,7 @@ def _cameras(sections: Mapping[tuple[str, ...], dict[str, Any]]) -> dict[str, Ch
     """The outermost sections with a lens's numbers, by the shortest names that tell them apart."""
     starts = {names.split()[0] for _, names, meanings in _LAYOUTS if "fx" in meanings}
     paths = {path for path, own in sections.items() if any(_key(own, name) for name in starts)}
+    paths = paths or {path for path, own in sections.items() if any(map(_MODEL_KEYS.match, own))}
     outermost = [p for p in sections if p in paths and not {p[:n] for n in range(len(p))} & paths]
     if not outermost:
         raise Fddb360Error("found no camera matrix, such as K, intrinsics or fx", _SEE_LAYOUTS)
@@ -264,13 +264,13 @@ def _cameras(sections: Mapping[tuple[str, ...], dict[str, Any]]) -> dict[str, Ch
 
 def _model(values: Values) -> tuple[str, set[str]]:
     """The model, and the words with which the file states it. With none it is `cv2.fisheye`'s."""
-    texts = {key: values[key] for key in _MODEL_KEYS if isinstance(values.get(key), str)}
-    loose = (*_LOOSE_KEYS, "cameramodel") if "calibdimension.w" in values else _LOOSE_KEYS
-    said = {}
+    keys = [k for k in values if _MODEL_KEYS.fullmatch(k) or re.fullmatch(r"\w*(model|type)", k)]
+    keys = ["distortionmodel", "digitallens"] if "calibdimension.w" in values else keys  # Gyroflow
+    texts = {key: values[key] for key in keys if isinstance(values.get(key), str)}
+    said = {_plain(t): t for t in texts.values() if _plain(t) in (*_MODELS, "fisheye", "none")}
     for key, text in texts.items():
-        if _plain(text) in (*_MODELS, "fisheye", "none"):
-            said[_plain(text)] = text
-        elif not (key in loose and (_key(values, "K") or len(texts) > 1)):
+        only_clue = key in ("model", "cameratype") and not said and not _key(values, "K")
+        if _plain(text) not in said and (_MODEL_KEYS.fullmatch(key) or only_clue):
             raise Fddb360Error(f"the model {text:.80} is not supported", _CALIBRATE)
     if any(key.startswith("distortion") and _plain(texts[key]) != "pinhole" for key in texts):
         said.pop("pinhole", None)  # Kalibr's fisheye is `pinhole` with `equidistant` distortion
@@ -319,7 +319,8 @@ def _key(values: Values, name: str) -> str | None:
     """The file's key for a name of the layouts. A lone number is no matrix, distortion or size."""
     if name not in _LISTS:
         return name if name in values else None
-    return next((k for k in _LISTS[name].split() if k in values and _numbers(values[k])[1:]), None)
+    keys = (key for key in _LISTS[name].split() if key in values)
+    return next((key for key in keys if "." in key or _numbers(values[key])[1:]), None)
 
 
 def _numbers(value: Any) -> list[float]:

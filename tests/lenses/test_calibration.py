@@ -262,6 +262,8 @@ def test_tags_run_no_code():
         (KALIBR | {"distortion_model": "fov"}, {}, "model fov is not supported"),
         (PLAIN | {"model_type": "PINHOLE"}, {}, "pinhole calibration: its model is PINHOLE"),
         (FLAT | SIZE | {"model": "division"}, {}, "model division is not supported"),
+        (SIZE | {"model_type": "POLYFISHEYE", "A11": 300}, {}, "POLYFISHEYE is not supported"),
+        (PLAIN | {"dist_model": "radtan"}, {}, "pinhole calibration: its model is radtan"),
         (FLAT | SIZE | {"k5": 0.1}, {}, "term k5"),
         (CENTRED | SIZE | {"k1": 0.1, "k2": 0, "p1": 0, "p2": 0}, {}, "pinhole calibration"),
         (CENTRED | SIZE | {"xi": -0.2, "alpha": 0.6, "D": D}, {}, "term k1.*double-sphere"),

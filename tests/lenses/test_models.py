@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from fddb360_datasets import Fddb360Error
+from fddb360_datasets import Fddb360Error, RandomFisheye, open_store
 from fddb360_datasets.lenses.camera import Camera
+from tests.conversion.sources import make_coco
+from tests.detection import blobs
 from tests.lenses.measures import rays_at
+from tests.support import fddb360
 
 SIZE = {"width": 1280, "height": 960}
 CENTRE = {"cx": 641, "cy": 478}
@@ -106,6 +110,39 @@ def test_both_ways_and_past_90_degrees(content, formula):
 def test_the_field_ends_where_the_unified_model_folds():
     with pytest.raises(Fddb360Error, match=f"{2 * np.degrees(np.arccos(-1 / 1.7)):.0f}"):
         read(mei(), fov=300)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("content, formula", FILES[:4])
+def test_every_use(content, formula, capsys):
+    camera = read(content, mount="ceiling", size=(640, 480))
+    options = "--camera", "lens.json", "--mount", "ceiling", "--size", "640x480"
+    direction = blobs.ray(70, 20)
+    Image.fromarray(blobs.scene(camera, [(direction, (10, 10), "red")])).save("frame.png")
+
+    assert fddb360("show", "frame.png", *options, "--out", "shown.png") == 0
+    assert camera.model in capsys.readouterr().out
+
+    detector = "--detector", f"{blobs.__file__}:find", "--workers", 1
+    assert fddb360("detect", "frame.png", *options, *detector, "--out", "found.json") == 0
+    (found,) = json.loads(Path("found.json").read_text())
+    x, y, width, height = found["bbox"]
+    place = (np.array(formula(*direction)) + 0.5) / 2
+    np.testing.assert_allclose([x + width / 2, y + height / 2], place, atol=1.5)
+
+    photo = np.zeros((120, 160, 3), np.uint8)
+    photo[45:75, 65:95, 0] = 255
+    moved = RandomFisheye(camera, seed=0).apply(photo, [[65, 45, 30, 30]])
+    (mark,) = blobs.find(moved.image)
+    np.testing.assert_allclose(moved.boxes[0], mark["bbox"], atol=6)
+
+    make_coco("coco", {"train": 3})
+    assert fddb360("convert", "coco", *options, "--out", "out", "--workers", 1) == 0
+    store = open_store("out")
+    assert store.camera == camera
+    sample = next(iter(store.samples("all")))
+    red = sample.objects.keypoints[0, 0, :2].astype(int)
+    assert sample.image.pixels()[red[1], red[0]].argmax() == 0
 
 
 def test_small_tangential_terms_are_dropped_and_large_ones_refused():
