@@ -36,7 +36,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="also draw this published DiscROC.txt or ContROC.txt; may be repeated",
     )
     add("--json", action="store_true", help="print JSON instead of the table")
-    add("--rank-by", choices=("tpr", "ap"), default="tpr", help="(default: tpr)")
+    add("--rank-by", choices=("tpr", "ap"), help="(default: tpr, but ap on your own labels)")
+    add("--coco", action="store_true", help="also give mAP, by COCO's rules")
     add_bootstrap(parser, "resamples for the intervals and the paired tests")
 
 
@@ -62,7 +63,12 @@ def run(args: Namespace) -> None:
         if inside and path.suffix.lower() not in leaderboard.PAGE_SUFFIXES:
             raise Fddb360Error(f"--out {path} would pass for a submission", "Write it elsewhere.")
     board = leaderboard.rank(
-        args.folder, by=args.rank_by, resamples=args.resamples, seed=args.seed, **truth_from(args)
+        args.folder,
+        by=args.rank_by,
+        coco=args.coco,
+        resamples=args.resamples,
+        seed=args.seed,
+        **truth_from(args),
     )
     for path in args.out:
         board.write(path, args.plot, curves=curves)

@@ -1,20 +1,28 @@
-"""Run a detector over a split of a built dataset."""
+"""Run a detector over a split of a built or converted dataset."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, islice
 
 import numpy as np
+from tqdm import tqdm
 
+from fddb360_datasets.checks import checked_workers
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
-from fddb360_datasets.detection.fitting import probe
-from fddb360_datasets.detection.unwarping import lens_of
-from fddb360_datasets.detection.workers import find_faces
+from fddb360_datasets.detection.frames import ClassFilter
+from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
+from fddb360_datasets.detection.workers import running
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.detections.run import Run
+from fddb360_datasets.formats.detections.arrays import Detections, check_one_class, read_mapping
+from fddb360_datasets.formats.detections.run import Run, check_count
+from fddb360_datasets.geometry.boxes import bounding_boxes
+from fddb360_datasets.geometry.ellipses import OUTLINE_POINTS
+from fddb360_datasets.scoring.diagnose import diagnose
 from fddb360_datasets.scoring.submission import Description
+from fddb360_datasets.scoring.truth import only_split, plain_truth
 from fddb360_datasets.store.reading import Store, open_store
-from fddb360_datasets.store.splits import SPLITS, checked_folds
+from fddb360_datasets.store.splits import PATCHES, SPLITS, checked_folds
 
 
 def detect(
@@ -23,6 +31,7 @@ def detect(
     split: str | None = None,
     *,
     training_folds: Iterable[int] | None = None,
+    class_name: str | Sequence[str] | None = None,
     workers: int | None = 1,
 ) -> Run:
     """Run a detector over a split. One that holds photos that it has seen is refused.
@@ -31,8 +40,10 @@ def detect(
         detector: A `Detector`, or any function that one takes.
         dataset: The dataset's folder. By default ./fddb360, else the one in the home.
         split: `all`, `fold_K` or `cv_K`. By default, the largest that the detector has not seen.
+            For a converted dataset, one of its own splits.
         training_folds: The dataset's folds that it was trained on; `[]` for none. The built-in
             detectors know their own.
+        class_name: The detector's classes to keep, as `evaluate` takes them; by default, all.
         workers: How many processes run it; None for one a core. With 1, it runs in this process.
             With more, each gets a pickled copy, so it need not be thread-safe.
 
@@ -46,7 +57,7 @@ def detect(
     """
     detector, store = as_detector(detector), open_store(dataset)
     description = describe_run(detector, store, split, training_folds)
-    return run_described(detector, store, description, workers)
+    return run_described(detector, store, description, workers, class_name)
 
 
 def run_described(
@@ -56,13 +67,39 @@ def run_described(
     workers: int | None,
     class_name: str | Sequence[str] | None = None,
 ) -> Run:
-    folds = store.folds_of(description.split or "all")
-    if lens_of(detector) and not detector.fitted_folds:  # a fit has looked at its boxes already
-        probe(detector, list(islice(store.rows(folds), 0, 420, 7)), workers)
-    found = find_faces(detector, store.rows(folds), store.count(folds), workers)
-    rows = np.concatenate([*found.values()])
-    image = np.arange(len(found)).repeat([*map(len, found.values())])
-    return Run(list(found), image, rows[:, :4], rows[:, 4], description=description)
+    split, lens = description.split or "all", lens_of(detector)
+    if lens and store.camera and not lens.camera:
+        raise Fddb360Error(
+            f"{detector.name} undoes FDDB-360's lens, and {store.folder} has a camera of its own",
+            "Give through_lens the dataset's camera.",
+        )
+    if lens and not store.converted and not detector.fitted_folds:  # a fit has probed it already
+        probe(detector, list(islice(store.rows(split), 0, 420, 7)), workers)
+    found, classes, chosen = {}, set[object](), ClassFilter(class_name)
+    for name, detections in _detections(detector, store.rows(split), store.count(split), workers):
+        found[name] = detections = chosen.kept(detections, detector.name)
+        if detections.classes is not None and not store.converted:
+            classes.update(detections.classes.tolist())
+            check_one_class(classes, detector.name)
+    description = replace(description, warnings=tuple(chosen.warnings()))
+    return replace(read_mapping(found), description=description)
+
+
+def _detections(
+    detector: Detector, rows: Iterable[dict], count: int, workers: int | None
+) -> Iterator[tuple[str, Detections]]:
+    """The name and the detections of each of a dataset's `count` rows."""
+    named = ((row["name"], row["image"]) for row in rows)
+    photos = iter(lambda: list(islice(named, PATCHES)), [])  # a photo's images have one size
+    total = 0
+    with (
+        running(detector, photos, checked_workers(workers)) as parts,
+        tqdm(total=count, desc=detector.name, unit="image", leave=False, disable=None) as progress,
+    ):
+        for part in parts:
+            check_count(detector.name, total := total + sum(map(len, part.values())))
+            yield from part.items()
+            progress.update(len(part))
 
 
 def describe_run(
@@ -74,6 +111,8 @@ def describe_run(
     spare_a_fold: bool = False,
 ) -> Description:
     """What a run would state. With `spare_a_fold`, the default split leaves one to fit boxes on."""
+    if store.converted:
+        return _on_converted(detector, store, split, training_folds)
     trained = None
     if detector.training_folds is not None:
         trained = detector.training_photos.folds_in(store, detector.training_folds)
@@ -110,3 +149,63 @@ def describe_run(
         fitted_folds=fitted or None,
         fitted_protocol=detector.protocol,
     )
+
+
+def _on_converted(
+    detector: Detector, store: Store, split: str | None, training_folds: Iterable[int] | None
+) -> Description:
+    """It has no folds of its own. Those of FDDB are stated, as it may hold FDDB's photos."""
+    split = split or only_split(store.splits, store.folder)
+    store.require(split)
+    trained = detector.training_folds if detector.training_photos.custom_source is None else None
+    if training_folds is not None:
+        trained = (*(trained or ()), *checked_folds(training_folds, argument("training_folds")))
+    digest = store.manifest.digest(split)
+    fitted = detector.fitted_folds or None
+    return Description(detector.name, split, None, trained, digest, fitted_folds=fitted)
+
+
+def probe(
+    detector: Detector, rows: Sequence[dict], workers: int | None
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The detections and the uncut faces of each row, in the frame that the function sees.
+
+    Boxes in another format or frame are refused, as `evaluate` would refuse them. Once a wrapper
+    has moved them, it no longer could.
+    """
+    lens = lens_of(detector)
+    if lens and lens.camera:
+        raise Fddb360Error(
+            f"{detector.name} looks through a camera, and the dataset's images have the paper's "
+            "lens",
+            f"Call through_lens without {argument('camera')}.",
+        )
+    bare = replace(detector, function=_InWindow(lens)) if lens else detector
+    found, faces, sizes = dict(_detections(bare, rows, len(rows), workers)), {}, {}
+    shape, count = ("outline", OUTLINE_POINTS) if detector.protocol == "tight" else ("polygon", 8)
+    for row in rows:
+        name, objects = row["name"], row["objects"]
+        uncut = compress(objects[shape], np.equal(objects["visible"], 1))
+        points = np.reshape([*uncut], (-1, count, 2))
+        sizes[name] = row["width"], row["height"]
+        if lens:
+            window = lens.window(*sizes[name])
+            points, sizes[name] = window.to_flat(points), window.size
+        faces[name] = bounding_boxes(points)
+    run = replace(read_mapping(found), source=detector.name)
+    try:
+        diagnose(run, plain_truth(faces, sizes), np.arange(len(found)))
+    except Fddb360Error as error:  # its own remedy is an argument that only `evaluate` has
+        remedy = "Return x, y, width and height in the pixels of the image that the function gets."
+        raise Fddb360Error(error.cause, remedy) from None
+    return [each.rows for each in found.values()], [*faces.values()]
+
+
+@dataclass(frozen=True)
+class _InWindow:
+    """As `lens`, but the boxes stay in the flat picture."""
+
+    lens: ThroughLens
+
+    def __call__(self, frame: np.ndarray) -> Detections:
+        return self.lens.flat(self.lens.window(len(frame), len(frame)).cut(frame))

@@ -2,22 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, islice
+from itertools import islice
 from math import gcd
 
 import numpy as np
 
+from fddb360_datasets.detection.datasets import probe
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
 from fddb360_datasets.detection.photos import photos_of
-from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
-from fddb360_datasets.detection.workers import find_faces
+from fddb360_datasets.detection.unwarping import lens_of
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
-from fddb360_datasets.formats.detections.arrays import Detections, read_mapping
-from fddb360_datasets.geometry.boxes import bounding_boxes, overlaps
-from fddb360_datasets.geometry.ellipses import OUTLINE_POINTS
-from fddb360_datasets.scoring.diagnose import diagnose
-from fddb360_datasets.scoring.truth import plain_truth
+from fddb360_datasets.formats.detections.arrays import Detections
+from fddb360_datasets.geometry.boxes import overlaps
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import PATCHES
@@ -74,7 +71,7 @@ def fit_boxes(
         step -= 1
     rows = list(islice(store.rows(folds), 0, None, step))
 
-    shapes = probe(detector, rows, workers)
+    shapes = matched_shapes(*probe(detector, rows, workers))
     if len(shapes) < LEAST_MATCHES:
         raise Fddb360Error(
             f"cannot fit the boxes of {detector.name}: they lie on {len(shapes)} faces in "
@@ -124,47 +121,3 @@ def matched_shapes(found: Sequence[np.ndarray], faces: Sequence[np.ndarray]) -> 
             pixels = np.hstack([face[:, :2] - box[:, :2], face[:, 2:]])
             shapes.append(pixels / np.tile(box[:, 2:4], 2))
     return np.vstack(shapes)
-
-
-def probe(detector: Detector, rows: Sequence[dict], workers: int | None) -> np.ndarray:
-    """The `matched_shapes` of the uncut faces in these rows of a dataset.
-
-    Boxes in another format or frame are refused, as `evaluate` would refuse them. Once a wrapper
-    has moved them, it no longer could.
-    """
-    lens = lens_of(detector)
-    if lens and lens.camera:
-        raise Fddb360Error(
-            f"{detector.name} looks through a camera, and the dataset's images have the paper's "
-            "lens",
-            f"Call through_lens without {argument('camera')}.",
-        )
-    bare = replace(detector, function=_InWindow(lens)) if lens else detector
-    found, faces, sizes = find_faces(bare, rows, len(rows), workers), {}, {}
-    shape, count = ("outline", OUTLINE_POINTS) if detector.protocol == "tight" else ("polygon", 8)
-    for row in rows:
-        name, objects = row["name"], row["objects"]
-        uncut = compress(objects[shape], np.equal(objects["visible"], 1))
-        points = np.reshape([*uncut], (-1, count, 2))
-        sizes[name] = row["width"], row["height"]
-        if lens:
-            window = lens.window(*sizes[name])
-            points, sizes[name] = window.to_flat(points), window.size
-        faces[name] = bounding_boxes(points)
-    run = replace(read_mapping(found), source=detector.name)
-    try:
-        diagnose(run, plain_truth(faces, sizes), np.arange(len(found)))
-    except Fddb360Error as error:  # its own remedy is an argument that only `evaluate` has
-        remedy = "Return x, y, width and height in the pixels of the image that the function gets."
-        raise Fddb360Error(error.cause, remedy) from None
-    return matched_shapes([*found.values()], [*faces.values()])
-
-
-@dataclass(frozen=True)
-class _InWindow:
-    """As `lens`, but the boxes stay in the flat picture."""
-
-    lens: ThroughLens
-
-    def __call__(self, frame: np.ndarray) -> Detections:
-        return self.lens.flat(self.lens.window(len(frame), len(frame)).cut(frame))

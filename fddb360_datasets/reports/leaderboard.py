@@ -1,6 +1,7 @@
 """Scoring a folder of submissions, and ranking them."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -100,7 +101,8 @@ def rank(
     dataset: StrPath | None = None,
     split: str | None = None,
     *,
-    by: Literal["tpr", "ap"] = "tpr",
+    by: Literal["tpr", "ap"] | None = None,
+    coco: bool = False,
     resamples: int = bootstrap.RESAMPLES,
     seed: int = 0,
     protocol: str | None = None,
@@ -120,18 +122,23 @@ def rank(
     Args:
         folder: Holds a file or a folder for each submission, with its description beside it.
         split: `all` (the default), `fold_K` or `cv_K`; for other data, one of its own splits.
-        by: `tpr`, at the split's headline count of false positives, or `ap`.
+        by: `tpr`, at the split's headline count of false positives, or `ap`. By default `tpr`,
+            but `ap` on your own labels and on a converted dataset.
+        coco: Also give COCO's metrics. The tables show mAP.
         resamples: For the intervals and the paired tests.
         seed: Of the resampling.
 
     Example:
         >>> print(rank("submissions", split="cv_1"))  # doctest: +SKIP
     """
-    if by not in ("tpr", "ap"):
+    if by not in (None, "tpr", "ap"):
         raise Fddb360Error(f"{argument('by')} takes tpr or ap, not {by!r}")
     paths, bands = find_submissions(local_path(folder)), checked_bands(radius_bands)
+    if truth is not None and camera is None:
+        camera = _common_camera(paths)
     about_labels = {"camera": camera, "groups": groups, "truth_box_format": truth_box_format}
     truth = find_truth(dataset, split, protocol, truth, photos=photos, **about_labels)
+    by = by or ("ap" if truth.own_labels else "tpr")
     no_intervals = bootstrap.why_no_intervals(truth)
     entries, refused = [], []
     for path in tqdm(paths, "Scoring", unit="submission", leave=False, disable=None):
@@ -156,7 +163,11 @@ def rank(
     entries.sort(key=lambda entry: -entry.samples[by][0])
     values = [entry.samples[by][0] for entry in entries]
     rows = [
-        {"rank": values.index(value) + 1, **_row(entry), "versus_next": _versus(entry, below, by)}
+        {
+            "rank": values.index(value) + 1,
+            **_row(entry, coco),
+            "versus_next": _versus(entry, below, by),
+        }
         for value, entry, below in zip(values, entries, [*entries[1:], None], strict=True)
     ]
     data = {
@@ -196,6 +207,17 @@ def find_submissions(folder: Path) -> list[Path]:
     raise Fddb360Error(f"{folder} holds no submissions")
 
 
+def _common_camera(paths: list[Path]) -> "Camera | None":
+    """The camera that the descriptions name, if they name just one."""
+    cameras = set()
+    for path in paths:
+        with suppress(Fddb360Error, OSError):  # that entry is refused when it is scored
+            description, _ = descriptions_of(path)
+            if description and description.camera:
+                cameras.add(description.camera)
+    return cameras.pop() if len(cameras) == 1 else None
+
+
 def _checked_description(path: Path, others: list[Path], truth: Truth) -> Description | None:
     """A ranked entry needs more than `evaluate` does: one description, of this very split."""
     description, files = descriptions_of(path)
@@ -229,7 +251,7 @@ def _unsampled(result: Result) -> bootstrap.Samples:
     return dict(zip(("ap", "tpr", "continuous_tpr"), np.array(measures)[:, None], strict=True))
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: Entry, coco: bool) -> dict[str, Any]:
     description, truth = entry.description or Description(entry.file, None), entry.result.truth
     stateable = {
         "dataset_digest": truth.digest,
@@ -254,8 +276,10 @@ def _row(entry: Entry) -> dict[str, Any]:
         "unstated": unstated,
         "training_folds": description.training_folds,
         "detections": len(entry.result.detections.scores),
-        "notes": entry.result.notes(),
+        "notes": entry.result.notes(coco=coco),
         **{name: measures[name] for name in ("tpr", "continuous_tpr", "ap")},
+        "best_f1": entry.result.best_f1._asdict(),
+        "coco": entry.result.coco() if coco else None,
         "recall_by_radius": [band._asdict() for band in bands],
     }
 

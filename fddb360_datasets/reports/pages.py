@@ -10,6 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from fddb360_datasets.errors import counted
+
 
 def render(template: str, **values: Any) -> str:
     environment = Environment(
@@ -21,6 +23,8 @@ def render(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.filters["rate"] = lambda rate: "–" if rate is None else f"{rate:.4f}"
+    environment.filters["score"] = lambda score: "–" if score is None else f"{score:.4g}"
+    environment.filters["counted"] = counted
     environment.filters["thousands"] = "{:,}".format
     return environment.get_template(template).render(values)
 

@@ -22,7 +22,7 @@ def as_text(board: "Leaderboard") -> str:
     Example:
         >>> Path("board.txt").write_text(as_text(rank("submissions")))  # doctest: +SKIP
     """
-    table = [_headings(board.data), *map(_cells, board.data["entries"])]
+    table = [_headings(board.data), *(_cells(board.data, entry) for entry in board.data["entries"])]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
     return "\n".join([board.data["scored_on"], "", *rows, "", *_notes(board.data), ""])
@@ -32,7 +32,7 @@ def as_markdown(board: "Leaderboard") -> str:
     headings = _headings(board.data)
     table = [headings, ["---"] * len(headings)]
     for entry in board.data["entries"]:
-        rank, _, *figures = _cells(entry)
+        rank, _, *figures = _cells(board.data, entry)
         method, link = markdown_text(entry["method"]), web_address(entry["link"])
         table.append([rank, f"[{method}]({link})" if link else method, *figures])
     lines = ["# Leaderboard", "", markdown_text(board.data["scored_on"]), ""]
@@ -48,7 +48,9 @@ def as_latex(board: "Leaderboard") -> str:
     """A `table*` to `\\input`. It needs no package. Each column's best figure is bold."""
     data = board.data
     entries, bands = data["entries"], data["entries"][0]["recall_by_radius"]
-    columns = [[entry[name] for entry in entries] for name in ("tpr", "ap")]
+    measures = [_measures(data, entry) for entry in entries]
+    titles = [title for title in measures[0] if title != "Continuous"]
+    columns = [[each[title] for each in measures] for title in titles]
     columns += [
         [{"value": entry["recall_by_radius"][band]["recall"]} for entry in entries]
         for band in range(len(bands))
@@ -64,12 +66,13 @@ def as_latex(board: "Leaderboard") -> str:
             text += r" {{\scriptsize ({low:.3f}--{high:.3f})}}".format(**measure)
         return text
 
-    table = [["Method", f"TPR at {data['false_positives']}", "AP", *map(_band_heading, bands)]]
+    table = [["Method", *titles, *map(_band_heading, bands)]]
     for row, entry in enumerate(entries):
         table.append([latex_text(_shortened(entry["method"])), *(cell(c[row], c) for c in columns)])
     # An empty group begins each row, or a method's `[` or `*` would be an argument of `\\`.
     rows = ["{}" + " & ".join(row) + r" \\" for row in table]
-    above = [rf"& & & \multicolumn{{{len(bands)}}}{{c}}{{Recall by radius}} \\"] if bands else []
+    over_bands = rf"\multicolumn{{{len(bands)}}}{{c}}{{Recall by radius}} \\"
+    above = ["& " * (len(titles) + 1) + over_bands] if bands else []
     caption = " ".join([f"{data['scored_on']}.", *_method_notes(data)])
     lines = [
         r"\begin{table*}",
@@ -126,7 +129,7 @@ def as_html(board: "Leaderboard") -> str:
         title="Leaderboard",
         m=board.data,
         headings=_headings(board.data),
-        rows=[(entry, web_address(entry["link"]), _cells(entry)) for entry in entries],
+        rows=[(entry, web_address(entry["link"]), _cells(board.data, entry)) for entry in entries],
         notes=_notes(board.data),
         charts=charts,
         colours=[to_hex(f"C{place}") for place in best],
@@ -142,23 +145,35 @@ FORMATS: dict[str, Callable[["Leaderboard"], str]] = {
 }
 
 
+def _measures(data: dict[str, Any], entry: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """An entry's figures by their columns' titles. Each has a `value`, and perhaps an interval."""
+    tpr = {f"TPR at {data['false_positives']}": entry["tpr"]}
+    coco = {"mAP": {"value": entry["coco"]["mAP"]}} if entry["coco"] else {}
+    if not data["classes"]:
+        continuous = {"value": entry["continuous_tpr"]["value"]}
+        return {**tpr, "AP": entry["ap"], **coco, "Continuous": continuous}
+    best = entry["best_f1"]
+    at_best = {"Best F1": best["f1"], "Precision": best["precision"], "Recall": best["recall"]}
+    figures = {title: {"value": value} for title, value in at_best.items()}
+    return {"AP": entry["ap"], **coco, **figures, **tpr}
+
+
 def _headings(data: dict[str, Any]) -> list[str]:
-    tpr = f"TPR at {data['false_positives']}"
-    rim = ["Rim recall"] if data["entries"][0]["recall_by_radius"] else []
-    return ["Rank", "Method", tpr, "AP", "Continuous", *rim, "Ahead of next?", "Status"]
+    first = data["entries"][0]
+    rim = ["Rim recall"] if first["recall_by_radius"] else []
+    return ["Rank", "Method", *_measures(data, first), *rim, "Ahead of next?", "Status"]
 
 
-def _cells(entry: dict[str, Any]) -> list[str]:
+def _cells(data: dict[str, Any], entry: dict[str, Any]) -> list[str]:
     def with_interval(measure: dict[str, Any]) -> str:
-        interval = "" if measure["low"] is None else " ({low:.4f}-{high:.4f})".format(**measure)
+        interval = "" if measure.get("low") is None else " ({low:.4f}-{high:.4f})".format(**measure)
         return f"{measure['value']:.4f}{interval}"
 
     versus, rim = entry["versus_next"], [band["recall"] for band in entry["recall_by_radius"][-1:]]
     return [
         str(entry["rank"]),
         _shortened(entry["method"]),
-        *(with_interval(entry[name]) for name in ("tpr", "ap")),
-        f"{entry['continuous_tpr']['value']:.4f}",
+        *map(with_interval, _measures(data, entry).values()),
         *("-" if recall is None else f"{recall:.4f}" for recall in rim),
         f"{'yes' if versus['differs'] else 'no'} (p = {versus['p_value']:.3f})" if versus else "",
         entry["status"],
@@ -174,6 +189,10 @@ def _method_notes(data: dict[str, Any]) -> list[str]:
         f"Ranked by {data['ranked_by'].upper()}. TPR is at {data['false_positives']} false "
         "positives. AP is by FDDB's rules, at an overlap of 0.5, and is not COCO's."
     )
+    if data["classes"]:
+        ranked += " Precision and recall are at each entry's threshold for its best F1."
+    if data["entries"][0]["coco"]:
+        ranked += " mAP is by COCO's rules."
     if data["no_intervals"]:
         return [ranked, f"{data['no_intervals']}."]
     resamples = data["bootstrap"]["resamples"]
@@ -197,6 +216,8 @@ def _flat(entry: dict[str, Any]) -> dict[str, Any]:
         value, low, high = entry[name].values()
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     row |= {f"recall, radius {b['label']}": b["recall"] for b in entry["recall_by_radius"]}
+    row |= {name: value for name, value in entry["best_f1"].items()}
+    row |= entry["coco"] or {}
     versus = entry["versus_next"] or {}
     row |= {"p_versus_next": versus.get("p_value"), "differs_from_next": versus.get("differs")}
     row["training_folds"] = " ".join(map(str, entry["training_folds"] or ()))

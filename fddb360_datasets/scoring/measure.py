@@ -30,6 +30,15 @@ _NEAR = 0.1
 _MOST_BANDS = 20
 
 
+class OperatingPoint(NamedTuple):
+    """What keeping the detections that score `threshold` or more gives."""
+
+    threshold: float | None  # None if no detection is a true positive
+    precision: float
+    recall: float
+    f1: float
+
+
 class Curve(NamedTuple):
     """One point for each distinct score, from the highest down. Each array has a value a point."""
 
@@ -63,6 +72,15 @@ class Curve(NamedTuple):
     def ap(self) -> float:
         """The area under the precision–recall curve, precision interpolated at all points."""
         return float(average_precision(self.tpr, self.precision))
+
+    @property
+    def best_f1(self) -> OperatingPoint:
+        """The point with the highest F1; of several, that with the highest threshold."""
+        if not self.true_positives.any():
+            return OperatingPoint(None, 0.0, 0.0, 0.0)
+        f1 = 2 * self.true_positives / (self.detections + self.faces)
+        columns = self.thresholds, self.precision, self.tpr, f1
+        return OperatingPoint(*(float(column[f1.argmax()]) for column in columns))
 
     def interpolated(self) -> tuple[np.ndarray, np.ndarray]:
         """The recall reached by each point, and the best precision from there on."""
@@ -236,6 +254,11 @@ class Scores:
     def ap(self) -> float:
         """The area under the discrete precision–recall curve."""
         return self.curve.ap
+
+    @property
+    def best_f1(self) -> OperatingPoint:
+        """The `threshold` that gives the highest `f1`, with its `precision` and `recall`."""
+        return self.curve.best_f1
 
     @property
     def headline(self) -> int:

@@ -73,6 +73,14 @@ class Result(Scores):
 
         return coco_metrics(self.truth, self.detections)
 
+    def notes(self, *, coco: bool = False) -> list[str]:
+        """What a reader of the scores should know, a sentence each; with `coco`, of COCO's too."""
+        if not coco:
+            return super().notes()
+        from fddb360_datasets.scoring.coco import coco_notes
+
+        return super().notes() + coco_notes(self.truth, self.detections)
+
     def face_matches(self, false_positives: int | None = None) -> "DataFrame":
         """A row for each face: where it is, whether it was found, and by which detection.
 
@@ -151,9 +159,10 @@ class Result(Scores):
             "images": len(truth.names),
             "detections": len(detections.scores),
             **_metrics(self.curve),
+            "best_f1": self.best_f1._asdict(),
             "detections_ignored": len(self.ignored),
             **self.left_out,
-            "notes": self.notes(),
+            "notes": self.notes(coco=coco),
             "headline": {
                 "false_positives": self.headline,
                 "tpr": self.tpr_at(),
@@ -165,7 +174,7 @@ class Result(Scores):
             "false_positives_by_cause": self.false_positives_by_cause(),
             "folds": {str(fold): _metrics(curve) for fold, curve in self.per_fold().items()},
             "per_class": {
-                name: {"faces": curve.faces, "ap": curve.ap}
+                name: {"faces": curve.faces, "ap": curve.ap, "best_f1": curve.best_f1._asdict()}
                 for name, curve in self.per_class().items()
             },
             "cross_validation": None,
@@ -182,10 +191,6 @@ class Result(Scores):
                 "splits": {name: _metrics(curve) for name, curve in splits.curves.items()},
                 "mean_roc": splits.mean_roc().round(6).tolist(),
             }
-        if coco:
-            from fddb360_datasets.scoring.coco import coco_notes
-
-            data["notes"] += coco_notes(truth, detections)
         if resamples and (reason := why_no_intervals(truth)):
             data["notes"].append(reason)
         elif resamples:
@@ -216,10 +221,10 @@ class Result(Scores):
         return as_text(self.to_dict(), self.truth.noun)
 
     def __repr__(self) -> str:
-        return (
-            f"<Result on {self.truth.title}: AP {self.ap:.4f}, "
-            f"TPR {self.tpr_at():.4f} at {self.headline} false positives>"
-        )
+        second = f"TPR {self.tpr_at():.4f} at {self.headline} false positives"
+        if self.truth.own_labels:
+            second = f"best F1 {self.best_f1.f1:.4f}"
+        return f"<Result on {self.truth.title}: AP {self.ap:.4f}, {second}>"
 
 
 def as_text(data: dict[str, Any], noun: str) -> str:
@@ -237,11 +242,7 @@ def as_text(data: dict[str, Any], noun: str) -> str:
         + counted(data["detections"], "detection"),
         *data["notes"],
         "",
-        f"{'False positives':<30}" + "".join(f"{k:<8}" for k in data["discrete"]).rstrip(),
-        *(
-            f"{'TPR, ' + kind:<30}" + "  ".join(f"{rate:.4f}" for rate in data[kind].values())
-            for kind in _KINDS
-        ),
+        *(_by_class(data, noun) if data["classes"] else _rates(data)),
         "",
         row("AP, by FDDB's rules", data["ap"], "ap", "95% intervals" if intervals else ""),
         row(f"TPR at {headline['false_positives']} false positives", headline["tpr"], "tpr"),
@@ -256,12 +257,6 @@ def as_text(data: dict[str, Any], noun: str) -> str:
             )
             for band in data[f"recall_by_{kind}"]
         ]
-    if len(data["classes"]) > 1:
-        classes = data["per_class"]
-        mean = sum(each["ap"] for each in classes.values()) / max(len(classes), 1)
-        lines += ["", row("Mean of the classes' own AP", mean)]
-        for name, each in classes.items():
-            lines.append(row(f"  {name:.27}", each["ap"], more=counted(each["faces"], noun)))
     if splits := data["cross_validation"]:
         tpr, ap = ("{mean:.4f} (sd {std:.4f})".format(**splits[name]) for name in ("tpr", "ap"))
         lines += [
@@ -271,6 +266,34 @@ def as_text(data: dict[str, Any], noun: str) -> str:
     if coco := data["coco"]:
         lines += ["", "By COCO's rules", *(row(f"  {name}", value) for name, value in coco.items())]
     return "\n".join(lines)
+
+
+def _rates(data: dict[str, Any]) -> list[str]:
+    lines = [f"{'False positives':<30}" + "".join(f"{k:<8}" for k in data["discrete"]).rstrip()]
+    for kind in _KINDS:
+        rates = "  ".join(f"{rate:.4f}" for rate in data[kind].values())
+        lines.append(f"{'TPR, ' + kind:<30}{rates}")
+    return lines
+
+
+def _by_class(data: dict[str, Any], noun: str) -> list[str]:
+    """AP and the point of the best F1, for the whole and for each of several classes."""
+    layout = "{:<30}{:<8}{:<9}{:<11}{:<8}{:<11}{}"
+
+    def row(label: str, part: dict[str, Any]) -> str:
+        best = part["best_f1"]
+        rates = part["ap"], best["f1"], best["precision"], best["recall"]
+        threshold = "-" if best["threshold"] is None else f"{best['threshold']:.4g}"
+        return layout.format(label, *map("{:.4f}".format, rates), threshold, f"{part['faces']:,}")
+
+    titles = "AP", "Best F1", "Precision", "Recall", "Threshold", f"{noun.title()}s"
+    lines, classes = [layout.format("", *titles)], data["per_class"]
+    if len(data["classes"]) == 1:
+        return [*lines, row(f"{data['classes'][0]:.29}", data)]
+    lines.append(row("All classes, pooled", data))
+    lines += [row(f"  {name:.27}", part) for name, part in classes.items()]
+    mean = sum(part["ap"] for part in classes.values()) / max(len(classes), 1)
+    return [*lines, f"{'Mean of the classes':<30}{mean:.4f}"]
 
 
 def _metrics(curve: Curve) -> dict[str, Any]:

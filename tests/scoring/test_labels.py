@@ -333,7 +333,8 @@ def test_classes_are_chosen_renamed_and_merged(capsys):
     options = "--truth", "labels.json", "--json", "--class", "cat", "--class", "Dog=hound,pup"
     assert fddb360("evaluate", save("found.json", found), *options) == 0
     data = json.loads(capsys.readouterr().out)
-    assert data["per_class"] == {name: {"faces": 1, "ap": 1} for name in ("cat", "dog")}
+    perfect = {"faces": 1, "ap": 1, "best_f1": dict.fromkeys(data["best_f1"], 1)}
+    assert data["per_class"] == {"cat": perfect, "dog": perfect}
     assert "Detections of other classes, left out: 2 (bird, cake)" in data["notes"]
     assert "Labels of other classes, left out: 1" in data["notes"]
     assert "No label or detection is of these classes: pup" in data["notes"]
@@ -346,6 +347,39 @@ def test_classes_are_chosen_renamed_and_merged(capsys):
     for choices, words in ((["dgo"], "nearest is 'dog'"), (["cat", "dog=cat"], "a second time")):
         with pytest.raises(Fddb360Error, match=words):
             score(found, class_name=choices)
+
+
+def test_the_best_f1_overall_and_for_each_class():
+    boxes = [[x, 10, 50, 50] for x in range(0, 300, 60)]
+    labels = [
+        (0, 2, boxes[0]),
+        (0, 2, boxes[1]),
+        (0, 2, boxes[2]),
+        (0, 5, boxes[3]),
+        (0, 6, boxes[4]),
+    ]
+    nowhere = [0, 300, 9, 9]
+    ranked = [(2, boxes[0]), (2, nowhere), (2, boxes[1]), (5, nowhere), (5, nowhere), (5, boxes[3])]
+    found = [result_of(0, *each, score=9 - place) for place, each in enumerate(ranked)]
+    result = evaluate(found, truth=save("labels.json", labels_of(labels)))
+    data = result.to_dict()
+    assert data["best_f1"] == {"threshold": 4, "precision": 0.5, "recall": 0.6, "f1": 6 / 11}
+    assert {name: [*each["best_f1"].values()] for name, each in data["per_class"].items()} == {
+        "cat": [7, 2 / 3, 2 / 3, 2 / 3],
+        "dog": [4, 1 / 3, 1, 0.5],
+        "bird": [None, 0, 0, 0],
+    }
+    assert "Best F1" in str(result) and "2000" not in str(result) and "2000" in data["discrete"]
+
+
+def test_a_leaderboard_on_labels_leads_with_ap_and_can_show_map(scene):
+    save("in/a.json", scene[1])
+    board = rank("in", truth="labels.json", coco=True, resamples=5, groups="image")
+    expected = pycocotools_metrics("labels.json", "in/a.json")[0]
+    assert board.data["ranked_by"] == "ap" and f"{expected:.4f}" in str(board)
+    for name in ("b.md", "b.tex", "b.csv"):
+        board.write(name)
+        assert "mAP" in (text := Path(name).read_text()) and f"{expected:.4f}"[:4] in text
 
 
 def test_a_stretch_with_nothing_is_no_fault_in_sorted_data():
