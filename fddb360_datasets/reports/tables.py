@@ -216,7 +216,7 @@ def _flat(entry: dict[str, Any]) -> dict[str, Any]:
         value, low, high = entry[name].values()
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     row |= {f"recall, radius {b['label']}": b["recall"] for b in entry["recall_by_radius"]}
-    row |= {name: value for name, value in entry["best_f1"].items()}
+    row |= entry["best_f1"]
     row |= entry["coco"] or {}
     versus = entry["versus_next"] or {}
     row |= {"p_versus_next": versus.get("p_value"), "differs_from_next": versus.get("differs")}
