@@ -192,8 +192,8 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
     checked_target(out, detector.files, about)
 
-    found = run_described(detector, store, about, args.workers)
-    write_submission(out, found, about)
+    found = run_described(detector, store, about, args.workers, args.class_name)
+    write_submission(out, found, found.description)
     print(f"{args.out}: {found}")
     dataset = f' --dataset "{args.dataset}"' if args.dataset else ""
     protocol = " --protocol tight" if detector.protocol == "tight" else ""

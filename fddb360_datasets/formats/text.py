@@ -67,6 +67,11 @@ def small_text(path: Path) -> str:
     return "".join(text_chunks(small_file(path), str(path)))
 
 
+def small_lines(path: Path) -> list[NumberedLine]:
+    """As `numbered_lines`, for a small file. Its lines may have any length, as a polygon's does."""
+    return list(filter(itemgetter(1), enumerate(map(str.strip, small_text(path).split("\n")), 1)))
+
+
 def numbered_lines(
     source: Path | bytes | Iterable[str], where: str, strip: bool = True
 ) -> Iterator[NumberedLine]:

@@ -134,11 +134,17 @@ def _is_only_biased(sample: "_Sample", other: _Alternative) -> bool:
     return sample.unbiased_overlap(sample.boxes) > 0.98 * other.sample.unbiased_overlap(other.boxes)
 
 
+def _has_formats(run: Run) -> bool:
+    """Ellipses and rotated boxes are written in one way only."""
+    return run.box_format != ELLIPSE and run.rotated is None
+
+
 def _other_formats_and_frames(sample: "_Sample") -> Iterator[_Alternative]:
     run, resizing = sample.run, sample.resizing
-    formats = [sample.box_format] if run.box_format == ELLIPSE else sample.likely_formats
+    formats = sample.likely_formats if _has_formats(run) else [sample.box_format]
     tries = [(box_format, resizing) for box_format in formats]
-    if run.resized_to != NOT_RESIZED and not sample.norm:
+    in_pixels = not sample.norm if _has_formats(run) else not run.box_format.endswith("_norm")
+    if run.resized_to != NOT_RESIZED and in_pixels:
         tries += [(box_format, None) for box_format in formats if resizing]
         tries += [(f, frame) for f in formats for frame in _fitted_frames(sample, f)]
     for box_format, frame in tries:
@@ -150,7 +156,7 @@ def _other_formats_and_frames(sample: "_Sample") -> Iterator[_Alternative]:
 
 def _other_columns(sample: "_Sample") -> Iterator[_Alternative]:
     run = sample.run
-    if run.box_format == ELLIPSE or not len(sample.rows):
+    if not _has_formats(run) or not len(sample.rows):
         return
     if run.stated_format is None:
         for meaning, (columns, layout) in _COLUMN_ORDERS.items():
@@ -262,7 +268,7 @@ def _rounded(kind: str, amount: float) -> float:
 def _only_format_that_fits(sample: "_Sample") -> str | None:
     """With no objects to go by: numbers on the wrong scale, or boxes that fit only as corners."""
     usual, frame = sample.box_format, sample.resizing
-    if not len(sample.rows) or sample.run.box_format == ELLIPSE:
+    if not len(sample.rows) or not _has_formats(sample.run):
         return None
     boxes = {
         f: boxes_in_image(sample.numbers, f, sample.sizes, frame) for f in sample.likely_formats

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,8 +28,8 @@ from fddb360_datasets.store.splits import SPLITS, photo_groups
 if TYPE_CHECKING:
     from fddb360_datasets.lenses.camera import Camera
 
-    # The command line passes a function from the frames' size to their camera.
-    Lens = Camera | Callable[[tuple[int, int]], Camera]
+    # The command line passes a function from some frames' size and files to their camera.
+    Lens = Camera | Callable[[tuple[int, int], list[Path]], Camera]
 
 _PICTURE_SIDE = 768
 
@@ -92,7 +93,7 @@ def labelled_truth(
         truth = replace(_grouped(truth, read, groups), digest=_digest(truth))
     if not len(truth.targets.rows):
         raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")
-    return truth if camera is None else _seen_by(truth, camera)
+    return truth if camera is None else _seen_by(truth, camera, read)
 
 
 def _as_fddb(truth: Truth) -> Truth:
@@ -140,13 +141,15 @@ def _digest(truth: Truth) -> str:
     return digest.hexdigest()[:16]
 
 
-def _seen_by(truth: Truth, camera: "Lens") -> Truth:
-    camera_for = camera if callable(camera) else camera.resized
+def _seen_by(truth: Truth, camera: "Lens", read: Source) -> Truth:
     objects, sizes = truth.labels.objects, truth.labels.object_sizes
     radius = np.empty(len(objects))
     for size, image in zip(*np.unique(truth.sizes, axis=0, return_index=True), strict=True):
         try:
-            resized = camera_for(tuple(size.tolist()))
+            if callable(camera):
+                resized = camera(tuple(size.tolist()), _local_photos(read, size))
+            else:
+                resized = camera.resized(size.tolist())
         except Fddb360Error as error:
             raise Fddb360Error(f"{truth.names[image]}: {error.cause}", error.remedy) from None
         chosen = (sizes == size).all(axis=1)
@@ -154,6 +157,13 @@ def _seen_by(truth: Truth, camera: "Lens") -> Truth:
     objects = replace(objects, attributes={**objects.attributes, "radius": radius})
     labels = replace(truth.labels, objects=objects)
     return replace(truth, labels=labels, origin=truth.origin._replace(camera=resized))
+
+
+def _local_photos(read: Source, size: np.ndarray) -> list[Path]:
+    """The files of the photos of this size that were found on this machine."""
+    found = np.flatnonzero((read.labels.sizes == size).all(axis=1) & (read.photos["bytes"] > 0))
+    paths = (read[position].image.path for position in found.tolist())
+    return [path for path in paths if isinstance(path, Path)]
 
 
 def _pictures(read: Source, names: list[str]) -> dict[str, bytes]:

@@ -50,7 +50,8 @@ def label_as_predicted(model, task):
         if task == "yolo-pose":
             rows = [[*row[:5], *[row[1], row[2], 2] * 3] for row in rows]
         file.write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
-    data = {"train": "images/val", "val": "images/val", "names": NAMES}
+    Path("plain/images/none").mkdir()
+    data = {"train": "images/none", "val": "images/val", "names": NAMES}
     data |= {"kpt_shape": [3, 3]} if task == "yolo-pose" else {}
     Path("plain/data.yaml").write_text(yaml.safe_dump(data))
 
@@ -99,7 +100,7 @@ def test_its_files_score_as_its_boxes_do(task, exported):
     data, truths = Path("plain/data.yaml"), [{"truth": "plain", "split": "val"}]
     if exported:
         camera = Camera.ideal("equidistant", 180, (128, 128), mount="ceiling")
-        convert("plain", "store", split="val", camera=camera, workers=1)
+        convert("plain", "store", camera=camera, workers=1)
         data = export(task, "exported", "store") / "data.yaml"
         truths = [{"dataset": "store"}, {"truth": "exported", "split": "val"}]
     saving = {"save_txt": True, "project": Path.cwd(), **SETTINGS}

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fddb360_datasets import Camera, Detections, Fddb360Error, convert, describe, evaluate, rank
-from fddb360_datasets.formats.detections.sources import writer_for
 from fddb360_datasets.geometry.boxes import rotated_corners
 from fddb360_datasets.scoring.regions import Shapes, best_overlaps
+from fddb360_datasets.scoring.submission import Description
+from fddb360_datasets.scoring.writing import writing_results
 from tests.scoring.oracle import pycocotools_metrics
 from tests.scoring.samples import points
 from tests.support import fddb360, refusal
@@ -403,13 +404,10 @@ def test_a_videos_frames_without_labels_are_left_out_and_counted():
 @pytest.mark.parametrize("rotated", [None, np.array([[35.0, 35, 50, 50, 0]])])
 def test_what_the_writers_write_is_read_back(name, rotated):
     labels = save("labels.json", labels_of([(1, 2, [10, 10, 50, 50])], ["=a", "7"]))
-    with Path(name).open("w") as file:
-        writer = writer_for(Path(name))(file)
-        writer.add("=a", None, Detections(np.empty((0, 5))))
-        writer.add(
-            "7", 0.5, Detections(np.array([[10, 10, 50, 50, 1]]), np.array(["cat"]), rotated)
-        )
-        writer.finish(None)
+    found = Detections(np.array([[10, 10, 50, 50, 1]]), np.array(["cat"]), rotated)
+    with writing_results(name, Description("mine")) as results:
+        results.add("=a", (400, 400), Detections(np.empty((0, 5))))
+        results.add("7", (400, 400), found, seconds=0.5)
     for source in [name, *([pd.read_csv(name)] if name.endswith("csv") else [])]:
         assert evaluate(source, truth=labels).tpr_at(0, continuous=True) == 1
 
@@ -530,7 +528,7 @@ def test_yolos_rotated_predictions(protocol):
 def test_a_camera_gives_recall_by_radius_and_the_report_shows_the_photo(capsys):
     boxes = [[290, 190, 20, 20], [410, 190, 20, 20], [290, 10, 20, 20]]
     save("labels.json", labels_of([(0, 2, box) for box in boxes], size=(600, 400)))
-    Image.new("RGB", (600, 400)).save("a.jpg")
+    cv2.imwrite("a.jpg", cv2.circle(np.zeros((400, 600), np.uint8), (300, 200), 200, 128, -1))
     found = save("found.json", [result_of(0, 2, box) for box in boxes[:2]])
     camera = Camera.ideal("equidistant", 180, (1200, 800))
     result = evaluate(found, truth="labels.json", camera=camera)

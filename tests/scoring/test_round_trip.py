@@ -32,7 +32,11 @@ CAMERA = Camera.ideal("equidistant", 180, SIZE, disc=(84, 60, 58), mount="ceilin
 NAMES = "a", "7", "007", "=b", "é f", "x.y", "cam/0", "#c"
 BLOBS = st.lists(st.tuples(st.integers(0, 45), st.sampled_from(COLOURS)), max_size=3)
 # How Pillow turns an upright photo into the stored pixels of each EXIF orientation.
-STORING = {3: Image.Transpose.ROTATE_180, 6: Image.Transpose.ROTATE_90, 8: Image.Transpose.ROTATE_270}
+STORING = {
+    3: Image.Transpose.ROTATE_180,
+    6: Image.Transpose.ROTATE_90,
+    8: Image.Transpose.ROTATE_270,
+}
 
 
 def frame_of(blobs):
@@ -50,7 +54,12 @@ def save_labels(images):
             for place, (name, size, _) in enumerate(images)
         ],
         "annotations": [
-            {"id": next(ids), "image_id": place + 1, "category_id": COLOURS.index(colour), "bbox": box}
+            {
+                "id": next(ids),
+                "image_id": place + 1,
+                "category_id": COLOURS.index(colour),
+                "bbox": box,
+            }
             for place, (_, _, objects) in enumerate(images)
             for colour, box in objects
         ],

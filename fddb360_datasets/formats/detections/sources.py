@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -20,7 +20,7 @@ from fddb360_datasets.formats.detections.arrays import check_one_class, read_map
 from fddb360_datasets.formats.detections.run import Run, check_count
 from fddb360_datasets.formats.detections.text import read_fddb, read_yolo
 from fddb360_datasets.formats.labels.fddb import read_regions
-from fddb360_datasets.formats.text import is_number, numbered_lines, text_chunks
+from fddb360_datasets.formats.text import is_number, text_chunks
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -60,27 +60,6 @@ def check_only_faces(run: Run) -> None:
     if run.classes is not None and len(run.class_names) > 1:
         row = int((run.classes != run.classes[0]).argmax())
         check_one_class(run.class_names, run.place_of_row(row))
-
-
-def writer_for(path: Path) -> Any:
-    """Until `detect` uses `writing_results`."""
-    from fddb360_datasets.formats.detections.coco import CocoWriter
-    from fddb360_datasets.formats.detections.tables import CsvWriter
-
-    if path.suffix.lower() not in (".json", ".csv"):
-        raise Fddb360Error(
-            f"{argument('out', path)} names no format of results",
-            "End it with .json, for COCO results, or with .csv.",
-        )
-    if path.is_file():
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            start = file.read(4096).strip()
-        if start and not re.match(f"{CsvWriter.START}|{CocoWriter.START}", start):
-            raise Fddb360Error(
-                f"{path} would be lost: it holds something other than results",
-                f"Give {argument('out')} another name.",
-            )
-    return CocoWriter if path.suffix.lower() == ".json" else CsvWriter
 
 
 def _read(source: Source, box_format: str | None) -> Run:
@@ -148,7 +127,7 @@ def _read_folder(folder: Path, box_format: str | None) -> Run:
 
 def _begins_with_a_name(files: list[Path]) -> bool:
     for file in files:
-        for _, line in islice(numbered_lines(file, str(file)), 1):
-            fields = line.split()
+        if start := next(text_chunks(file, str(file)), "").strip():
+            fields = start.partition("\n")[0].split()
             return len(fields) < 4 or not any(map(is_number, fields))
     return False

@@ -1,7 +1,7 @@
 """Results as lines of numbers: FDDB's text format, and a folder of YOLO prediction files."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TextIO
 
@@ -13,7 +13,7 @@ from fddb360_datasets.formats.box_formats import ELLIPSE
 from fddb360_datasets.formats.detections.arrays import Detections, check_one_class
 from fddb360_datasets.formats.detections.run import Run, check_count, class_columns
 from fddb360_datasets.formats.labels.fddb import RegionList, format_regions
-from fddb360_datasets.formats.text import numbered_lines, parse_numbers
+from fddb360_datasets.formats.text import parse_numbers, small_lines
 
 _BOX_ROW, _ROTATED_ROW = 6, 10  # numbers in a YOLO file
 
@@ -131,8 +131,7 @@ def read_yolo(folder: Path, files: Sequence[Path], box_format: str | None) -> Ru
     Keypoints may stand before the confidence. A rotated box's corners, or a segment's points,
     stand in place of `cx cy w h`.
     """
-    first_lines = (islice(numbered_lines(file, str(file)), 1) for file in files)
-    _, first_line = next(chain.from_iterable(first_lines), (0, ""))
+    _, first_line = next(chain.from_iterable(map(small_lines, files)), (0, ""))
     are_boxes = len(first_line.split()) in (0, _BOX_ROW)
     tables, total = [], 0
     for file in files:
@@ -143,8 +142,7 @@ def read_yolo(folder: Path, files: Sequence[Path], box_format: str | None) -> Ru
 
     def place_of_row(row: int) -> str:
         file = files[image[row]]
-        lines = list(numbered_lines(file, str(file)))
-        return f"{file}:{lines[row - image.searchsorted(image[row])][0]}"
+        return f"{file}:{small_lines(file)[row - image.searchsorted(image[row])][0]}"
 
     if not are_boxes:
         rows, corners = _boxes_of_long_rows(rows, image, place_of_row, box_format)
@@ -173,7 +171,7 @@ def read_yolo(folder: Path, files: Sequence[Path], box_format: str | None) -> Ru
 def _read_yolo_file(file: Path, are_boxes: bool) -> np.ndarray:
     """Rows of boxes as they are, or the `_summary` of longer ones."""
     most = limits.DETECTIONS_PER_IMAGE
-    lines = list(islice(numbered_lines(file, str(file)), most + 1))
+    lines = small_lines(file)
     if len(lines) > most:
         raise Fddb360Error(f"{file}: more detections than the limit of {most:,} an image")
     if are_boxes:
