@@ -19,8 +19,8 @@ _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM"]
 if "avif" in features.modules and features.check_module("avif"):  # from Pillow 11.3
     _FORMATS.append("AVIF")
 QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
-# For each orientation, whether the stored x and y are mirrored, before any swap.
-_FLIPS = dict(enumerate([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0)], 1))
+# For the orientations 1 to 8, whether the stored x and y are mirrored, before any swap.
+_FLIPS = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0), (0, 1), (1, 1), (1, 0)], bool)
 _large_photo = threading.Lock()
 
 
@@ -72,6 +72,19 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF's, from 1 to 8
     length: int  # of the file, in bytes
+
+    @property
+    def upright(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def is_sideways(self) -> bool:
+        return self.orientation in QUARTER_TURNS
+
+    @property
+    def stored(self) -> tuple[int, int]:
+        """The width and height of its stored pixels."""
+        return (self.height, self.width) if self.is_sideways else self.upright
 
 
 def photo_file(path: Path, where: str) -> PhotoFile:
@@ -125,19 +138,19 @@ def _checked_header(image: Image.Image, where: str, length: int) -> Header:
     orientation = image.getexif().get(ExifTags.Base.Orientation)
     if orientation in QUARTER_TURNS:
         width, height = height, width
-    return Header(width, height, int(orientation) if orientation in _FLIPS else 1, length)
+    return Header(width, height, int(orientation) if orientation in range(1, 9) else 1, length)
 
 
-def upright_points(points: np.ndarray, orientation: int, stored_size: np.ndarray) -> np.ndarray:
-    """Where N × 2 points of a photo's stored pixels lie when it is upright."""
-    if orientation == 1:
+def upright_points(points: np.ndarray, orientation: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Where points (..., 2) of photos with these stored sizes lie when the photos are upright."""
+    if not orientation.size or orientation.max() == 1:
         return points
-    points = np.where(_FLIPS[orientation], stored_size - points, points)
-    return points[:, ::-1] if orientation in QUARTER_TURNS else points
+    points = np.where(_FLIPS[orientation - 1], stored - points, points)
+    return np.where(np.isin(orientation, QUARTER_TURNS)[..., None], points[..., ::-1], points)
 
 
 def upright_mask(mask: np.ndarray, orientation: int) -> np.ndarray:
-    flip_x, flip_y = _FLIPS[orientation]
+    flip_x, flip_y = _FLIPS[orientation - 1]
     mask = mask[:: -1 if flip_y else 1, :: -1 if flip_x else 1]
     return mask.T if orientation in QUARTER_TURNS else mask
 

@@ -146,3 +146,45 @@ def test_a_null_in_a_box_is_a_fault_of_its_row():
     text("set/metadata.jsonl", "\n".join(lines))
     labels = read_labels("set", box_format="xywh", skip_bad=True)
     assert (boxes(labels), len(labels.faults)) == ([[[1, 2, 3, 4]]], 1)
+
+
+CARD = """---
+dataset_info:
+  features:
+  - name: image
+    dtype: image
+  - name: objects
+    sequence:
+    - name: bbox
+      sequence: float32
+    - name: category
+      dtype:
+        class_label:
+          names:
+            '0': zebra
+            '1': ant
+{}---
+"""
+
+
+@pytest.mark.parametrize("category", [[1, 0], ["ant", "zebra"]])
+def test_a_readme_names_an_image_folders_classes(category):
+    photo("set/train/a.jpg"), text("set/README.md", CARD.format(""))
+    row = {"file_name": "a.jpg", "objects": {"bbox": XYWH, "category": category}}
+    text("set/train/metadata.jsonl", json.dumps(row))
+    for source in ("set", "set/train"):
+        labels = read_labels(source)
+        assert labels.classes.names == ("zebra", "ant")
+        assert labels[0].objects.classes.tolist() == [1, 0]
+
+
+def test_a_readme_gives_parquet_files_their_splits_and_classes():
+    files = "[{split: train, path: data/day*}, {split: test, path: data/night.parquet}]"
+    text(
+        "set/README.md", CARD.format(f"configs: [{{config_name: default, data_files: {files}}}]\n")
+    )
+    for name in ("day1", "day2", "night"):
+        dataset(category=[1, 0]).to_parquet(f"set/data/{name}.parquet")
+    labels = read_labels("set")
+    assert {name: len(rows) for name, rows in labels.splits.items()} == {"train": 4, "test": 2}
+    assert labels.classes.names == ("zebra", "ant")

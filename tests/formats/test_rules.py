@@ -1,6 +1,8 @@
 """Nothing is lost, nothing leaks between photos, and a format is one module."""
 
 import json
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -104,6 +106,30 @@ def test_one_objects_shape_changes_no_other_converted_box(camera, shape):
     assert found[0] == found[1]
 
 
+@pytest.mark.slow
+def test_a_conversion_into_its_own_source_goes_on_after_a_kill():
+    photo("set/train/a.jpg", "set/val/b.jpg", size=(100, 80))
+    photo("set/val/b.jpg", mode="L")
+    coco(path="set/train/labels.json"), coco(images=[image(1, "b.jpg")], path="set/val/labels.json")
+    dies_at_its_first_shard = """
+import os, pathlib, sys, fddb360_datasets
+def die(event, arguments):
+    if event == "open" and not looking:
+        looking.append(True)
+        if any(pathlib.Path("set/fisheye/data").glob("*.parquet")):
+            os._exit(9)
+        looking.clear()
+looking = []
+sys.addaudithook(die)
+fddb360_datasets.convert("set", "set/fisheye", workers=1)
+"""
+    assert subprocess.run([sys.executable, "-c", dies_at_its_first_shard]).returncode == 9
+    assert not Path("set/fisheye/manifest.json").exists()
+    resumed = convert("set", "set/fisheye", workers=1)
+    assert resumed.manifest.shards == convert("set", "whole", workers=1).manifest.shards
+    assert list(resumed.splits) == ["train", "val"]
+
+
 def toy_format(skips=False):
     """Lines of `photo,class,x,y,width,height` in files such as train.toy."""
 
@@ -118,7 +144,7 @@ def toy_format(skips=False):
                     photos[name] = draft.add_photo(Photo(name, split, str(file), line))
                 number = classes.setdefault(label, len(classes))
                 draft.add_object(photos[name], line, [*map(float, box)], number)
-            draft.find_photos(first, [file.parent])
+            draft.find_photos(draft.photos[first:], [file.parent])
         draft.number_classes(classes)
 
     return SimpleNamespace(NAME="Toy", find=lambda tree: [*files_of(tree, ".toy")], read=read)

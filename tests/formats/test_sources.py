@@ -300,10 +300,28 @@ def test_labels_never_land_on_another_cameras_photo(other):
 
 
 def test_two_splits_cameras_do_not_share_a_file():
-    photo("raw/cam1/0.jpg")
-    coco(images=[image(1, "cam1/0.jpg")], path="set/train.json")
-    coco(images=[image(1, "cam2/0.jpg")], path="set/val.json")
-    assert "cam1/0.jpg and cam2/0.jpg both lead to the file 0.jpg" in refused("set", "raw/cam1")
+    photo("raw/left/0.jpg")
+    coco(images=[image(1, "left/0.jpg")], path="set/train.json")
+    coco(images=[image(1, "right/0.jpg")], path="set/val.json")
+    assert "left/0.jpg and right/0.jpg both lead to the file 0.jpg" in refused("set", "raw/left")
+
+
+@pytest.mark.parametrize(("named", "given"), [("cam2", "cam1"), ("right", "left")])
+def test_one_cameras_list_is_refused_for_another_cameras_folder(named, given):
+    photo(f"raw/{given}/0.jpg", "raw/right/0.jpg")
+    source = coco(images=[image(1, f"C:/raw/{named}/0.jpg")])
+    assert f"the labels are for photos in {named}, not" in refused(source, f"raw/{given}")
+
+
+@pytest.mark.parametrize("content", ["", '{"info": {"year": 20', "\0" * 50])
+@pytest.mark.parametrize("name", ["set/{}.json", "set/{}/_annotations.coco.json"])
+def test_a_damaged_split_is_a_fault(name, content):
+    coco(path=name.format("train")), text(name.format("val"), content)
+    text("set/val_log.json", "")
+    message = refused("set", photos=False)
+    assert f"1 fault:\n  {Path(name.format('val')).absolute()}: it is empty or damaged" in message
+    assert "it is empty or damaged" in refused("set", split="val", photos=False)
+    assert len(read_labels("set", split="train", photos=False)) == 1
 
 
 def test_photos_in_two_usual_folders_need_a_name():
@@ -367,7 +385,9 @@ def test_the_photos_are_checked_through_a_given_map(masked):
     assert len(sent) == 4
 
 
-@pytest.mark.parametrize("suffix", ["jfif", "ppm"])
+@pytest.mark.parametrize("suffix", ["jfif", "ppm", "avif"])
 def test_less_usual_photos(suffix):
+    if f".{suffix}" not in Image.registered_extensions():
+        pytest.skip("AVIF needs Pillow 11.3")
     photo(f"set/a.{suffix}"), text("set/a.txt", "0 .5 .5 .1 .1")
     assert read_labels("set")[0].image.pixels().shape == (80, 100, 3)

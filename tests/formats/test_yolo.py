@@ -94,7 +94,7 @@ def test_polygons_may_be_long_and_stand_beside_boxes():
     labels = read_labels(dataset(f"0 {long}\n{ROW}\n0 .1 .25 .4 .25 .4 .75 .1 .75"))
     assert boxes(labels) == [[BOX] * 3]
     assert [[*map(len, parts)] for parts in labels[0].objects.segments] == [[1800], [], [4]]
-    assert not labels.has_rotated_boxes
+    assert labels.labels.objects.polygons is None
 
 
 def test_rows_that_all_have_four_corners_are_rotated_boxes():
@@ -102,7 +102,7 @@ def test_rows_that_all_have_four_corners_are_rotated_boxes():
     np.testing.assert_allclose(
         labels[0].objects.polygons, [[[50, 20], [70, 40], [50, 60], [30, 40]]]
     )
-    assert labels.has_rotated_boxes and labels[0].objects.segments is None
+    assert labels[0].objects.segments is None
     assert read_labels(dataset("0 .5 .25 .9 .5 .5 .75 .3 .5"))[0].objects.segments[0]
 
 
@@ -214,7 +214,7 @@ def test_a_split_may_list_its_photos_and_a_folder_that_none_names_is_a_fault():
 
 def test_a_track_id_may_end_a_row():
     assert boxes(read_labels(dataset(f"{ROW} 7"))) == [[BOX]]
-    assert read_labels(dataset("0 .5 .25 .7 .5 .5 .75 .3 .5 12")).has_rotated_boxes
+    assert read_labels(dataset("0 .5 .25 .7 .5 .5 .75 .3 .5 12"))[0].objects.polygons.size
 
 
 def test_a_fault_that_two_splits_share_is_listed_once():
@@ -225,7 +225,7 @@ def test_a_fault_that_two_splits_share_is_listed_once():
 def test_four_points_mean_the_same_whichever_split_is_read():
     dataset("0 .1 .1 .5 .1 .5 .5", "val: images/val\nnc: 2")
     photo("set/images/val/b.jpg"), text("set/labels/val/b.txt", "0 .5 .25 .7 .5 .5 .75 .3 .5")
-    assert not read_labels("set", split="val").has_rotated_boxes
+    assert read_labels("set", split="val").labels.objects.polygons is None
 
 
 def test_photos_that_are_not_asked_for_need_not_be_there():

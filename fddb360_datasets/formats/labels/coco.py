@@ -4,7 +4,6 @@ import json
 import math
 import re
 import shutil
-import struct
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -17,9 +16,18 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.json_stream import JsonStream
-from fddb360_datasets.formats.labels.draft import FAULTY, OTHER_SPLIT, Draft, Photo, class_name
+from fddb360_datasets.formats.labels.draft import (
+    BAD_ENTRY,
+    FAULTY,
+    OTHER_SPLIT,
+    Draft,
+    Photo,
+    cause_of,
+    class_name,
+    stated_size,
+)
 from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
-from fddb360_datasets.formats.labels.packed import mask_bytes
+from fddb360_datasets.formats.labels.shapes import float32
 from fddb360_datasets.formats.labels.tally import OBJECTS, PHOTOS, USED
 from fddb360_datasets.formats.text import text_chunks
 from fddb360_datasets.geometry import masks
@@ -30,7 +38,6 @@ from fddb360_datasets.geometry.polygons import polygons_of
 
 NAME = "COCO"
 IMAGES = "images"
-BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 _LISTS = ("images", "annotations", "categories", "licenses")
 _OPENING = re.compile(r'(?!\s*\[).*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
 _POINT_BYTES = 8
@@ -42,8 +49,6 @@ _CREDIT = {
     "version": "version",
     "year": "year",
 }
-
-_Keypoints = dict[tuple, list[tuple[int, bytes]]]  # image and box -> each one's entry and points
 
 
 def find(tree: Tree) -> list[Path]:
@@ -70,13 +75,12 @@ def read(files: list[Path], draft: Draft) -> None:
     # A file of keypoints adds to the instances of its split, if there are any.
     posed = [file for file in files if "keypoints" in file.name]
     main += [file for file in posed if draft.split_of(file) not in splits]
-    for_pixels = draft.request.for_pixels
     for file in posed:
-        fate = USED if for_pixels else "keypoints, which are not scored"
+        fate = USED if draft.for_pixels else "keypoints, which are not scored"
         draft.label_files[file] = fate if draft.wants(draft.split_of(file)) else OTHER_SPLIT
     for split, file in draft.by_split(main):
         others = [other for other in posed if other not in main and draft.split_of(other) == split]
-        _File(file, split, draft).read(others if for_pixels else [])
+        _File(file, split, draft).read(others if draft.for_pixels else [])
 
 
 def _has_shapes(file: Path) -> bool:
@@ -109,12 +113,15 @@ class _File:
         self.photos: dict[str, int] = {}  # an image's id -> its position in the draft
         self.slots: dict[str, int] = {}  # an image's id -> what its objects have as their owner
         self.faults: list[tuple[str, int, str, str]] = []  # file, annotation, image's id, cause
-        self.keypoints: dict[Path, _Keypoints] = {}
+        # Tools number each file's annotations anew, so the image and box tell which object has
+        # which keypoints. By a hash of those: the file, annotation, image's id and points of each.
+        self.poses: dict[int, list[tuple[str, int, str, bytes]]] = {}
 
     def read(self, keypoint_files: list[Path]) -> None:
         draft = self.draft
-        first_photo, first_row = len(draft.photos), len(draft.owners)
-        self.keypoints = {file: self._read_keypoints(file) for file in keypoint_files}
+        first_photo, first_row = len(draft.photos), draft.object_count
+        for file in keypoint_files:
+            self._read_keypoints(file)
         found, licences = 0, []
         for key, place, entry in _entries(self.file):
             if key == "annotations":
@@ -133,33 +140,26 @@ class _File:
         if licences:
             draft.credit.setdefault("licence", "; ".join(licences))
         self._join(first_row)
-        draft.find_photos(first_photo, [self.file.parent, self.file.parent.parent])
+        draft.find_photos(draft.photos[first_photo:], [self.file.parent, self.file.parent.parent])
 
     def _add_annotation(self, entry: Any, place: int) -> None:
-        draft = self.draft
+        image, pose = "", b""
         try:
             image = _id(entry["image_id"])
+            if self.poses and (key := hash((image, *(entry.get("bbox") or ())))) in self.poses:
+                pose = self.poses[key].pop(0)[-1]
+                if not self.poses[key]:
+                    del self.poses[key]
+            slot = self.slots.setdefault(image, len(self.slots))
+            add_annotation(entry, slot, place, self.draft, pose)
         except BAD_ENTRY as error:
-            draft.tally.decide(OBJECTS, FAULTY)
-            self.faults.append((self.where, place, "", cause_of(error)))
-            return
-        if cause := add_annotation(
-            entry, self.slots.setdefault(image, len(self.slots)), place, draft
-        ):
-            self.faults.append((self.where, place, image, cause))
-            return
-        if entry.get("score") not in (1, None):
-            draft.tally.notes["Labels with a score, as detections have"] += 1
-        for waiting in self.keypoints.values():
-            same = waiting.get((image, *(entry.get("bbox") or ())))
-            if same and (points := same.pop(0)[1]) and not entry.get("keypoints"):
-                draft.add_shape("keypoints", points)
+            self.faults.append((self.where, place, image, self.draft.drop_object(error)))
 
     def _add_image(self, entry: Any, place: int) -> None:
         draft = self.draft
         try:
             name = entry.get("file_name") or "/".join(entry.get("coco_url", "").split("/")[-2:])
-            image, size = _id(entry["id"]), stated_size(entry)
+            image, size = _id(entry["id"]), stated_size(entry.get("width"), entry.get("height"))
             if not name or not isinstance(name, str):
                 raise KeyError("file_name")
             number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
@@ -171,8 +171,8 @@ class _File:
         position = draft.add_photo(Photo(name, self.split, self.where, place, size, number))
         if (earlier := self.photos.setdefault(image, position)) != position:
             text = f"{self.where}: images[{place}]: {draft.photos[earlier]} has the id {image} too"
-            draft.spoil(earlier, text)
-            draft.spoil(position, text)
+            draft.spoil(draft.photos[earlier], text)
+            draft.spoil(draft.photos[position], text)
 
     def _add_category(self, entry: Any, place: str) -> None:
         draft = self.draft
@@ -196,63 +196,67 @@ class _File:
             named = dict(enumerate(keypoints, base))
             draft.skeleton += [(named[a], named[b]) for a, b in pairs if a in named and b in named]
 
-    def _read_keypoints(self, file: Path) -> _Keypoints:
-        """Tools number each file's annotations anew, so the box tells which object is meant."""
-        found: _Keypoints = {}
+    def _read_keypoints(self, file: Path) -> None:
+        where = str(file)
         for key, place, entry in _entries(file):
             if key == "categories":
-                self._add_category(entry, f"{file}: {key}[{place}]")
+                self._add_category(entry, f"{where}: {key}[{place}]")
             elif key == "annotations":
                 image = ""
                 try:
                     image, points = _id(entry["image_id"]), entry.get("keypoints") or []
-                    packed = _float32(points) if any(points) else b""
-                    found.setdefault((image, *entry["bbox"]), []).append((place, packed))
+                    pose = where, place, image, float32(points) if any(points) else b""
+                    self.poses.setdefault(hash((image, *entry["bbox"])), []).append(pose)
                 except BAD_ENTRY as error:
-                    self.faults.append((str(file), place, image, cause_of(error)))
-        return found
+                    self.faults.append((where, place, image, cause_of(error)))
 
     def _join(self, first_row: int) -> None:
         """Give each object its photo, or -1 if it has none, and report the faults."""
         draft, faults, images = self.draft, self.faults, list(self.slots)
-        owners = np.asarray(draft.owners)[first_row:]
-        positions = np.array([self.photos.get(image, -1) for image in images], np.int64)
-        for row in np.flatnonzero(positions[owners] < 0).tolist():
-            image, place = images[owners[row]], draft.places[first_row + row]
-            faults.append((self.where, place, image, f"no image has the id {image}"))
-        owners[:] = positions[owners]
+        objects = draft.objects[first_row:]
+        owners = np.array([self.photos.get(image, -1) for image in images], int)[objects["photo"]]
+        for slot, place in objects[owners < 0][["photo", "place"]].tolist():
+            faults.append((self.where, place, images[slot], f"no image has the id {images[slot]}"))
+        objects["photo"] = owners
         unmatched = f"no object of {self.file.name} has this image and box"
-        for file, waiting in self.keypoints.items():
-            for (image, *_), left in waiting.items():
-                faults += [(str(file), place, image, unmatched) for place, _ in left]
+        faults += [(*pose[:3], unmatched) for poses in self.poses.values() for pose in poses]
         for where, place, image, cause in sorted(faults):
+            text = f"{where}: annotations[{place}]: {cause}"
             if image in self.photos:
-                draft.spoil(self.photos[image], f"{where}: annotations[{place}]: {cause}")
+                draft.spoil(draft.photos[self.photos[image]], text)
             else:
-                draft.fault(f"{where}: annotations[{place}]: {cause}", self.split)
+                draft.fault(text, self.split)
 
 
-def add_annotation(entry: Mapping[str, Any], photo: int, place: int, draft: Draft) -> str | None:
-    """Add one object. If it cannot be read, count it as left out and return the cause."""
-    try:
-        outline, cvat = entry.get("segmentation"), entry.get("attributes")
-        if isinstance(outline, list) and outline and not isinstance(outline[0], list):
-            outline = [outline]
-        box, derived = _box(entry.get("bbox"), outline, cvat)
-        class_id, area = _class_id(entry["category_id"]), entry.get("area")
-        area = math.nan if area is None else float(area)
-        ignored, crowd = bool(int(entry.get("ignore") or 0)), bool(int(entry.get("iscrowd") or 0))
-        shapes = _shapes(outline, entry.get("keypoints"), draft) if draft.request.for_pixels else []
-    except BAD_ENTRY as error:
-        draft.tally.decide(OBJECTS, FAULTY)
-        return cause_of(error)
+def add_annotation(entry: dict, photo: int, place: int, draft: Draft, pose: bytes = b"") -> None:
+    """Add one object, or raise one of `BAD_ENTRY`. `pose` serves if it has no keypoints."""
+    outline, cvat, area = entry.get("segmentation"), entry.get("attributes"), entry.get("area")
+    if isinstance(outline, list) and outline and not isinstance(outline[0], list):
+        outline = [outline]
+    box, derived = _box(entry.get("bbox"), outline, cvat)
+    class_id, area = _class_id(entry["category_id"]), math.nan if area is None else float(area)
+    ignored, crowd = int(entry.get("ignore") or 0) != 0, int(entry.get("iscrowd") or 0) != 0
     if crowd and isinstance(outline, dict) and isinstance(cvat, dict):
         crowd = False
         draft.tally.notes["Masks that CVAT marks as crowds, read as objects"] += 1
-    draft.add_object(photo, place, box, class_id, ignored, crowd, area, derived)
-    for kind, part in shapes:
-        draft.add_shape(kind, part)
-    return None
+    if entry.get("score") not in (1, None):
+        draft.tally.notes["Labels with a score, as detections have"] += 1
+    polygons, mask = [], None
+    if draft.for_pixels:
+        if (points := entry.get("keypoints")) and any(own := float32(points)):
+            pose = own
+        if isinstance(outline, dict):
+            mask, outline = _checked_mask(outline), None
+        for polygon in map(float32, outline or ()):
+            if len(polygon) % _POINT_BYTES:
+                raise ValueError("a polygon has an odd count of numbers")
+            if len(polygon) >= 3 * _POINT_BYTES:
+                polygons.append(polygon)
+            else:
+                draft.tally.notes["Polygons of under three points, passed over"] += 1
+    draft.add_object(
+        photo, place, box, class_id, ignored, crowd, area, derived, polygons, mask, pose
+    )
 
 
 def _box(bbox: Any, outline: Any, cvat: Any) -> tuple[list[float], bool]:
@@ -273,30 +277,6 @@ def _box(bbox: Any, outline: Any, cvat: Any) -> tuple[list[float], bool]:
     return box, False
 
 
-def _shapes(outline: Any, keypoints: Any, draft: Draft) -> list[tuple[str, bytes]]:
-    """An annotation's keypoints, and its mask or polygons, as `Draft.add_shape` takes them."""
-    shapes = []
-    if keypoints and any(points := _float32(keypoints)):
-        shapes.append(("keypoints", points))
-    if isinstance(outline, dict):
-        return [*shapes, ("masks", mask_bytes(_checked_mask(outline)))]
-    for polygon in map(_float32, outline or []):
-        if len(polygon) % _POINT_BYTES:
-            raise ValueError("a polygon has an odd count of numbers")
-        if len(polygon) >= 3 * _POINT_BYTES:
-            shapes.append(("segments", polygon))
-        else:
-            draft.tally.notes["Polygons of under three points, passed over"] += 1
-    return shapes
-
-
-def _float32(points: list[Any]) -> bytes:
-    try:
-        return struct.pack(f"{len(points)}f", *points)
-    except struct.error:  # they are text, or a list for each point
-        return _float32([*map(float, np.ravel(points).tolist())])
-
-
 def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
     height, width = map(int, rle["size"])
     if not (min(height, width) > 0 and height * width <= limits.PHOTO_PIXELS):
@@ -307,22 +287,7 @@ def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
         masks.decoded(checked)  # raises if they do not add up
     elif sum(counts) != height * width or min(counts) < 0:
         raise ValueError(f"the mask's counts do not add up to {width} × {height} pixels")
-    return checked
-
-
-def stated_size(entry: Mapping[str, Any]) -> tuple[int, int] | None:
-    width, height = (round(float(entry.get(side) or 0)) for side in ("width", "height"))
-    if max(width, height) > limits.PHOTO_PIXELS:
-        raise ValueError(f"a photo cannot have {width} × {height} pixels")
-    return (width, height) if min(width, height) > 0 else None
-
-
-def cause_of(error: Exception) -> str:
-    if isinstance(error, KeyError):
-        return f"it has no {error.args[0]}"
-    if isinstance(error, TypeError | AttributeError | OverflowError):
-        return f"a field has the wrong type ({error})"
-    return str(error)[:200]
+    return checked | {"counts": masks.packed(checked)}
 
 
 def _id(value: Any) -> str:

@@ -5,9 +5,10 @@ A format is a module with a `NAME` and two functions. `find(tree)` returns its l
 """
 
 import re
+import struct
 import unicodedata
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import nan
 from pathlib import Path
@@ -16,19 +17,37 @@ from typing import Any
 import numpy as np
 
 from fddb360_datasets import limits
-from fddb360_datasets.errors import Fddb360Error, some_of
+from fddb360_datasets.errors import Fddb360Error, argument, some_of
+from fddb360_datasets.formats.images import Header
 from fddb360_datasets.formats.labels.finder import Finder
 from fddb360_datasets.formats.labels.folders import Folders, split_in
-from fddb360_datasets.formats.labels.packed import Packed
-from fddb360_datasets.formats.labels.source import PhotoFolder
-from fddb360_datasets.formats.labels.tally import PHOTOS, USED, Tally
+from fddb360_datasets.formats.labels.shapes import Shapes
+from fddb360_datasets.formats.labels.tally import OBJECTS, PHOTOS, USED, Tally
 from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
 FAULTY, OTHER_SPLIT, UNLISTED = "a fault", "in another split", "in no split's list"
-_SHAPES = {"segments": "f", "masks": "B", "keypoints": "f", "corners": "d", "ellipses": "d"}
+# What parsing an entry of a label file may raise.
+BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
+_OBJECT = {
+    "photo": "i",  # its place in `photos`, or -1 if its photo is not listed
+    "place": "i",
+    "class_id": "q",
+    "box": "4d",
+    "area": "d",
+    "ignored": "?",
+    "crowd": "?",
+    "derived": "?",
+    "rotated": "?",  # it has four points in `corners`
+    "shapes": "i",  # its number in `shapes`; the checks need only the fields that follow
+    "start": "2f",  # its polygon's first point
+    "mask": "2i",  # its mask's height and width
+    "keypoints": "i",  # its count of their numbers
+}
+_pack = struct.Struct("=" + "".join(_OBJECT.values())).pack
+_first_point = struct.Struct("2f").unpack_from
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Photo:
     """One photo, as its labels describe it."""
 
@@ -38,57 +57,52 @@ class Photo:
     place: int | None = None  # of its own entry in that file
     size: tuple[int, int] | None = None
     id: int | str | None = None
-    folder: PhotoFolder | None = None
+    folder: Any = None  # a path, or whatever else has `joinpath`
     file: str | None = None  # its path in that folder; None if it is missing
     fate: str = USED
+    header: Header | None = None  # once it has passed its check
+    turn: int = 1  # the EXIF orientation by which its labels must be turned
 
     def __str__(self) -> str:
         """Its name, without the folders of its author's machine: faults may be published."""
         return re.sub(r"^(\w+:)?[/\\](.*[/\\])?", "", self.name)
 
+    @property
+    def path(self) -> str | None:
+        """What tells its file from all others, if it has one."""
+        return f"{self.folder}/{self.file}" if self.file else None
 
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `read_labels` that readers and checks obey."""
 
+@dataclass(eq=False)
+class Draft:
+    """A reader adds photos and objects to this, and `checking.checked` makes a `Source` of it.
+
+    The reader counts the objects that it meets with `tally.find`, before it parses them. It then
+    adds or drops each, or the tally does not balance. The fields are `read_labels`' arguments.
+    """
+
+    top: Path  # the source's folder
     images: Path | None
     split: str | None
     only: Callable[[str], bool] | None
     box_format: str | None
     for_pixels: bool
-    skip_bad: bool
     images_argument: str
     box_format_argument: str
+    every_split: bool = False  # whether to read the splits that were not asked for too
 
-
-class Draft:
-    """A reader adds photos and objects to this, and `checking.checked` makes a `Source` of it.
-
-    The reader counts the objects that it meets with `tally.find`, before it parses them. It then
-    adds or drops each, or the tally does not balance.
-
-    Attributes:
-        top: The source's folder.
-        every_split: Whether to read the splits that were not asked for too.
-        walked: All its folders, unless the source is one file.
-        label_files: The fate of each label file, or None for a file that only gives the layout.
-            One that `find` returned and that is not here is a fault.
-        relative: Whether coordinates run from 0 to 1.
-        box_formats: The ways in which the format may write boxes, if that is open.
-        photo_place, object_place: How a message writes a file and a place in it.
-    """
-
-    def __init__(self, top: Path, request: Request, every_split: bool) -> None:
-        self.top, self.request, self.every_split = top, request, every_split
-        self.folders = Folders(top)
+    def __post_init__(self) -> None:
+        self.folders = Folders(self.top)
         self.finder = Finder(self.folders)
+        self.walked: list[Path] = []  # all the source's folders, unless it is one file
+
         self.format = ""
-        self.relative = False
-        self.box_formats: Sequence[str] = ()
-        self.photo_place = self.object_place = "{}:{}"
+        self.relative = False  # whether coordinates run from 0 to 1
+        self.box_formats: Sequence[str] = ()  # the ways to write a box, if that is open
+        self.photo_place = self.object_place = "{}:{}"  # how a message writes a file and a place
 
         self.tally = Tally()
-        self.walked: list[Path] = []
+        # Each one's fate, or None if it only gives the layout. One that is not here is a fault.
         self.label_files: dict[Path, str | None] = {}
         self.faults: dict[str, None] = {}  # in order, and each once
         self.splits_seen: dict[str, None] = {}
@@ -97,20 +111,16 @@ class Draft:
         self.keypoints: dict[int, list[str]] = {}  # by class id
         self.skeleton: list[tuple[str, str]] = []
         self.photos: list[Photo] = []
-
-        self.owners, self.places, self.class_ids = array("i"), array("i"), array("q")
-        self._boxes, self.areas = array("d"), array("d")
-        self.ignored, self.crowds, self.derived = array("b"), array("b"), array("b")
-        # For each kind of shape: the values of all parts, where each part stops, and its object.
-        self.shapes: dict[str, tuple[array[Any], array[int], array[int]]] = {}
+        self._objects, self.object_count = bytearray(), 0
+        self.shapes, self.corners, self.ellipses = Shapes(), array("d"), array("d")
 
     @property
-    def boxes(self) -> np.ndarray:
-        """N × 4, which can be changed in place."""
-        return np.asarray(self._boxes).reshape(-1, 4)
+    def objects(self) -> np.ndarray:
+        """A record for each object, which can be changed in place."""
+        return np.frombuffer(self._objects, list(_OBJECT.items()))
 
     def asked_for(self, split: str | None) -> bool:
-        return self.request.split in (None, split or "train")
+        return self.split in (None, split or "train")
 
     def wants(self, split: str | None) -> bool:
         """Whether to read a split that the source has."""
@@ -141,122 +151,122 @@ class Draft:
             )
         for file, split in splits.items():
             self.label_files[file] = USED if self.wants(split) else OTHER_SPLIT
-            if (length := file.stat().st_size) > limits.LABEL_BYTES:
-                raise Fddb360Error(
-                    f"{file} has {length:,} bytes; the limit is {limits.LABEL_BYTES:,}"
-                )
+            if file.stat().st_size > limits.LABEL_BYTES:
+                raise Fddb360Error(f"{file}: more bytes than the limit of {limits.LABEL_BYTES:,}")
         return [(split, file) for file, split in splits.items() if self.wants(split)]
 
     def add_photo(self, photo: Photo) -> int:
         """Add a photo, and return its position."""
         if len(self.photos) >= limits.PHOTOS:
             raise Fddb360Error(f"{photo.where}: more photos than the limit of {limits.PHOTOS:,}")
-        if self.request.only and not self.request.only(photo.name):
+        if self.only and not self.only(photo.name):
             photo.fate = "not among those asked for"
         self.tally.find(PHOTOS)
         self.photos.append(photo)
         return len(self.photos) - 1
 
-    def find_photos(self, first: int, near: Sequence[Path]) -> None:
-        """Look for the photos from `first` on, which one list names, in or under `near`."""
-        photos = self.photos[first:]
-        if photos:
-            folder, files = self.located([photo.name for photo in photos], near, photos[0].split)
-            for photo, file in zip(photos, files, strict=True):
-                photo.folder, photo.file = folder, file
-
-    def located(
-        self, names: Sequence[str], near: Sequence[Path], split: str | None
-    ) -> tuple[Path, list[str | None]]:
-        """As `Finder.find_all`, but in the folder of photos that the user named, if any."""
-        images = self.request.images
+    def find_photos(self, photos: Sequence[Photo], near: Sequence[Path]) -> Path:
+        """Give the photos of one list their files, and return the folder that has them."""
+        names, split = [photo.name for photo in photos], photos[0].split if photos else None
         try:
-            return self.finder.find_all(names, [images] if images else near, split)
+            folder, files = self.finder.find_all(
+                names, [self.images] if self.images else near, split
+            )
         except Fddb360Error as error:
-            remedy = f"Name the right folder with {self.request.images_argument}."
+            remedy = f"Name the right folder with {argument(self.images_argument)}."
             raise Fddb360Error(error.cause, remedy) from None
+        for photo, file in zip(photos, files, strict=True):
+            photo.folder, photo.file = folder, file
+        return folder
 
     def add_object(
         self,
         photo: int,
         place: int,
-        box: list[float],
+        box: Sequence[float],
         class_id: int,
         ignored: bool = False,
         crowd: bool = False,
         area: float = nan,
         derived: bool = False,
+        polygons: Sequence[bytes] = (),
+        mask: Mapping[str, Any] | None = None,
+        keypoints: bytes = b"",
+        corners: Sequence[float] = (),
     ) -> None:
         """Add an object. `place` is its line or entry in the photo's label file.
 
         `box` is x, y, width and height, or in one of `box_formats` unless it is `derived` from
         another shape. With five numbers it is a rotated box, as `geometry.boxes` has them.
         """
-        if len(self.owners) >= limits.OBJECTS:
+        if self.object_count >= limits.OBJECTS:
             raise Fddb360Error(f"{self.top}: more objects than the limit of {limits.OBJECTS:,}")
-        self.class_ids.append(class_id)  # first, as it alone may overflow
-        self.owners.append(photo)
         if len(box) == 5:
             with np.errstate(all="ignore"):  # the check of boxes names what is not finite
-                corners = rotated_corners(np.array([box]))
-                box, derived = bounding_boxes(corners)[0].tolist(), True
-            self.add_shape("corners", corners.ravel().tolist())
-        self.places.append(place)
-        self._boxes.fromlist(box)
-        self.areas.append(area)
-        self.ignored.append(ignored or crowd)
-        self.crowds.append(crowd)
-        self.derived.append(derived)
+                points = rotated_corners(np.array([box]))
+                box, corners, derived = bounding_boxes(points)[0], points.ravel().tolist(), True
+        shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
+        x, y = _first_point(polygons[0]) if polygons else (nan, nan)
+        height, width = mask["size"] if mask else (0, 0)
+        self._objects += _pack(
+            *(photo, place, class_id, *box, area, ignored or crowd, crowd, derived, corners),
+            *(shapes, x, y, height, width, len(keypoints) // 4),
+        )
+        self.corners.extend(corners)
+        self.object_count += 1
 
-    def add_shape(self, kind: str, part: list[float] | bytes, row: int | None = None) -> None:
-        """Give an object, by default the last, a shape of one of the kinds in `_SHAPES`."""
-        if kind not in self.shapes:
-            self.shapes[kind] = array(_SHAPES[kind]), array("q", [0]), array("q")
-        values, stops, rows = self.shapes[kind]
-        if isinstance(part, bytes):
-            values.frombytes(part)
-        else:
-            values.fromlist(part)
-        stops.append(len(values))
-        rows.append(len(self.owners) - 1 if row is None else row)
-
-    def packed(self, kind: str, unpack: Callable[[list[np.ndarray]], Any] = list) -> Packed:
-        """The shapes of one kind, with no copy of their values."""
-        values, stops, rows = map(np.asarray, self.shapes[kind])
-        first = rows.searchsorted(np.arange(len(self.owners) + 1))
-        return Packed(values, np.column_stack([stops[:-1], stops[1:]]), first, unpack)
+    def drop_object(self, error: Exception) -> str:
+        """Count an object that could not be parsed, and return the cause."""
+        self.tally.decide(OBJECTS, FAULTY)
+        return cause_of(error)
 
     def number_classes(self, names: Iterable[str]) -> None:
         """For a format with no ids. `names` are in the order of the ids given so far."""
-        names = list(names)
+        names, ids = list(names), self.objects["class_id"]
         self.classes = dict(enumerate(sorted(names)))
         numbers = {name: number for number, name in self.classes.items()}
-        ids = np.asarray(self.class_ids)
         ids[:] = np.array([numbers[name] for name in names], np.int64)[ids]
         self.tally.settled.append("Classes are numbered from 0, in alphabetical order.")
+
+    def unnamed_classes(self) -> dict[int, str]:
+        """The ids that occur, each with its number as its name."""
+        return {number: str(number) for number in np.unique(self.objects["class_id"]).tolist()}
 
     def fault(self, text: str, split: str | None) -> None:
         if self.asked_for(split):
             self.faults[text] = None
 
-    def spoil(self, position: int, text: str) -> None:
+    def spoil(self, photo: Photo, text: str) -> None:
         """Note a fault that takes its whole photo, or an object would become background."""
-        photo = self.photos[position]
         if photo.fate in (USED, FAULTY):
             photo.fate = FAULTY
             self.fault(text, photo.split)
 
-    def photo_fault(self, position: int, cause: str) -> None:
-        photo = self.photos[position]
-        place = photo.where
-        if photo.place is not None:
-            place = self.photo_place.format(photo.where, photo.place)
-        self.spoil(position, f"{place}: {cause}")
+    def photo_fault(self, photo: Photo, cause: str) -> None:
+        form = "{}" if photo.place is None else self.photo_place
+        self.spoil(photo, f"{form.format(photo.where, photo.place)}: {cause}")
 
-    def object_fault(self, row: int, cause: str) -> None:
-        position = self.owners[row]
-        place = self.object_place.format(self.photos[position].where, self.places[row])
-        self.spoil(position, f"{place}: {cause}")
+    def object_fault(self, photo: Photo, place: int, cause: str) -> None:
+        self.spoil(photo, f"{self.object_place.format(photo.where, place)}: {cause}")
+
+
+def cause_of(error: Exception) -> str:
+    """One of `BAD_ENTRY` in words. Our own error is about more than the entry, and goes on."""
+    if isinstance(error, Fddb360Error):
+        raise error
+    if isinstance(error, KeyError):
+        return f"it has no {error.args[0]}"
+    if isinstance(error, TypeError | AttributeError | OverflowError):
+        return f"a field has the wrong type ({error})"
+    return str(error)[:200]
+
+
+def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
+    """A photo's size from numbers or text. A side of zero is unknown."""
+    width, height = round(float(width or 0)), round(float(height or 0))
+    if max(width, height) > limits.PHOTO_PIXELS:
+        raise ValueError(f"a photo cannot have {width} × {height} pixels")
+    return (width, height) if min(width, height) > 0 else None
 
 
 def class_name(text: str) -> str:

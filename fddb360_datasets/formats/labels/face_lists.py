@@ -8,7 +8,7 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.formats.labels.draft import Draft, Photo
-from fddb360_datasets.formats.labels.fddb import RegionList, read_faces, read_regions
+from fddb360_datasets.formats.labels.fddb import read_faces, read_regions
 from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
 from fddb360_datasets.formats.labels.tally import OBJECTS
 from fddb360_datasets.geometry.ellipses import ellipse_bounds
@@ -50,22 +50,17 @@ def read(files: list[Path], draft: Draft) -> None:
         if kind == "ellipses":
             low, high = ellipse_bounds(rows)
             boxes = np.hstack([low, high - low])
+            draft.ellipses.extend(rows.ravel().tolist())
         draft.tally.find(OBJECTS, sum(found.counts))
-        photos = _add_photos(found, file, split, draft).repeat(found.counts)
-        for row, photo in enumerate(photos.tolist()):
+        photos = [
+            Photo(name, split, str(file), line)
+            for name, line in zip(found.names, found.name_lines, strict=True)
+        ]
+        owners = np.repeat([*map(draft.add_photo, photos)], found.counts)
+        for row, owner in enumerate(owners.tolist()):
             invalid = kind == "WIDER FACE" and bool(rows[row, _INVALID])
-            draft.add_object(photo, found.row_lines[row], boxes[row].tolist(), 0, invalid)
-            if kind == "ellipses":
-                draft.add_shape("ellipses", rows[row].tolist())
-
-
-def _add_photos(found: RegionList, file: Path, split: str | None, draft: Draft) -> np.ndarray:
-    """Add a list's photos, and return their positions."""
-    first, where = len(draft.photos), str(file)
-    for name, line in zip(found.names, found.name_lines, strict=True):
-        draft.add_photo(Photo(name, split, where, line))
-    draft.find_photos(first, [file.parent, file.parent.parent])
-    for photo in draft.photos[first:]:
-        if not photo.file and (pin := photo_pins().get(photo.name)):
-            photo.size = pin.width, pin.height  # so FDDB's own lists can be scored with no photos
-    return np.arange(first, len(draft.photos))
+            draft.add_object(owner, found.row_lines[row], boxes[row].tolist(), 0, invalid)
+        draft.find_photos(photos, [file.parent, file.parent.parent])
+        for photo in photos:
+            if not photo.file and (pin := photo_pins().get(photo.name)):
+                photo.size = pin.width, pin.height  # so FDDB's lists can be scored with no photos

@@ -68,20 +68,30 @@ class Finder:
         any, a leading folder that all the names share is dropped, and so on.
 
         Raises:
-            Fddb360Error: If two folders of equal rank have them.
+            Fddb360Error: If two folders of equal rank have them, or the names are another's.
         """
         paths = [inner_path(name) for name in names]
         shared = shared_depth({tuple(path.split("/")[:-1]) for path in paths})
         ranks = [rank for base in near for rank in self._ranks(base, split)]
-        for _ in range(shared + 1):
+        dropped = ""
+        for _ in range(shared + 1 if paths else 0):
             for rank in ranks:
                 holders = [f for f in rank if any(self.find(f, path) for path in paths)]
                 if len({folder.resolve() for folder in holders}) > 1:
                     raise Fddb360Error(f"both {holders[0]} and {holders[1]} have these photos")
+                if holders and self._is_another(dropped, holders[0]):
+                    raise Fddb360Error(f"the labels are for photos in {dropped}, not {holders[0]}")
                 if holders:
                     return holders[0], [self.find(holders[0], path) for path in paths]
-            paths = [path.partition("/")[2] for path in paths]
+            dropped, paths = paths[0].partition("/")[0], [path.partition("/")[2] for path in paths]
         return near[0], [None] * len(names)
+
+    def _is_another(self, name: str, folder: Path) -> bool:
+        """Whether a name stands for a folder beside this one, as `cam2` does beside `cam1`."""
+        if not name or folded(name) in (folded(folder.name), *PHOTO_FOLDERS):
+            return False
+        is_alike = re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", folder.name)
+        return is_alike or name in self._lister.folders(folder.parent)
 
     def _ranks(self, base: Path, split: str | None) -> Iterator[list[Path]]:
         """The folders under `base` that are named for the split, and then the other usual ones."""

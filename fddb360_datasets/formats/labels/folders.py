@@ -41,6 +41,11 @@ def split_in(*names: str) -> str | None:
     return "_".join(words[-1:] + [f"fold_{number}" for number in folds[-1:]]) or None
 
 
+def any_split(path: Path) -> str:
+    """What a path has in common with those of the same file for other splits and folds."""
+    return _FOLD.sub("*", _SPLIT_WORD.sub("*", str(path).lower()))
+
+
 def files_of(tree: Tree, *suffixes: str) -> Iterator[Path]:
     for folder, names in tree.items():
         yield from (folder / name for name in names if name.lower().endswith(suffixes))

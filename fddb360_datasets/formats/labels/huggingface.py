@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,10 +14,18 @@ from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
 from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels import coco
-from fddb360_datasets.formats.labels.draft import OTHER_SPLIT, Draft, Photo, class_name
+from fddb360_datasets.formats.labels.draft import (
+    BAD_ENTRY,
+    OTHER_SPLIT,
+    Draft,
+    Photo,
+    cause_of,
+    class_name,
+    stated_size,
+)
 from fddb360_datasets.formats.labels.folders import Tree, files_of
 from fddb360_datasets.formats.labels.tally import OBJECTS, USED
-from fddb360_datasets.formats.text import text_chunks
+from fddb360_datasets.formats.text import small_text, text_chunks
 
 NAME = "Hugging Face"
 _SAVED = ("dataset_dict.json", "state.json")  # by `save_to_disk`
@@ -92,19 +101,36 @@ def read(files: list[Path], draft: Draft) -> None:
     """Read the files of the same kind as the first. Any others stay unread, which is a fault."""
     import datasets
 
-    top = str(draft.top)
+    top, reader = str(draft.top), _Reader(draft)
+    listed, reader.stated = _loaded(f"the README of {top}", _card, draft.top)
     if files[0].name in _SAVED:
         draft.label_files[files[0]] = USED
-        _read(_loaded(top, datasets.load_from_disk, str(files[0].parent)), top, draft)
+        reader.read_splits(_loaded(top, datasets.load_from_disk, str(files[0].parent)), top)
     elif files[0].name in _METADATA:
-        reader = _Reader(draft)
         for split, file in draft.by_split([file for file in files if file.name in _METADATA]):
             rows = datasets.Dataset(_loaded(str(file), _table, file))
             reader.read_split(rows, split, str(file), file.parent)
-        reader.finish()
     else:
-        shards = _shards([file for file in files if file.name not in _METADATA], draft)
-        _read(_loaded(top, datasets.load_dataset, "parquet", data_files=shards), top, draft)
+        shards = _shards([file for file in files if file.name not in _METADATA], listed, draft)
+        reader.read_splits(_loaded(top, datasets.load_dataset, "parquet", data_files=shards), top)
+    reader.finish()
+
+
+def _card(top: Path) -> tuple[dict[str, str], Mapping[str, Any]]:
+    """Of the first set in the README here or just above: each path's split, and the features."""
+    from datasets.data_files import sanitize_patterns
+    from datasets.info import DatasetInfosDict
+    from huggingface_hub import DatasetCard
+
+    for folder in (folder for folder in (top, top.parent) if (folder / "README.md").is_file()):
+        card = DatasetCard(small_text(folder / "README.md"), ignore_metadata_errors=True).data
+        config = (card.get("configs") or [{}])[0]
+        splits = sanitize_patterns(config.get("data_files", {}))
+        paths = {str(folder / path): split for split in splits for path in splits[split]}
+        infos = DatasetInfosDict.from_dataset_card_data(card)
+        info = infos.get(config.get("config_name")) or next(iter(infos.values()), None)
+        return paths, (info and info.features) or {}
+    return {}, {}
 
 
 def _table(file: Path) -> Any:
@@ -119,12 +145,13 @@ def _table(file: Path) -> Any:
     return pyarrow.Table.from_struct_array(pyarrow.array(rows))
 
 
-def _shards(files: list[Path], draft: Draft) -> dict[str, list[str]]:
+def _shards(files: list[Path], listed: dict[str, str], draft: Draft) -> dict[str, list[str]]:
     """Each split's Parquet files. Those of another folder are another set, and stay unread."""
     shards: dict[str, list[Path]] = {}
     for file in draft.training_first(files):
-        split = draft.split_of(file) or "train"
-        if shards.setdefault(split, [file])[0].parent == file.parent:
+        stated = next((listed[path] for path in listed if fnmatch(str(file), path)), None)
+        split = str(stated or draft.split_of(file) or "train")
+        if shards.setdefault(split, [file])[0].parent == file.parent or stated:
             shards[split].append(file)
             draft.label_files[file] = USED if draft.wants(split) else OTHER_SPLIT
     return {split: [*map(str, dict.fromkeys(each))] for split, each in shards.items()}
@@ -134,13 +161,13 @@ def read_dataset(source: Any, draft: Draft) -> None:
     """Read a `datasets` object, or the dataset that has this name on the Hub."""
     import datasets
 
+    draft.format, where, reader = NAME, "dataset", _Reader(draft)
     if isinstance(source, str):
-        where = f"{source}, which is no folder here, from the Hub"
-        dataset = _loaded(where, datasets.load_dataset, source, trust_remote_code=False)
-        draft.credit["url"] = f"https://huggingface.co/datasets/{source}"
-        _read(dataset, source, draft)
-    else:
-        _read(source, "dataset", draft)
+        draft.credit["url"], where = f"https://huggingface.co/datasets/{source}", source
+        on_hub = f"{source}, which is no folder here, from the Hub"
+        source = _loaded(on_hub, datasets.load_dataset, source, trust_remote_code=False)
+    reader.read_splits(source, where)
+    reader.finish()
 
 
 def _loaded(where: str, load: Any, *arguments: Any, **options: Any) -> Any:
@@ -150,33 +177,33 @@ def _loaded(where: str, load: Any, *arguments: Any, **options: Any) -> Any:
         raise Fddb360Error(f"cannot load {where}: {error.__cause__ or error}") from error
 
 
-def _read(dataset: Any, where: str, draft: Draft) -> None:
-    import datasets
-
-    splits = dataset if isinstance(dataset, Mapping) else {None: dataset}
-    if len(splits) == 1 and "train" in splits:  # what `datasets` calls data with no splits
-        splits = {None: splits["train"]}
-    reader = _Reader(draft)
-    for split, rows in splits.items():
-        if not isinstance(rows, datasets.Dataset):
-            raise Fddb360Error(
-                "a source is a path, an address, a Hub name, or a Dataset or DatasetDict that does "
-                f"not stream; not {type(rows).__name__}"
-            )
-        name = split and re.sub(r"\W", "_", str(split))
-        if draft.wants(name):
-            reader.read_split(rows, name, f"{where}[{name!r}]" if name else where)
-            stated = {"url": rows.info.homepage, "licence": rows.info.license}
-            draft.credit = {key: text for key, text in stated.items() if text} | draft.credit
-    reader.finish()
-
-
 class _Reader:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.names: dict[str, int] = {}  # of the classes, if the rows give names
+        self.stated: Mapping[str, Any] = {}  # the features that a README states
         draft.photo_place = draft.object_place = "{}[{}]"
         draft.box_formats = list(BOX_FORMATS)
+
+    def read_splits(self, dataset: Any, where: str) -> None:
+        import datasets
+
+        splits = dataset if isinstance(dataset, Mapping) else {None: dataset}
+        if list(splits) == ["train"]:  # what `datasets` calls data with no splits
+            splits = {None: splits["train"]}
+        for split, rows in splits.items():
+            if not isinstance(rows, datasets.Dataset):
+                raise Fddb360Error(
+                    "a source is a path, an address, a Hub name, or a Dataset or DatasetDict that "
+                    f"does not stream; not {type(rows).__name__}"
+                )
+            name = split and re.sub(r"\W", "_", str(split))
+            if self.draft.wants(name):
+                self.read_split(rows, name, f"{where}[{name!r}]" if name else where)
+                credit = {"url": rows.info.homepage, "licence": rows.info.license}
+                self.draft.credit = {
+                    k: text for k, text in credit.items() if text
+                } | self.draft.credit
 
     def read_split(
         self, rows: Any, split: str | None, where: str, folder: Path | None = None
@@ -194,7 +221,7 @@ class _Reader:
                 f"{where} needs a column of images or `file_name`, and boxes under a name of "
                 f"{', '.join(_BOXES)}. Its columns are {', '.join(rows.features)}"
             )
-        self._name_classes(holder, kinds.get(fields.get("category_id")), where, len(rows))
+        self._name_classes(holder, kinds, fields.get("category_id"), where)
         image = next((name for name in ("image", "file_name") if name in images), images[0])
         if not folder:
             rows = rows.with_format(None).cast_column(image, datasets.Image(decode=False))
@@ -209,40 +236,43 @@ class _Reader:
                 photo.folder, photo.file = held, str(number)
             self._add_row(row, row[holder] if holder else row, fields, photo)
         if folder:
-            draft.find_photos(first, [folder])
+            draft.find_photos(draft.photos[first:], [folder])
 
-    def _name_classes(self, holder: str | None, kind: Any, where: str, rows: int) -> None:
-        """`kind` is the type of the field of classes, if there is one."""
-        draft = self.draft
-        if kind is None:
+    def _name_classes(self, holder: str | None, kinds: Any, field: str | None, where: str) -> None:
+        """Take the names from the type of the field of classes, in the rows or in the README."""
+        draft, types = self.draft, (kinds.get(field), _object_fields(self.stated)[2].get(field))
+        own, stated = (getattr(_item(kind), "names", None) for kind in types)
+        if field is None:
             draft.classes = {0: "face" if holder == "faces" else "object"}
             if holder != "faces":
-                draft.tally.notes["Photos with no `category` field, so all is one class"] += rows
-        elif listed := getattr(_item(kind), "names", None):
-            if draft.classes not in ({}, dict(enumerate(listed))):
+                draft.tally.notes["Splits with no `category` field, so all is one class"] += 1
+        elif listed := dict(enumerate(own or stated or ())):
+            if draft.classes not in ({}, listed):
                 raise Fddb360Error(f"{where} has other classes than the split before it")
-            draft.classes = dict(enumerate(listed))
+            draft.classes, self.names = listed, {class_name(name): n for n, name in listed.items()}
 
     def _add_row(self, row: dict, objects: Any, fields: dict[str, str], photo: Photo) -> None:
         draft, names, position = self.draft, self.names, self.draft.add_photo(photo)
         try:
-            photo.size, entries = coco.stated_size(row), _entries(objects, fields)
-        except coco.BAD_ENTRY as error:
-            draft.photo_fault(position, coco.cause_of(error))
+            photo.size = stated_size(row.get("width"), row.get("height"))
+            entries = _entries(objects, fields)
+        except BAD_ENTRY as error:
+            draft.photo_fault(photo, cause_of(error))
             return
         draft.tally.find(OBJECTS, len(entries))
         for entry in entries:
             if isinstance(label := entry.setdefault("category_id", 0), str):
-                entry["category_id"] = names.setdefault(class_name(label), len(names))
-            if cause := coco.add_annotation(entry, position, photo.place or 0, draft):
-                draft.photo_fault(position, cause)
+                number = max(len(names), len(draft.classes))
+                entry["category_id"] = names.setdefault(class_name(label), number)
+            try:
+                coco.add_annotation(entry, position, photo.place or 0, draft)
+            except BAD_ENTRY as error:
+                draft.photo_fault(photo, draft.drop_object(error))
 
     def finish(self) -> None:
-        draft = self.draft
-        if self.names:
-            draft.number_classes(self.names)
-        elif not draft.classes:
-            draft.classes = {number: str(number) for number in set(draft.class_ids)}
+        if self.names and not self.draft.classes:
+            self.draft.number_classes(self.names)
+        self.draft.classes = self.draft.classes or self.draft.unnamed_classes()
 
 
 def _object_fields(features: Mapping[str, Any]) -> tuple[str | None, dict[str, str], Any]:

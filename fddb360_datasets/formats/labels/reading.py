@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
 from fddb360_datasets.formats.labels import coco, face_lists, huggingface, voc, yolo
 from fddb360_datasets.formats.labels.checking import checked
-from fddb360_datasets.formats.labels.draft import FAULTY, Draft, Request
-from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
+from fddb360_datasets.formats.labels.draft import FAULTY, Draft
+from fddb360_datasets.formats.labels.folders import Tree, any_split, files_of, opening
 from fddb360_datasets.formats.labels.photos import MapPhotos
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import FILES
@@ -71,13 +72,15 @@ def read_labels(
         folder = None if images is None else located(images)
         if folder is not None and not folder.is_dir():
             raise Fddb360Error(f"{argument(images_argument)} takes a folder, and {images} is none")
-        names = argument(images_argument), box_format_argument
-        request = Request(folder, split, only, box_format, photos, skip_bad, *names)
-        draft = _read(source, request, every_split=False)
-        result = checked(draft, map_photos)
+        path = None if huggingface.is_dataset_or_name(source) else located(source)
+        top = Path.cwd() if path is None else path if path.is_dir() else path.parent
+        names = images_argument, box_format_argument
+        draft = Draft(top, folder, split, only, box_format, photos, *names)
+        result = checked(_read(source, path, draft), skip_bad, map_photos)
         if result.tally.settled and split and len(draft.splits_seen) > 1:
             # What a format leaves open is settled by all splits, whichever is asked for.
-            result = checked(_read(source, request, every_split=True), map_photos)
+            draft = replace(draft, every_split=True)
+            result = checked(_read(source, path, draft), skip_bad, map_photos)
     except OSError as error:
         raise Fddb360Error(
             f"cannot read {error.filename or source}: {error.strerror or error}"
@@ -85,23 +88,19 @@ def read_labels(
     return result
 
 
-def _read(source: Any, request: Request, every_split: bool) -> Draft:
-    if huggingface.is_dataset_or_name(source):
-        draft = Draft(Path.cwd(), request, every_split)
-        draft.format = huggingface.NAME
+def _read(source: Any, path: Path | None, draft: Draft) -> Draft:
+    if path is None:
         huggingface.read_dataset(source, draft)
     else:
-        path = located(source)
-        draft = Draft(path if path.is_dir() else path.parent, request, every_split)
         _read_files(path, draft)
-    if request.split is not None and request.split not in draft.splits_seen:
+    if draft.split is not None and draft.split not in draft.splits_seen:
         raise Fddb360Error(
-            f"the source has no split {request.split!r}, but {', '.join(draft.splits_seen)}"
+            f"the source has no split {draft.split!r}, but {', '.join(draft.splits_seen)}"
         )
-    if request.box_format and not draft.box_formats:
+    if draft.box_format and not draft.box_formats:
         raise Fddb360Error(
             f"these {draft.format} labels have one way to write a box",
-            f"Leave out {argument(request.box_format_argument)}.",
+            f"Leave out {argument(draft.box_format_argument)}.",
         )
     return draft
 
@@ -114,32 +113,25 @@ def _read_files(source: Path, draft: Draft) -> None:
         raise Fddb360Error(f"{source} is an archive", "Unpack it, and name the folder.")
     tree = draft.folders.tree() if source == draft.top else {draft.top: [source.name]}
     draft.walked = list(tree) if source == draft.top else []
-    found = _label_files(tree)
+    found, others = _label_files(tree)
     readable = [format for format in FORMATS if format.NAME in found]
     if not readable:
-        raise _no_labels(source, found)
+        remedy = (
+            "Give COCO, YOLO, Pascal VOC, WIDER FACE or FDDB labels, or a Hugging Face dataset."
+        )
+        for name, files in found.items():
+            raise Fddb360Error(f"{files[0]} is in a format that is not read: {name}", remedy)
+        if source.is_file():
+            next(text_chunks(source, str(source)), "")  # says why a file is no text
+        raise Fddb360Error(f"{source} holds no labels in a known format", remedy)
     format = min(readable, key=lambda each: min(len(file.parts) for file in found[each.NAME]))
     draft.format = format.NAME
     format.read(found[format.NAME], draft)
-
-    fates, remedy = draft.label_files, "to read one set alone, name its file or folder"
-    stems = {file.with_suffix("") for file in fates} if len(found) > 1 else set()
-    for name, files in found.items():
-        unread = [file for file in files if file not in fates]
-        for file in unread:
-            is_twin = file.with_suffix("") in stems
-            fates[file] = "another format of a file that was read" if is_twin else FAULTY
-        if lost := [file for file in unread if fates[file] == FAULTY]:
-            cause = f"not read with the other {draft.format} labels; its format is {name}"
-            more = f" (and {counted(len(lost) - 1, 'more file')})" if lost[1:] else ""
-            draft.fault(f"{lost[0]}{more}: {cause}; {remedy}", draft.request.split)
-    for fate, count in Counter(filter(None, fates.values())).items():
-        draft.tally.find(FILES, count)
-        draft.tally.decide(FILES, fate, count)
+    _account_for(found, others, draft)
 
 
-def _label_files(tree: Tree) -> dict[str, list[Path]]:
-    """By the name of each format that occurs, its files."""
+def _label_files(tree: Tree) -> tuple[dict[str, list[Path]], list[Path]]:
+    """By the name of each format that occurs, its files; and the text files of no format."""
     found: dict[str, list[Path]] = {}
     for format in FORMATS:
         if files := format.find(tree):
@@ -148,21 +140,42 @@ def _label_files(tree: Tree) -> dict[str, list[Path]]:
                 folder: [name for name in names if (*folder.parts, name) not in taken]
                 for folder, names in tree.items()
             }
+    others = []
     for file in files_of(tree, ".json", ".xml", ".txt"):
         text = opening(file)
         for name, (suffix, mark) in _UNREAD_FORMATS.items():
             if file.suffix.lower() == suffix and re.search(mark, text):
                 found.setdefault(name, []).append(file)
-    return found
+                break
+        else:
+            others.append(file)
+    return found, others
 
 
-def _no_labels(source: Path, found: dict[str, list[Path]]) -> Fddb360Error:
-    remedy = (
-        "Give COCO's JSON, YOLO's data.yaml or label files, Pascal VOC's XML, the text of WIDER "
-        "FACE or FDDB, or a Hugging Face dataset."
-    )
+def _account_for(found: dict[str, list[Path]], others: list[Path], draft: Draft) -> None:
+    """Each label file that the reader gave no fate is a fault."""
+    fates = draft.label_files
+    # A damaged val.json shows no format, but it is named as the train.json beside it is.
+    others = [file for file in others if file not in fates and draft.split_of(file)]
+    patterns = set(map(any_split, fates)) if others else set()
+    for file in (file for file in others if any_split(file) in patterns):
+        fates[file], split = FAULTY, draft.split_of(file)
+        draft.wants(split)
+        draft.fault(f"{file}: it is empty or damaged, or not in the other splits' format", split)
+
+    stems = {file.with_suffix("") for file in fates} if len(found) > 1 else set()
     for name, files in found.items():
-        return Fddb360Error(f"{files[0]} is in a format that is not read: {name}", remedy)
-    if source.is_file():
-        next(text_chunks(source, str(source)), "")  # says why a file is no text
-    return Fddb360Error(f"{source} holds no labels in a known format", remedy)
+        unread = [file for file in files if file not in fates]
+        for file in unread:
+            is_twin = file.with_suffix("") in stems
+            fates[file] = "another format of a file that was read" if is_twin else FAULTY
+        if lost := [file for file in unread if fates[file] == FAULTY]:
+            more = f" (and {counted(len(lost) - 1, 'more file')})" if lost[1:] else ""
+            draft.fault(
+                f"{lost[0]}{more}: not read with the other {draft.format} labels; its format is "
+                f"{name}; to read one set alone, name its file or folder",
+                draft.split,
+            )
+    for fate, count in Counter(filter(None, fates.values())).items():
+        draft.tally.find(FILES, count)
+        draft.tally.decide(FILES, fate, count)

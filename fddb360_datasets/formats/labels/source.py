@@ -2,24 +2,36 @@
 
 import hashlib
 import json
+import marshal
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Protocol
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.formats.images import PhotoFile, Readable
-from fddb360_datasets.formats.labels.packed import Packed
-from fddb360_datasets.formats.labels.tally import Tally
+from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.formats.images import PhotoFile, reduction_for, upright_mask, upright_points
+from fddb360_datasets.formats.labels.draft import Draft, Photo
+from fddb360_datasets.formats.labels.finder import inner_path, shared_depth, without_suffix
+from fddb360_datasets.formats.labels.shapes import Shapes
+from fddb360_datasets.formats.labels.tally import USED, Tally
+from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners
+from fddb360_datasets.geometry.ellipses import ellipse_outlines
 from fddb360_datasets.geometry.labels import Classes, Labels
+from fddb360_datasets.geometry.masks import decoded
 from fddb360_datasets.geometry.objects import Objects, Sample
 
-
-class PhotoFolder(Protocol):
-    """A path, or whatever else holds photos by name."""
-
-    def joinpath(self, name: str, /) -> Readable: ...
+_PHOTO = [
+    ("id", "<i8"),  # as a sample
+    ("split", "<i8"),  # a place in `split_names`
+    ("bytes", "<i8"),
+    ("reduction", "<i4"),  # by which its sides are divided on reading
+    ("turn", "<i4"),  # the EXIF orientation by which its labels are turned
+    ("extent", "<f8", 2),  # its width and height in its labels' units, before that turn
+    ("scale", "<f8", 2),  # from those units to the pixels that are read
+]
 
 
 @dataclass(eq=False, repr=False)
@@ -28,13 +40,14 @@ class Source(Sequence[Sample]):
 
     Attributes:
         format: The name of the source's format.
-        labels: All labels, in the pixels of the photos as they are read. Its segments, masks and
-            keypoints are `Packed`. Its objects have the attributes `crowd` and `area`, and
-            `ellipse` if they are FDDB's.
+        labels: The boxes, in the pixels of the photos as they are read. Its objects have the
+            attributes `crowd` and `area`; `ellipse` if they are FDDB's; and `shapes`, a number.
+        shapes: Polygons, masks and keypoints as the labels state them. Samples have them in pixels.
+        shape_kinds: Which of `segments`, `masks` and `keypoints` any object has.
+        keypoint_places: For each class, where its keypoints stand in the list of all.
         folders: The folder that holds each photo.
         files: Each photo's path in its folder.
-        photos: A record for each photo: its `id` as a sample, its `split` as a place in
-            `split_names`, the `reduction` of its sides on reading, and its length in `bytes`.
+        photos: A record for each photo.
         split_names: The splits. A source with none has `train`, and `has_splits` is False.
         credit: Any of description, creator, url, version, year and licence, as it states them.
         tally: What became of each label file, photo and object.
@@ -43,7 +56,10 @@ class Source(Sequence[Sample]):
 
     format: str
     labels: Labels
-    folders: list[PhotoFolder]
+    shapes: Shapes | dict[int, bytes]
+    shape_kinds: list[str]
+    keypoint_places: list[list[int]]
+    folders: list[Any]
     files: list[str]
     photos: np.ndarray
     split_names: list[str]
@@ -56,7 +72,23 @@ class Source(Sequence[Sample]):
         return len(self.labels)
 
     def __getitem__(self, position: int) -> Sample:  # type: ignore[override]
-        return self.sample(position)
+        position = range(len(self))[position]
+        photo, size = self.photos[position], tuple(self.sizes[position].tolist())
+        file = self.folders[position].joinpath(self.files[position])
+        start, stop = self.labels.owners.searchsorted([position, position + 1])
+        return Sample(
+            self.keys[position],
+            self.split_names[photo["split"]],
+            PhotoFile(file, str(file), size, int(photo["reduction"])),
+            self._with_shapes(self.labels.objects[start:stop], photo),
+            size,
+            int(photo["id"]),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker cannot read our temporary file, so a pickle holds its own objects' shapes."""
+        numbers = self.labels.objects.attributes["shapes"].tolist()
+        return vars(self) | {"shapes": {number: self.shapes[number] for number in {*numbers}}}
 
     @property
     def keys(self) -> Sequence[str]:
@@ -86,40 +118,12 @@ class Source(Sequence[Sample]):
         """A name for each photo, which its repeats and Roboflow's augmented copies of it share."""
         return [re.sub(r"(\.rf\.[0-9A-Za-z]+)?(~\d+)?$", "", key, count=1) for key in self.keys]
 
-    @property
-    def has_rotated_boxes(self) -> bool:
-        return self.labels.objects.polygons is not None
-
-    def sample(self, position: int) -> Sample:
-        """One photo, with its shapes unpacked."""
-        position = range(len(self))[position]
-        photo, size = self.photos[position], tuple(self.sizes[position].tolist())
-        file = self.folders[position].joinpath(self.files[position])
-        start, stop = self.labels.owners.searchsorted([position, position + 1])
-        objects = self.labels.objects[start:stop]
-        shapes: dict[str, Any] = {name: list(each) for name, each in _packed(objects).items()}
-        if "keypoints" in shapes:
-            shape = len(objects), len(self.classes.keypoints), 3
-            shapes["keypoints"] = np.reshape(shapes["keypoints"], shape)
-        return Sample(
-            self.keys[position],
-            self.split_names[photo["split"]],
-            PhotoFile(file, str(file), size, int(photo["reduction"])),
-            replace(objects, **shapes),
-            size,
-            int(photo["id"]),
-        )
-
     def subset(self, positions: Sequence[int] | np.ndarray) -> "Source":
         """These samples alone, small enough to send to a worker, with an empty tally."""
         chosen = np.asarray(positions, np.int64)
-        labels = self.labels.subset(chosen)
-        shapes: dict[str, Any] = {
-            name: each.compacted() for name, each in _packed(labels.objects).items()
-        }
         return replace(
             self,
-            labels=replace(labels, objects=replace(labels.objects, **shapes)),
+            labels=self.labels.subset(chosen),
             folders=[self.folders[position] for position in chosen.tolist()],
             files=[self.files[position] for position in chosen.tolist()],
             photos=self.photos[chosen],
@@ -129,19 +133,148 @@ class Source(Sequence[Sample]):
 
     def digest(self) -> str:
         """A hash of the labels, and of the photos' names and lengths, wherever they lie."""
-        objects = self.labels.objects
-        arrays = [self.photos, self.sizes, self.labels.owners, *objects.attributes.values()]
-        for column in (getattr(objects, each.name) for each in fields(objects)):
-            if isinstance(column, Packed):
-                arrays += [column.values, column.spans, column.first]
-            elif isinstance(column, np.ndarray):
-                arrays.append(column)
-        names = [asdict(self.classes), self.split_names, self.keys]
+        names = [asdict(self.classes), self.keypoint_places, self.split_names, self.keys]
         digest = hashlib.sha256(json.dumps(names).encode())
-        for array in arrays:
-            digest.update(array.ravel().view(np.uint8).data)
+        columns = vars(self.labels.objects) | dict(self.labels.objects.attributes)
+        for number in columns.pop("shapes") if self.shape_kinds else ():
+            digest.update(self.shapes[number])
+        for column in (self.photos, self.sizes, self.labels.owners, *columns.values()):
+            if isinstance(column, np.ndarray):
+                digest.update(column.ravel().view(np.uint8).data)
         return digest.hexdigest()
 
+    def _with_shapes(self, objects: Objects, photo: np.ndarray) -> Objects:
+        """One photo's objects with their shapes, turned and scaled as its pixels are."""
+        attributes, step = dict(objects.attributes), photo["reduction"]
+        segments, masks = [], []
+        keypoints = np.zeros((len(objects), len(self.classes.keypoints), 3))
+        for row, number in enumerate(attributes.pop("shapes").tolist()):
+            polygons, mask, pose = marshal.loads(self.shapes[number])
+            parts = (np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons)
+            segments.append([_in_pixels(part, photo) for part in parts])
+            masks.append(mask and upright_mask(decoded(mask), photo["turn"])[::step, ::step] > 0)
+            if pose:
+                points = np.frombuffer(pose, np.float32).reshape(-1, 3).astype(float)
+                points[:, :2] = _in_pixels(points[:, :2], photo)
+                places = self.keypoint_places[objects.classes[row]]
+                keypoints[row, places] = np.where(points[:, 2:] > 0, points, 0)
+        shapes: dict[str, Any] = {"segments": segments, "masks": masks, "keypoints": keypoints}
+        return replace(objects, attributes=attributes, **{k: shapes[k] for k in self.shape_kinds})
 
-def _packed(objects: Objects) -> dict[str, Packed]:
-    return {name: each for name, each in vars(objects).items() if isinstance(each, Packed)}
+
+def _in_pixels(points: np.ndarray, photos: np.ndarray) -> np.ndarray:
+    """Where points (..., 2) of the labels lie in the pixels. `photos` broadcasts against them."""
+    return upright_points(points, photos["turn"], photos["extent"]) * photos["scale"]
+
+
+def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndarray) -> Source:
+    """The photos of a checked draft that are `used`, with the objects that are `kept`."""
+    photos = [photo for photo in draft.photos if photo.fate == USED]
+    splits = list(dict.fromkeys(photo.split for photo in photos))
+    if len(splits) > 1 and None in splits:
+        stray = next(photo.where for photo in photos if not photo.split)
+        raise Fddb360Error(
+            f"{stray} belongs to no split, while other labels do",
+            "Name the folder or file to read.",
+        )
+    headers = np.array([photo.header for photo in photos])
+    upright, records = headers[:, :2], np.zeros(len(photos), _PHOTO)
+    reduction = reduction_for(upright)[:, None] if draft.for_pixels else np.ones((1, 1), int)
+    records["id"], records["split"] = range(len(photos)), [splits.index(p.split) for p in photos]
+    records["bytes"], records["reduction"] = headers[:, 3], reduction[:, 0]
+    records["turn"], records["extent"] = [photo.turn for photo in photos], extents[used]
+    records["scale"] = (upright if draft.relative else 1) / reduction
+
+    keys, (classes, keypoint_places) = _keys(photos), _classes(draft)
+    ids = [key if photo.id is None else photo.id for photo, key in zip(photos, keys, strict=True)]
+    objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
+    kinds = {
+        "segments": ~np.isnan(draft.objects["start"]),
+        "masks": draft.objects["mask"] > 0,
+        "keypoints": draft.objects["keypoints"] > 0,
+    }
+    return Source(
+        draft.format,
+        Labels(keys, ids, -(-upright // reduction), objects, owners, classes),
+        draft.shapes,
+        [kind for kind, has in kinds.items() if has.any()],
+        keypoint_places,
+        [photo.folder or draft.top for photo in photos],
+        [photo.file or inner_path(photo.name) for photo in photos],
+        records,
+        [name or "train" for name in splits],
+        None not in splits,
+        draft.credit,
+        draft.tally,
+        list(draft.faults),
+    )
+
+
+def _objects(
+    draft: Draft, kept: np.ndarray, photos: np.ndarray, positions: np.ndarray
+) -> tuple[Objects, np.ndarray]:
+    """The kept objects in pixels, photo by photo, and the place of each one's photo in `photos`."""
+    table = draft.objects
+    rows = np.argsort(table["photo"], kind="stable")
+    owners = table["photo"][rows]
+    index = (np.arange(len(rows)) - owners.searchsorted(owners))[kept[rows]]
+    rows = rows[kept[rows]]
+    owners, boxes, areas = positions[table["photo"][rows]], table["box"][rows], table["area"][rows]
+
+    turned = photos["turn"][owners] > 1
+    corners = _in_pixels(box_corners(boxes[turned]), photos[owners[turned], None])
+    boxes.reshape(-1, 2, 2)[:] *= photos["scale"][owners, None]
+    boxes[turned] = bounding_boxes(corners)
+    areas *= photos["scale"].prod(axis=1)[owners]
+    np.copyto(areas, boxes[:, 2] * boxes[:, 3], where=np.isnan(areas))
+    attributes = {"crowd": table["crowd"][rows], "area": areas, "shapes": table["shapes"][rows]}
+
+    more: dict[str, Any] = {"index": index, "attributes": attributes}
+    if draft.corners:
+        corners = np.full((len(table), 4, 2), np.nan)
+        corners[table["rotated"]] = np.reshape(draft.corners, (-1, 4, 2))
+        more["polygons"] = _in_pixels(corners[rows], photos[owners, None])
+    if draft.ellipses:
+        ellipses = attributes["ellipse"] = np.reshape(draft.ellipses, (-1, 5))[rows]
+        ellipses[:, [0, 1, 3, 4]] /= photos["reduction"][owners, None]
+        more["outlines"] = ellipse_outlines(ellipses)
+    classes = np.searchsorted(sorted(draft.classes), table["class_id"][rows])
+    return Objects(boxes, classes, table["ignored"][rows], **more), owners
+
+
+def _classes(draft: Draft) -> tuple[Classes, list[list[int]]]:
+    """The classes by rising id with one list of keypoints, and where each class's own are in it."""
+    ids, own_places = sorted(draft.classes), []
+    places: dict[tuple[str, int], int] = {}  # a name may occur twice in a class, so it is counted
+    for own in (draft.keypoints.get(class_id, []) for class_id in ids):
+        keys = [(name, own[:place].count(name)) for place, name in enumerate(own)]
+        own_places.append([places.setdefault(key, len(places)) for key in keys])
+    pairs = ((places.get((start, 0)), places.get((end, 0))) for start, end in draft.skeleton)
+    joints = dict.fromkeys((a, b) for a, b in pairs if a is not None and b is not None)
+    names, keypoints = (draft.classes[i] for i in ids), (name for name, _ in places)
+    return Classes(tuple(names), tuple(ids), tuple(keypoints), tuple(joints)), own_places
+
+
+def _keys(photos: list[Photo]) -> list[str]:
+    """Each photo's path in its folder, with no extension.
+
+    Keys that clash get their split, or within one split their folder, and then a number. Keys are
+    published, so they lack the folders that a label file names on its author's machine.
+    """
+    keys = []
+    folders: dict[str | None, set[tuple[str, ...]]] = {}
+    for photo in photos:
+        parts = getattr(photo.folder, "parts", ())
+        keys.append(without_suffix(photo.file if photo.file and parts else inner_path(photo.name)))
+        folders.setdefault(photo.split, set()).add(parts)
+    shared = {split: shared_depth(paths) for split, paths in folders.items()}
+    counts, copies = Counter(keys), Counter[str]()
+    for position, (photo, key) in enumerate(zip(photos, keys, strict=True)):
+        if counts[key] > 1:
+            own = getattr(photo.folder, "parts", ())[shared[photo.split] :]
+            key = stem = "/".join(filter(None, [photo.split, *own, key]))
+            while key in counts:
+                copies[stem] += 1
+                key = f"{stem}~{copies[stem]}"
+            keys[position], counts[key] = key, 1
+    return [key.encode(errors="backslashreplace").decode() for key in keys]

@@ -12,7 +12,6 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
-from fddb360_datasets.formats.labels.coco import stated_size
 from fddb360_datasets.formats.labels.draft import (
     FAULTY,
     OTHER_SPLIT,
@@ -20,6 +19,7 @@ from fddb360_datasets.formats.labels.draft import (
     Draft,
     Photo,
     class_name,
+    stated_size,
 )
 from fddb360_datasets.formats.labels.finder import inner_path, without_suffix
 from fddb360_datasets.formats.labels.folders import Tree, files_of, opening, split_in
@@ -74,16 +74,16 @@ def read(files: list[Path], draft: Draft) -> None:
                 unread = (labelled[n] for n in names if draft.label_files[labelled[n]] == UNLISTED)
                 draft.label_files |= dict.fromkeys(unread, OTHER_SPLIT)
                 continue
-            first = len(draft.photos)
-            stated = [_read_file(labelled[name], split, classes, draft) for name in names]
-            _find_photos(first, stated, root, draft)
+            photos = [Photo(name, split, str(labelled[name])) for name in names]
+            stated = [_read_file(labelled[photo.name], photo, classes, draft) for photo in photos]
+            _find_photos(photos, stated, root, draft)
     draft.number_classes(classes)
     _settle_corners(draft)
 
 
 def _settle_corners(draft: Draft) -> None:
     """VOC counts pixels from 1 and includes both ends. A 0 shows a tool that counts from 0."""
-    boxes, upright = draft.boxes, np.asarray(draft.derived) == 0
+    boxes, upright = draft.objects["box"], ~draft.objects["rotated"]
     if (boxes[upright, :2] == 0).any():
         draft.tally.settled.append("Corners count from 0, since a box starts there.")
     elif upright.any():
@@ -117,15 +117,14 @@ def _splits(root: Path, labelled: dict[str, Path], draft: Draft) -> dict[str | N
     return splits
 
 
-def _read_file(file: Path, split: str | None, classes: dict[str, int], draft: Draft) -> str:
+def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) -> str:
     """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
-    photo = Photo(file.stem, split, str(file))
     position = draft.add_photo(photo)
     try:
         root, photo.size = _parsed(file)
     except Fddb360Error as error:
         draft.label_files[file] = FAULTY
-        draft.spoil(position, error.cause)
+        draft.spoil(photo, error.cause)
         return ""
     draft.label_files[file] = USED
     entries = root.findall("object")
@@ -134,8 +133,7 @@ def _read_file(file: Path, split: str | None, classes: dict[str, int], draft: Dr
         try:
             box, label = _box(entry), class_name(_text(entry, "name", needed=True))
         except ValueError as error:
-            draft.tally.decide(OBJECTS, FAULTY)
-            draft.spoil(position, f"{file}: object {number}: {error}")
+            draft.object_fault(photo, number, draft.drop_object(error))
             continue
         difficult = _text(entry, "difficult").lower() in ("1", "true")
         draft.add_object(position, number, box, classes.setdefault(label, len(classes)), difficult)
@@ -149,9 +147,7 @@ def _parsed(file: Path) -> tuple[Element, tuple[int, int] | None]:
     data = small_file(file).lstrip()
     try:
         root = ElementTree.fromstring(data)
-        return root, stated_size(
-            {side: _text(root, f"size/{side}") for side in ("width", "height")}
-        )
+        return root, stated_size(_text(root, "size/width"), _text(root, "size/height"))
     except DefusedXmlException:
         cause = "it declares XML entities, which are not read"
     except (ParseError, ValueError, LookupError, OverflowError) as error:
@@ -173,17 +169,16 @@ def _box(entry: Element) -> list[float]:
     return [float(_text(entry, f"bndbox/{tag}", needed=True)) for tag in _CORNERS]
 
 
-def _find_photos(first: int, stated: list[str], root: Path, draft: Draft) -> None:
+def _find_photos(photos: list[Photo], stated: list[str], root: Path, draft: Draft) -> None:
     """A photo has its label file's stem. `<filename>` is often stale, so it comes second."""
     near = [root, root.parent]
     if root.parent.name.lower() == "annotations":
         near.append(root.parent.parent)
-    photos = draft.photos[first:]
-    draft.find_photos(first, near)
+    draft.find_photos(photos, near)
     if not any(photo.file for photo in photos):
         for photo, name in zip(photos, stated, strict=True):
             photo.name = name or photo.name
-        draft.find_photos(first, near)
+        draft.find_photos(photos, near)
 
 
 def _text(element: Element, path: str, needed: bool = False) -> str:

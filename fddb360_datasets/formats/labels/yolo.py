@@ -28,6 +28,7 @@ from fddb360_datasets.formats.labels.folders import (
     opening,
     split_in,
 )
+from fddb360_datasets.formats.labels.shapes import float32
 from fddb360_datasets.formats.labels.tally import OBJECTS, USED
 from fddb360_datasets.formats.text import numbered_lines, small_text
 from fddb360_datasets.geometry.labels import Classes, Labels
@@ -184,22 +185,23 @@ class _Reader:
         """Read a folder's label files. Their photos are beside them, or in its twin `images`."""
         draft, files_under = self.draft, self.draft.folders.files_under
         names = filter(_may_be_labels, files_under(labels, _TEXT, deep))
-        paths = {name[:-4]: labels / name for name in names}
-        files = {stem: file for stem, file in paths.items() if draft.label_files.get(file, USED)}
+        files = {name[:-4]: labels / name for name in names}
+        pairs: list[tuple[Photo, Path | None]] = [
+            (Photo(stem, split, str(file)), file)
+            for stem, file in files.items()
+            if draft.label_files.get(file, USED)  # and so is no list of photos
+        ]
         is_beside = files_under(labels, PHOTO_SUFFIXES, deep)
         usual = labels if is_beside else _swapped(labels, "labels", IMAGES)
-        folder, found = draft.located(list(files), [usual, usual.parent], split)
-        pairs: list[tuple[Photo, Path | None]] = [
-            (Photo(photo or stem, split, str(file), folder=folder, file=photo), file)
-            for (stem, file), photo in zip(files.items(), found, strict=True)
-        ]
+        folder = draft.find_photos([photo for photo, _ in pairs], [usual, usual.parent])
+        labelled = {without_suffix(photo.file) for photo, _ in pairs if photo.file}
         # Any other folder may hold the photos of other splits too.
-        if folder == usual or (any(found) and (not split or split_in(*folder.parts[-2:]))):
-            labelled = {without_suffix(photo) for photo in found if photo}
+        if folder == usual or (labelled and (not split or split_in(*folder.parts[-2:]))):
             for name in files_under(folder, PHOTO_SUFFIXES, deep):
                 if without_suffix(name) not in labelled:
                     pairs.append((Photo(name, split, str(labels), folder=folder, file=name), None))
-        for photo, file in sorted(pairs, key=lambda pair: pair[0].name):
+        for photo, file in sorted(pairs, key=lambda pair: pair[0].file or pair[0].name):
+            photo.name = photo.file or photo.name
             self._add(photo, file)
 
     def _read_list(self, file: Path, split: str | None) -> None:
@@ -211,7 +213,8 @@ class _Reader:
         self, names: list[str], split: str | None, where: Path, near: list[Path]
     ) -> None:
         """Read the label files of listed photos: in `labels` for `images`, or beside them."""
-        folder, photos = self.draft.located(names, near, split)
+        photos = [Photo(name, split, str(where)) for name in names]
+        folder = self.draft.find_photos(photos, near)
         beside = [f"{without_suffix(inner_path(name))}.txt" for name in names]
         apart = [re.sub(r"^(.*/|)images/", r"\1labels/", path) for path in beside]
         for paths in (apart, beside):
@@ -219,43 +222,34 @@ class _Reader:
             labels, found = self.label_finder.find_all(paths, places, split)
             if any(found):
                 break
-        for name, photo, label in zip(names, photos, found, strict=True):
+        for photo, label in zip(photos, found, strict=True):
             file = labels / label if label else None
-            self._add(Photo(name, split, str(file or where), folder=folder, file=photo), file)
+            photo.where = str(file or where)
+            self._add(photo, file)
 
     def _add(self, photo: Photo, file: Path | None) -> None:
-        draft, position = self.draft, self.draft.add_photo(photo)
+        draft, position, seen = self.draft, self.draft.add_photo(photo), set()
         if file is None:
             draft.tally.notes["Photos with no label file"] += 1
             return
         try:
-            lines = small_text(file).split("\n")
+            lines = enumerate(small_text(file).split("\n"), 1)
         except Fddb360Error as error:
             draft.label_files[file] = FAULTY
-            draft.spoil(position, error.cause)
-        else:
-            draft.label_files[file] = USED
-            self._add_rows(lines, file, position)
-
-    def _add_rows(self, lines: list[str], file: Path, photo: int) -> None:
-        draft, seen = self.draft, set()
-        rows = [
-            (number, fields) for number, line in enumerate(lines, 1) if (fields := line.split())
-        ]
+            draft.spoil(photo, error.cause)
+            return
+        draft.label_files[file] = USED
+        rows = [(number, fields) for number, line in lines if (fields := line.split())]
         draft.tally.find(OBJECTS, len(rows))
         for number, fields in rows:
             try:
-                row = self._numbers(fields)
-                if row in seen:
+                if (row := self._numbers(fields)) in seen:
                     draft.tally.decide(OBJECTS, "a repeated row")
                 else:
-                    self._add_row(row[1:], self._class_id(row[0], file), photo, number)
+                    self._add_row(row[1:], self._class_id(row[0], file), position, number)
                     seen.add(row)
-            except Fddb360Error:
-                raise
             except ValueError as error:
-                draft.tally.decide(OBJECTS, FAULTY)
-                draft.spoil(photo, f"{file}:{number}: {str(error)[:200]}")
+                draft.object_fault(photo, number, draft.drop_object(error))
 
     def _numbers(self, fields: list[str]) -> tuple[float, ...]:
         """A row's numbers. CVAT ends a box, a rotated box or a pose with the id of its track."""
@@ -267,40 +261,33 @@ class _Reader:
         return tuple(map(float, fields))
 
     def _add_row(self, row: tuple[float, ...], class_id: int, photo: int, line: int) -> None:
-        draft, numbers, (count, depth) = self.draft, list(row), self.keypoints
-        is_polygon = not count and len(numbers) >= 6 and len(numbers) % 2 == 0
-        if not is_polygon and len(numbers) not in (4, 4 + count * depth):
-            found = f"but found {len(row) + 1} numbers"
-            if count:
-                raise ValueError(f"expected a class, a box and {count} keypoints, {found}")
+        draft, (count, depth) = self.draft, self.keypoints
+        is_polygon = not count and len(row) >= 6 and len(row) % 2 == 0
+        if not is_polygon and len(row) not in (4, 4 + count * depth):
+            expected = f"a box and {count} keypoints" if count else "a box or a polygon"
             raise ValueError(
-                f"expected a class and a box or a polygon, {found}; labels "
+                f"expected a class and {expected}, but found {len(row) + 1} numbers; labels "
                 "have no score, a track id is whole, and poses need `kpt_shape` in data.yaml"
             )
-        shape = numbers if is_polygon else numbers[:4]
-        if not (min(shape) >= -_SLACK and max(shape) <= 1 + _SLACK):
-            raise ValueError(
-                f"coordinates run from 0 to 1, but these reach {max(shape, key=abs):g}"
-            )
+        shape = row if is_polygon else row[:4]
+        if min(shape) < -_SLACK or max(shape) > 1 + _SLACK:
+            raise ValueError(f"coordinates run from 0 to 1, not to {max(shape, key=abs):g}")
         if is_polygon:
-            left, top = min(shape[::2]), min(shape[1::2])
-            box = [left, top, max(shape[::2]) - left, max(shape[1::2]) - top]
-        else:
-            x, y, width, height = shape
-            box = [x - width / 2, y - height / 2, width, height]
-        draft.add_object(photo, line, box, class_id)
-
-        if is_polygon:
-            self.polygons_like_poses += _is_pose(*shape)
-            if len(shape) == 8:
-                draft.add_shape("corners", shape)
-            if draft.request.for_pixels:
-                draft.add_shape("segments", shape)
-        elif numbers[4:] and draft.request.for_pixels:
-            points = np.reshape(numbers[4:], (count, depth))
+            left, top = min(row[::2]), min(row[1::2])
+            box = left, top, max(row[::2]) - left, max(row[1::2]) - top
+            polygons, corners = [float32(row)], row if len(row) == 8 else ()
+            polygons = polygons if draft.for_pixels else []
+            draft.add_object(photo, line, box, class_id, polygons=polygons, corners=corners)
+            self.polygons_like_poses += _is_pose(*row)
+            return
+        (x, y, width, height), pose = shape, b""
+        if len(row) > 4 and draft.for_pixels:
+            points = np.reshape(row[4:], (count, depth))
             if depth == 2:  # 0, 0 or a negative number stands for none
                 points = np.c_[points, 2 * (points.any(axis=1) & (points >= 0).all(axis=1))]
-            draft.add_shape("keypoints", points.ravel().tolist())
+            pose = float32(points.ravel().tolist())
+        box = x - width / 2, y - height / 2, width, height
+        draft.add_object(photo, line, box, class_id, keypoints=pose)
 
     def _class_id(self, label: float, file: Path) -> int:
         if not (label.is_integer() and 0 <= label < 2**31):
@@ -313,12 +300,12 @@ class _Reader:
 
     def finish(self, found: list[Path]) -> None:
         draft = self.draft
-        if 2 * self.polygons_like_poses > len(draft.owners):
+        if 2 * self.polygons_like_poses > draft.object_count:
             raise Fddb360Error(
                 f"{draft.top}: the rows seem to be boxes with keypoints, and not polygons",
                 "Give their `kpt_shape`, such as [5, 2], in a data.yaml.",
             )
-        draft.classes = draft.classes or {number: str(number) for number in set(draft.class_ids)}
+        draft.classes = draft.classes or draft.unnamed_classes()
         _settle_four_points(draft)
         # A list may pick from a folder. A whole folder that no split leads to stays a fault.
         picked_from = {file.parts[:-1] for file, fate in draft.label_files.items() if fate}
@@ -330,18 +317,15 @@ class _Reader:
 
 def _settle_four_points(draft: Draft) -> None:
     """Rows of four points are rotated boxes if all rows are. A skewed one is a mask as well."""
-    values, _, rows = draft.shapes.pop("corners", ((), (), ()))
-    if not rows or len(rows) < len(draft.owners):
-        return
-    draft.tally.settled.append("Rows are rotated boxes, since each has four points.")
-    draft.shapes.pop("segments", None)
-    points = np.reshape(values, (-1, 4, 2))
-    diagonals_apart = points[:, 0] + points[:, 2] - points[:, 1] - points[:, 3]
-    for row, is_skewed in enumerate((abs(diagonals_apart) > 0.002).any(axis=1).tolist()):
-        corners = points[row].ravel().tolist()
-        draft.add_shape("corners", corners, row)
-        if is_skewed and draft.request.for_pixels:
-            draft.add_shape("segments", corners, row)
+    objects = draft.objects
+    if not objects["rotated"].all():
+        del draft.corners[:]
+    elif len(objects):
+        draft.tally.settled.append("Rows are rotated boxes, since each has four points.")
+        points = np.reshape(draft.corners, (-1, 4, 2))
+        diagonals_apart = points[:, 0] + points[:, 2] - points[:, 1] - points[:, 3]
+        is_plain = (abs(diagonals_apart) <= 0.002).all(axis=1)
+        objects["shapes"][is_plain], objects["start"][is_plain] = 0, np.nan
 
 
 def _config(file: Path) -> dict[str, Any]:
@@ -369,7 +353,7 @@ def _read_config(config: dict[str, Any], file: Path, draft: Draft) -> tuple[int,
         if count and (depth not in (2, 3) or not 0 < count <= limits.LINE_LENGTH):
             raise ValueError
         named = config.get("kpt_names", {})
-        for number, name in draft.classes.items() if count and draft.request.for_pixels else []:
+        for number, name in draft.classes.items() if count and draft.for_pixels else []:
             own = named.get(str(number)) or named.get(name) or map(str, range(count))
             draft.keypoints[number] = [keypoint.strip() for keypoint in own]
     except (KeyError, TypeError, ValueError, AttributeError):
