@@ -135,7 +135,7 @@ def _checked_header(image: Image.Image, where: str, length: int) -> Header:
         )
     if image.mode.startswith(("I", "F")):
         raise Fddb360Error(f"{where} has 16 bits or more a pixel", "Save it with 8 a channel.")
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     if orientation in QUARTER_TURNS:
         width, height = height, width
     return Header(width, height, int(orientation) if orientation in range(1, 9) else 1, length)

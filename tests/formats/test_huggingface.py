@@ -188,3 +188,12 @@ def test_a_readme_gives_parquet_files_their_splits_and_classes():
     labels = read_labels("set")
     assert {name: len(rows) for name, rows in labels.splits.items()} == {"train": 4, "test": 2}
     assert labels.classes.names == ("zebra", "ant")
+
+
+def test_one_metadata_file_serves_the_folders_of_all_splits():
+    names = ["train/a.jpg", "test/b.jpg"]
+    photo(*(f"set/{name}" for name in names))
+    rows = (json.dumps({"file_name": name, "objects": {"bbox": XYWH}}) for name in names)
+    text("set/metadata.jsonl", "\n".join(rows))
+    assert splits(read_labels("set")) == {"train": ["train/a"], "test": ["test/b"]}
+    assert splits(read_labels("set", split="test")) == {"test": ["test/b"]}

@@ -382,7 +382,8 @@ def test_the_photos_are_checked_through_a_given_map(masked):
 
     sent = []
     assert read_labels(masked, map_photos=as_on_workers).digest() == read_labels(masked).digest()
-    assert len(sent) == 4
+    assert [len(batch) for _, batch in sent] == [4]
+    assert Path("set").absolute() in read_labels(masked).inputs
 
 
 @pytest.mark.parametrize("suffix", ["jfif", "ppm", "avif"])

@@ -240,3 +240,11 @@ def test_two_lists_of_classes_in_one_folder_must_agree():
     assert read_labels("set").classes.names == ("dog", "cat")
     text("set/coco.names", "person\nbicycle")
     assert "lists of classes that differ: classes.txt, coco.names, obj.names" in refused("set")
+
+
+def test_a_folder_of_empty_or_damaged_label_files_is_read_too():
+    photo("set/train/x/a.jpg", "set/train/y/b.jpg")
+    text("set/train/x/a.txt", ROW), text("set/train/y/b.txt", "")
+    assert boxes(read_labels("set")) == [[BOX], []]
+    photo("set/val/x/c.jpg"), text("set/val/x/c.txt", ROW.replace(" ", ","))
+    assert "c.txt:1: " in refused("set")

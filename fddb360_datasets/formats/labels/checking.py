@@ -96,7 +96,7 @@ def _check_counts(draft: Draft) -> set[int]:
 def _box_format(draft: Draft, extents: np.ndarray) -> str:
     """The format's own layout, unless another fits far better; with none, the one that fits."""
     objects = draft.objects
-    telling = extents.all(axis=1)[objects["photo"]] & objects["box"].any(axis=1)
+    telling = (extents[:, 0] > 0)[objects["photo"]] & objects["box"].any(axis=1)
     rows = np.flatnonzero(telling & ~objects["derived"])
     if draft.box_format or not len(rows):
         return draft.box_format or "xywh"
@@ -132,7 +132,7 @@ def _box_format(draft: Draft, extents: np.ndarray) -> str:
 def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np.ndarray:
     """Which of these objects have some area in their photo. For pixels, trim boxes to it."""
     finite = (abs(objects["box"]) < LARGEST).all(axis=1)
-    low, sides = np.hsplit(np.where(finite[:, None], objects["box"], 0), 2)
+    low, sides = np.hsplit(np.where(np.c_[finite], objects["box"], 0), 2)
     high, is_solid = low + sides, (sides > 0).all(axis=1)
     # A box that only touches the edge from outside was cut to nothing there.
     outside = ((low > extents * 1.01) | (high < extents * -0.01)).any(axis=1)

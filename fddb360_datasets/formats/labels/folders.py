@@ -79,6 +79,10 @@ class Folders:
         self.ours: set[Path] = set()
         self._listings: dict[Path, _Listing] = {}
 
+    @property
+    def listed(self) -> list[Path]:
+        return list(self._listings)
+
     def files(self, folder: Path) -> list[str]:
         """The sorted names of a folder's files, but for hidden ones."""
         return self._listing(folder).files

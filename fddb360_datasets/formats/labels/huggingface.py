@@ -23,7 +23,7 @@ from fddb360_datasets.formats.labels.draft import (
     class_name,
     stated_size,
 )
-from fddb360_datasets.formats.labels.folders import Tree, files_of
+from fddb360_datasets.formats.labels.folders import Tree, files_of, split_in
 from fddb360_datasets.formats.labels.tally import OBJECTS, USED
 from fddb360_datasets.formats.text import small_text, text_chunks
 
@@ -49,28 +49,20 @@ _FIELDS = {
 
 @dataclass(frozen=True, eq=False)
 class _Images:
-    """A dataset's undecoded images, as a folder whose files are named by their rows."""
+    """A dataset's undecoded images as a folder, or with a `row`, one of them as a file."""
 
     column: Any
     where: str
+    row: int | None = None
 
     def __str__(self) -> str:
         return self.where
 
-    def joinpath(self, name: str) -> "_Image":
-        return _Image(self, int(name))
-
-
-@dataclass(frozen=True)
-class _Image:
-    images: _Images
-    row: int
-
-    def __str__(self) -> str:
-        return f"the image of {self.images.where}[{self.row}]"
+    def joinpath(self, name: str) -> "_Images":
+        return _Images(self.column, f"the image of {self.where}[{name}]", int(name))
 
     def open(self, mode: str) -> IO[bytes]:
-        (image,) = self.images.column[self.row].values()
+        (image,) = self.column[self.row].values()
         if image and not image["bytes"] and image["path"]:
             return located(image["path"]).open("rb")
         return io.BytesIO(image["bytes"] if image else b"")
@@ -107,6 +99,7 @@ def read(files: list[Path], draft: Draft) -> None:
         draft.label_files[files[0]] = USED
         reader.read_splits(_loaded(top, datasets.load_from_disk, str(files[0].parent)), top)
     elif files[0].name in _METADATA:
+        draft.every_split |= len(files) == 1  # its photos' folders may give the splits
         for split, file in draft.by_split([file for file in files if file.name in _METADATA]):
             rows = datasets.Dataset(_loaded(str(file), _table, file))
             reader.read_split(rows, split, str(file), file.parent)
@@ -229,7 +222,10 @@ class _Reader:
         wanted = {"image_id", "width", "height", *([holder] if holder else fields.values())}
         for number, (row, path) in enumerate(_rows(rows, image, wanted)):
             photo = Photo(str(path), split, where, number, id=row.get("image_id"))
-            if not folder:
+            if folder and not split:  # one file may serve the folders of all splits
+                photo.split = split_in(*Path(photo.name).parts[:-1][:1])
+                draft.wants(photo.split)
+            elif not folder:
                 photo.name = (
                     re.split(r"[/\\]", path.partition("::")[0])[-1] if path else str(number)
                 )

@@ -1,21 +1,22 @@
 """Checking a draft's photos, and working out which pixels their labels are measured in."""
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.images import Header, Readable, read_header
+from fddb360_datasets.formats.images import Header, read_header
 from fddb360_datasets.formats.labels.draft import Draft, Photo
 from fddb360_datasets.formats.labels.finder import folded, inner_path, without_suffix
 from fddb360_datasets.formats.labels.tally import USED
 from fddb360_datasets.pools import on_threads
 
 MapPhotos = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+_BATCH = 500  # photos in one task of `map_photos`
 _REMOTE_THREADS = 16
 
 
@@ -23,29 +24,34 @@ def check_photos(draft: Draft, map_photos: MapPhotos | None) -> None:
     """Give each photo its header. One that is missing, damaged or of another size gets a fault."""
     _check_namesakes(draft)
     photos = [photo for photo in draft.photos if photo.fate == USED]
-    files = (photo.folder.joinpath(photo.file) for photo in photos if photo.file)
-    is_remote = any(getattr(place, "protocol", "") for place in (draft.top, draft.images))
-    with on_threads(_REMOTE_THREADS, 4 * _REMOTE_THREADS) if is_remote else nullcontext(map) as own:
-        headers = iter((map_photos or own)(partial(_header, whole=draft.for_pixels), files))
-        for photo in tqdm(photos, desc="Checking", unit="photo", delay=2):
-            header = next(headers) if photo.file else f"the photo {photo} is not in {photo.folder}"
-            if isinstance(header, str) and photo.size and not (draft.for_pixels or draft.images):
-                header = Header(*photo.size, 1, 0)
-            if isinstance(header, str):
-                draft.photo_fault(photo, header)
-            elif photo.size not in (None, header.upright, header.stored):
-                cause = "the labels are for {} × {} pixels, but {} has {} × {}"
-                draft.photo_fault(photo, cause.format(*photo.size, photo, *header.upright))
-            else:
-                photo.header = header
+    files = [(photo.folder, photo.file) for photo in photos if photo.file]
+    batches = [files[start : start + _BATCH] for start in range(0, len(files), _BATCH)]
+    headers = chain.from_iterable((map_photos or map)(partial(_headers, draft.for_pixels), batches))
+    for photo in tqdm(photos, desc="Checking", unit="photo", delay=2):
+        header = next(headers) if photo.file else f"the photo {photo} is not in {photo.folder}"
+        if isinstance(header, str) and photo.size and not (draft.for_pixels or draft.images):
+            header = Header(photo.size[0], photo.size[1], orientation=1, length=0)
+        if isinstance(header, str):
+            draft.photo_fault(photo, header)
+        elif photo.size in (None, header.upright) or photo.size == header.stored:
+            photo.header = header
+        else:
+            cause = "the labels are for {} × {} pixels, but {} has {} × {}"
+            draft.photo_fault(photo, cause.format(*photo.size, photo, *header.upright))
 
 
-def _header(file: Readable, whole: bool) -> Header | str:
-    """A photo's header, or its fault. This can run on any worker that sees the file."""
-    try:
-        return read_header(file, str(file), whole)
-    except Fddb360Error as error:
-        return error.cause
+def _headers(whole: bool, batch: list[tuple[Any, str]]) -> list[Header | str]:
+    """Each photo's header, or its fault. This can run on any worker that sees the files."""
+
+    def header(file: Any) -> Header | str:
+        try:
+            return read_header(file, str(file), whole)
+        except Fddb360Error as error:
+            return error.cause
+
+    threads = _REMOTE_THREADS if getattr(batch[0][0], "protocol", "") else 1
+    with on_threads(threads, 4 * threads) as mapped:
+        return list(mapped(header, (folder.joinpath(name) for folder, name in batch)))
 
 
 def _check_namesakes(draft: Draft) -> None:

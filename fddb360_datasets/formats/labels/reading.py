@@ -59,7 +59,7 @@ def read_labels(
         photos: Whether the pixels will be used. If not, a photo whose size is stated may be
             absent, boxes are neither trimmed nor reduced, and there are no masks or keypoints.
         skip_bad: Leave out what has a fault, and list the faults in the result.
-        map_photos: An ordered `map` that runs the check of each photo's file, as on workers.
+        map_photos: An ordered `map` that checks the photos' files, a batch a task, as on workers.
         images_argument, box_format_argument: The caller's names for those, for messages.
 
     Raises:
@@ -111,6 +111,7 @@ def _read_files(source: Path, draft: Draft) -> None:
         raise Fddb360Error(f"{source} does not exist")
     if source != draft.top and source.name.lower().endswith(_ARCHIVES):
         raise Fddb360Error(f"{source} is an archive", "Unpack it, and name the folder.")
+    draft.folders.files(draft.top)  # so that it is among the source's `inputs`
     tree = draft.folders.tree() if source == draft.top else {draft.top: [source.name]}
     draft.walked = list(tree) if source == draft.top else []
     found, others = _label_files(tree)

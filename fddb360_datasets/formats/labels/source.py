@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,8 @@ class Source(Sequence[Sample]):
     Attributes:
         format: The name of the source's format.
         labels: The boxes, in the pixels of the photos as they are read. Its objects have the
-            attributes `crowd` and `area`; `ellipse` if they are FDDB's; and `shapes`, a number.
+            attributes `crowd` and `area`; `ellipse` if they are FDDB's; and `shapes`, which
+            is a place in `shapes` and one in `keypoint_places`.
         shapes: Polygons, masks and keypoints as the labels state them. Samples have them in pixels.
         shape_kinds: Which of `segments`, `masks` and `keypoints` any object has.
         keypoint_places: For each class, where its keypoints stand in the list of all.
@@ -52,6 +54,7 @@ class Source(Sequence[Sample]):
         credit: Any of description, creator, url, version, year and licence, as it states them.
         tally: What became of each label file, photo and object.
         faults: Why some were left out, each with its file and place.
+        inputs: The folders whose names or files it was read from; none for a `datasets` object.
     """
 
     format: str
@@ -67,6 +70,7 @@ class Source(Sequence[Sample]):
     credit: dict[str, str]
     tally: Tally
     faults: list[str]
+    inputs: list[Path]
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,7 +91,7 @@ class Source(Sequence[Sample]):
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker cannot read our temporary file, so a pickle holds its own objects' shapes."""
-        numbers = self.labels.objects.attributes["shapes"].tolist()
+        numbers = self.labels.objects.attributes["shapes"][:, 0].tolist()
         return vars(self) | {"shapes": {number: self.shapes[number] for number in {*numbers}}}
 
     @property
@@ -129,6 +133,7 @@ class Source(Sequence[Sample]):
             photos=self.photos[chosen],
             tally=Tally(),
             faults=[],
+            inputs=[],
         )
 
     def digest(self) -> str:
@@ -136,19 +141,19 @@ class Source(Sequence[Sample]):
         names = [asdict(self.classes), self.keypoint_places, self.split_names, self.keys]
         digest = hashlib.sha256(json.dumps(names).encode())
         columns = vars(self.labels.objects) | dict(self.labels.objects.attributes)
-        for number in columns.pop("shapes") if self.shape_kinds else ():
+        for number in columns.pop("shapes")[:, 0] if self.shape_kinds else ():
             digest.update(self.shapes[number])
         for column in (self.photos, self.sizes, self.labels.owners, *columns.values()):
             if isinstance(column, np.ndarray):
                 digest.update(column.ravel().view(np.uint8).data)
         return digest.hexdigest()
 
-    def _with_shapes(self, objects: Objects, photo: np.ndarray) -> Objects:
+    def _with_shapes(self, objects: Objects, photo: Any) -> Objects:
         """One photo's objects with their shapes, turned and scaled as its pixels are."""
         attributes, step = dict(objects.attributes), photo["reduction"]
         segments, masks = [], []
         keypoints = np.zeros((len(objects), len(self.classes.keypoints), 3))
-        for row, number in enumerate(attributes.pop("shapes").tolist()):
+        for row, (number, class_number) in enumerate(attributes.pop("shapes").tolist()):
             polygons, mask, pose = marshal.loads(self.shapes[number])
             parts = (np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons)
             segments.append([_in_pixels(part, photo) for part in parts])
@@ -156,7 +161,7 @@ class Source(Sequence[Sample]):
             if pose:
                 points = np.frombuffer(pose, np.float32).reshape(-1, 3).astype(float)
                 points[:, :2] = _in_pixels(points[:, :2], photo)
-                places = self.keypoint_places[objects.classes[row]]
+                places = self.keypoint_places[class_number]
                 keypoints[row, places] = np.where(points[:, 2:] > 0, points, 0)
         shapes: dict[str, Any] = {"segments": segments, "masks": masks, "keypoints": keypoints}
         return replace(objects, attributes=attributes, **{k: shapes[k] for k in self.shape_kinds})
@@ -207,6 +212,7 @@ def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndar
         draft.credit,
         draft.tally,
         list(draft.faults),
+        draft.folders.listed,
     )
 
 
@@ -227,7 +233,9 @@ def _objects(
     boxes[turned] = bounding_boxes(corners)
     areas *= photos["scale"].prod(axis=1)[owners]
     np.copyto(areas, boxes[:, 2] * boxes[:, 3], where=np.isnan(areas))
-    attributes = {"crowd": table["crowd"][rows], "area": areas, "shapes": table["shapes"][rows]}
+    classes = np.searchsorted(sorted(draft.classes), table["class_id"][rows])
+    shapes = np.stack([table["shapes"][rows], classes], axis=1, dtype=np.int32)
+    attributes = {"crowd": table["crowd"][rows], "area": areas, "shapes": shapes}
 
     more: dict[str, Any] = {"index": index, "attributes": attributes}
     if draft.corners:
@@ -238,7 +246,6 @@ def _objects(
         ellipses = attributes["ellipse"] = np.reshape(draft.ellipses, (-1, 5))[rows]
         ellipses[:, [0, 1, 3, 4]] /= photos["reduction"][owners, None]
         more["outlines"] = ellipse_outlines(ellipses)
-    classes = np.searchsorted(sorted(draft.classes), table["class_id"][rows])
     return Objects(boxes, classes, table["ignored"][rows], **more), owners
 
 

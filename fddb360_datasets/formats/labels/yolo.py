@@ -24,6 +24,7 @@ from fddb360_datasets.formats.labels.finder import Finder, inner_path, without_s
 from fddb360_datasets.formats.labels.folders import (
     PHOTO_SUFFIXES,
     Tree,
+    any_split,
     files_of,
     opening,
     split_in,
@@ -56,14 +57,22 @@ _SLACK = 0.5  # how far outside 0–1 a number may lie before it is taken for pi
 def find(tree: Tree) -> list[Path]:
     """Each data.yaml, each list of photos, and the files of each folder that has label rows."""
     configs = [file for file in files_of(tree, *_YAML) if _is_config(opening(file))]
-    labels: list[Path] = []
     lists: list[Path] = []
+    texts: dict[Path, list[Path]] = {}
     for folder, names in tree.items():
-        texts = list(files_of({folder: names}, *_TEXT))
-        lists += filter(_is_list, texts)
-        texts = [file for file in texts if _may_be_labels(file.name) and file not in lists]
-        if any(_FIRST_ROW.match(opening(file)) for file in texts):
-            labels += texts
+        names = [name for name in names if name.lower().endswith(_TEXT) and _may_be_labels(name)]
+        listing = [name for name in names if split_in(name) and _is_list(folder / name)]
+        lists += [folder / name for name in listing]
+        texts[folder] = [folder / name for name in names if name not in listing]
+    with_rows = [f for f in texts if any(_FIRST_ROW.match(opening(file)) for file in texts[f])]
+    # Another split's folder may have only damaged files, and any neighbour only empty ones.
+    patterns, parents = set(map(any_split, with_rows)), {folder.parent for folder in with_rows}
+    labels = []
+    for folder, files in texts.items():
+        if any_split(folder) in patterns or (
+            folder.parent in parents and not any(map(opening, files))
+        ):
+            labels += files
     is_one_file = sum(map(len, tree.values())) == 1 and len(tree) == 1
     return configs + lists + labels if configs or labels or is_one_file else []
 
