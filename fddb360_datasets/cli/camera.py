@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli.options import positive
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath
+from fddb360_datasets.files import StrPath, local_path
 
 if TYPE_CHECKING:
     from fddb360_datasets.lenses.camera import Camera
@@ -83,7 +83,6 @@ def camera_from(
         _refuse(args, ["mount", "size", "disc", "fov", "camera_name"], "needs --camera")
         return None
     from fddb360_datasets.formats.frames import find_files, read_frames
-    from fddb360_datasets.lenses.disc import fitting
 
     first = next(read_frames(find_files(frames))) if frames else None
     frame_size = frame_size or (first.size if first else None)
@@ -92,7 +91,7 @@ def camera_from(
         camera = _ideal(args, frame_size or (1024, 1024), frames)
     else:
         camera = _calibrated(args, frame_size, frames)
-    with fitting(first) if first else nullcontext():
+    with first.fitting() if first else nullcontext():
         return camera.resized(frame_size) if frame_size else camera
 
 
@@ -124,9 +123,9 @@ def _calibrated(
     from fddb360_datasets.lenses.disc import lit_field
 
     _refuse(args, ["disc"], "is for MODEL:FOV; bound a calibration's field with --fov")
-    path, size, name = args.camera, args.size, args.camera_name
+    path, size, name = local_path(args.camera), args.size, args.camera_name
     camera = Camera.from_file(path, mount=args.mount, fov=args.fov, size=size, camera_name=name)
-    if frames and frame_size and not (args.fov or "fov" in read_calibration(path, size, name)):
+    if frames and frame_size and not (args.fov or read_calibration(path, size, name).get("fov")):
         disc, how = _lit_disc(frames, frame_size, camera.size)
         if (fov := lit_field(camera, disc)) > camera.fov + 1:
             print(f"{how}: --fov {fov:g}", file=sys.stderr)

@@ -5,6 +5,7 @@ import sys
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli import options
@@ -43,8 +44,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_dataset(parser)
     parser.add_argument(
         "--split",
-        help="all, fold_K or cv_K (default: the largest that the detector was not trained on, "
-        "which for the shipped cascade or with --fit-boxes is cv_1)",
+        help="all, fold_K, cv_K or a converted split (default: the largest that the detector was "
+        "not trained on, which for the shipped cascade or with --fit-boxes is cv_1)",
     )
     parser.add_argument(
         "--model",
@@ -55,7 +56,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--unwarp",
         action="store_true",
-        help="undo FDDB-360's lens, detect in the flat picture, and carry the boxes back",
+        help="undo the dataset's lens, detect in flat pictures, and carry the boxes back",
     )
     parser.add_argument(
         "--fit-boxes",
@@ -105,8 +106,6 @@ def _score(text: str) -> float:
 
 
 def run(args: Namespace) -> None:
-    from dataclasses import replace
-
     from fddb360_datasets.baselines.detectors import load_detector
 
     unused = _FOR_DATASET if args.paths else _FOR_PATHS
@@ -163,24 +162,18 @@ def _run_on_frames(args: Namespace, detector: "Detector") -> None:
         print(f"{args.draw}: drawn with those that score {least:g} or more")
 
 
-def _say(sentence: str) -> None:
-    print(f"{sentence}.", file=sys.stderr)
-
-
 def _run_on_split(args: Namespace, detector: "Detector") -> None:
-    from dataclasses import replace
-
     from fddb360_datasets.detection.datasets import describe_run, run_described
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
-    from fddb360_datasets.files import check_output, local_path
+    from fddb360_datasets.files import check_output
     from fddb360_datasets.scoring.writing import checked_target, write_submission
     from fddb360_datasets.store.reading import open_store
 
-    store, out = open_store(args.dataset), local_path(args.out)
-    check_output(out, detector.files)
+    store = open_store(args.dataset)
+    check_output(args.out, detector.files)
     if args.unwarp:
-        detector = through_lens(detector, protocol=args.protocol)
+        detector = through_lens(detector, store.camera, protocol=args.protocol)
     about = describe_run(
         detector, store, args.split, args.training_folds, spare_a_fold=args.fit_boxes
     )
@@ -190,11 +183,17 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
         )
         about = describe_run(detector, store, about.split, args.training_folds)
     about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
-    checked_target(out, detector.files, about)
+    checked_target(args.out, detector.files, about)
 
     found = run_described(detector, store, about, args.workers, args.class_name)
-    write_submission(out, found, found.description)
+    write_submission(args.out, found, found.description)
+    for warning in found.description.warnings or ():
+        _say(warning)
     print(f"{args.out}: {found}")
     dataset = f' --dataset "{args.dataset}"' if args.dataset else ""
     protocol = " --protocol tight" if detector.protocol == "tight" else ""
     print(f'Score them with: fddb360 evaluate "{args.out}"{dataset}{protocol}')
+
+
+def _say(sentence: str) -> None:
+    print(f"{sentence}.", file=sys.stderr)

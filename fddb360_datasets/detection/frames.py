@@ -23,7 +23,6 @@ from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.formats.detections.run import Frames, Run, add_frame, frame_name
 from fddb360_datasets.formats.frames import FileFrame, Paths, find_files, listed_paths, read_frames
 from fddb360_datasets.geometry.labels import LEFT_OUT, ClassChoice, some_names, spelling
-from fddb360_datasets.lenses.disc import fitting
 from fddb360_datasets.scoring.submission import Description
 from fddb360_datasets.scoring.writing import writing_results
 
@@ -221,7 +220,7 @@ def detecting(
     def read() -> FileFrame | None:
         try:
             if (frame := next(frames, None)) and lens:
-                with fitting(frame):
+                with frame.fitting():
                     lens.windows(frame.size)
         except Fddb360Error as error:
             failures.append(error)

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -52,6 +52,15 @@ class FileFrame(NamedTuple):
     @property
     def size(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    @contextmanager
+    def fitting(self) -> Iterator[None]:
+        """Name this frame in the error of a camera that is for another shape."""
+        try:
+            yield
+        except Fddb360Error as error:
+            cause = f"{self.place} does not fit the camera: {error.cause}"
+            raise Fddb360Error(cause, error.remedy) from None
 
 
 def listed_paths(paths: Paths) -> list[Path]:

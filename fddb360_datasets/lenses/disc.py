@@ -1,15 +1,14 @@
 """Finding a fisheye's image circle from the dark border around it."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from PIL.Image import Image
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.frames import FileFrame, Paths, find_files, read_frames, sample_frames
+from fddb360_datasets.formats.frames import Paths, find_files, read_frames, sample_frames
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.projections import rising_part
 
@@ -23,7 +22,7 @@ _SECTORS = 90
 _SECTOR_ANGLES = np.linspace(0, 2 * np.pi, _SECTORS, endpoint=False)
 _LEAST_ARC = 0.15  # of the circle that must lie on the edge
 _MOST_OUTSIDE = 0.02  # of the bright part
-_SHARP = 0.3  # of the picture's brightness: the least fall at a lens's edge, over 4% of the radius
+_SHARP = 0.35  # of the picture's brightness: the least fall at a lens's edge, over 6% of the radius
 _TOLERANCE = 0.05  # of the radius: how far one camera's discs may differ
 
 
@@ -32,10 +31,11 @@ class _Look(NamedTuple):
 
     place: str
     brightness: np.ndarray  # at most _SIDE pixels a side, and above the frame's darkest part
-    circle: np.ndarray | None  # in those pixels: the round edge of the frame's bright part
+    scale: np.ndarray  # the frame's pixels in one of those, across and down
+    circle: Any  # the x, y and radius there of the bright part's round edge, or None
 
 
-def find_disc(frame: np.ndarray | Paths) -> Disc | None:
+def find_disc(frame: np.ndarray | Image | Paths) -> Disc | None:
     """The image circle of a fisheye camera, for `Camera.ideal`. The frame may cut it.
 
     Args:
@@ -48,33 +48,46 @@ def find_disc(frame: np.ndarray | Paths) -> Disc | None:
         shows.
 
     Raises:
-        Fddb360Error: The frames show different discs.
+        Fddb360Error: The frames show different discs, or none has a sharp edge.
 
     Example:
         >>> frame = cv2.circle(np.zeros((300, 480, 3), np.uint8), (250, 150), 200, (90, 90, 90), -1)
         >>> [round(number / 10) * 10 for number in find_disc(frame)]
         [250, 150, 200]
     """
-    if hasattr(frame, "__array_interface__"):
-        first = np.asarray(frame)
-        pictures = iter([("the frame", first)])
-    else:
-        files = find_files(frame)
-        first = next(read_frames(files)).pixels
-        pictures = ((each.place, each.pixels) for each in sample_frames(files))
-    size = np.array(first.shape[1::-1])
-    small = np.maximum(size * min(_SIDE / size.max(), 1), 1).round().astype(int)
+    if isinstance(frame, np.ndarray | Image):
+        first = _look("the frame", np.asarray(frame))
+        return None if first.circle is None else _in_pixels(first.circle, first)
+    files = find_files(frame)
+    size = next(read_frames(files)).size
     looks = [
-        _look(place, cv2.resize(pixels, small.tolist(), interpolation=cv2.INTER_AREA))
-        for place, pixels in pictures
-        if math.isclose(pixels.shape[1] / pixels.shape[0], size[0] / size[1], rel_tol=0.01)
+        _look(each.place, each.pixels, size)
+        for each in sample_frames(files)
+        if math.isclose(each.size[0] / each.size[1], size[0] / size[1], rel_tol=0.01)
     ]
-    circle = _shared_circle(looks)
-    if circle is None:
+    round_ones = [look for look in looks if look.circle is not None]
+    if not round_ones:
         return None
-    scale = size / small
-    x, y, radius = (circle * [*scale, scale.mean()]).round(1).tolist()
-    return x, y, radius
+    remedy = f"give the camera's {argument('disc')}, or for a calibration its {argument('fov')}."
+    # The light of an infrared lamp is round too, but it fades softly, and inside the disc.
+    sharp = [look for look in round_ones if _is_sharp(look, look.circle)]
+    if not sharp:
+        x, y, radius = _in_pixels(round_ones[0].circle, round_ones[0])
+        raise Fddb360Error(
+            f"{round_ones[0].place} fades to black in a soft circle ({x:g},{y:g},{radius:g}), "
+            "which may be the lens's edge or a lamp's light",
+            f"Add a frame that is lit to its rim, or {remedy}",
+        )
+    circles = np.array([look.circle for look in sharp])
+    median = np.median(circles, axis=0)
+    typical = sharp[abs(circles - median).sum(axis=1).argmin()]
+    for look in looks:
+        if _contradicts(look, typical.circle):
+            raise Fddb360Error(
+                f"{typical.place} and {look.place} show different image circles",
+                f"Run each camera's frames apart. If they are one camera's, {remedy}",
+            )
+    return _in_pixels(median, typical)
 
 
 def lit_field(camera: Camera, disc: Disc) -> float:
@@ -84,44 +97,21 @@ def lit_field(camera: Camera, disc: Disc) -> float:
     return math.floor(math.degrees(2 * np.interp(radius, radii, angles)) * 10) / 10
 
 
-@contextmanager
-def fitting(frame: FileFrame) -> Iterator[None]:
-    """Name the frame in the error of a camera that is for another shape."""
-    try:
-        yield
-    except Fddb360Error as error:
-        cause = f"{frame.place} does not fit the camera: {error.cause}"
-        raise Fddb360Error(cause, error.remedy) from None
-
-
-def _look(place: str, pixels: np.ndarray) -> _Look:
+def _look(place: str, pixels: np.ndarray, size: tuple[int, int] | None = None) -> _Look:
+    """Search one frame, as if it had this width and height."""
+    full = np.array(size or pixels.shape[1::-1])
+    small = np.maximum(full * min(_SIDE / full.max(), 1), 1).round().astype(int)
+    pixels = cv2.resize(pixels, small.tolist(), interpolation=cv2.INTER_AREA)
     brightness = pixels.max(axis=2).astype(np.float32)
     brightness -= np.percentile(brightness, 2)
     fits = [_circle_around(brightness > level) for level in _LEVELS]
     arc, circle = max(fits, key=lambda fit: fit[0])
-    return _Look(place, brightness, circle if arc >= _LEAST_ARC else None)
+    return _Look(place, brightness, full / small, circle if arc >= _LEAST_ARC else None)
 
 
-def _shared_circle(looks: list[_Look]) -> np.ndarray | None:
-    """The median of the circles with a sharp edge; if none has one, the largest circle.
-
-    The light of an infrared lamp is round too, but it fades softly, and inside the disc.
-    """
-    circles = [look.circle for look in looks if look.circle is not None]
-    sharp = [look for look in looks if _is_sharp(look, look.circle)]
-    if not sharp:
-        return max(circles, key=lambda circle: circle[2], default=None)
-    circles = np.array([look.circle for look in sharp])
-    median = np.median(circles, axis=0)
-    typical = sharp[abs(circles - median).sum(axis=1).argmin()]
-    for look in looks:
-        if _contradicts(look, typical.circle):
-            raise Fddb360Error(
-                f"{typical.place} and {look.place} show different image circles",
-                "Run each camera's frames apart. If they are one camera's, give its "
-                f"{argument('disc')}, or for a calibration its {argument('fov')}.",
-            )
-    return median
+def _in_pixels(circle: np.ndarray, look: _Look) -> Disc:
+    x, y, radius = (circle * [*look.scale, look.scale.mean()]).round(1).tolist()
+    return x, y, radius
 
 
 def _contradicts(look: _Look, circle: np.ndarray) -> bool:
@@ -138,7 +128,7 @@ def _is_sharp(look: _Look, circle: np.ndarray | None) -> bool:
     """Whether brightness falls steeply across a quarter of the circle's arc in the frame."""
     if circle is None:
         return False
-    falls = _along(look, circle, 0.98) - _along(look, circle, 1.02)
+    falls = _along(look, circle, 0.96) - _along(look, circle, 1.02)
     inside = np.nanmedian([_along(look, circle, share) for share in (0.3, 0.5, 0.7)])
     return bool(np.isfinite(falls).any() and np.nanpercentile(falls, 75) > _SHARP * max(inside, 6))
 

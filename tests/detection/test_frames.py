@@ -426,3 +426,10 @@ def test_no_caption_covers_an_object_in_a_crowd():
     drawn = np.array(marked(np.full((240, 400, 3), 90, np.uint8), crowd, {})) != 90
     assert not any(drawn[y + 2 : y + 17, x + 2 : x + 17].any() for x, y in places)
     assert drawn[45:59].any() and drawn[220:, :60].any()  # the top row's scores, and the key
+
+
+def test_frames_that_only_a_lamp_lights_are_asked_for_their_disc(capsys):
+    save("night.png", lit_by_a_lamp(FRAME))
+    assert detect("night.png", *LENS) == 1
+    assert "night.png fades to black" in capsys.readouterr().err
+    assert detect("night.png", *LENS, "--disc", "165,100,120") == 0
