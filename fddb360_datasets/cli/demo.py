@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
     frames, camera = out / "frames" / "train", (*CAMERA, "--disc", "512,512,512")
     outputs = "--window-side", "320", "--out", "found.json", "--draw", "drawn"
     _show(out, "detect", frames / "images", "--detector", "cascade", *camera, *outputs)
-    _show(out, "evaluate", out / "found.json", "--truth", frames, "--groups", "image", *camera)
+    _show(out, "evaluate", out / "found.json", "--truth", frames, "--groups", "image")
 
     print("\nLook at:")
     for name in ("sheet.png", "report.html", "ceiling.png", "drawn"):

@@ -4,51 +4,19 @@ import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import islice
 
 import numpy as np
 from loky.backend import reduction
-from tqdm import tqdm
 
-from fddb360_datasets import limits
-from fddb360_datasets.checks import checked_workers
 from fddb360_datasets.detection.detector import Detector, UnusableOutputError, explained
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.detections.arrays import Detections, check_one_class
+from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.pools import on_processes
 from fddb360_datasets.store.labels import decoded
-from fddb360_datasets.store.splits import PATCHES
 
 Images = Sequence[tuple[str, bytes | np.ndarray]]  # names, with JPEG files or pixels
 
 _pickled_detector = b""  # set in each worker
-
-
-def find_faces(
-    detector: Detector, rows: Iterable[dict], count: int, workers: int | None
-) -> dict[str, np.ndarray]:
-    """Each image's name -> N × 5 detections, for a dataset's `count` rows. They have one class."""
-    named = ((row["name"], row["image"]) for row in rows)
-    photos = iter(lambda: list(islice(named, PATCHES)), [])  # a photo's images have one size
-    faces, classes, total = {}, set[object](), 0
-    with (
-        running(detector, photos, checked_workers(workers)) as parts,
-        tqdm(total=count, desc=detector.name, unit="image", leave=False, disable=None) as progress,
-    ):
-        for part in parts:
-            for name, found in part.items():
-                faces[name] = found.rows
-                total += len(found)
-                classes.update(() if found.classes is None else found.classes.tolist())
-            check_one_class(classes, detector.name)
-            if total > limits.DETECTIONS:
-                raise Fddb360Error(
-                    f"{detector.name} passed the limit of {limits.DETECTIONS:,} detections after "
-                    f"{len(faces):,} images",
-                    "Keep only each image's best few hundred.",
-                )
-            progress.update(len(part))
-    return faces
 
 
 @contextmanager
