@@ -6,7 +6,6 @@ import re
 from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
-from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,21 +14,22 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.text import is_number
 from fddb360_datasets.geometry.arrays import checked_size
-from fddb360_datasets.lenses.projections import checked_coefficients, coefficient_names
+from fddb360_datasets.lenses.projections import TERMS, checked_coefficients
 
 Values = Mapping[str, Any]
 
 # Names are compared in lower case, without `_`, `-` and spaces. `a.b` is `b` in the section `a`.
 # A row has a model or word that the file must state, if any; the file's names; and what their
-# numbers mean, in order. A number stands for itself, and `*` for all that are left. The first row
-# that fits gives a meaning its value. `cx` and `cy` count from the first pixel's centre, `x` and
-# `y` from its corner, and `dx` and `dy` from the frame's middle.
+# numbers mean, in order. A number stands for itself, `_` is unused, and `*` takes all that are
+# left. The first row that fits gives a meaning its value. `cx` and `cy` count from the first
+# pixel's centre, `x` and `y` from its corner, and `dx` and `dy` from the frame's middle.
 _LAYOUTS = [
     ("", "K", "fx skew cx 0 fy cy 0 0 1"),  # OpenCV, ROS, Gyroflow
     ("", "K", "fx fy cx cy"),  # Kalibr, SVO
     ("double-sphere", "K", "xi alpha fx fy cx cy"),  # Kalibr
     ("extended-unified", "K", "alpha beta fx fy cx cy"),
     ("unified", "K", "xi fx fy cx cy"),
+    ("kannala-brandt", "K", "fx fy cx cy k1 k2 k3 k4"),
     ("", "flx fly cx cy", "fx fy x y"),  # nerfstudio
     ("", "fx fy cx cy", "fx fy cx cy"),  # ORB-SLAM3, OpenVSLAM, Basalt
     ("", "camfx camfy camcx camcy", "fx fy cx cy"),  # vikit
@@ -56,7 +56,8 @@ _LAYOUTS = [
     ("kannala-brandt", "D", "k1 k2 k3 k4 0 0 0 0"),
     ("kannala-brandt", "camd0 camd1 camd2 camd3", "k1 k2 k3 k4"),
     ("ucm", "alpha 1", "alpha beta"),  # Basalt
-    *(("", names, names) for names in ("k1 k2 k3 k4", "p1 p2", "xi", "alpha", "beta")),
+    *(("", names, names) for names in ("k1 k2 k3 k4", "xi", "alpha", "beta")),
+    ("", "k1 p1 p2", "_ p1 p2"),  # without a k1, P1 and P2 are settings of stereo matching
     ("none", "0 0", "k1 k2"),
     *(("", f"{a}width {a}height", "width height") for a in ("image", "img", "cam", "frame", "")),
     *(("", names, "width height") for names in ("SIZE", "cols rows", "w h", "iw ih")),
@@ -69,7 +70,7 @@ _LAYOUTS = [
 _LISTS = {
     "K": "k m cameramatrix camera.matrix mtx intrinsics intrinsicmatrix intrinsic",
     "D": "d dist distcoeffs distcoeff distcoefs distortion distortioncoefficients distortioncoeffs "
-    "distortion.parameters distortion.coefficients distortion.coeffs k0123",
+    "distortion.parameters distortion.coefficients distortion.coeffs",
     "SIZE": "dim resolution imagesize imgsize imagedimension framesize size",
 }
 # Sections whose names belong to the section around them.
@@ -99,7 +100,7 @@ _FLAGS = "fisheyemodel", "fisheye", "isfisheye", "useopencvfisheye"
 _MARKS = {"xi alpha": "double-sphere", "xi": "unified", "alpha beta fx": "extended-unified"}
 # Text files that are lines of numbers.
 _LINES = [
-    r"\A\d+ (?P<ocamdirect>.+)\n.+\n(?P<ocamcentre>.+)\n(?P<ocamaffine>.+)\n"
+    r"\A\d+ (?P<ocamdirect>.+)\n.+\n(?P<ocamcentre>\S+ \S+)\n(?P<ocamaffine>\S+ \S+ \S+)\n"
     r"(?P<height>\d+) (?P<width>\d+)\Z",
     r"^(?P<section>\d+) (?P<modeltype>[A-Z_]+) (?P<size>\d+ \d+) (?P<colmap>.+)",
     r"\A(?P<modeltype>[A-Za-z]+) (?P<dso>[\d.].+)\n(?P<size>\d+ \d+)$",
@@ -113,10 +114,7 @@ _MOST_VALUES = 500_000  # YAML's aliases can nest without end
 
 def read_calibration(path: StrPath, size: Sequence[int] | None, name: str | None) -> Values:
     """The camera with this name, as `calibration_of` gives it. `size` serves if it has none."""
-    document = _parsed(local_path(path))
-    if isinstance(document, dict) and document.keys() >= {"model", "coefficients", "matrix"}:
-        return {k: v for k, v in document.items() if k not in ("tangential", "crop")}  # our own
-    cameras = _cameras(_sections(document))
+    cameras = _cameras(_sections(_parsed(path)))
     first = next(iter(cameras))
     if len(cameras) == 1 and name in (None, cameras[first].get("cameraname")):
         name = first
@@ -130,6 +128,10 @@ def read_calibration(path: StrPath, size: Sequence[int] | None, name: str | None
 
 def calibration_of(values: ChainMap[str, Any], size: Any) -> Values:
     """`Camera.to_dict`'s values, with OpenCV's "tangential" terms and the recorded "crop"."""
+    if len(_numbers(values.get("matrix"))) == 6 and "coefficients" in values:  # our own
+        lists = {key: _numbers(values.get(key)) for key in ("coefficients", "matrix", "size")}
+        angles = {k: x for k in ("fov", "pitch") if k in values for x in _numbers(values[k])}
+        return {"model": values.get("model"), **lists, **angles}
     model, words = _model(values)
     found: dict[str, Any] = {}
     for scope, (needs, names, meanings) in product((values.maps[0], values), _LAYOUTS):
@@ -139,7 +141,7 @@ def calibration_of(values: ChainMap[str, Any], size: Any) -> Values:
     polynomial = found.pop("backward", None) or [-z for z in found.pop("forward", [])]
     model, found = "ocamcalib" if polynomial else model, {k: v[0] for k, v in found.items()}
     _check_terms(values, model, words, found)
-    terms = checked_coefficients(model, polynomial or [*map(found.get, coefficient_names(model))])
+    terms = checked_coefficients(model, polynomial or [*map(found.get, TERMS[model])])
     if "width" not in found and size is None:
         remedy = f"Give that of the calibrated images with {argument('size')}."
         raise Fddb360Error("has no image size", remedy)
@@ -162,16 +164,16 @@ def calibration_of(values: ChainMap[str, Any], size: Any) -> Values:
         "matrix": [fx, found.get("skew", 0), x, found.get("shear", 0), fy, y],
         "size": (width, height),
         "tangential": (found.get("p1", 0), found.get("p2", 0)),
-        "crop": (box, checked_size([*map(round, recorded)])),
+        "crop": (box, checked_size([round(side, 0) for side in recorded])),
     }
 
 
-def _parsed(path: Path) -> Any:
+def _parsed(path: StrPath) -> Any:
     """Dicts, lists, strings and numbers. No tag in the file makes any other object."""
     import yaml  # a camera with no file does not need it
 
     try:
-        with path.open("rb") as file:
+        with local_path(path).open("rb") as file:
             data = file.read(limits.CALIBRATION_BYTES + 1)
     except OSError as error:
         raise Fddb360Error(f"cannot read the calibration: {error.strerror}") from None
@@ -184,11 +186,11 @@ def _parsed(path: Path) -> Any:
     rows = (" ".join(line.partition("#")[0].split()) for line in text.splitlines())
     lines = "\n".join(filter(None, rows))
     for pattern in _LINES:
-        if re.match(pattern, lines, re.M):
+        if "," not in lines and re.match(pattern, lines, re.M):
             cameras = (match.groupdict() for match in re.finditer(pattern, lines, re.M))
             return {camera.get("section", ""): camera for camera in cameras}
     if re.match(r"\d", lines):
-        raise Fddb360Error("its lines of numbers are not OCamCalib's five lines", _SEE_LAYOUTS)
+        raise Fddb360Error("is not OCamCalib's five lines, with decimal points", _SEE_LAYOUTS)
     try:
         if text.startswith("<"):
             return _from_xml(ElementTree.fromstring(text))
@@ -212,7 +214,7 @@ def _from_xml(element: ElementTree.Element) -> Any:
 
 
 def _plain(name: Any) -> str:
-    return re.sub(r"[_\- ]", "", str(name).lower())
+    return re.sub(r"[_\- ]", "", str(name).lower()) if isinstance(name, str | int) else ""
 
 
 def _sections(document: Any) -> dict[tuple[str, ...], dict[str, Any]]:
@@ -244,6 +246,7 @@ def _sections(document: Any) -> dict[tuple[str, ...], dict[str, Any]]:
 def _cameras(sections: Mapping[tuple[str, ...], dict[str, Any]]) -> dict[str, ChainMap[str, Any]]:
     """The outermost sections with a lens's numbers, by the shortest names that tell them apart."""
     starts = {names.split()[0] for _, names, meanings in _LAYOUTS if "fx" in meanings}
+    starts.add("coefficients")  # as `Camera.to_dict` names them
     paths = {path for path, own in sections.items() if any(_key(own, name) for name in starts)}
     paths = paths or {path for path, own in sections.items() if any(map(_MODEL_KEYS.match, own))}
     outermost = [p for p in sections if p in paths and not {p[:n] for n in range(len(p))} & paths]
@@ -334,7 +337,8 @@ def _numbers(value: Any) -> list[float]:
 
 def _check_terms(values: Values, model: str, words: set[str], found: Values) -> None:
     """Refuse a camera that lacks one of its model's numbers, or has one that the model lacks."""
-    wanted, distortion = coefficient_names(model), _row_numbers(values, "D")
+    wanted, distortion = TERMS[model], _row_numbers(values, "D")
+    stated = "", model, *words
     unnamed = "k1" not in found and words <= {"fisheye"} and "k1" in wanted
     if unnamed and ("p1" in found or len(distortion) in (5, 8, 12, 14)):
         raise Fddb360Error(f"{_PINHOLE}: its distortion is k1, k2, p1, p2 and so on", _CALIBRATE)
@@ -342,18 +346,19 @@ def _check_terms(values: Values, model: str, words: set[str], found: Values) -> 
         raise Fddb360Error(f"{_PINHOLE}: Gyroflow takes a distortion of 0 for one", _CALIBRATE)
     for name in (name for name in ("fx", *wanted) if name not in found):
         for needs, names, meanings in _LAYOUTS:
-            given = _row_numbers(values, names)
-            if given and needs in ("", model, *words) and name in meanings.split():
+            given, parts = _row_numbers(values, names), meanings.split()
+            if given and needs in stated and name in parts and not {*found} & {*parts}:
                 raise Fddb360Error(
-                    f"{_KINDS.get(names, names)} must be the {len(meanings.split())} numbers "
-                    f"{meanings}, all finite, not {given!s:.200}",
+                    f"{_KINDS.get(names, names)} must be the {len(parts)} numbers {meanings}, "
+                    f"all finite, not {given!s:.200}",
                     "Transpose a matrix from MATLAB." if names == "K" else "Check its model.",
                 )
         lacks = {"f": "camera matrix", "k": "distortion"}.get(name[0], name)
         raise Fddb360Error(f"has no {lacks} that suits the {model} model", _SEE_LAYOUTS)
-    # Beside a list of coefficients, a lone `P1` or `T1` is some other setting.
-    for name, value in ChainMap({**found}, {} if distortion else {**values}).items():
-        if re.fullmatch(r"[kst]\d|xi", name) and name not in wanted and any(_numbers(value)):
+    lone = {name: _numbers(value) for name, value in values.items() if not distortion}
+    for name, numbers in (lone | {name: [value] for name, value in found.items()}).items():
+        used = name in wanted or (name in ("p1", "p2") and name in found and wanted)
+        if re.fullmatch(r"[kpst]\d|xi", name) and not used and len(numbers) == 1 and numbers[0]:
             raise Fddb360Error(f"has the term {name}, which the {model} model lacks", _CALIBRATE)
 
 

@@ -21,7 +21,7 @@ Mount = str | float
 MOUNTS = {"wall": 0.0, "ceiling": -90.0, "table": 90.0}
 USUAL_FOV = 190.0  # degrees; the image circle of most fisheye lenses ends here or just before
 _LEAST_FOV = 10  # less is taken for radians
-_AGAIN = "Calibrate again."
+_SAVED = "model", "coefficients", "matrix", "size"
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Camera:
             path: The calibration file.
             mount: "wall" (the default), "ceiling", "table", or a pitch in degrees, upward.
             fov: The field in degrees. By default 190, or more if the frame holds a wider circle
-                whole. It never passes the frame's corners, or where the polynomial turns back.
+                whole. It never passes the frame's corners, or where the model turns back.
             size: Width and height to resize to. If the file has no size, the calibrated one.
             camera_name: Which camera, if the file has several.
         """
@@ -149,14 +149,8 @@ class Camera:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which `from_dict` and `from_file` read back."""
-        values = {
-            "model": self.model,
-            "coefficients": list(self.coefficients),
-            "matrix": [list(row) for row in self.matrix],
-            "size": list(self.size),
-            "fov": self.fov,
-        }
-        return values | {"pitch": self.pitch} if self.mount_stated else values
+        names = [*_SAVED, "fov", "pitch"] if self.mount_stated else [*_SAVED, "fov"]
+        return {name: np.asarray(getattr(self, name)).tolist() for name in names}
 
     @property
     def curve(self) -> projections.Curve:
@@ -266,7 +260,7 @@ class Camera:
 
 def _calibrated(values: Mapping[str, Any], mount: Mount | None = None, fov: Any = None) -> Camera:
     """Check a calibration. `mount` and `fov` replace its own; see `Camera.from_file`."""
-    for name in ("model", "coefficients", "matrix", "size"):
+    for name in _SAVED:
         if values.get(name) is None:
             raise Fddb360Error(f"the camera has no {name}", "Save it again with to_dict().")
     model = values["model"]
@@ -274,7 +268,7 @@ def _calibrated(values: Mapping[str, Any], mount: Mount | None = None, fov: Any 
     a, b, x, c, d, y = finite_numbers(values["matrix"], "the matrix", 6)
     width, height = size = checked_size(values["size"])
     if min(a, d) <= 0 or not 0 < a * d - b * c < math.inf:
-        raise Fddb360Error(f"the focal lengths {a:g} and {d:g} mirror or flatten the image", _AGAIN)
+        raise Fddb360Error(f"fx and fy must be above 0, not {a:g} and {d:g}", "Calibrate again.")
     if not (0 < x < width and 0 < y < height):
         raise Fddb360Error(
             f"the principal point ({x:.0f}, {y:.0f}) is outside the frame of {width} × {height}",
@@ -299,12 +293,12 @@ def _field(camera: Camera, fov: float | None) -> float:
     corners = np.hypot(*camera._on_plane([(0, 0), (width, 0), (0, height), (width, height)]))
     sides = np.hypot(*camera._on_plane([(0, y), (width, y), (x, 0), (x, height)]))
     least, most = 2 * np.interp([sides.min(), corners.max()], radii, angles)
-    # No lens magnifies more than a pinhole does, so this is nearly the most that it could fill.
+    # A pinhole of the same focal length and field would fill under a quarter of the frame's side.
     if not widest or (least < 1 and np.tan(least / 2) * radii[1] / angles[1] < sides.min() / 4):
         raise Fddb360Error(
             f"its distortion gives a field of {math.degrees(most):.0f}°, which at its focal "
             "length leaves nearly all of the frame unseen",
-            f"Check that the numbers are those of the {camera.model} model. {_AGAIN}",
+            f"Check that the numbers are those of the {camera.model} model, or calibrate again.",
         )
     if fov is None:
         usual = np.clip(USUAL_FOV, math.degrees(least), max(math.degrees(most), _LEAST_FOV))
@@ -323,8 +317,8 @@ def _tangential_shift(camera: Camera, p1: float, p2: float) -> float:
     ways = np.cos(turns), np.sin(turns)
     seen = camera.sees(np.stack([*(np.sin(angles) * ways), np.cos(angles)], axis=-1))
     # The terms act on the radius from before the radial distortion, k1 and so on.
-    names = projections.coefficient_names(camera.model)
-    bare = [k * (name[0] != "k") for name, k in zip(names, camera.coefficients, strict=False)]
+    terms = zip(projections.TERMS[camera.model], camera.coefficients, strict=True)
+    bare = [0 if name.startswith("k") else value for name, value in terms]
     x, y = projections.RADII[camera.model][0](angles, *bare) * ways
     shifts = p1 * 2 * x * y + p2 * (3 * x * x + y * y), p2 * 2 * x * y + p1 * (x * x + 3 * y * y)
     return float(np.hypot(*np.tensordot(np.array(camera.matrix)[:, :2], shifts, 1))[seen].max())

@@ -43,7 +43,8 @@ RADII: dict[str, tuple[Callable[..., np.ndarray], str]] = {
     "double-sphere": (_double_sphere, "xi alpha"),
 }
 IDEAL = [model for model, (_, names) in RADII.items() if not names]
-MODELS = (*RADII, "ocamcalib")
+# OCamCalib's polynomial has any length, and gives the angle as a function of the radius.
+TERMS = {model: names.split() for model, (_, names) in RADII.items()} | {"ocamcalib": []}
 _STEPS = 4096  # interpolating such a table errs by under 0.001 px in an 8K frame
 _LAST_ANGLE = math.pi - 1e-3  # the ray straight back has no one place
 
@@ -63,16 +64,11 @@ class Curve:
     depths: np.ndarray
 
 
-def coefficient_names(model: str) -> list[str]:
-    """OCamCalib's have none, as its polynomial has any length."""
-    return RADII[model][1].split() if model in RADII else []
-
-
 def checked_coefficients(model: str, values: Any) -> tuple[float, ...]:
     """A model's coefficients, from a file."""
-    if model not in MODELS:
-        raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(MODELS)}")
-    names = coefficient_names(model)
+    if not isinstance(model, str) or model not in TERMS:
+        raise Fddb360Error(f"the model {model!r:.80} is not one of {', '.join(TERMS)}")
+    names = TERMS[model]
     numbers = finite_numbers(values, "the distortion", len(names) if model in RADII else None)
     if model == "ocamcalib" and not (numbers and numbers[0] < 0):
         raise Fddb360Error("the polynomial must start below 0, or above for py-OCamCalib")

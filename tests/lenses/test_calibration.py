@@ -93,6 +93,10 @@ def test_what_opencv_writes(suffix, size):
     [
         json.dumps(PLAIN | {"mtx_pinhole": K, "dist_pinhole": [0] * 5}, indent="\t"),
         json.dumps(CAMERA.to_dict()),
+        CAMERA.to_dict(),
+        {"recipe": {"name": "camera", "camera": CAMERA.to_dict()}},
+        json.dumps(PLAIN | {"P1": 600, "P2": 2400}),
+        SIZE | {"model": "kb4", "intrinsics": [300, 310, 482, 317, *D]},
         ROS,
         ROS | {"distortion_coefficients": [*D, 0]},
         {"width": 960, "height": 640, "distortion_model": "equidistant", "K": K, "D": D},
@@ -243,6 +247,13 @@ def test_a_camera_knows_whether_its_mount_was_stated(mount):
             assert copy.pitch == (-90 if mount == "ceiling" else 0)
 
 
+@pytest.mark.parametrize("first", ["[1]", "{a: 1}"])
+def test_aliases_that_nest_without_end_are_cut_short(first):
+    lines = [f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(30)]
+    with pytest.raises(Fddb360Error):
+        read("\n".join([f"a0: &a0 {first}", *lines, "K: *a30", "fisheye: *a30"]))
+
+
 def test_tags_run_no_code():
     assert read(yaml.safe_dump(ROS) + "note: !!python/object/apply:os.mkdir [made]") == CAMERA
     assert not Path("made").exists()
@@ -294,6 +305,7 @@ def test_tags_run_no_code():
         (PLAIN | {"K": K[:2]}, {}, "9 numbers"),
         (PLAIN | {"D": [-0.2, 0, 0, 0]}, {"fov": 180}, "turns back.*fov=147"),
         (PLAIN, {"size": (1920, 1080)}, "another shape"),
+        (OCAMCALIB.replace(".", ","), {}, "decimal points"),
         (OCAMCALIB.replace("640 960", ""), {}, "five lines"),
         (OCAMCALIB.replace("-2.5e+02", "NaN"), {}, "finite"),
         (OCAMCALIB.replace("-2.5e+02", "250"), {}, "below 0"),

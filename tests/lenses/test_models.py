@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -131,10 +132,10 @@ def test_every_use(content, formula, capsys):
     np.testing.assert_allclose([x + width / 2, y + height / 2], place, atol=1.5)
 
     photo = np.zeros((120, 160, 3), np.uint8)
-    photo[45:75, 65:95, 0] = 255
+    cv2.circle(photo, (80, 60), 15, (255, 0, 0), -1)
     moved = RandomFisheye(camera, seed=0).apply(photo, [[65, 45, 30, 30]])
     (mark,) = blobs.find(moved.image)
-    np.testing.assert_allclose(moved.boxes[0], mark["bbox"], atol=6)
+    np.testing.assert_allclose(moved.boxes[0], mark["bbox"], atol=3)
 
     make_coco("coco", {"train": 3})
     assert fddb360("convert", "coco", *options, "--out", "out", "--workers", 1) == 0
