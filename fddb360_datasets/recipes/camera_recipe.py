@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -13,7 +14,7 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.recipes.labels import shown_objects, traced
 from fddb360_datasets.recipes.occlusion import shown_area
-from fddb360_datasets.recipes.placement import layouts, photo_fovs
+from fddb360_datasets.recipes.placement import layouts, least_fov
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, photo_seed
 
 _LEAST_SHRINK = 0.9  # pixels of a halved photo for one of the frame
@@ -29,7 +30,7 @@ class CameraRecipe(Recipe):
     """
 
     name = "camera"
-    group_size = 64  # about nine frames, of which only the last may run out of photos
+    group_size = 64  # about eight frames, of which only the last may run out of photos
     camera: Camera
     views: int = 1
 
@@ -44,14 +45,15 @@ class CameraRecipe(Recipe):
         boxes = [each.boxes[~each.ignored] for each in objects]
         for _ in range(self.views):
             for layout in layouts(self.camera, sizes, boxes, random):
-                image = np.zeros((*self.camera.size[::-1], 3), np.uint8)
-                for photo, window in reversed(layout.items()):
-                    _paste(image, samples[photo].image.pixels(), window)
+                pictures = [_halved(samples[photo], window) for photo, window in layout.items()]
+                image = _backdrop(self.camera, pictures)
+                for picture, window in reversed(pictures):
+                    window.paste_into(image, picture)
                 shown = _labels([objects[photo] for photo in layout], [*layout.values()])
                 yield RecipeFrame(image, shown, tuple(samples[photo] for photo in layout))
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"camera": self.camera.to_dict()}
+        return super().to_dict() | {"camera": self.camera.to_dict() | {"pitch": self.camera.pitch}}
 
 
 def _halvings(window: CameraWindow) -> int:
@@ -62,18 +64,40 @@ def _halvings(window: CameraWindow) -> int:
 
 def _used_size(camera: Camera, size: tuple[int, int]) -> tuple[int, int]:
     """A photo's size without the last columns and rows that halving it would leave over."""
-    step = 2 ** _halvings(camera.window((0, 0, 1), photo_fovs(camera)[0], size))
+    step = 2 ** _halvings(camera.window((0, 0, 1), least_fov(camera), size))
     return size[0] // step * step, size[1] // step * step
 
 
-def _paste(image: np.ndarray, photo: np.ndarray, window: CameraWindow) -> None:
-    """Draw a photo over the frame. A fine one is halved first, which is several times quicker."""
-    photo = photo[: window.size[1], : window.size[0]]
+def _halved(sample: Sample, window: CameraWindow) -> tuple[np.ndarray, CameraWindow]:
+    """A photo's pixels and its window. A fine photo is halved, and so pastes far more quickly."""
+    photo = sample.image.pixels()[: window.size[1], : window.size[0]]
     for _ in range(_halvings(window)):
         size = window.size[0] // 2, window.size[1] // 2
         photo = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
         window = replace(window, focal=window.focal / 2, size=size)
-    window.paste_into(image, photo)
+    return photo, window
+
+
+def _backdrop(camera: Camera, pictures: Sequence[tuple[np.ndarray, CameraWindow]]) -> np.ndarray:
+    """A frame whose field is a smooth blend of the mean colours of the nearest photos.
+
+    Only one colour comes from each photo, so no gap between them can show an unlabelled object.
+    """
+    colours = np.array([cv2.mean(picture)[:3] for picture, _ in pictures])
+    centres = camera.project([window.axes[2] for _, window in pictures], clamp=True) / camera.size
+    steps = np.linspace(0, 1, 24)[:, None]
+    squared = (steps - centres[:, 0]) ** 2 + ((steps - centres[:, 1]) ** 2)[:, None]
+    weights = (squared + 0.01) ** -3
+    coarse = weights @ colours / weights.sum(axis=2, keepdims=True)
+    return cv2.copyTo(cv2.resize(coarse.round().astype(np.uint8), camera.size), _field(camera))
+
+
+@lru_cache(maxsize=2)
+def _field(camera: Camera) -> np.ndarray:
+    """H × W bytes, which are 1 at the pixels inside the rim."""
+    x = np.arange(camera.size[0])
+    rows = (np.column_stack([x, np.full_like(x, y)]) + 0.5 for y in range(camera.size[1]))
+    return np.array([camera.radius(row) < 1 for row in rows], np.uint8)
 
 
 def _labels(objects: Sequence[Objects], windows: Sequence[CameraWindow]) -> Objects:

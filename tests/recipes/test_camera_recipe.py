@@ -18,8 +18,18 @@ from fddb360_datasets.geometry.objects import Objects, Sample
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.recipes import camera_recipe
 from fddb360_datasets.recipes.occlusion import shown_area
+from fddb360_datasets.recipes.placement import layouts
 from fddb360_datasets.recipes.recipes import recipe_for, recipe_from_dict
-from tests.recipes.painted import KINDS, box_of, check_labels, filled, grown, painted, pixels_of
+from tests.recipes.painted import (
+    BACKGROUND,
+    KINDS,
+    box_of,
+    check_labels,
+    filled,
+    grown,
+    painted,
+    pixels_of,
+)
 
 CAMERAS = {
     "ceiling": Camera.ideal("equidistant", 180, (400, 400), mount="ceiling"),
@@ -114,10 +124,36 @@ def test_a_pass_shows_each_photo_once_and_keeps_its_objects(camera):
     assert sum((~frame.objects.ignored).sum() for frame in frames) >= 0.9 * KINDS * len(samples)
     centres = np.dstack(np.meshgrid(*map(np.arange, camera.size))) + 0.5
     field = camera.radius(centres) < 1
-    assert np.mean([frame.image.any(axis=2)[field].mean() for frame in frames[:-1]]) > 0.6
+    of_photos = [np.isin(frame.image[field, 0], (BACKGROUND, 255)).mean() for frame in frames]
+    assert np.mean(of_photos[:-1]) > 0.6
     radii = np.concatenate([frame.objects.attributes["radius"] for frame in frames])
     assert np.histogram(radii, [0, 0.25, 0.5, 0.75, 1])[0].all()
     check_labels(frames[0])
+
+
+@each_camera
+def test_gaps_are_filled_and_show_nothing_of_an_object(camera, monkeypatch):
+    """Photos that are upside down keep their mean colours, and nothing else, at any pixel."""
+    frame, windows = careless_frame(camera, 3, monkeypatch)
+    images = [SimpleNamespace(pixels=lambda s=s: s.image.pixels()[::-1]) for s in frame.samples]
+    turned = [replace(s, image=image) for s, image in zip(frame.samples, images, strict=True)]
+    (other,) = recipe_for(camera)(turned, 0)
+    photos = sum(window.paste(np.full((180, 240, 3), 255, np.uint8)) > 0 for window in windows)
+    radii = camera.radius(np.dstack(np.meshgrid(*map(np.arange, camera.size))) + 0.5)
+    gaps = ~grown(photos.any(axis=2), 1) & (radii < 1)
+    assert gaps.mean() > 0.05 and (frame.image[gaps] == other.image[gaps]).all()
+    assert frame.image[gaps].min() > BACKGROUND / 2 and not frame.image[radii > 1.05].any()
+
+
+@pytest.mark.parametrize("mount, looks_down", [("ceiling", True), (-60, True), ("wall", False)])
+def test_a_camera_that_looks_down_has_large_objects_below_it(mount, looks_down):
+    camera, random = Camera.ideal("equidistant", mount=mount), np.random.default_rng(0)
+    sides = np.geomspace(8, 160, 64)
+    boxes = [np.array([[120 - side / 2, 90 - side / 2, side, side]]) for side in sides]
+    frames = list(layouts(camera, [(240, 180)] * 64, boxes, random))
+    windows = {photo: window for frame in frames for photo, window in frame.items()}
+    depths = [windows[photo].axes[2] @ camera.down for photo in range(64)]
+    assert (np.corrcoef(np.log(sides), depths)[0, 1] > 0.4) == looks_down
 
 
 @pytest.mark.parametrize("mount, outward", [("ceiling", 1), ("table", -1)])
@@ -141,7 +177,8 @@ def test_a_photo_that_is_halved_first_lands_on_its_keypoints(size):
     image = SimpleNamespace(pixels=lambda: photo)
     (frame,) = recipe_for(CEILING)([Sample("a", "train", image, objects, size, 0)], 0)
     for channel, ((x, y, flag),) in enumerate(frame.keypoints):
-        centre = np.add(center_of_mass(frame.image[..., channel])[::-1], 0.5)
+        mark = frame.image[..., channel] * (frame.image[..., channel] > 2)  # the gaps are not black
+        centre = np.add(center_of_mass(mark)[::-1], 0.5)
         assert flag == 2 and centre == pytest.approx((x, y), abs=0.1)
 
 
