@@ -1,5 +1,6 @@
 """Running a detector over a user's images and videos."""
 
+import sys
 import tempfile
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -24,7 +25,7 @@ from fddb360_datasets.formats.detections.run import Frames, Run, add_frame, fram
 from fddb360_datasets.formats.frames import FileFrame, Paths, find_files, listed_paths, read_frames
 from fddb360_datasets.geometry.labels import LEFT_OUT, ClassChoice, some_names, spelling
 from fddb360_datasets.scoring.submission import Description
-from fddb360_datasets.scoring.writing import writing_results
+from fddb360_datasets.scoring.writing import ResultsFile, writing_results
 
 LEAST_DRAWN = 0.5  # the score, unless `min_score` is given
 
@@ -75,7 +76,7 @@ def detect_frames(
     # The drawings end before the results do, so if they fill the disk, its room is free again.
     with ExitStack() as stack:
         table = _Table(stack.enter_context(tempfile.TemporaryFile()))
-        results = stack.enter_context(writing_results(out, about, inputs)) if out else None
+        results = stack.enter_context(_writing(out, about, inputs)) if out else None
         if drawings:
             stack.enter_context(drawings.writing())
         frames = read_frames(files, warnings.append)
@@ -98,6 +99,21 @@ def detect_frames(
             if results:
                 results.description = about
         return table.run(about)
+
+
+@contextmanager
+def _writing(out: StrPath, about: Description, inputs: Sequence[StrPath]) -> Iterator[ResultsFile]:
+    """As `writing_results`, and after a failure it says where the results so far are."""
+    if local_path(out).suffix.lower() not in (".json", ".csv"):  # FDDB text has no mark for those
+        raise Fddb360Error(f"{out} names no format for frames", "End it with .json or .csv.")
+    results = None
+    try:
+        with writing_results(out, about, inputs) as results:
+            yield results
+    except (Fddb360Error, KeyboardInterrupt):
+        if results and results.frames:
+            print(f"The results so far are in {results.path}.", file=sys.stderr)
+        raise
 
 
 class ClassFilter:

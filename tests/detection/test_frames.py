@@ -206,6 +206,7 @@ def test_detections_before_ctrl_c_or_a_crash_are_kept_and_marked(raised, status)
         ("--draw mine/a.jpg in/a.png", "out.json", "did not draw it"),
         ("in", "camera.json", "other than results"),
         ("in", "labels.csv", "other than results"),
+        ("in", "out.txt", "End it with .json"),
         ("in", "out.xml", "End it with .json"),
         ("missing.mp4", "out.json", "is not a file"),
         ("camera.json", "out.json", "is no image or video"),
@@ -390,7 +391,7 @@ def test_a_video_of_wide_pixels_is_detected_in_and_drawn_as_a_player_shows_it():
 
 
 @pytest.mark.parametrize("drawn", ["marked", "d.mp4"])
-def test_a_second_run_that_fails_leaves_the_first_runs_results_and_drawings(drawn):
+def test_a_second_run_that_fails_leaves_the_first_runs_results_and_drawings(capsys, drawn):
     film("v.mp4", [FRAME] * 4)
     detect_frames(blobs.find, "v.mp4", out="out.json", draw=drawn)
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
@@ -398,6 +399,7 @@ def test_a_second_run_that_fails_leaves_the_first_runs_results_and_drawings(draw
     with pytest.raises(Fddb360Error, match="frame 2"):
         detect_frames(lambda image: next(answers), "v.mp4", out="out.json", draw=drawn)
     assert {path: path.read_bytes() for path in before} == before
+    assert "are in out.incomplete.json" in capsys.readouterr().err
     assert "v_000001" in json.loads(Path("out.incomplete.json").read_text())[-1]["incomplete"]
 
 
