@@ -55,6 +55,7 @@ _LAYOUTS = [
     ("kannala-brandt", "D", "k1 k2 k3 k4 0"),  # ROS drivers pad it
     ("kannala-brandt", "D", "k1 k2 k3 k4 0 0 0 0"),
     ("kannala-brandt", "camd0 camd1 camd2 camd3", "k1 k2 k3 k4"),
+    ("kannala-brandt", "k0123", "k1 k2 k3 k4"),  # XIVO
     ("ucm", "alpha 1", "alpha beta"),  # Basalt
     *(("", names, names) for names in ("k1 k2 k3 k4", "xi", "alpha", "beta")),
     ("", "k1 p1 p2", "_ p1 p2"),  # without a k1, P1 and P2 are settings of stereo matching
@@ -105,7 +106,6 @@ _LINES = [
     r"^(?P<section>\d+) (?P<modeltype>[A-Z_]+) (?P<size>\d+ \d+) (?P<colmap>.+)",
     r"\A(?P<modeltype>[A-Za-z]+) (?P<dso>[\d.].+)\n(?P<size>\d+ \d+)$",
 ]
-_KINDS = {"K": "the camera matrix", "D": "the distortion"}
 _SEE_LAYOUTS = "Give a calibration in one of the layouts that docs/cameras.md lists."
 _PINHOLE = "this is a pinhole calibration"
 _CALIBRATE = "Calibrate with a fisheye model, such as cv2.fisheye's or Kalibr's pinhole-equi."
@@ -177,7 +177,7 @@ def _parsed(path: StrPath) -> Any:
             data = file.read(limits.CALIBRATION_BYTES + 1)
     except OSError as error:
         raise Fddb360Error(f"cannot read the calibration: {error.strerror}") from None
-    text = data.decode(json.detect_encoding(data), errors="replace").strip()
+    text = data.decode(json.detect_encoding(data), errors="replace").strip().expandtabs()
     if len(data) > limits.CALIBRATION_BYTES or "\0" in text:
         raise Fddb360Error(
             f"this is no text file of at most {limits.CALIBRATION_BYTES >> 20} MB",
@@ -195,7 +195,7 @@ def _parsed(path: StrPath) -> Any:
         if text.startswith("<"):
             return _from_xml(ElementTree.fromstring(text))
         if text.startswith(("{", "[")):
-            return json.loads(text)
+            return json.loads(re.sub(r"(?m)\s//.*", "", text))  # JsonCpp allows comments
         # OpenCV's YAML starts `%YAML:1.0` and may have `a:1`. Its tutorials print `K=np.array(…)`.
         text = re.sub(r"(?m)^( *[\w.]+)(:(?=[^\s/])| *= *(np.array)?)", r"\1: ", text)
         documents = yaml.load_all(re.sub(r"(?m)^%YAML[^\r\n]*", "", text), yaml.BaseLoader)
@@ -220,7 +220,7 @@ def _plain(name: Any) -> str:
 def _sections(document: Any) -> dict[tuple[str, ...], dict[str, Any]]:
     """Each section's values by their plain names. `K1` and `D_left` get sections of their own."""
     listed = "|".join([*_LISTS["K"].split(), *_LISTS["D"].split(), "xi"])
-    one_of_a_pair = re.compile(rf"(left|right)?({listed})(\d+|left|right|l|r)?")
+    one_of_a_pair = re.compile(rf"(left|right)?({listed})(\d\d?|left|right|l|r)?")
     sections: dict[tuple[str, ...], dict[str, Any]] = defaultdict(dict)
     queue: list[tuple[tuple[str, ...], Any]] = [((), document)]
     for path, node in queue:
@@ -338,28 +338,37 @@ def _numbers(value: Any) -> list[float]:
 def _check_terms(values: Values, model: str, words: set[str], found: Values) -> None:
     """Refuse a camera that lacks one of its model's numbers, or has one that the model lacks."""
     wanted, distortion = TERMS[model], _row_numbers(values, "D")
-    stated = "", model, *words
     unnamed = "k1" not in found and words <= {"fisheye"} and "k1" in wanted
     if unnamed and ("p1" in found or len(distortion) in (5, 8, 12, 14)):
         raise Fddb360Error(f"{_PINHOLE}: its distortion is k1, k2, p1, p2 and so on", _CALIBRATE)
     if "calibdimension.w" in values and not any(distortion):
         raise Fddb360Error(f"{_PINHOLE}: Gyroflow takes a distortion of 0 for one", _CALIBRATE)
-    for name in (name for name in ("fx", *wanted) if name not in found):
-        for needs, names, meanings in _LAYOUTS:
-            given, parts = _row_numbers(values, names), meanings.split()
-            if given and needs in stated and name in parts and not {*found} & {*parts}:
-                raise Fddb360Error(
-                    f"{_KINDS.get(names, names)} must be the {len(parts)} numbers {meanings}, "
-                    f"all finite, not {given!s:.200}",
-                    "Transpose a matrix from MATLAB." if names == "K" else "Check its model.",
-                )
-        lacks = {"f": "camera matrix", "k": "distortion"}.get(name[0], name)
-        raise Fddb360Error(f"has no {lacks} that suits the {model} model", _SEE_LAYOUTS)
+    for name in ("fx", *wanted):
+        if name not in found:
+            raise _lack(name, values, {"", model, *words}, found)
     lone = {name: _numbers(value) for name, value in values.items() if not distortion}
     for name, numbers in (lone | {name: [value] for name, value in found.items()}).items():
         used = name in wanted or (name in ("p1", "p2") and name in found and wanted)
         if re.fullmatch(r"[kpst]\d|xi", name) and not used and len(numbers) == 1 and numbers[0]:
             raise Fddb360Error(f"has the term {name}, which the {model} model lacks", _CALIBRATE)
+
+
+def _lack(name: str, values: Values, stated: set[str], found: Values) -> Fddb360Error:
+    """Why a number is missing, from the first layout that the file comes near."""
+    for needs, names, meanings in _LAYOUTS:
+        keys, parts = [key for key in names.split() if not key.isdecimal()], meanings.split()
+        if needs not in stated or name not in parts or not found.keys().isdisjoint(parts):
+            continue
+        if given := _row_numbers(values, names):
+            what = {"K": "the camera matrix", "D": "the distortion"}.get(names, names)
+            cause = f"{what} must be {len(parts)} numbers, all finite: {meanings}; not {given}"
+            remedy = "Transpose a matrix from MATLAB." if names == "K" else "Check its model."
+            return Fddb360Error(cause, remedy)
+        if keys and keys[0] in values:
+            absent = ", ".join(key for key in keys if key not in values)
+            return Fddb360Error(f"has {keys[0]}, but no {absent}", _SEE_LAYOUTS)
+    what = {"fx": "camera matrix", "k1": "distortion"}.get(name, name)
+    return Fddb360Error(f"has no {what} in a layout that is known", _SEE_LAYOUTS)
 
 
 def _check_centre(x: float, y: float, width: int, height: int, stated: bool) -> None:

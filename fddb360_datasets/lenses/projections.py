@@ -44,7 +44,7 @@ RADII: dict[str, tuple[Callable[..., np.ndarray], str]] = {
 }
 IDEAL = [model for model, (_, names) in RADII.items() if not names]
 # OCamCalib's polynomial has any length, and gives the angle as a function of the radius.
-TERMS = {model: names.split() for model, (_, names) in RADII.items()} | {"ocamcalib": []}
+TERMS = {**{model: names.split() for model, (_, names) in RADII.items()}, "ocamcalib": []}
 _STEPS = 4096  # interpolating such a table errs by under 0.001 px in an 8K frame
 _LAST_ANGLE = math.pi - 1e-3  # the ray straight back has no one place
 

@@ -134,7 +134,10 @@ def test_what_opencv_writes(suffix, size):
         f"EquiDistant 300 310 482 317 {NUMBERS}\n960 640\ncrop\n640 480\n",
         yaml.safe_dump(ROS | {"roi": dict.fromkeys(["x_offset", "y_offset", *SIZE], 0)}) + "---\n",
         f"DIM=(960, 640)\nK=np.array({K})\nD = np.array({PLAIN['D']})\n",
-        "%YAML:1.0\n" + yaml.safe_dump(ROS) + "Viewer.PointSize:2\nfisheye: 0\n",
+        "%YAML:1.0\n" + yaml.safe_dump(ROS) + "a:\t1\t\nViewer.PointSize:2\nfisheye: 0\n",
+        json.dumps(CENTRED | SIZE | {"model": "equidistant", "k0123": D}, indent=1).replace(
+            ",\n", ", // as calibrated\n"
+        ),
         {"width": 2000, "height": 1000, "front": PLAIN},
         "# front\n%YAML:1.0\n---\n" + yaml.safe_dump(PLAIN),
     ],
@@ -275,6 +278,7 @@ def test_tags_run_no_code():
         (FLAT | SIZE | {"model": "division"}, {}, "model division is not supported"),
         (SIZE | {"model_type": "POLYFISHEYE", "A11": 300}, {}, "POLYFISHEYE is not supported"),
         (PLAIN | {"dist_model": "radtan"}, {}, "pinhole calibration: its model is radtan"),
+        (FLAT | SIZE | {"k3": ""}, {}, "has k1, but no k3"),
         (FLAT | SIZE | {"k5": 0.1}, {}, "term k5"),
         (CENTRED | SIZE | {"k1": 0.1, "k2": 0, "p1": 0, "p2": 0}, {}, "pinhole calibration"),
         (CENTRED | SIZE | {"xi": -0.2, "alpha": 0.6, "D": D}, {}, "term k1.*double-sphere"),
