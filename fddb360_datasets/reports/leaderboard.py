@@ -258,6 +258,8 @@ def _row(entry: Entry, coco: bool) -> dict[str, Any]:
         "split": truth.split,
         "training_folds": truth.folds.any(),
     }
+    if description.frames and truth.own_labels:  # they say what it was run on, and were checked
+        del stateable["dataset_digest"], stateable["split"]
     unstated = [
         key for key, there in stateable.items() if there and getattr(description, key) is None
     ]

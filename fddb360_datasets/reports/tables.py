@@ -185,8 +185,10 @@ def _shortened(method: str) -> str:
 
 
 def _method_notes(data: dict[str, Any]) -> list[str]:
+    has_bands = data["classes"] and data["entries"][0]["recall_by_radius"]
+    rates = "TPR and recall by radius are" if has_bands else "TPR is"
     ranked = (
-        f"Ranked by {data['ranked_by'].upper()}. TPR is at {data['false_positives']} false "
+        f"Ranked by {data['ranked_by'].upper()}. {rates} at {data['false_positives']} false "
         "positives. AP is by FDDB's rules, at an overlap of 0.5, and is not COCO's."
     )
     if data["classes"]:

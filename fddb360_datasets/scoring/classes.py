@@ -60,19 +60,21 @@ def with_classes(
     new = np.where(renamed == LEFT_OUT, new_places[places], renamed)
     classes = new[found.classes]
 
-    on_kept = new_places[label_class] != LEFT_OUT
-    kind_on_label, label_class = kind_on_label[on_kept], new_places[label_class[on_kept]]
-    for kind, place, count in _confusions(new, kind_on_label, label_class):
-        confusion = f"boxes of the class {kinds[kind]!r:.80} lie mostly on {names[place]!r}"
-        option = argument("class_name", f"{names[place]}={kinds[kind]}")
-        may_be_it = places[kind] == LEFT_OUT or (numbers and len(kinds) == 1)
+    kept_class = new_places[label_class]
+    for place, name in enumerate(names):
+        strays, count = _kinds_mostly_on(kept_class == place, kind_on_label, new != place)
+        if not strays or (count < _LEAST_HITS and place in new):
+            continue
+        confusion = f"of {some_names([kinds[kind] for kind in strays], 3)} lie mostly on {name!r}"
+        option = argument("class_name", f"{name}={kinds[strays[0]]}")
+        may_be_it = places[strays[0]] == LEFT_OUT or (numbers and len(kinds) == 1)
         if may_be_it and (classes == LEFT_OUT).all():
             raise Fddb360Error(
-                f"{run.source}: no detection is of a class that is scored, and {confusion}",
-                f"The labels have {_listed(truth)}. To read it as that class, pass {option}.",
+                f"{run.source}: no detection is of a class that is scored, and boxes {confusion}",
+                f"The labels have {_listed(truth)}. If they are one class, pass {option}.",
             )
-        if count >= _LEAST_HITS or place not in new:
-            notes.append(f"The {confusion}. If they are one class, pass {option}")
+        advice = f". If they are one class, pass {option}" if new[strays[0]] == LEFT_OUT else ""
+        notes.append(f"Boxes {confusion}{advice}")
     if missed := [names[place] for place in np.setdiff1d(_target_classes(kept), classes)]:
         notes.append(f"No detection is of these classes, which score 0: {some_names(missed)}")
     known = set(map(spelling, [*kinds, *truth.classes.values(), *choice.names]))
@@ -82,8 +84,7 @@ def with_classes(
     placed = replace(found, classes=classes, class_names=names)
     if not scored.all():
         counts = np.bincount(found.classes[~scored])
-        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        listed = some_names([f"{kinds[kind]:.40}" for kind in commonest], most=5)
+        listed = some_names([f"{kinds[kind]:.40}" for kind in _commonest(counts)], most=5)
         notes.append(f"Detections of other classes, left out: {counts.sum():,} ({listed})")
         placed = placed.take(scored)
     return kept, placed, notes
@@ -204,14 +205,20 @@ def _numberings(truth: Truth) -> dict[str, dict[int, int]]:
     }
 
 
-def _confusions(
-    places: np.ndarray, kind: np.ndarray, label_class: np.ndarray
-) -> list[tuple[int, int, int]]:
-    """The kinds whose boxes lie mostly on one other class: each, that class, and how many do."""
-    cells, counts = np.unique(np.column_stack([kind, label_class]), axis=0, return_counts=True)
-    steady = (counts > np.bincount(kind)[cells[:, 0]] / 2) & (places[cells[:, 0]] != cells[:, 1])
-    rows = np.column_stack([cells, counts])[steady]
-    return list(map(tuple, rows[np.argsort(-rows[:, 2], kind="stable")][:5].tolist()))
+def _kinds_mostly_on(
+    of_class: np.ndarray, kind: np.ndarray, among: np.ndarray
+) -> tuple[list[int], int]:
+    """The kinds, of those flagged in `among`, whose boxes lie mostly on the labels `of_class`.
+
+    The commonest comes first. Also returns how many of those labels they lie on.
+    """
+    on_class, on_any = (np.bincount(each, minlength=len(among)) for each in (kind[of_class], kind))
+    counts = on_class * (among & (on_class > on_any / 2))
+    return _commonest(counts), int(counts.sum())
+
+
+def _commonest(counts: np.ndarray) -> list[int]:
+    return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
 
 
 def _looked_up(keys: Iterable[Any], table: Mapping[Any, int]) -> np.ndarray:

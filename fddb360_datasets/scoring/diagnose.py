@@ -121,7 +121,12 @@ def _finds_far_more(other: _Alternative) -> bool:
     given = sample.as_given > HIT
     # Few boxes land on an object by luck when read as corners, so a small file is judged too.
     least = 3 if sample.could_be_corners and not given.any() else 10
-    return _gains_far_more(hits, given, least) and sample.beats_chance(other.boxes, int(hits.sum()))
+    if not _gains_far_more(hits, given, least):
+        return False
+    # Among a user's few labels, a weak detector's boxes may all land on one by luck.
+    if sample.truth.own_labels and sample.objects_hit(other.boxes) < least:
+        return False
+    return sample.beats_chance(other.boxes, int(hits.sum()))
 
 
 def _gains_far_more(hits: np.ndarray, given: np.ndarray, least: int) -> bool:
@@ -419,6 +424,13 @@ class _Sample:
         best = np.zeros(len(boxes))
         np.maximum.at(best, box, iou(boxes[box], targets))
         return best
+
+    def objects_hit(self, boxes: np.ndarray) -> int:
+        """How many objects are the best match of some box."""
+        box, targets = self.pairs
+        overlap = iou(boxes[box], targets)
+        best = (overlap == self.overlaps(boxes)[box]) & (overlap > HIT)
+        return len(np.unique(np.column_stack([self.image[box], targets])[best], axis=0))
 
     def read_as(
         self, advice: Advice | None, numbers: np.ndarray, box_format: str, frame: Resizing | None

@@ -86,7 +86,8 @@ def writing_results(
                     f"stopped after {results.frames[-1].last_name}: {str(failure) or 'interrupted'}"
                 )
             results.writer.finish(stop)
-        description = replace(results.description, frames=tuple(results.frames))
+        warnings = (*(results.description.warnings or ()), *([stop] if stop else []))
+        description = replace(results.description, frames=tuple(results.frames), warnings=warnings)
         description_draft.write_bytes(description.as_json())
         if failure and path.exists():
             results.path = checked_target(path.with_stem(f"{path.stem}.incomplete"), inputs)

@@ -14,11 +14,11 @@ from fddb360_datasets import Camera, Fddb360Error, convert, evaluate, export
 
 TASKS = {"yolo": "", "yolo-seg": "-seg", "yolo-pose": "-pose", "yolo-obb": "-obb"}
 NAMES = {0: "cat", 1: "dog"}
-SETTINGS = {"imgsz": 128, "conf": 0.001, "max_det": 12, "verbose": False, "device": "cpu"}
+SETTINGS = {"imgsz": 128, "rect": False, "conf": 0.001, "max_det": 12, "verbose": False}
 
 
 def untrained(task):
-    """With its batch norms fitted to noise, so that its boxes and scores follow the image."""
+    """With its batch norms fitted to the photos, so that its boxes and scores follow the image."""
     torch.manual_seed(0)
     config = yaml.safe_load(yaml.safe_dump(YOLO(f"yolo11n{TASKS[task]}.yaml").model.yaml))
     Path("model.yaml").write_text(yaml.safe_dump(config | {"nc": 2, "kpt_shape": [3, 3]}))
@@ -26,18 +26,25 @@ def untrained(task):
     for layer in model.model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
-    model.model.train()(torch.rand(4, 3, 128, 128))
+    model.model.train()(torch.cat([noise_photos(), torch.zeros(1, 3, 96, 128)]))
+    for box_head, class_head in zip(
+        model.model.model[-1].cv2, model.model.model[-1].cv3, strict=True
+    ):
+        box_head[-1].bias.data[:] = -torch.arange(16.0).repeat(4) / 2  # boxes of a few cells
+        class_head[-1].bias.data[:] = -4
     model.model.eval().names = NAMES
     model.save("model.pt")
     return YOLO("model.pt")
 
 
-def photos():
-    random = np.random.default_rng(0)
+def noise_photos():
+    """Saves them, and returns them as a batch."""
+    coarse = np.random.default_rng(0).integers(0, 256, (4, 12, 16, 3), np.uint8)
+    batch = coarse.repeat(8, axis=1).repeat(8, axis=2)
     Path("plain/images/val").mkdir(parents=True)
-    for name in ("007", "12", "b", "c.v2"):  # `val` makes numbers of the first two
-        pixels = random.integers(0, 256, (96, 128, 3), np.uint8)
-        Image.fromarray(pixels).save(f"plain/images/val/{name}.jpg")
+    for name, pixels in zip(("007", "12", "b", "c.v2"), batch, strict=True):  # `val` numbers two
+        Image.fromarray(pixels).save(f"plain/images/val/{name}.png")
+    return torch.from_numpy(batch).permute(0, 3, 1, 2) / 255
 
 
 def label_as_predicted(model, task):
@@ -57,10 +64,13 @@ def label_as_predicted(model, task):
 
 
 def assert_alike(result, expected):
-    assert len(expected.detections.scores) > 20
+    assert len(expected.detections.scores) > 10
     assert result.detections.image.tolist() == expected.detections.image.tolist()
     assert result.detections.classes.tolist() == expected.detections.classes.tolist()
-    np.testing.assert_allclose(result.detections.shapes, expected.detections.shapes, atol=0.01)
+    shapes = result.detections.shapes, expected.detections.shapes
+    if shapes[0].shape[1] == 8:  # corners, which may start anywhere
+        shapes = (np.sort(each.reshape(-1, 4, 2), axis=1) for each in shapes)
+    np.testing.assert_allclose(*shapes, atol=0.01)
     assert result.ap == pytest.approx(expected.ap, abs=0.02)
 
 
@@ -95,7 +105,6 @@ def validated(model, data):
 @pytest.mark.parametrize("exported", [False, True])
 @pytest.mark.parametrize("task", TASKS)
 def test_its_files_score_as_its_boxes_do(task, exported):
-    photos()
     label_as_predicted(model := untrained(task), task)
     data, truths = Path("plain/data.yaml"), [{"truth": "plain", "split": "val"}]
     if exported:
@@ -103,8 +112,9 @@ def test_its_files_score_as_its_boxes_do(task, exported):
         convert("plain", "store", camera=camera, workers=1)
         data = export(task, "exported", "store") / "data.yaml"
         truths = [{"dataset": "store"}, {"truth": "exported", "split": "val"}]
+    folder = data.parent / yaml.safe_load(data.read_text())["val"]
     saving = {"save_txt": True, "project": Path.cwd(), **SETTINGS}
-    results = model.predict(data.parent / "images/val", save_conf=True, name="scored", **saving)
+    results = model.predict(folder, save_conf=True, name="scored", **saving)
     outputs = {each.path: around_masks(each) if each.masks else each for each in results}
     file, plain = validated(model, data)
     for truth in truths:
@@ -112,6 +122,6 @@ def test_its_files_score_as_its_boxes_do(task, exported):
         assert_alike(evaluate("scored/labels", **truth), from_python)
         assert_alike(evaluate(file, **truth), evaluate(plain, **truth))
         assert exported or (from_python.ap > 0.3 and evaluate(file, **truth).ap > 0.1)
-    model.predict(data.parent / "images/val", save_conf=False, name="unscored", **saving)
+    model.predict(folder, save_conf=False, name="unscored", **saving)
     with pytest.raises(Fddb360Error, match="save_conf=True"):
         evaluate("unscored/labels", **truths[0])

@@ -191,8 +191,12 @@ def test_a_run_that_fails_replaces_nothing_and_is_never_scored_as_whole(suffix, 
     with pytest.raises(Fddb360Error, match="failed on"):
         detect_frames(lambda image: next(calls)(image), "images", out=f"out/found.{suffix}")
     assert before.items() <= contents(Path("out")).items()
-    with pytest.raises(Fddb360Error, match="incomplete"):
-        evaluate(f"out/found.incomplete.{suffix}", truth="labels.json")
+    if suffix == "txt":  # which has no mark
+        result = evaluate("out/found.incomplete.txt", truth="labels.json")
+        assert "a subset: 1 of 3" in str(result) and "stopped after a" in str(result)
+    else:
+        with pytest.raises(Fddb360Error, match="is marked as incomplete"):
+            evaluate(f"out/found.incomplete.{suffix}", truth="labels.json")
 
 
 def test_results_of_two_formats_may_share_a_name(three):

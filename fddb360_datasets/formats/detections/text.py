@@ -72,8 +72,7 @@ class FddbWriter:
         self._file.write(format_regions({name: found.rows}))
 
     def finish(self, incomplete: str | None) -> None:
-        if incomplete is not None:  # an image's name with no count after it, so no reader passes it
-            self._file.write(f"incomplete: {' '.join(incomplete.split())}\n")
+        """The format has no place for a mark, so only the description tells of a failure."""
 
 
 def _check_columns(rows: np.ndarray, marks: bool, box_format: str | None, place: str) -> None:
