@@ -21,8 +21,8 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 
 FIRST_FOV = 60, 80  # degrees across a photo's longer side, at its first try
-LEAST_FOV = 40  # at its third and last
-NARROW_FIELD = 100  # in a field of fewer degrees, photos are narrower in proportion
+LEAST_FOV = 40  # at its third and last; less in proportion in a field under 150°
+NARROW_FIELD = 100  # in a field of fewer degrees, the first try is narrower in proportion
 LOOKS_DOWN = -30  # degrees of pitch, or fewer
 NEAR_SHARE = 0.3  # of such a camera's field, which the photos with large objects fill
 FAR_DEPRESSION = 15  # degrees below the horizon, at which the other photos are aimed first
@@ -59,7 +59,7 @@ def layouts(
         while waiting and len(misfits) < MISFITS:
             far = looks_down and room.taken >= NEAR_SHARE
             photo = waiting.popleft() if far else waiting.pop()
-            widest = random.uniform(*FIRST_FOV) * least / LEAST_FOV
+            widest = random.uniform(*FIRST_FOV) * min(camera.fov / NARROW_FIELD, 1)
             fovs = widest, (widest + least) / 2, least
             window = room.first_free(sizes[photo], boxes[photo], fovs, far)
             if window is None and layout:
@@ -73,7 +73,7 @@ def layouts(
 
 def least_fov(camera: Camera) -> float:
     """The fewest degrees across a photo's longer side."""
-    return LEAST_FOV * min(camera.fov / NARROW_FIELD, 1)
+    return LEAST_FOV * min(camera.fov / 150, 1)
 
 
 def _log_size(boxes: np.ndarray, size: tuple[int, int]) -> float:
