@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help=".json (COCO), .csv or, for a split, .txt (FDDB text); a description goes beside it",
+        help=".json (COCO), .csv or .txt (FDDB text); a description goes beside it",
     )
     options.add_dataset(parser)
     parser.add_argument(

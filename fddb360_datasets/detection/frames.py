@@ -46,7 +46,7 @@ def detect_frames(
         detector: A `Detector`, or any function that one takes. For a fisheye camera, pass what
             `through_lens` makes of it.
         paths: An image, a video or a folder of them, or a list of such.
-        out: A `.json` or `.csv` file for the results, which are written as they come.
+        out: A `.json`, `.csv` or `.txt` file for the results, which are written as they come.
         draw: A folder for marked copies of the images and videos, or a file for the copy of one.
         class_name: The class to keep, or a list of them; by default, all. `"NAME=OTHER,..."`
             also reads each OTHER as NAME.
@@ -104,8 +104,6 @@ def detect_frames(
 @contextmanager
 def _writing(out: StrPath, about: Description, inputs: Sequence[StrPath]) -> Iterator[ResultsFile]:
     """As `writing_results`, and after a failure it says where the results so far are."""
-    if local_path(out).suffix.lower() not in (".json", ".csv"):  # FDDB text has no mark for those
-        raise Fddb360Error(f"{out} names no format for frames", "End it with .json or .csv.")
     results = None
     try:
         with writing_results(out, about, inputs) as results:

@@ -206,7 +206,6 @@ def test_detections_before_ctrl_c_or_a_crash_are_kept_and_marked(raised, status)
         ("--draw mine/a.jpg in/a.png", "out.json", "did not draw it"),
         ("in", "camera.json", "other than results"),
         ("in", "labels.csv", "other than results"),
-        ("in", "out.txt", "End it with .json"),
         ("in", "out.xml", "End it with .json"),
         ("missing.mp4", "out.json", "is not a file"),
         ("camera.json", "out.json", "is no image or video"),
