@@ -190,7 +190,7 @@ def _train_and_val(store: Store, split: str, share: float) -> list[_Folder]:
         )
     table = store.annotations(split)
     photos = dict(zip(table["image_id"].to_pylist(), table["source"].to_pylist(), strict=True))
-    chosen = held_out(photos.values(), share)
+    chosen = held_out(set(photos.values()), share)
     in_val = {image_id for image_id, photo in photos.items() if photo in chosen}
     return [_Folder("train", split, photos.keys() - in_val), _Folder("val", split, in_val)]
 

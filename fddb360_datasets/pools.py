@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fddb360_datasets.checks import checked_workers
@@ -39,39 +39,40 @@ class WorkerLostError(Fddb360Error):
 
 
 def map_ahead(
+    pool: futures.Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int
+) -> Iterator[Outcome]:
+    """As `pool.map`, which would start every item at once, but only `ahead` of the reader."""
+    pending: deque[futures.Future[Outcome]] = deque()
+    for item in items:
+        pending.append(pool.submit(work, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def map_busily(
     pool: futures.Executor,
     work: Callable[[Item], Outcome],
     items: Iterable[Item],
-    ahead: int | Callable[[], int],
+    at_once: Callable[[], int],
 ) -> Iterator[Outcome]:
-    """As `pool.map`, which would start every item at once, but only `ahead` of the reader.
+    """As `map_ahead`, for small outcomes: they wait for a slow item, and the workers go on.
 
-    If `ahead` is a function, it is asked again after each item and every few seconds.
+    `at_once` says how many items may be unfinished. It is asked often, since a pool may grow.
     """
     pending: deque[futures.Future[Outcome]] = deque()
+    running: set[futures.Future[Outcome]] = set()
     rest = iter(items)
     while True:
-        room = 1 + (ahead() if callable(ahead) else ahead) - len(pending)
-        pending.extend(pool.submit(work, item) for item in islice(rest, max(room, 0)))
+        for item in islice(rest, max(at_once() - len(running), 0)):
+            pending.append(pool.submit(work, item))
+            running.add(pending[-1])
         if not pending:
             return
-        if not callable(ahead) or futures.wait([pending[0]], timeout=5).done:
+        running = futures.wait(running, 5, futures.FIRST_COMPLETED).not_done
+        while pending and pending[0] not in running:
             yield pending.popleft().result()
-
-
-def in_batches(mapped: Map, size: int) -> Map:
-    """The same map, for items that are too small to be a task each."""
-
-    def batched(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-        rest = iter(items)
-        batches = iter(lambda: list(islice(rest, size)), [])
-        return chain.from_iterable(mapped(partial(_map_batch, work), batches))
-
-    return batched
-
-
-def _map_batch(work: Callable[[Item], Outcome], batch: list[Item]) -> list[Outcome]:
-    return [work(item) for item in batch]
 
 
 @contextmanager
@@ -132,7 +133,7 @@ def _start_worker(lifeline: "Connection", setup: Callable[[], None] | None) -> N
 
 @contextmanager
 def on_cluster(address: str) -> Iterator[Map]:
-    """The workers of a Dask scheduler. Dask itself runs an item again if its worker is lost."""
+    """A Dask scheduler's workers, for small outcomes. Dask runs a lost worker's items again."""
     try:
         from distributed import Client, KilledWorker
     except ImportError as error:
@@ -148,7 +149,7 @@ def on_cluster(address: str) -> Iterator[Map]:
     except (OSError, ValueError) as error:
         raise Fddb360Error(f"cannot reach a Dask scheduler at {address}: {error}") from error
 
-    def ahead() -> int:
+    def at_once() -> int:
         """Enough to keep every thread busy, in a cluster that may grow."""
         try:
             return 2 * sum(client.nthreads().values()) + 8
@@ -157,7 +158,7 @@ def on_cluster(address: str) -> Iterator[Map]:
 
     def mapped(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         try:
-            yield from map_ahead(client.get_executor(pure=False), work, items, ahead)
+            yield from map_busily(client.get_executor(pure=False), work, items, at_once)
         except KilledWorker as error:
             raise WorkerLostError(
                 "one task killed several workers, which may lack memory"

@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--images", metavar="DIR", help="the photos, if they are not where the format has them"
     )
+    options.add_class(parser, "keep")
     parser.add_argument(
         "--views",
         type=options.positive,
@@ -67,6 +68,7 @@ def run(args: Namespace) -> None:
         args.out,
         camera=camera_from(args),
         images=args.images,
+        class_name=args.class_name,
         views=args.views,
         val=args.val,
         groups=args.groups,

@@ -1,5 +1,7 @@
 """Converting any labelled photos to a fisheye dataset."""
 
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -11,23 +13,30 @@ from tqdm import tqdm
 from fddb360_datasets import limits
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.files import StrPath, is_address
+from fddb360_datasets.files import StrPath, is_address, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
+from fddb360_datasets.formats.labels.tally import PHOTOS, USED
+from fddb360_datasets.geometry.labels import ClassChoice
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.converted_shards import (
     ConvertedShard,
     DamagedPhotosError,
     count_fates,
-    plan_shards,
     settings_tag,
+    shards_of,
 )
+from fddb360_datasets.pipeline.planning import Plan, PlanFile, portions_of
 from fddb360_datasets.pipeline.privacy import is_place, source_name, without_places
 from fddb360_datasets.pipeline.shards import KEPT, make_dataset
-from fddb360_datasets.pipeline.splitting import with_final_splits
+from fddb360_datasets.pipeline.splitting import (
+    PHOTOS_A_TASK,
+    with_chosen_classes,
+    with_final_splits,
+)
 from fddb360_datasets.pipeline.verifying import verify
-from fddb360_datasets.pools import Map, in_batches, on_cluster, on_processes, on_threads
+from fddb360_datasets.pools import Map, on_cluster, on_processes, on_threads
 from fddb360_datasets.recipes.recipes import recipe_for
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, RECIPE_VERSION, Conversion
 from fddb360_datasets.store.locating import home_dataset, reached
@@ -35,8 +44,7 @@ from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.records import as_json
 from fddb360_datasets.store.splits import GROUP_RULES, checked_share
 
-PHOTOS_A_TASK = 64  # when workers only check or hash them
-WORTH_PROCESSES = 1000  # photos × views; a smaller job ends before processes repay their start
+LARGE_JOB = 1000  # photos × views; a smaller one repays neither processes nor a file for its plan
 
 
 def convert(
@@ -45,6 +53,7 @@ def convert(
     *,
     camera: Camera | None = None,
     images: StrPath | None = None,
+    class_name: str | Sequence[str] | None = None,
     views: int = 1,
     val: float | None = None,
     groups: str | None = None,
@@ -66,6 +75,8 @@ def convert(
         camera: Fill this camera's frames, each with several photos. By default each photo gives
             six or more square images through the paper's lens.
         images: The photos' folder, if they are not where the format has them.
+        class_name: The class to keep, or a list of them; by default, all. `"NAME=OTHER,..."`
+            reads each OTHER as NAME. Photos stay, even with no object left.
         views: How many times each photo is shown, each time in another place.
         val: The share of the training photos that go to `val`, if the source has no such split.
             Related photos stay together, and their names decide.
@@ -104,58 +115,96 @@ def convert(
         raise Fddb360Error(
             f"{argument('groups')} takes image or folder, and needs {argument('val')}"
         )
-    settings = {"recipe": as_json(recipe.to_dict()), "seed": seed, "val": val, "groups": groups}
+    ClassChoice(class_name)  # refuses what is malformed
+    classes = [class_name] if isinstance(class_name, str | int) else class_name or ()
+    settings = {
+        "recipe": as_json(recipe.to_dict()),
+        "seed": seed,
+        "val": val,
+        "groups": groups,
+        "class_name": sorted(map(str, classes)) or None,
+    }
     folder = _checked_folder(out)
     _earlier(folder, settings)  # so that a refusal does not wait for the labels
-    for place in (source, images):
-        if is_place(place) and is_address(place):
-            reached(place)
+    places = [located(place) for place in (source, images) if is_place(place)]
+    for place in filter(is_address, places):
+        reached(place)
 
+    def on_cores(work: Callable[[Any], Any], batches: Any) -> Iterator[Any]:
+        """Checking a task's photos costs about as much as converting a twentieth of them."""
+        with _local_pool(workers, len(batches) * PHOTOS_A_TASK // 20, places) as mapped:
+            yield from mapped(work, batches)
+
+    plan_file = PlanFile(folder, [list(map(str, places)), box_format, settings])
     with nullcontext() if scheduler is None else on_cluster(scheduler) as cluster:
-        checks = in_batches(cluster, PHOTOS_A_TASK) if cluster else None
-        labels = read_labels(
-            source, images, box_format=box_format, skip_bad=bool(skip_bad), map_photos=checks
-        )
-        if (work := len(labels) * recipe.views) > limits.CONVERTED_VIEWS:
-            raise Fddb360Error(
-                f"{counted(len(labels), 'photo')} in {counted(views, 'view')} pass the limit of "
-                f"{limits.CONVERTED_VIEWS:,} in all",
-                f"Lower {argument('views')}.",
-            )
-        places = [source, images, *set(labels.folders)]
-        manifest = Conversion(
-            format_version=CONVERTED_FORMAT,
-            dataset_version=RECIPE_VERSION,
-            **settings,
-            date=datetime.now(UTC).date().isoformat(),
-            source=_description(source, labels),
-            classes=as_json(asdict(labels.classes)),
-            skipped=without_places(labels.faults, places),
-            shards=[],
-        )
+        plan = plan_file.read() if is_place(source) else None
+        if plan is None or (plan.manifest.skipped and not skip_bad):
+            reading = {"images": images, "box_format": box_format, "skip_bad": bool(skip_bad)}
+            checks: Map = cluster or (on_cores if is_place(source) else map)
+            plan = _new_plan(source, reading, settings, checks, plan_file)
+        work = plan.manifest.source["photos"] * recipe.views
         pool = nullcontext(cluster) if cluster else _local_pool(workers, work, [folder, *places])
         with pool as mapped:
-            return _make(folder, manifest, labels, mapped, bool(skip_bad))
+            store = _make(folder, plan, mapped, bool(skip_bad))
+    plan_file.remove()
+    return store
+
+
+def _new_plan(
+    given: Any,
+    reading: dict[str, Any],
+    settings: dict[str, Any],
+    mapped: Map,
+    plan_file: PlanFile,
+) -> Plan:
+    """Read and check the source. `mapped` runs all that opens a photo, on lists of tasks."""
+    began = time.time()
+    source = read_labels(given, **reading, map_photos=mapped)
+    views, inputs = settings["recipe"]["views"], source.inputs
+    if len(source) * views > limits.CONVERTED_VIEWS:
+        raise Fddb360Error(
+            f"{counted(len(source), 'photo')} in {counted(views, 'view')} pass the limit of "
+            f"{limits.CONVERTED_VIEWS:,} in all",
+            f"Lower {argument('views')}.",
+        )
+    skipped = without_places(source.faults, [given, reading["images"], *set(source.folders)])
+    source = with_chosen_classes(source, ClassChoice(settings["class_name"]))
+    description = _description(given, source)
+    source = with_final_splits(source, settings["val"], settings["groups"], mapped)
+    manifest = Conversion(
+        format_version=CONVERTED_FORMAT,
+        dataset_version=RECIPE_VERSION,
+        **settings,
+        date=datetime.now(UTC).date().isoformat(),
+        source=description | {"tally": source.tally.to_dict()},
+        classes=as_json(asdict(source.classes)),
+        skipped=skipped,
+        shards=[],
+    )
+    if inputs and len(source) * views >= LARGE_JOB:
+        plan_file.write(Plan(manifest, portions_of(source, manifest)), inputs, began)
+        if plan := plan_file.read():
+            return plan
+    return Plan(manifest, portions_of(source, manifest))
 
 
 def _local_pool(workers: int, work: int, places: list[Any]) -> AbstractContextManager[Map]:
     """Processes for a large job, since moving labels holds the GIL; threads for a small one."""
     # Other processes cannot see the files on fsspec's `memory://`.
     in_memory = any(getattr(place, "protocol", "") == "memory" for place in places)
-    pool = on_threads if workers == 1 or in_memory or work < WORTH_PROCESSES else on_processes
+    pool = on_threads if workers == 1 or in_memory or work < LARGE_JOB else on_processes
     return pool(workers, 2 * workers)
 
 
-def _make(folder: Path, manifest: Conversion, source: Source, mapped: Map, skip_bad: bool) -> Store:
-    hashing = in_batches(mapped, PHOTOS_A_TASK)
-    labels, tally = with_final_splits(source, manifest.val, manifest.groups, hashing)
+def _make(folder: Path, plan: Plan, mapped: Map, skip_bad: bool) -> Store:
+    manifest, tally = plan.manifest, plan.manifest.tally
 
     def make_shards() -> Conversion:
-        planned, records = plan_shards(folder, manifest, labels, skip_bad), []
-        with tqdm(desc="Converting", total=len(labels), unit="photo") as progress:
-            for record in mapped(ConvertedShard.run, planned):
+        shards, records = shards_of(folder, manifest, plan.portions, skip_bad), []
+        with tqdm(desc="Converting", total=tally.fates[PHOTOS][USED], unit="photo") as progress:
+            for record in mapped(ConvertedShard.run, shards):
                 records.append(record)
-                progress.update(record.photos + len(record.skipped))
+                progress.update(sum(record.fates[PHOTOS].values()))
         count_fates(tally, records)
         description = manifest.source | {"tally": tally.to_dict()}
         return replace(manifest, shards=records, source=description)
@@ -200,10 +249,9 @@ def _earlier(folder: Path, settings: dict[str, Any]) -> Conversion | None:
 
 
 def _by_argument(settings: dict[str, Any]) -> dict[str, Any]:
-    recipe, others = settings["recipe"], ("seed", "val", "groups")
-    return {"camera": recipe.get("camera"), "views": recipe["views"]} | {
-        name: settings[name] for name in others
-    }
+    others = dict(settings)
+    recipe = others.pop("recipe")
+    return {"camera": recipe.get("camera"), "views": recipe["views"], **others}
 
 
 def _description(source: Any, labels: Source) -> dict[str, Any]:

@@ -1,10 +1,9 @@
-"""The shards of a conversion: which photos go into each, and what became of their objects."""
+"""The shards of a conversion: making each, and counting what became of its objects."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +15,17 @@ from fddb360_datasets.files import is_ours
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
 from fddb360_datasets.geometry.objects import Sample
+from fddb360_datasets.pipeline.planning import Portion
 from fddb360_datasets.pipeline.privacy import without_places
 from fddb360_datasets.pipeline.rows import shard_rows
 from fddb360_datasets.pipeline.shards import Shard, one_opencv_thread
-from fddb360_datasets.pipeline.splitting import photo_hashes
+from fddb360_datasets.pipeline.splitting import HashedPhoto
 from fddb360_datasets.recipes.labels import traced
 from fddb360_datasets.recipes.recipes import recipe_from_dict
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
 from fddb360_datasets.store.locating import forget_listings
 from fddb360_datasets.store.parquet import Row, entries
 from fddb360_datasets.store.records import DATA, FileRecord, short_hash
-
-# A split has about 32 shards, so that workers and loaders can share it, within these bounds on
-# a shard's photos × views. With the paper's lens a photo gives some 40 times as many images.
-SHARD_SIZES = {"camera": (64, 2048), "paper": (16, 256)}
-USUAL_SHARDS = 32
-MOST_SHARDS = 4096  # beyond this the shards grow: the Hub takes 10,000 files in a folder
 
 UNSEEN = "no frame shows it"
 HIDDEN = "Objects that are ignored because each frame hides half or more, or shows them tiny"
@@ -70,7 +64,6 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
                 f"a worker does not see {self.folder}",
                 "Write to a file system that all workers share, under the same name.",
             )
-        _ = self._inputs  # first, so that a photo that changes meanwhile outdates the file
         with one_opencv_thread():
             return self.finished() or self._make()
 
@@ -101,10 +94,24 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
         return f"{_stem(self.split, self.number)}-{tag}{own}.parquet"
 
     @cached_property
+    def _photos(self) -> list[HashedPhoto]:
+        pairs = zip(self.source.folders, self.source.files, strict=True)
+        return [HashedPhoto(folder.joinpath(file)) for folder, file in pairs]
+
+    @cached_property
     def _inputs(self) -> str:
         """A hash of the labels, the groups and the photos' bytes."""
-        photos = photo_hashes(self.source, range(len(self.source)))
+        photos = [photo.sha256() for photo in self._photos]
         return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
+
+    def _sample(self, place: int) -> Sample:
+        sample = self.source[place]
+        image: Any = sample.image
+        objects = sample.objects
+        # Masks become polygons at once, since those of a group of large photos would fill memory.
+        if any(mask is not None for mask in objects.masks or []):
+            objects = traced(objects, sample.size)
+        return replace(sample, image=replace(image, path=self._photos[place]), objects=objects)
 
     def _make(self) -> ShardRecord:
         names = class_names(self.origin)
@@ -125,7 +132,7 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
     def _rows(self, without: Collection[int]) -> Iterator[Row]:
         recipe = recipe_from_dict(self.origin.recipe)
         groups = (
-            [_with_polygons(self.source[place]) for place in group if place not in without]
+            [self._sample(place) for place in group if place not in without]
             for group in self.groups
         )
         return shard_rows(
@@ -166,46 +173,18 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
         return fates
 
 
-def _with_polygons(sample: Sample) -> Sample:
-    """Masks become polygons at once, since those of a group of large photos would fill memory."""
-    if all(mask is None for mask in sample.objects.masks or []):
-        return sample
-    return replace(sample, objects=traced(sample.objects, sample.size))
-
-
-def plan_shards(
-    folder: Path, manifest: Conversion, source: Source, skip_bad: bool
+def shards_of(
+    folder: Path, manifest: Conversion, portions: Iterable[Portion], skip_bad: bool
 ) -> Iterator[ConvertedShard]:
-    """The shards, which depend on the source and the settings, and not on who will make them."""
+    """A task for each portion, which knows the files that an earlier run may have made of it."""
     known = {shard.file: shard for shard in manifest.shards}
     found: dict[str, dict[str, ShardRecord | None]] = defaultdict(dict)
     for file in Conversion.files_in(folder):
         found[file.rpartition("-")[0]][file] = known.get(file)
-
-    recipe, numbers = recipe_from_dict(manifest.recipe), count()
     origin = replace(manifest, skipped=[], shards=[])
-    for split, places in source.splits.items():
-        size = _shard_size(len(places) * recipe.views, *SHARD_SIZES[recipe.name])
-        groups_a_shard = -(-size // recipe.views // recipe.group_size)
-        all_groups = recipe.groups(len(places))
-        while groups := list(islice(all_groups, groups_a_shard)):
-            first, number = groups[0].start, next(numbers)
-            yield ConvertedShard(
-                folder,
-                origin,
-                found[_stem(split, number)],
-                split=split,
-                number=number,
-                source=source.subset(places[first : groups[-1].stop]),
-                groups=[range(group.start - first, group.stop - first) for group in groups],
-                skip_bad=skip_bad,
-            )
-
-
-def _shard_size(work: int, least: int, most: int) -> int:
-    """The photos × views in one shard of a split that has `work` of them."""
-    usual = min(max(work // USUAL_SHARDS, least), most)
-    return max(usual, -(-work // MOST_SHARDS))
+    for number, (split, source, groups) in enumerate(portions):
+        files = found[_stem(split, number)]
+        yield ConvertedShard(folder, origin, files, split, number, source, groups, skip_bad)
 
 
 def _stem(split: str, number: int) -> str:

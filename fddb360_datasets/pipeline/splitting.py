@@ -1,28 +1,43 @@
-"""The final splits of a conversion. No photo, or copy of one, may be in two of them."""
+"""A conversion's classes and splits. No photo, or copy of one, may be in two splits."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from io import BytesIO
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.formats.images import Readable
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
+from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED
+from fddb360_datasets.geometry.labels import ClassChoice, spelling
 from fddb360_datasets.pools import Map
 from fddb360_datasets.store.splits import held_out, photo_groups
 
-COPY = "an equal photo is in another split"  # a cause in the tally
+PHOTOS_A_TASK = 500  # when workers only check or hash them
+# Causes in the tally.
+COPY, OTHER_CLASS = "an equal photo is in another split", "its class was not chosen"
 
 
-def with_final_splits(
-    source: Source, val: float | None, groups: str | None, mapped: Map
-) -> tuple[Source, Tally]:
-    """The photos to convert, in the splits that the dataset will have, and the tally so far."""
-    tally, first_equal = Tally.from_dict(source.tally.to_dict()), _first_equal(source, val, mapped)
+def with_chosen_classes(source: Source, choice: ClassChoice) -> Source:
+    """The same photos, with only the chosen classes' objects. The others go into the tally."""
+    if not choice:
+        return source
+    classes, places = choice.of_labels(source.classes, "the source")
+    for name, place in choice.place_of.items():
+        if name != spelling(choice.names[place]):  # an OTHER, which may be mistyped
+            ClassChoice(name).check(source.classes.names, "the source")
+    _leave_out(source, places[source.labels.objects.classes] < 0, OTHER_CLASS)
+    return replace(source, labels=source.labels.with_classes(classes, places))
+
+
+def with_final_splits(source: Source, val: float | None, groups: str | None, mapped: Map) -> Source:
+    """The photos to convert, in the splits that the dataset will have."""
+    first_equal = _first_equal(source, val, mapped)
     # `datasets` keeps the name `all` for the union of the splits, and so do we.
     names = [f"{name}_" if name.lower() == "all" else name for name in source.split_names]
     photos = source.photos.copy()
@@ -41,31 +56,48 @@ def with_final_splits(
         names.append("val")
     source = replace(source, split_names=names, photos=photos)
     if not is_copy.any():
-        return source, tally
-    ignored = source.labels.objects.ignored[is_copy[source.labels.owners]]
-    tally.move(PHOTOS, COPY, is_copy.sum())
-    tally.move(OBJECTS, COPY, (~ignored).sum(), was=USED)
-    tally.move(OBJECTS, COPY, ignored.sum(), was=IGNORED)
-    return source.subset(np.flatnonzero(~is_copy)), tally
+        return source
+    source.tally.move(PHOTOS, COPY, is_copy.sum())
+    _leave_out(source, is_copy[source.labels.owners], COPY)
+    kept = source.subset(np.flatnonzero(~is_copy))
+    return replace(kept, tally=source.tally)
+
+
+def _leave_out(source: Source, objects: np.ndarray, cause: str) -> None:
+    """Give the objects whose flags are set this fate in the source's tally."""
+    ignored = source.labels.objects.ignored[objects]
+    source.tally.move(OBJECTS, cause, (~ignored).sum(), was=USED)
+    source.tally.move(OBJECTS, cause, ignored.sum(), was=IGNORED)
 
 
 def _held_out(
     source: Source, training: np.ndarray, first_equal: np.ndarray, share: float, rule: str | None
-) -> list[int]:
+) -> np.ndarray:
     """The places of the training photos that go to `val`. Whole groups go."""
     originals = source.originals
     names = [originals[place] for place in training]
-    groups, _ = photo_groups(names, source.sizes[training].tolist(), rule)
-    group_of = dict(zip(training.tolist(), groups, strict=True))
-    joined = _joined((group, group_of[first_equal[place]]) for place, group in group_of.items())
-    if len({*joined.values()}) < 2:
+    groups, videos = photo_groups(names, source.sizes[training].tolist(), rule)
+    firsts = training.searchsorted(first_equal[training])
+    copies = np.flatnonzero(firsts != np.arange(len(training)))
+    joined = _joined((groups[copy], groups[firsts[copy]]) for copy in copies)
+    groups = [joined.get(group, group) for group in groups]
+    count = len(set(groups))
+    chosen = held_out(groups, share) if count > 1 else set()
+    places = training[[group in chosen for group in groups]]
+    taken = f"numbered photos of one size, such as {videos[0]!r}, are a video" if videos else ""
+    if not chosen or (videos and not share / 2 <= len(places) / len(training) <= 2 * share):
         raise Fddb360Error(
-            f"{argument('val')} keeps related photos together, and all are in one group, "
-            f"{groups[0]!r}",
-            f"If they are separate photos and no video, give {argument('groups', 'image')}.",
+            f"{argument('val')} cannot hold out about {share:.0%} of "
+            f"{counted(len(training), 'photo')} that form {counted(count, 'group')}"
+            + (f", since {taken}" if videos else ""),
+            f"If they are separate photos, give {argument('groups', 'image')}. A video's frames "
+            f"need a second video, or a folder for each part and {argument('groups', 'folder')}.",
         )
-    chosen = held_out(joined.values(), share)
-    return [place for place, group in group_of.items() if joined[group] in chosen]
+    source.tally.settled.append(
+        f"val has {len(places):,} of the {len(training):,} training photos, in "
+        f"{len(chosen):,} of their {count:,} groups{f'; {taken}' if videos else ''}."
+    )
+    return places
 
 
 def _joined(links: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -93,29 +125,42 @@ def _first_equal(source: Source, val: float | None, mapped: Map) -> np.ndarray:
     is_training = np.array([name == "train" for name in source.split_names])[splits]
     order = np.lexsort([splits, ~is_training])
     shapes = np.column_stack([source.sizes, source.photos["bytes"]])[order]
-    alike = defaultdict(list)
-    for place, shape in zip(order.tolist(), map(tuple, shapes.tolist()), strict=True):
-        alike[shape].append(place)
-    suspects = [
-        place
-        for places in alike.values()
-        if len(places) > 1 and (val is not None or splits[places[0]] != splits[places[-1]])
-        for place in places
-    ]
+    _, first_alike, kinds = np.unique(shapes, axis=0, return_index=True, return_inverse=True)
+    kinds = kinds.ravel()
+    may_part = splits[order] != splits[order[first_alike[kinds]]]
+    if val is not None:
+        may_part |= first_alike[kinds] != np.arange(len(order))
+    suspects = order[np.isin(kinds, kinds[may_part])].tolist()
+
     first_equal, first_with = np.arange(len(source)), dict[str, int]()
-    for place, sha256 in zip(suspects, photo_hashes(source, suspects, mapped), strict=True):
+    files = [(source.folders[place], source.files[place]) for place in suspects]
+    tasks = [files[start : start + PHOTOS_A_TASK] for start in range(0, len(files), PHOTOS_A_TASK)]
+    for place, sha256 in zip(suspects, chain.from_iterable(mapped(_hashes, tasks)), strict=True):
         if sha256:
             first_equal[place] = first_with.setdefault(sha256, place)
     return first_equal
 
 
-def photo_hashes(source: Source, places: Iterable[int], mapped: Map = map) -> list[str]:
-    """Each photo's SHA-256, or "" if it cannot be read. Decoding it will name that fault."""
-    files = (source.folders[place].joinpath(source.files[place]) for place in places)
-    return list(mapped(_hash, files))
+def _hashes(files: list[tuple[Any, str]]) -> list[str]:
+    return [HashedPhoto(folder.joinpath(file)).sha256() for folder, file in files]
 
 
-def _hash(photo: Readable) -> str:
-    with suppress(OSError), photo.open("rb") as file:
-        return hashlib.sha256(file.read()).hexdigest()
-    return ""
+@dataclass
+class HashedPhoto:
+    """A photo's file that is hashed when it is first opened, so that one reading serves both."""
+
+    path: Readable
+    _sha256: str = ""
+
+    def open(self, mode: str = "rb") -> BytesIO:
+        with self.path.open("rb") as file:
+            data = file.read()
+        self._sha256 = self._sha256 or hashlib.sha256(data).hexdigest()
+        return BytesIO(data)
+
+    def sha256(self) -> str:
+        """Empty if the file cannot be read. Decoding it will name that fault."""
+        if not self._sha256:
+            with suppress(OSError):
+                self.open()
+        return self._sha256

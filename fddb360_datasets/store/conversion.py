@@ -46,6 +46,7 @@ class Conversion(BaseManifest):
         skipped: The faults for which photos were left out when the labels were checked.
         shards: The Parquet files, split by split.
         groups: The rule by which photos stayed together when `val` was held out, if one was given.
+        class_name: The choice of classes, if one was given.
 
     Example:
         >>> manifest = open_store("fisheye-coco").manifest  # doctest: +SKIP
@@ -60,6 +61,7 @@ class Conversion(BaseManifest):
     skipped: list[str]
     shards: list[ShardRecord]
     groups: str | None = None
+    class_name: list[str] | None = None
 
     command = "convert"
     file_pattern = re.compile(r"(\w+)-\d{4,}-[0-9a-f]{16}\.parquet")
@@ -94,7 +96,8 @@ class Conversion(BaseManifest):
     @property
     def settings(self) -> dict[str, Any]:
         """All that decides the content, besides the source."""
-        return {"recipe": self.recipe, "seed": self.seed, "val": self.val, "groups": self.groups}
+        names = "recipe", "seed", "val", "groups", "class_name"
+        return {name: getattr(self, name) for name in names}
 
     @property
     def camera(self) -> dict[str, Any] | None:

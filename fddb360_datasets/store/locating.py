@@ -10,7 +10,7 @@ from fddb360_datasets.home import default_home
 from fddb360_datasets.store.manifest import holds_manifest
 
 NAME = "fddb360"
-_WITH_BUCKETS = ("s3", "s3a", "gs", "gcs", "az", "abfs")
+WITH_BUCKETS = ("s3", "s3a", "gs", "gcs", "az", "abfs")
 
 
 def dataset_folder(path: StrPath | None = None) -> Path:
@@ -33,7 +33,7 @@ def reached(path: StrPath | None) -> Path:
     try:
         # `exists` would hide the cause. A user may be allowed in only a part of a bucket.
         with suppress(PermissionError):
-            if folder.protocol in _WITH_BUCKETS:
+            if folder.protocol in WITH_BUCKETS:
                 folder.fs.info(folder.drive)
     except FileNotFoundError:
         raise Fddb360Error(f"the bucket of {folder} does not exist", "Check its name.") from None

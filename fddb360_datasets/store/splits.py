@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from numbers import Integral, Real
@@ -96,9 +96,19 @@ def photo_groups(
     return [pattern if pattern in videos else photo for pattern, photo in pairs], sorted(videos)
 
 
-def held_out(photos: Iterable[str], share: float) -> set[str]:
-    """This share of the names, but never none or all. Their hashes alone decide."""
-    names = sorted({*photos}, key=lambda name: hashlib.sha256(name.encode()).digest())
-    if len(names) < 2:
+def held_out(groups: Iterable[str], share: float) -> set[str]:
+    """Whole groups with about this share of the photos, but never none or all.
+
+    `groups` has each photo's group. They are tried in the order of their names' hashes, and each
+    is taken if it brings the count of photos nearer to the share.
+    """
+    sizes = Counter(groups)
+    if len(sizes) < 2:
         raise Fddb360Error("one photo cannot make both a training and a validation part")
-    return set(names[: min(max(round(share * len(names)), 1), len(names) - 1)])
+    names = sorted(sizes, key=lambda name: hashlib.sha256(name.encode()).digest())
+    chosen, lacking = [], max(round(share * sizes.total()), 1)
+    for name in names:
+        if sizes[name] < 2 * lacking and len(chosen) < len(names) - 1:
+            chosen.append(name)
+            lacking -= sizes[name]
+    return set(chosen or [min(names, key=sizes.__getitem__)])

@@ -20,3 +20,10 @@ def converted(coco, made_once):
 @pytest.fixture
 def copy(converted):
     return shutil.copytree(converted, Path("copy").resolve())
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Plans go to a folder of the test's own."""
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda *_: cache)

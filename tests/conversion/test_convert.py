@@ -15,7 +15,7 @@ from PIL import Image
 
 from fddb360_datasets import Augment, Fddb360Error, build, convert, open_store, verify
 from fddb360_datasets.pipeline import convert as converting
-from fddb360_datasets.pipeline import converted_shards
+from fddb360_datasets.pipeline import planning
 from fddb360_datasets.store.splits import held_out
 from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, COLOURS, break_pixels, make_coco
 from tests.support import (
@@ -77,7 +77,7 @@ def test_frames_that_share_a_photo_share_a_group(coco, camera, views):
 def test_a_hugging_face_dataset_and_fddbs_text_convert_too(converted, demo_source, monkeypatch):
     import datasets
 
-    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "LARGE_JOB", 0)
     rows = datasets.load_dataset(str(converted), cache_dir="hf")
     again = convert(rows, "again", camera=CAMERA, box_format="xywh", workers=2)
     assert (list(again.splits), again.classes.names) == (["train", "val"], ("red", "green"))
@@ -181,7 +181,7 @@ def test_a_held_out_share_is_never_none_or_all(names, share):
 
 def test_threads_and_processes_give_the_same_files(coco, converted, monkeypatch):
     convert(coco, "one", camera=CAMERA, workers=1)
-    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "LARGE_JOB", 0)
     convert(coco.as_uri(), Path("two").resolve().as_uri(), camera=CAMERA, workers=2)
     assert shards("one") == shards("two") == shards(converted)
 
@@ -189,7 +189,7 @@ def test_threads_and_processes_give_the_same_files(coco, converted, monkeypatch)
 def test_photos_and_output_may_be_on_another_file_system(coco, converted, monkeypatch):
     memory, place = fsspec.filesystem("memory"), "memory://me:secret@host"
     memory.put(str(coco), f"{place}/shapes", recursive=True)
-    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "LARGE_JOB", 0)
     try:
         store = convert(f"{place}/shapes", f"{place}/out", camera=CAMERA, workers=2)
         assert verify(f"{place}/out").manifest.shards == open_store(converted).manifest.shards
@@ -403,8 +403,8 @@ def test_work_past_the_limit_is_refused(coco, monkeypatch):
 
 
 def test_a_large_split_has_no_more_shards_than_the_hub_takes(coco, monkeypatch):
-    monkeypatch.setattr(converted_shards, "SHARD_SIZES", {"paper": (1, 1)})
-    monkeypatch.setattr(converted_shards, "MOST_SHARDS", 5)
+    monkeypatch.setattr(planning, "SHARD_SIZES", {"paper": (1, 1)})
+    monkeypatch.setattr(planning, "MOST_SHARDS", 5)
     manifest = convert(coco, "out").manifest
     assert [shard.photos for shard in manifest.shards] == [3, 3, 3, 3, 1, 1, 1, 1, 1]
 

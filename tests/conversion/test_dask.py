@@ -8,7 +8,8 @@ import pytest
 
 from fddb360_datasets import Fddb360Error, convert, open_store, verify
 from fddb360_datasets.formats.labels.reading import read_labels
-from fddb360_datasets.pipeline.converted_shards import plan_shards
+from fddb360_datasets.pipeline.converted_shards import shards_of
+from fddb360_datasets.pipeline.planning import portions_of
 from tests.conversion.cluster import cluster, started, wait_until
 from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, make_coco
 from tests.support import contents
@@ -55,8 +56,8 @@ def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed
 
 
 def test_a_worker_that_sees_neither_the_output_nor_the_photos_says_so(coco, copy):
-    labels = read_labels(coco)
-    task = next(plan_shards(copy, open_store(copy).manifest, labels, skip_bad=True))
+    manifest = open_store(copy).manifest
+    task = next(shards_of(copy, manifest, portions_of(read_labels(coco), manifest), skip_bad=True))
     with pytest.raises(Fddb360Error, match="a worker does not see"):
         replace(task, folder=Path("elsewhere")).run()
     with pytest.raises(Fddb360Error, match="same release"):

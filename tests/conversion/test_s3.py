@@ -41,7 +41,7 @@ def s3(coco, monkeypatch):
 
 
 def test_processes_make_and_repair_the_same_shards_as_on_a_disk(s3, converted, monkeypatch):
-    monkeypatch.setattr(converting, "WORTH_PROCESSES", 0)
+    monkeypatch.setattr(converting, "LARGE_JOB", 0)
     expected = open_store(converted).manifest.shards
     convert("s3://sets/shapes", "s3://sets/out", camera=CAMERA, workers=2)
     assert verify("s3://sets/out").manifest.shards == expected
