@@ -194,8 +194,8 @@ def _parsed(path: StrPath) -> Any:
     try:
         if text.startswith("<"):
             return _from_xml(ElementTree.fromstring(text))
-        if text.startswith(("{", "[")):
-            return json.loads(re.sub(r"(?m)\s//.*", "", text))  # JsonCpp allows comments
+        if text.startswith(("{", "[")):  # JsonCpp allows comments, outside strings
+            return json.loads(re.sub(r'("(?:\\.|[^"\\])*+"?)|//.*', r"\1", text))
         # OpenCV's YAML starts `%YAML:1.0` and may have `a:1`. Its tutorials print `K=np.array(…)`.
         text = re.sub(r"(?m)^( *[\w.]+)(:(?=[^\s/])| *= *(np.array)?)", r"\1: ", text)
         documents = yaml.load_all(re.sub(r"(?m)^%YAML[^\r\n]*", "", text), yaml.BaseLoader)

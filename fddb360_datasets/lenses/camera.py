@@ -267,7 +267,7 @@ def _calibrated(values: Mapping[str, Any], mount: Mount | None = None, fov: Any 
     coefficients = projections.checked_coefficients(model, values["coefficients"])
     a, b, x, c, d, y = finite_numbers(values["matrix"], "the matrix", 6)
     width, height = size = checked_size(values["size"])
-    if min(a, d) <= 0 or not 0 < a * d - b * c < math.inf:
+    if min(a, d) < 1e-6 or not 0 < a * d - b * c < math.inf:
         raise Fddb360Error(f"fx and fy must be above 0, not {a:g} and {d:g}", "Calibrate again.")
     if not (0 < x < width and 0 < y < height):
         raise Fddb360Error(
@@ -294,7 +294,7 @@ def _field(camera: Camera, fov: float | None) -> float:
     sides = np.hypot(*camera._on_plane([(0, y), (width, y), (x, 0), (x, height)]))
     least, most = 2 * np.interp([sides.min(), corners.max()], radii, angles)
     # A pinhole of the same focal length and field would fill under a quarter of the frame's side.
-    if not widest or (least < 1 and np.tan(least / 2) * radii[1] / angles[1] < sides.min() / 4):
+    if least < 1e-3 or (least < 1 and np.tan(least / 2) * radii[1] / angles[1] < sides.min() / 4):
         raise Fddb360Error(
             f"its distortion gives a field of {math.degrees(most):.0f}°, which at its focal "
             "length leaves nearly all of the frame unseen",
@@ -321,7 +321,8 @@ def _tangential_shift(camera: Camera, p1: float, p2: float) -> float:
     bare = [0 if name.startswith("k") else value for name, value in terms]
     x, y = projections.RADII[camera.model][0](angles, *bare) * ways
     shifts = p1 * 2 * x * y + p2 * (3 * x * x + y * y), p2 * 2 * x * y + p1 * (x * x + 3 * y * y)
-    return float(np.hypot(*np.tensordot(np.array(camera.matrix)[:, :2], shifts, 1))[seen].max())
+    lengths = np.hypot(*np.tensordot(np.array(camera.matrix)[:, :2], shifts, 1))
+    return float(lengths[seen].max(initial=0))
 
 
 def _mounted(camera: Camera, mount: Mount | None) -> Camera:

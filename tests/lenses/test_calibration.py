@@ -5,6 +5,8 @@ import cv2
 import numpy as np
 import pytest
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.lenses.camera import Camera
@@ -51,6 +53,7 @@ FLAT = CENTRED | TERMS
 SPHERE = {"camera_model": "ds", "distortion_model": "none", "resolution": [960, 640]}
 GYROFLOW = {
     "camera_model": "Hero 1",
+    "note": 'wide // "flat" \\',
     "calib_dimension": {"w": 960, "h": 640},
     "output_dimension": {"w": 960, "h": 540},
     "distortion_model": None,
@@ -255,6 +258,29 @@ def test_aliases_that_nest_without_end_are_cut_short(first):
     lines = [f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(30)]
     with pytest.raises(Fddb360Error):
         read("\n".join([f"a0: &a0 {first}", *lines, "K: *a30", "fisheye: *a30"]))
+
+
+ODD = [None, "", "a", 0, -1, 1e-320, 1e300, True, [], {}, [[]], [1, 2], [{}], {"data": [1]}, D, K]
+SOUND = [
+    ROS | {"binning_x": 1, "binning_y": 1},
+    KALIBR,
+    GYROFLOW | {"input_horizontal_stretch": 1},
+    FLAT | SIZE | {"p1": 1e-5, "p2": 0},
+    CENTRED | SIZE | {"xi": -0.2, "alpha": 0.6},
+    CENTRED | SIZE | {"xi": 1, "k1": 0, "k2": 0, "p1": 1e-5, "p2": 0},
+    PY_OCAMCALIB | SIZE,
+    CAMERA.to_dict() | {"pitch": 0},
+]
+
+
+@given(st.sampled_from(SOUND), st.data())
+def test_one_odd_value_gives_a_usable_camera_or_a_message(content, data):
+    change = {data.draw(st.sampled_from(list(content))): data.draw(st.sampled_from(ODD))}
+    try:
+        camera = read(json.dumps(content | change))
+    except Fddb360Error:
+        return
+    assert np.isfinite(camera.project([0, 0, 1])).all()
 
 
 def test_tags_run_no_code():
