@@ -136,7 +136,11 @@ def rank(
     paths, bands = find_submissions(local_path(folder)), checked_bands(radius_bands)
     if truth is not None and camera is None:
         camera = _common_camera(paths)
-    about_labels = {"camera": camera, "groups": groups, "truth_box_format": truth_box_format}
+    about_labels: dict[str, Any] = {
+        "camera": camera,
+        "groups": groups,
+        "truth_box_format": truth_box_format,
+    }
     truth = find_truth(dataset, split, protocol, truth, photos=photos, **about_labels)
     by = by or ("ap" if truth.own_labels else "tpr")
     no_intervals = bootstrap.why_no_intervals(truth)

@@ -162,7 +162,7 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source) -> Truth:
 def _local_photos(read: Source, size: np.ndarray) -> list[Path]:
     """The files of the photos of this size that were found on this machine."""
     found = np.flatnonzero((read.labels.sizes == size).all(axis=1) & (read.photos["bytes"] > 0))
-    paths = (read[position].image.path for position in found.tolist())
+    paths = (read.folders[place].joinpath(read.files[place]) for place in found.tolist())
     return [path for path in paths if isinstance(path, Path)]
 
 

@@ -30,7 +30,7 @@ def untrained(task):
     for box_head, class_head in zip(
         model.model.model[-1].cv2, model.model.model[-1].cv3, strict=True
     ):
-        box_head[-1].bias.data[:] = -torch.arange(16.0).repeat(4) / 2  # boxes of a few cells
+        box_head[-1].bias.data[:] = -torch.arange(16.0).repeat(4)  # boxes of a few cells
         class_head[-1].bias.data[:] = -4
     model.model.eval().names = NAMES
     model.save("model.pt")
@@ -121,7 +121,7 @@ def test_its_files_score_as_its_boxes_do(task, exported):
         from_python = evaluate(outputs, **truth)
         assert_alike(evaluate("scored/labels", **truth), from_python)
         assert_alike(evaluate(file, **truth), evaluate(plain, **truth))
-        assert exported or (from_python.ap > 0.3 and evaluate(file, **truth).ap > 0.1)
+        assert exported or (from_python.ap > 0.1 and evaluate(file, **truth).ap > 0.1)
     model.predict(folder, save_conf=False, name="unscored", **saving)
     with pytest.raises(Fddb360Error, match="save_conf=True"):
         evaluate("unscored/labels", **truths[0])

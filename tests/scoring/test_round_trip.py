@@ -192,7 +192,7 @@ def test_a_run_that_fails_replaces_nothing_and_is_never_scored_as_whole(suffix, 
         detect_frames(lambda image: next(calls)(image), "images", out=f"out/found.{suffix}")
     assert before.items() <= contents(Path("out")).items()
     if suffix == "txt":  # which has no mark
-        result = evaluate("out/found.incomplete.txt", truth="labels.json")
+        result = evaluate("out/found.incomplete.txt", truth="labels.json", class_name="red")
         assert "a subset: 1 of 3" in str(result) and "stopped after a" in str(result)
     else:
         with pytest.raises(Fddb360Error, match="is marked as incomplete"):

@@ -48,13 +48,16 @@ def frame_name(name: str, number: int | None) -> str:
 
 def add_frame(covered: list[Frames], name: str, size: tuple[int, int], number: int | None) -> None:
     """Append a photo or a video's frame. The next frame of a stretch only lengthens it."""
-    last = covered[-1] if covered else None
     if number is None:
         covered.append(Frames(name, size))
-    elif last and last.numbers and last == (name, size, (last.numbers[0], number - 1)):
-        covered[-1] = Frames(name, size, (last.numbers[0], number))
-    else:
-        covered.append(Frames(name, size, (number, number)))
+        return
+    first = number
+    if covered and covered[-1][:2] == (name, size):
+        earlier = covered[-1].numbers
+        if earlier and earlier[1] == number - 1:
+            first = earlier[0]
+            covered.pop()
+    covered.append(Frames(name, size, (first, number)))
 
 
 def checked_frames(stored: Any) -> tuple[Frames, ...]:
