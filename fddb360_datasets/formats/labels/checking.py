@@ -5,7 +5,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument, counted, some_of
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
-from fddb360_datasets.formats.labels.draft import FAULTY, OTHER_SPLIT, Draft, Photo
+from fddb360_datasets.formats.labels.draft import Draft, Photo
 from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 from fddb360_datasets.formats.labels.photos import (
     MapPhotos,
@@ -16,7 +16,14 @@ from fddb360_datasets.formats.labels.photos import (
 )
 from fddb360_datasets.formats.labels.shapes import LARGEST
 from fddb360_datasets.formats.labels.source import Source, source_of
-from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED
+from fddb360_datasets.formats.labels.tally import (
+    FAULTY,
+    IGNORED,
+    OBJECTS,
+    OTHER_SPLIT,
+    PHOTOS,
+    USED,
+)
 from fddb360_datasets.geometry.boxes import readings, to_xywh
 
 _BLOCK = 2**16  # objects checked at once

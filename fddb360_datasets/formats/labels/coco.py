@@ -1,13 +1,14 @@
 """COCO's JSON: images, annotations and categories."""
 
 import json
+import marshal
 import math
 import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,8 +19,6 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels.draft import (
     BAD_ENTRY,
-    FAULTY,
-    OTHER_SPLIT,
     Draft,
     Photo,
     cause_of,
@@ -27,8 +26,8 @@ from fddb360_datasets.formats.labels.draft import (
     stated_size,
 )
 from fddb360_datasets.formats.labels.folders import Tree, files_of, opening
-from fddb360_datasets.formats.labels.shapes import float32
-from fddb360_datasets.formats.labels.tally import OBJECTS, PHOTOS, USED
+from fddb360_datasets.formats.labels.shapes import Spool, float32
+from fddb360_datasets.formats.labels.tally import FAULTY, OBJECTS, OTHER_SPLIT, PHOTOS, USED
 from fddb360_datasets.formats.text import text_chunks
 from fddb360_datasets.geometry import masks
 from fddb360_datasets.geometry.boxes import bounding_boxes
@@ -114,8 +113,9 @@ class _File:
         self.slots: dict[str, int] = {}  # an image's id -> what its objects have as their owner
         self.faults: list[tuple[str, int, str, str]] = []  # file, annotation, image's id, cause
         # Tools number each file's annotations anew, so the image and box tell which object has
-        # which keypoints. By a hash of those: the file, annotation, image's id and points of each.
-        self.poses: dict[int, list[tuple[str, int, str, bytes]]] = {}
+        # which keypoints. By a hash of those, their numbers in the spool.
+        self.poses: dict[int, tuple[int, ...]] = {}
+        self.spool = Spool()  # each one's file, annotation, image's id and points
 
     def read(self, keypoint_files: list[Path]) -> None:
         draft = self.draft
@@ -147,9 +147,10 @@ class _File:
         try:
             image = _id(entry["image_id"])
             if self.poses and (key := hash((image, *(entry.get("bbox") or ())))) in self.poses:
-                pose = self.poses[key].pop(0)[-1]
-                if not self.poses[key]:
-                    del self.poses[key]
+                numbers = self.poses.pop(key)
+                pose = marshal.loads(self.spool[numbers[0]])[-1]
+                if numbers[1:]:
+                    self.poses[key] = numbers[1:]
             slot = self.slots.setdefault(image, len(self.slots))
             add_annotation(entry, slot, place, self.draft, pose)
         except BAD_ENTRY as error:
@@ -205,8 +206,12 @@ class _File:
                 image = ""
                 try:
                     image, points = _id(entry["image_id"]), entry.get("keypoints") or []
-                    pose = where, place, image, float32(points) if any(points) else b""
-                    self.poses.setdefault(hash((image, *entry["bbox"])), []).append(pose)
+                    pose = float32(points) if any(points) else b""
+                    known, number = (
+                        hash((image, *entry["bbox"])),
+                        self.spool.add(where, place, image, pose),
+                    )
+                    self.poses[known] = (*self.poses.get(known, ()), number)
                 except BAD_ENTRY as error:
                     self.faults.append((where, place, image, cause_of(error)))
 
@@ -219,7 +224,8 @@ class _File:
             faults.append((self.where, place, images[slot], f"no image has the id {images[slot]}"))
         objects["photo"] = owners
         unmatched = f"no object of {self.file.name} has this image and box"
-        faults += [(*pose[:3], unmatched) for poses in self.poses.values() for pose in poses]
+        for number in chain.from_iterable(self.poses.values()):
+            faults.append((*marshal.loads(self.spool[number])[:3], unmatched))
         for where, place, image, cause in sorted(faults):
             text = f"{where}: annotations[{place}]: {cause}"
             if image in self.photos:
@@ -292,9 +298,11 @@ def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
 
 def _id(value: Any) -> str:
     """One spelling for 7, 7.0 and "7"."""
-    if not isinstance(value, int | str | float):
+    if type(value) in (int, str):
+        return str(value)
+    if not isinstance(value, float):
         raise ValueError(f"an id is a number or a string, not {value!r:.40}")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(value).removesuffix(".0")
 
 
 def _class_id(value: Any) -> int:

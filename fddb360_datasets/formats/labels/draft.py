@@ -10,6 +10,7 @@ import unicodedata
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import nan
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,10 @@ from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.formats.images import Header
 from fddb360_datasets.formats.labels.finder import Finder
 from fddb360_datasets.formats.labels.folders import Folders, split_in
-from fddb360_datasets.formats.labels.shapes import Shapes
-from fddb360_datasets.formats.labels.tally import OBJECTS, PHOTOS, USED, Tally
+from fddb360_datasets.formats.labels.shapes import Spool
+from fddb360_datasets.formats.labels.tally import FAULTY, OBJECTS, OTHER_SPLIT, PHOTOS, USED, Tally
 from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
-FAULTY, OTHER_SPLIT, UNLISTED = "a fault", "in another split", "in no split's list"
 # What parsing an entry of a label file may raise.
 BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 _OBJECT = {
@@ -112,7 +112,8 @@ class Draft:
         self.skeleton: list[tuple[str, str]] = []
         self.photos: list[Photo] = []
         self._objects, self.object_count = bytearray(), 0
-        self.shapes, self.corners, self.ellipses = Shapes(), array("d"), array("d")
+        self.shapes, self.corners, self.ellipses = Spool(), array("d"), array("d")
+        self.shapes.add([], None, b"")  # number 0 is for objects that have none
 
     @property
     def objects(self) -> np.ndarray:
@@ -208,11 +209,11 @@ class Draft:
         shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
         x, y = _first_point(polygons[0]) if polygons else (nan, nan)
         height, width = mask["size"] if mask else (0, 0)
-        self._objects += _pack(
-            *(photo, place, class_id, *box, area, ignored or crowd, crowd, derived, corners),
-            *(shapes, x, y, height, width, len(keypoints) // 4),
-        )
-        self.corners.extend(corners)
+        flags = ignored or crowd, crowd, derived, corners
+        shape = shapes, x, y, height, width, len(keypoints) // 4
+        self._objects += _pack(photo, place, class_id, *box, area, *flags, *shape)
+        if corners:
+            self.corners.extend(corners)
         self.object_count += 1
 
     def drop_object(self, error: Exception) -> str:
@@ -261,6 +262,7 @@ def cause_of(error: Exception) -> str:
     return str(error)[:200]
 
 
+@lru_cache(4096)  # photos of one size then share its tuple
 def stated_size(width: Any, height: Any) -> tuple[int, int] | None:
     """A photo's size from numbers or text. A side of zero is unknown."""
     width, height = round(float(width or 0)), round(float(height or 0))

@@ -85,12 +85,10 @@ def ellipse_digest(ellipses: np.ndarray) -> str:
 
 def format_regions(regions: Mapping[str, np.ndarray]) -> str:
     """Write each image's N × C rows, with the fewest digits that read back exactly."""
-    return "".join(_format_image(name, rows) for name, rows in regions.items())
-
-
-def _format_image(name: str, rows: np.ndarray) -> str:
-    numbers = np.asarray(rows, np.float64).tolist()
-    return f"{name}\n{len(numbers)}\n" + "".join(map(_format_row, numbers))
+    return "".join(
+        f"{name}\n{len(rows)}\n" + "".join(map(_format_row, np.asarray(rows, float).tolist()))
+        for name, rows in regions.items()
+    )
 
 
 def _format_row(numbers: list[float]) -> str:

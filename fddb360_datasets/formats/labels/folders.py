@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fddb360_datasets.files import is_ours
 
@@ -59,11 +59,6 @@ def opening(file: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-class _Listing(NamedTuple):
-    files: list[str]
-    folders: list[str]
-
-
 class Folders:
     """Lists each folder once, which on a remote file system saves a request for each file.
 
@@ -77,7 +72,7 @@ class Folders:
     def __init__(self, top: Path) -> None:
         self.top = top
         self.ours: set[Path] = set()
-        self._listings: dict[Path, _Listing] = {}
+        self._listings: dict[Path, tuple[list[str], list[str]]] = {}
 
     @property
     def listed(self) -> list[Path]:
@@ -85,11 +80,11 @@ class Folders:
 
     def files(self, folder: Path) -> list[str]:
         """The sorted names of a folder's files, but for hidden ones."""
-        return self._listing(folder).files
+        return self._listing(folder)[0]
 
     def folders(self, folder: Path) -> list[str]:
         """The sorted names of a folder's folders, but for hidden ones and our own."""
-        return self._listing(folder).folders
+        return self._listing(folder)[1]
 
     def walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         """A folder and all below it. A link that leads back up is not followed."""
@@ -114,28 +109,23 @@ class Folders:
             found += [prefix + n for n in self.files(folder) if n.lower().endswith(suffixes)]
         return found
 
-    def _listing(self, folder: Path) -> _Listing:
+    def _listing(self, folder: Path) -> tuple[list[str], list[str]]:
         if folder not in self._listings:
-            listing = self._listings[folder] = _Listing([], [])
-            for name, is_folder in self._visible(folder):
-                if not is_folder:
-                    listing.files.append(name)
-                elif _is_ours(folder / name):
+            files, folders = self._listings[folder] = [], []
+            try:
+                entries = sorted(_entries(folder))
+            except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+                if isinstance(error, PermissionError) and folder.is_relative_to(self.top):
+                    raise  # it may hold a split
+                entries = []
+            for name, is_folder in entries:
+                if name.startswith(".") or name in _SYSTEM_FOLDERS:
+                    continue
+                if is_folder and _is_ours(folder / name):
                     self.ours.add(folder / name)
                 else:
-                    listing.folders.append(name)
+                    (folders if is_folder else files).append(name)
         return self._listings[folder]
-
-    def _visible(self, folder: Path) -> list[tuple[str, bool]]:
-        try:
-            entries = sorted(_entries(folder))
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        except PermissionError:
-            if folder.is_relative_to(self.top):  # it may hold a split
-                raise
-            return []
-        return [e for e in entries if not e[0].startswith(".") and e[0] not in _SYSTEM_FOLDERS]
 
 
 def _is_ours(folder: Path) -> bool:

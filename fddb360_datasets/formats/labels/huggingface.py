@@ -16,7 +16,6 @@ from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.formats.labels import coco
 from fddb360_datasets.formats.labels.draft import (
     BAD_ENTRY,
-    OTHER_SPLIT,
     Draft,
     Photo,
     cause_of,
@@ -24,7 +23,7 @@ from fddb360_datasets.formats.labels.draft import (
     stated_size,
 )
 from fddb360_datasets.formats.labels.folders import Tree, files_of, split_in
-from fddb360_datasets.formats.labels.tally import OBJECTS, USED
+from fddb360_datasets.formats.labels.tally import OBJECTS, OTHER_SPLIT, USED
 from fddb360_datasets.formats.text import small_text, text_chunks
 
 NAME = "Hugging Face"

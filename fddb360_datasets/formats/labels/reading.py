@@ -13,11 +13,11 @@ from fddb360_datasets.files import located
 from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
 from fddb360_datasets.formats.labels import coco, face_lists, huggingface, voc, yolo
 from fddb360_datasets.formats.labels.checking import checked
-from fddb360_datasets.formats.labels.draft import FAULTY, Draft
+from fddb360_datasets.formats.labels.draft import Draft
 from fddb360_datasets.formats.labels.folders import Tree, any_split, files_of, opening
 from fddb360_datasets.formats.labels.photos import MapPhotos
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.formats.labels.tally import FILES
+from fddb360_datasets.formats.labels.tally import FAULTY, FILES
 from fddb360_datasets.formats.text import text_chunks
 
 # A file belongs to the first of these that finds it. `draft` says what a format's module has.

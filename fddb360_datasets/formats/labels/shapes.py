@@ -6,7 +6,7 @@ import tempfile
 import threading
 import weakref
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,17 @@ from fddb360_datasets.errors import Fddb360Error
 LARGEST = 1e12  # a coordinate beyond this counts as infinite
 
 
-class Shapes:
-    """Each object's shapes by a number, in a temporary file. Number 0 stands for none."""
+class Spool:
+    """Values by their numbers, in a temporary file. All are added before any is read."""
 
     def __init__(self) -> None:
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         self._stops = array("q", [0])
         weakref.finalize(self, self._file.close)
-        self.add([], None, b"")
 
-    def add(self, polygons: Sequence[bytes], mask: Mapping | None, keypoints: bytes) -> int:
-        """Keep one object's shapes, and return their number. All are added before any is read."""
+    def add(self, *values: Any) -> int:
         try:
-            length = self._file.write(marshal.dumps((polygons, mask, keypoints), 2))
+            length = self._file.write(marshal.dumps(values, 2))
         except OSError as error:
             raise Fddb360Error(
                 f"cannot keep the labels in {tempfile.gettempdir()}: {error.strerror}",
@@ -45,7 +43,7 @@ class Shapes:
 
 
 def float32(numbers: Sequence[Any]) -> bytes:
-    """A polygon or an object's keypoints, as `Shapes` takes them."""
+    """A polygon or an object's keypoints, as `Draft.add_object` takes them."""
     try:
         total = sum(numbers)
     except TypeError:  # they are text, or a list for each point

@@ -16,7 +16,7 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.images import PhotoFile, reduction_for, upright_mask, upright_points
 from fddb360_datasets.formats.labels.draft import Draft, Photo
 from fddb360_datasets.formats.labels.finder import inner_path, shared_depth, without_suffix
-from fddb360_datasets.formats.labels.shapes import Shapes
+from fddb360_datasets.formats.labels.shapes import Spool
 from fddb360_datasets.formats.labels.tally import USED, Tally
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners
 from fddb360_datasets.geometry.ellipses import ellipse_outlines
@@ -59,7 +59,7 @@ class Source(Sequence[Sample]):
 
     format: str
     labels: Labels
-    shapes: Shapes | dict[int, bytes]
+    shapes: Spool | dict[int, bytes]
     shape_kinds: list[str]
     keypoint_places: list[list[int]]
     folders: list[Any]
@@ -192,6 +192,9 @@ def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndar
 
     keys, (classes, keypoint_places) = _keys(photos), _classes(draft)
     ids = [key if photo.id is None else photo.id for photo, key in zip(photos, keys, strict=True)]
+    folders = [photo.folder or draft.top for photo in photos]
+    files = [photo.file or inner_path(photo.name) for photo in photos]
+    del photos[:], draft.photos[:]  # their memory is needed for the objects
     objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
     kinds = {
         "segments": ~np.isnan(draft.objects["start"]),
@@ -204,8 +207,8 @@ def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndar
         draft.shapes,
         [kind for kind, has in kinds.items() if has.any()],
         keypoint_places,
-        [photo.folder or draft.top for photo in photos],
-        [photo.file or inner_path(photo.name) for photo in photos],
+        folders,
+        files,
         records,
         [name or "train" for name in splits],
         None not in splits,
@@ -223,13 +226,15 @@ def _objects(
     table = draft.objects
     rows = np.argsort(table["photo"], kind="stable")
     owners = table["photo"][rows]
-    index = (np.arange(len(rows)) - owners.searchsorted(owners))[kept[rows]]
-    rows = rows[kept[rows]]
-    owners, boxes, areas = positions[table["photo"][rows]], table["box"][rows], table["area"][rows]
+    index = np.flatnonzero(kept[rows])
+    rows, owners = rows[index], owners[index]
+    index -= np.cumsum(np.bincount(table["photo"] + 1))[owners]  # the objects of earlier photos
+    owners, boxes, areas = positions[owners], table["box"][rows], table["area"][rows]
 
-    turned = photos["turn"][owners] > 1
+    turned = (photos["turn"] > 1)[owners]
     corners = _in_pixels(box_corners(boxes[turned]), photos[owners[turned], None])
-    boxes.reshape(-1, 2, 2)[:] *= photos["scale"][owners, None]
+    for column in range(4):
+        boxes[:, column] *= photos["scale"][owners, column % 2]
     boxes[turned] = bounding_boxes(corners)
     areas *= photos["scale"].prod(axis=1)[owners]
     np.copyto(areas, boxes[:, 2] * boxes[:, 3], where=np.isnan(areas))

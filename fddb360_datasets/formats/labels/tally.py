@@ -9,6 +9,7 @@ from fddb360_datasets.errors import counted
 
 FILES, PHOTOS, OBJECTS = KINDS = "label file", "photo", "object"
 USED, IGNORED = "used", "kept as ignored regions"
+FAULTY, OTHER_SPLIT, UNLISTED = "a fault", "in another split", "in no split's list"
 
 
 @dataclass

@@ -12,18 +12,10 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import write_new
-from fddb360_datasets.formats.labels.draft import (
-    FAULTY,
-    OTHER_SPLIT,
-    UNLISTED,
-    Draft,
-    Photo,
-    class_name,
-    stated_size,
-)
+from fddb360_datasets.formats.labels.draft import Draft, Photo, class_name, stated_size
 from fddb360_datasets.formats.labels.finder import inner_path, without_suffix
 from fddb360_datasets.formats.labels.folders import Tree, files_of, opening, split_in
-from fddb360_datasets.formats.labels.tally import OBJECTS, USED
+from fddb360_datasets.formats.labels.tally import FAULTY, OBJECTS, OTHER_SPLIT, UNLISTED, USED
 from fddb360_datasets.formats.text import numbered_lines, small_file
 from fddb360_datasets.geometry.labels import Classes, Labels
 

@@ -12,14 +12,7 @@ import yaml
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import located, write_new
-from fddb360_datasets.formats.labels.draft import (
-    FAULTY,
-    OTHER_SPLIT,
-    UNLISTED,
-    Draft,
-    Photo,
-    class_name,
-)
+from fddb360_datasets.formats.labels.draft import Draft, Photo, class_name
 from fddb360_datasets.formats.labels.finder import Finder, inner_path, without_suffix
 from fddb360_datasets.formats.labels.folders import (
     PHOTO_SUFFIXES,
@@ -30,7 +23,7 @@ from fddb360_datasets.formats.labels.folders import (
     split_in,
 )
 from fddb360_datasets.formats.labels.shapes import float32
-from fddb360_datasets.formats.labels.tally import OBJECTS, USED
+from fddb360_datasets.formats.labels.tally import FAULTY, OBJECTS, OTHER_SPLIT, UNLISTED, USED
 from fddb360_datasets.formats.text import numbered_lines, small_text
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.polygons import bridged, polygons_of, rotated_boxes
@@ -101,7 +94,7 @@ def read(files: list[Path], draft: Draft) -> None:
     lists = list(takewhile(_is_list, files[len(configs) :]))  # `find` puts them second
     draft.label_files |= dict.fromkeys(configs + lists)
     labels = files[len(configs) + len(lists) :]
-    reader = _Reader(draft)
+    reader = _Reader(draft, labels)
     if configs:
         config, *others = [file for file in configs if file.name == "data.yaml"] or configs
         if others:
@@ -109,12 +102,12 @@ def read(files: list[Path], draft: Draft) -> None:
         reader.read_by_config(config)
     else:
         reader.read_without_config(lists, list(dict.fromkeys(file.parent for file in labels)))
-    reader.finish(labels)
+    reader.finish()
 
 
 class _Reader:
-    def __init__(self, draft: Draft) -> None:
-        self.draft = draft
+    def __init__(self, draft: Draft, found: list[Path]) -> None:
+        self.draft, self.found = draft, {str(file): file for file in found}
         self.label_finder = Finder(draft.folders, _TEXT)
         self.keypoints = 0, 0  # how many each object has, and how many numbers each has
         self.class_ids: dict[Path, list[int]] = {}  # by each folder's own numbers, if they differ
@@ -194,7 +187,8 @@ class _Reader:
         """Read a folder's label files. Their photos are beside them, or in its twin `images`."""
         draft, files_under = self.draft, self.draft.folders.files_under
         names = filter(_may_be_labels, files_under(labels, _TEXT, deep))
-        files = {name[:-4]: labels / name for name in names}
+        # Making each path anew would add a tenth to the time.
+        files = {n[:-4]: self.found.get(f"{labels}/{n}") or labels / n for n in names}
         pairs: list[tuple[Photo, Path | None]] = [
             (Photo(stem, split, str(file)), file)
             for stem, file in files.items()
@@ -307,7 +301,7 @@ class _Reader:
             raise ValueError(f"class {label:g} is not among the {len(ids)} declared")
         return ids[int(label)]
 
-    def finish(self, found: list[Path]) -> None:
+    def finish(self) -> None:
         draft = self.draft
         if 2 * self.polygons_like_poses > draft.object_count:
             raise Fddb360Error(
@@ -317,11 +311,13 @@ class _Reader:
         draft.classes = draft.classes or draft.unnamed_classes()
         _settle_four_points(draft)
         # A list may pick from a folder. A whole folder that no split leads to stays a fault.
-        picked_from = {file.parts[:-1] for file, fate in draft.label_files.items() if fate}
+        fates = draft.label_files
+        unread = [file for file in self.found.values() if file not in fates]
+        picked_from = {file.parts[:-1] for file in fates if fates[file]} if unread else ()
         skipped_a_split = not all(map(draft.wants, list(draft.splits_seen)))
-        for file in found:
+        for file in unread:
             if skipped_a_split or file.parts[:-1] in picked_from:
-                draft.label_files.setdefault(file, OTHER_SPLIT if skipped_a_split else UNLISTED)
+                fates[file] = OTHER_SPLIT if skipped_a_split else UNLISTED
 
 
 def _settle_four_points(draft: Draft) -> None:
@@ -492,17 +488,17 @@ def write(
             write_new(f"{prefix}{key}.txt", text.encode())
 
 
-def write_data_yaml(root: Path, parts: Sequence[str], classes: Classes) -> None:
-    """No part is both for training and for testing. So a lone part leaves the other key empty."""
+def write_data_yaml(
+    root: Path, parts: Sequence[str], classes: Classes, test_as_val: bool = True
+) -> None:
+    """With `test_as_val`, the test parts serve for validation if no other part does."""
     train = [part for part in parts if "train" in part]
     test = [part for part in parts if part.startswith("test")]
     val = [part for part in parts if part not in train + test]
+    if test_as_val and not val:
+        val, test = test, []
     data: dict[str, Any] = {}
-    for key, named in (
-        {"train": train, "val": val, "test": test}
-        if val and test
-        else {"train": train, "val": val + test}
-    ).items():
+    for key, named in [("train", train), ("val", val), *([("test", test)] if test else [])]:
         paths = [f"{part}/{IMAGES}" for part in named]
         data[key] = paths if len(paths) > 1 else next(iter(paths), None)
     data["names"] = dict(enumerate(classes.names))
