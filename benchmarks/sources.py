@@ -5,9 +5,11 @@ The source is the COCO sample in FDDB360_TEST_DATA, repeated.
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from benchmarks.measuring import folder_from, report
@@ -15,6 +17,9 @@ from benchmarks.measuring import folder_from, report
 READERS = {
     "read_labels, with keypoints and every photo checked": (
         "from fddb360_datasets.formats.labels.reading import read_labels; read_labels('.')"
+    ),
+    "read_labels as a client, which leaves the photos to workers": (
+        "from benchmarks.sources import read_as_client; read_as_client()"
     ),
     "pycocotools, the instances alone": (
         "from pycocotools.coco import COCO; COCO('instances_train2017.json')"
@@ -39,12 +44,26 @@ def repeat_sample(folder: Path, photos: int) -> None:
             file.write("}")
 
 
+def read_as_client() -> None:
+    """Each of the sample's photos is checked once, and its header comes back as from a worker."""
+    from fddb360_datasets.formats.labels.reading import read_labels
+
+    def on_workers(check, batches):
+        sent = cache(lambda photo: pickle.dumps(check([photo])[0]))
+        return ([pickle.loads(sent(photo)) for photo in batch] for batch in batches)
+
+    read_labels(".", map_photos=on_workers)
+
+
 def main(photos: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         repeat_sample(Path(scratch), photos)
         for name, code in READERS.items():
             child = subprocess.Popen(
-                [sys.executable, "-c", code], cwd=scratch, stdout=subprocess.DEVNULL
+                [sys.executable, "-c", code],
+                cwd=scratch,
+                env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])},
+                stdout=subprocess.DEVNULL,
             )
             _, status, used = os.wait4(child.pid, 0)
             assert status == 0

@@ -6,6 +6,7 @@ All names of one list start in one folder, so a thumbnail never stands in for a 
 import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -112,11 +113,14 @@ class Finder:
         if (index := self._indexes.get((folder, inner))) is None:
             index = self._indexes[folder, inner] = {}
             if (prefix := self._spelled(folder, inner)) is not None:
-                paths = {name: prefix + name for name in self._lister.files(folder / prefix)}
+                paths, by_suffix = {}, defaultdict(list)
+                for name in self._lister.files(folder / prefix):
+                    paths[name] = prefix + name
+                    by_suffix[name[name.rfind(".") :].lower()].append(name)
                 for suffix in reversed(self._suffixes):
-                    for name in (name for name in paths if name.lower().endswith(suffix)):
-                        stem = name[: -len(suffix)]
-                        index[folded(name)] = index[folded(stem)] = index[stem] = paths[name]
+                    for name in by_suffix[suffix]:
+                        stem, alike = name[: -len(suffix)], folded(name)
+                        index[alike] = index[alike[: -len(suffix)]] = index[stem] = paths[name]
                 index |= paths
         return index
 

@@ -58,7 +58,7 @@ def _check_namesakes(draft: Draft) -> None:
     """One file is not both `cam1/0.jpg` and `cam2/0.jpg`, and has one label file in a split."""
     first: dict[str, Photo] = {}
     for photo in draft.photos:
-        other = first.setdefault(photo.path, photo) if photo.path else photo
+        other = first.setdefault(path, photo) if (path := photo.path) else photo
         if other.split == photo.split and other.where != photo.where:
             cause = f"{other.where} and {photo.where} both label {photo.file}"
         elif other.name != photo.name and not _may_be_one(other.name, photo.name):

@@ -192,9 +192,6 @@ def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndar
 
     keys, (classes, keypoint_places) = _keys(photos), _classes(draft)
     ids = [key if photo.id is None else photo.id for photo, key in zip(photos, keys, strict=True)]
-    folders = [photo.folder or draft.top for photo in photos]
-    files = [photo.file or inner_path(photo.name) for photo in photos]
-    del photos[:], draft.photos[:]  # their memory is needed for the objects
     objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
     kinds = {
         "segments": ~np.isnan(draft.objects["start"]),
@@ -207,8 +204,8 @@ def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndar
         draft.shapes,
         [kind for kind, has in kinds.items() if has.any()],
         keypoint_places,
-        folders,
-        files,
+        [photo.folder or draft.top for photo in photos],
+        [photo.file or inner_path(photo.name) for photo in photos],
         records,
         [name or "train" for name in splits],
         None not in splits,
@@ -222,36 +219,43 @@ def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndar
 def _objects(
     draft: Draft, kept: np.ndarray, photos: np.ndarray, positions: np.ndarray
 ) -> tuple[Objects, np.ndarray]:
-    """The kept objects in pixels, photo by photo, and the place of each one's photo in `photos`."""
-    table = draft.objects
+    """The kept objects in pixels, photo by photo, and the place of each one's photo in `photos`.
+
+    The draft's table is sorted in place and gives the largest columns, so call this once.
+    """
+    table, more = draft.objects, dict[str, Any]()
     rows = np.argsort(table["photo"], kind="stable")
-    owners = table["photo"][rows]
     index = np.flatnonzero(kept[rows])
-    rows, owners = rows[index], owners[index]
-    index -= np.cumsum(np.bincount(table["photo"] + 1))[owners]  # the objects of earlier photos
-    owners, boxes, areas = positions[owners], table["box"][rows], table["area"][rows]
-
-    turned = (photos["turn"] > 1)[owners]
-    corners = _in_pixels(box_corners(boxes[turned]), photos[owners[turned], None])
-    for column in range(4):
-        boxes[:, column] *= photos["scale"][owners, column % 2]
-    boxes[turned] = bounding_boxes(corners)
-    areas *= photos["scale"].prod(axis=1)[owners]
-    np.copyto(areas, boxes[:, 2] * boxes[:, 3], where=np.isnan(areas))
-    classes = np.searchsorted(sorted(draft.classes), table["class_id"][rows])
-    shapes = np.stack([table["shapes"][rows], classes], axis=1, dtype=np.int32)
-    attributes = {"crowd": table["crowd"][rows], "area": areas, "shapes": shapes}
-
-    more: dict[str, Any] = {"index": index, "attributes": attributes}
+    rows = rows[index]
+    index -= np.bincount(table["photo"] + 1).cumsum()[table["photo"][rows]]  # earlier photos' rows
+    owners = positions[table["photo"][rows]]
     if draft.corners:
         corners = np.full((len(table), 4, 2), np.nan)
         corners[table["rotated"]] = np.reshape(draft.corners, (-1, 4, 2))
         more["polygons"] = _in_pixels(corners[rows], photos[owners, None])
+    names = "area", "class_id", "ignored", "crowd", "shapes"
+    for column in (*table["box"].T, *(table[name] for name in names)):
+        column[: len(rows)] = column[rows]
+    table = table[: len(rows)]
+
+    boxes, areas, turned = table["box"], table["area"], (photos["turn"] > 1)[owners]
+    corners = _in_pixels(box_corners(boxes[turned]), photos[owners[turned], None])
+    for side, column in enumerate(boxes.T):
+        column *= photos["scale"][owners, side % 2]
+    boxes[turned] = bounding_boxes(corners)
+    areas *= photos["scale"].prod(axis=1)[owners]
+    np.multiply(boxes[:, 2], boxes[:, 3], out=areas, where=np.isnan(areas))
+    classes = table["class_id"]
+    classes[:] = np.searchsorted(sorted(draft.classes), classes)
+    shapes = np.stack([table["shapes"], classes], axis=1, dtype=np.int32)
+    attributes = {"crowd": table["crowd"], "area": areas, "shapes": shapes}
     if draft.ellipses:
         ellipses = attributes["ellipse"] = np.reshape(draft.ellipses, (-1, 5))[rows]
         ellipses[:, [0, 1, 3, 4]] /= photos["reduction"][owners, None]
         more["outlines"] = ellipse_outlines(ellipses)
-    return Objects(boxes, classes, table["ignored"][rows], **more), owners
+    return Objects(
+        boxes, classes, table["ignored"], index=index, attributes=attributes, **more
+    ), owners
 
 
 def _classes(draft: Draft) -> tuple[Classes, list[list[int]]]:
