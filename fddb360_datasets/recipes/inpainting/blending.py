@@ -25,7 +25,7 @@ def blend(cells: Cells, guide: Guide, sources: np.ndarray) -> np.ndarray:
     np.subtract(colours[:, 1:], colours[:, :-1], out=slopes[:, :-1, :3], dtype=np.int16)
     np.subtract(colours[1:], colours[:-1], out=slopes[:-1, :, 3:], dtype=np.int16)
     solved = guide.looks[..., :3].astype(np.int32) * ONE
-    _solve(_mosaic(slopes, sources, 1), guide.looks, guide.known, solved)
+    _solve(GUIDE_PULL * _rises(_mosaic(slopes, sources, 1)) + solved, guide.known, solved)
     base = enlarge(((solved + ONE // 2) // ONE).clip(0, 255).astype(np.uint8), cells.size)
     detail = cv2.subtract(cells.pixels, enlarge(colours, cells.size), dtype=cv2.CV_16S)
     _add(_mosaic(detail, sources, cells.size).reshape(-1), base.reshape(-1))
@@ -41,9 +41,13 @@ def heal(gap: np.ndarray, edge: np.ndarray, hidden: np.ndarray) -> None:
     """Spread what is left of the step from the photo's `edge` over the gap's first columns."""
     step = np.where(hidden[:, None], 0, edge.astype(np.int64) - gap[:, 0]) * ONE
     strip = gap[:, : min(HEALED_COLUMNS, gap.shape[1] // 2)]
-    healed = strip.copy()
-    _spread(step, healed)
-    strip[:] = healed
+    rows, width = np.arange(len(gap)), strip.shape[1]
+    for x in range(width):
+        reach = 1 + x // 3
+        above, below = (step.take(rows + shift, axis=0, mode="clip") for shift in (-reach, reach))
+        step = (above + 2 * step + below) // 4
+        change = (step * (width - x) ** 2 // width**2 + ONE // 2) // ONE
+        strip[:, x] = np.minimum(np.maximum(strip[:, x] + change, 0), 255)
 
 
 def _mosaic(layer: np.ndarray, sources: np.ndarray, size: int) -> np.ndarray:
@@ -59,6 +63,17 @@ def _mosaic(layer: np.ndarray, sources: np.ndarray, size: int) -> np.ndarray:
     corners = sources * np.array([size, size * channels])
     _paste(layer.reshape(len(layer), -1), corners, down, down.repeat(channels, axis=1), out)
     return out.reshape(rows, columns, channels)
+
+
+def _rises(slopes: np.ndarray) -> np.ndarray:
+    """By how much each cell should exceed its neighbours, summed over them."""
+    across, down = slopes[:, :-1, :3], slopes[:-1, :, 3:]
+    rises = np.zeros((*slopes.shape[:2], 3), np.int32)
+    rises[:, 1:] += across
+    rises[:, :-1] -= across
+    rises[1:] += down
+    rises[:-1] -= down
+    return rises
 
 
 @kernel
@@ -80,17 +95,9 @@ def _paste(
 
 
 @kernel
-def _solve(slopes: np.ndarray, guide: np.ndarray, known: np.ndarray, colours: np.ndarray) -> None:
+def _solve(push: np.ndarray, known: np.ndarray, colours: np.ndarray) -> None:
     """The screened Poisson equation, by successive over-relaxation."""
     rows, columns = known.shape
-    push = np.zeros((rows, columns, 3), np.int64)
-    for y in range(rows):
-        for x in range(columns):
-            for k in range(3):
-                rise = (slopes[y, x - 1, k] if x else 0) + (slopes[y - 1, x, k + 3] if y else 0)
-                rise -= slopes[y, x, k] if x < columns - 1 else 0
-                rise -= slopes[y, x, k + 3] if y < rows - 1 else 0
-                push[y, x, k] = GUIDE_PULL * rise + ONE * guide[y, x, k]
     for _ in range(SWEEPS):
         for y in range(rows):
             above, below = max(y - 1, 0), min(y + 1, rows - 1)
@@ -109,16 +116,3 @@ def _solve(slopes: np.ndarray, guide: np.ndarray, known: np.ndarray, colours: np
 def _add(detail: np.ndarray, pixels: np.ndarray) -> None:
     for i in range(len(pixels)):
         pixels[i] = min(max(pixels[i] + (detail[i] + ONE // 2) // ONE, 0), 255)
-
-
-@kernel
-def _spread(step: np.ndarray, strip: np.ndarray) -> None:
-    height, width = strip.shape[:2]
-    for x in range(width):
-        last, reach = step.copy(), 1 + x // 3
-        for y in range(height):
-            above, below = max(y - reach, 0), min(y + reach, height - 1)
-            for k in range(3):
-                step[y, k] = (last[above, k] + 2 * last[y, k] + last[below, k]) // 4
-                change = (step[y, k] * (width - x) ** 2 // width**2 + ONE // 2) // ONE
-                strip[y, x, k] = min(max(strip[y, x, k] + change, 0), 255)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from fddb360_datasets.kernels import kernel
+from fddb360_datasets.kernels import kernel, step
 from fddb360_datasets.recipes.inpainting.cells import FULL, STRIDE, Cells
 
 GRAIN_PERCENT = 165  # matching favours calm patches and blending calms them more: ask for extra
@@ -30,14 +30,17 @@ def make_guide(cells: Cells, gap_cells: int) -> Guide:
     # Faces have no say in the estimate; skin and heads have little.
     say = (1 - cells.face) * (FULL - cells.skin * 3 // 4) * (4 - cells.head // 8)
     terms = np.dstack([cells.looks * say[..., None].astype(np.uint16), say])
-    _estimate(cv2.integral(terms, sdepth=cv2.CV_64F).astype(np.int64), gap_cells, known, looks)
+    totals = cv2.integral(terms, sdepth=cv2.CV_64F).astype(np.int64)
+    _estimate(totals, gap_cells, known, looks, np.empty((2, 5), np.int64))
     return Guide(looks, known)
 
 
 @kernel
-def _estimate(totals: np.ndarray, gap_cells: int, known: np.ndarray, looks: np.ndarray) -> None:
+def _estimate(
+    totals: np.ndarray, gap_cells: int, known: np.ndarray, looks: np.ndarray, scratch: np.ndarray
+) -> None:
     """Fill the unknown cells. `totals` is the summed-area table of weighted looks, and weights."""
-    start, end = np.zeros(5, np.int64), np.zeros(5, np.int64)
+    start, end = scratch[0], scratch[1]
     for row in range(looks.shape[0]):
         for column in range(looks.shape[1]):
             if known[row, column]:
@@ -54,7 +57,7 @@ def _estimate(totals: np.ndarray, gap_cells: int, known: np.ndarray, looks: np.n
                 looks[row, column, k] = min((mix + whole // 2) // whole, 255)
 
 
-@kernel
+@step
 def _near_edge(totals: np.ndarray, row: int, distance: int, edge: int, mean: np.ndarray) -> None:
     """Put in `mean` the looks near the photo's edge: of a larger part, the greater the distance."""
     rows, width = totals.shape[0] - 1, totals.shape[1] - 1

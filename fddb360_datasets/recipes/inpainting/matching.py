@@ -5,10 +5,12 @@ strength. The search is randomised: it continues the neighbours' sources, tries 
 over the photo, then closes in on the best.
 """
 
+import math
+
 import cv2
 import numpy as np
 
-from fddb360_datasets.kernels import kernel
+from fddb360_datasets.kernels import kernel, step
 from fddb360_datasets.recipes.inpainting.cells import (
     AROUND,
     FULL,
@@ -60,7 +62,19 @@ def choose_sources(cells: Cells, costs: np.ndarray, guide: Guide, seed: int) -> 
     sources = np.full((*lattice, 2), -1, np.int64)
     confidence = guide.known * np.int64(SURE)
     canvas, state = guide.looks.copy(), np.array([seed % 2**32], np.int64)
-    _fill(strips, allowed, costs.copy(), wear, guide.looks, canvas, confidence, state, sources)
+    scratch = np.empty(math.prod(lattice), np.int64), *np.empty((2, VALUES), np.int32)
+    _fill(
+        strips,
+        allowed,
+        costs.copy(),
+        wear,
+        guide.looks,
+        canvas,
+        confidence,
+        state,
+        sources,
+        scratch,
+    )
     return sources
 
 
@@ -75,14 +89,18 @@ def _fill(
     confidence: np.ndarray,
     state: np.ndarray,
     sources: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
 ) -> None:
     rows, columns = sources.shape[:2]
-    target, weights = np.zeros(VALUES, np.int32), np.zeros(VALUES, np.int32)
-    priorities = np.zeros(rows * columns, np.int64)
+    priorities, target, weights = scratch
     for place in range(rows * columns):
         priorities[place] = _priority(canvas, confidence, place // columns, place % columns)
     for _ in range(rows * columns):
-        row, column = divmod(priorities.argmax(), columns)
+        first = highest = -1
+        for place in range(rows * columns):
+            if priorities[place] > highest:
+                first, highest = place, priorities[place]
+        row, column = divmod(first, columns)
         _describe(canvas, confidence, row, column, target, weights)
         top, left = _search(strips, allowed, costs, sources, row, column, target, weights, state)
         sources[row, column, 0], sources[row, column, 1] = top, left
@@ -98,7 +116,7 @@ def _fill(
                 priorities[y * columns + x] = -1 if done else _priority(canvas, confidence, y, x)
 
 
-@kernel
+@step
 def _priority(canvas: np.ndarray, confidence: np.ndarray, row: int, column: int) -> int:
     """How much is known around a place, times the strongest edge that runs into it."""
     total = edge = 0
@@ -110,7 +128,7 @@ def _priority(canvas: np.ndarray, confidence: np.ndarray, row: int, column: int)
     return total * (32 + edge)
 
 
-@kernel
+@step
 def _describe(
     canvas: np.ndarray,
     confidence: np.ndarray,
@@ -129,7 +147,7 @@ def _describe(
             weights[4 * cell + k] = weight if k < 3 else GRAIN_WEIGHT
 
 
-@kernel
+@step
 def _search(
     strips: np.ndarray,
     allowed: np.ndarray,
@@ -162,15 +180,15 @@ def _search(
         patch = strips[x, y * 4 * WINDOW :]
         distance = np.int32(0)
         for k in range(len(target)):  # the casts keep it in 32 bits, which doubles its speed
-            step = np.int32(patch[k] - target[k])
-            distance = np.int32(distance + np.int32(weights[k] * np.int32(step * step)))
+            error = np.int32(patch[k] - target[k])
+            distance = np.int32(distance + np.int32(weights[k] * np.int32(error * error)))
         cost = (distance + costs[y, x]) * (CONTINUING if attempt < 0 else 16)
         if cost < best:
             best, best_y, best_x = cost, y, x
     return best_y, best_x
 
 
-@kernel
+@step
 def _stamp(
     patch: np.ndarray,
     guide: np.ndarray,
@@ -200,7 +218,7 @@ def _stamp(
         confidence[y, x] = confidence[y, x] or max(sure // AREA, 1)
 
 
-@kernel
+@step
 def _draw(state: np.ndarray, count: int) -> int:
     """A random number below `count`, from a 32-bit linear congruential generator."""
     state[0] = (state[0] * 1664525 + 1013904223) & 0xFFFFFFFF
