@@ -8,6 +8,7 @@ import time
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import psutil
@@ -72,7 +73,8 @@ def test_the_shipped_cascade_finds_the_demos_faces_on_any_number_of_workers(dete
     assert Path("found.txt").read_bytes() == alone
     assert evaluate("found.txt", demo_dataset).ap > 0.8
     assert description() == {
-        "format_version": 1,
+        "format_version": 2,
+        "checksum": ANY,
         "method": "cascade-lens",
         "split": "all",
         "training_folds": [],
@@ -192,7 +194,7 @@ def test_the_leaderboards_entries_are_what_the_detectors_find(real_dataset, name
         (["cascade", "--model", "absent.json"], ["cannot read the model absent.json"]),
         (["mine:middle", "--model", "m.json"], ["--model goes with"]),
         (["cascade", "--split", "test"], ["unknown split"]),
-        (["mine:stalling", "--out", "found.csv"], ["name a .txt file"]),
+        (["mine:stalling", "--out", "found.xml"], ["with .txt for FDDB text"]),
     ],
 )
 def test_a_fault_is_named_and_the_earlier_file_is_kept(detect, capsys, arguments, causes):
