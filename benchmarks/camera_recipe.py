@@ -18,30 +18,32 @@ from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.pipeline.rows import LEAST_SIDE
 from fddb360_datasets.recipes.placement import layouts
 from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
 from fddb360_datasets.recipes.recipes import recipe_for
 
 DATA = folder_from("FDDB360_TEST_DATA")
 CEILING = Camera.ideal("equidistant", 180, (1024, 1024), mount="ceiling")
-BANDS = [0, 0.25, 0.5, 0.75, 1]
 
 
-class White:
-    """In place of a photo, so that a frame shows what is covered."""
+class Halves:
+    """In place of a photo: half red and half blue, so that the gaps between photos are purple."""
 
     def __init__(self, size: tuple[int, int]) -> None:
         self.size = size
 
     def pixels(self) -> np.ndarray:
-        return np.full((*self.size[::-1], 3), 255, np.uint8)
+        image = np.full((*self.size[::-1], 3), (255, 0, 0), np.uint8)
+        image[len(image) // 2 :] = 0, 0, 255
+        return image
 
 
 @cache
-def samples_of(name: str, white: bool = False) -> list[Sample]:
+def samples_of(name: str, halves: bool = False) -> list[Sample]:
     """A dataset as one split."""
     return [
-        Sample(s.key, "train", White(s.size) if white else s.image, s.objects, s.size, s.id)
+        Sample(s.key, "train", Halves(s.size) if halves else s.image, s.objects, s.size, s.id)
         for s in read_labels(DATA / "datasets" / name)
     ]
 
@@ -64,16 +66,23 @@ def frames() -> None:
     }
     runs = [(name, "ceiling", CEILING) for name in ("coco", "voc", "wider", "yolo")]
     for name, title, camera in runs + [("coco", *each) for each in cameras.items()]:
-        samples, covered, radii = samples_of(name, white=True), [], []
+        samples, brightest, truth = samples_of(name, halves=True), [], []
         centres = np.dstack(np.meshgrid(*(np.arange(0, side, 4) for side in camera.size))) + 0.5
         field = camera.radius(centres) < 1
         for frame in frames_of(samples, camera):
-            covered.append((frame.image[::4, ::4, 0] > 127)[field].mean())
-            radii.extend(frame.objects.attributes["radius"][~frame.objects.ignored])
-        kept = len(radii) / sum((~sample.objects.ignored).sum() for sample in samples)
+            brightest.append(frame.image[::4, ::4][field].max(axis=1))
+            truth.append(frame.objects[~frame.objects.ignored])
+        sides = np.concatenate([each.boxes[:, 2:] for each in truth])
+        large = sides.max(axis=1) >= LEAST_SIDE
+        radii = np.concatenate([each.attributes["radius"] for each in truth])[large]
+        wanted = sum((~sample.objects.ignored).sum() for sample in samples) - (~large).sum()
         report(
-            f"{name}, {title}: {len(samples)} photos in {len(covered)} frames",
-            f"{kept:.1%} kept; {np.mean(covered):.0%} covered; {np.histogram(radii, BANDS)[0]}",
+            f"{name}, {title}: {len(samples)} photos in {len(truth)} frames",
+            f"{large.sum() / wanted:.1%} kept; {1 - large.mean():.1%} too small; "
+            f"{np.mean(np.array(brightest) > 192):.0%} covered; "
+            f"{np.mean(np.array(brightest) < 16):.1%} black; "
+            f"{np.mean(radii > 0.75):.0%} past radius 0.75; log size against radius "
+            f"{np.corrcoef(radii, np.log(sides[large]).mean(axis=1))[0, 1]:.2f}",
         )
 
 

@@ -122,6 +122,7 @@ class _Room:
             padded = sides * span + 2 / self._scale  # by a cell, as the map is no finer
             objects = centres[:, None] * span + padded[:, None] * _GRID
             points = np.concatenate([middle * span, objects.reshape(-1, 2)])
+            points = points[np.argsort(-np.hypot(*points.T))]  # the outermost fail soonest
             place = _first_showing(self._free, self._scale, self._axes, upright, points)
             if place >= 0:
                 return self._camera.window(self._axes[place, 2], fov, size)
