@@ -225,7 +225,8 @@ class _File:
         objects["photo"] = owners
         unmatched = f"no object of {self.file.name} has this image and box"
         for number in chain.from_iterable(self.poses.values()):
-            faults.append((*marshal.loads(self.spool[number])[:3], unmatched))
+            where, place, image, _ = marshal.loads(self.spool[number])
+            faults.append((where, place, image, unmatched))
         for where, place, image, cause in sorted(faults):
             text = f"{where}: annotations[{place}]: {cause}"
             if image in self.photos:

@@ -145,7 +145,8 @@ class Source(Sequence[Sample]):
             digest.update(self.shapes[number])
         for column in (self.photos, self.sizes, self.labels.owners, *columns.values()):
             if isinstance(column, np.ndarray):
-                digest.update(column.ravel().view(np.uint8).data)
+                for block in np.array_split(column, len(column) // 2**16 + 1):
+                    digest.update(block.tobytes())
         return digest.hexdigest()
 
     def _with_shapes(self, objects: Objects, photo: Any) -> Objects:

@@ -62,9 +62,8 @@ def find(tree: Tree) -> list[Path]:
     patterns, parents = set(map(any_split, with_rows)), {folder.parent for folder in with_rows}
     labels = []
     for folder, files in texts.items():
-        if any_split(folder) in patterns or (
-            folder.parent in parents and not any(map(opening, files))
-        ):
+        is_neighbour = folder.parent in parents
+        if any_split(folder) in patterns or (is_neighbour and not any(map(opening, files))):
             labels += files
     is_one_file = sum(map(len, tree.values())) == 1 and len(tree) == 1
     return configs + lists + labels if configs or labels or is_one_file else []
@@ -75,9 +74,7 @@ def _is_config(text: str) -> bool:
 
 
 def _is_list(file: Path) -> bool:
-    """Whether a file that is named for a split holds a photo's path on each line."""
-    if not split_in(file.name):
-        return False
+    """Whether a file holds a photo's path on each line."""
     first, second, *_ = f"{opening(file).strip()}\n".split("\n", 2)
     return first.strip().lower().endswith(PHOTO_SUFFIXES) and not second.strip().isdecimal()
 
@@ -236,7 +233,7 @@ class _Reader:
             draft.tally.notes["Photos with no label file"] += 1
             return
         try:
-            lines = enumerate(_label_text(file).split("\n"), 1)
+            lines = enumerate(_label_text(file).splitlines(), 1)
         except Fddb360Error as error:
             draft.label_files[file] = FAULTY
             draft.spoil(photo, error.cause)
@@ -323,7 +320,7 @@ class _Reader:
 def _label_text(file: Path) -> str:
     """Most label files are plain numbers, and skipping the decoder saves a tenth of all reading."""
     data = small_file(file)
-    return data.decode() if re.fullmatch(rb"[-.\d \n]*", data) else small_text(file)
+    return data.decode() if re.fullmatch(rb"[-.\d \r\n]*", data) else small_text(file)
 
 
 def _settle_four_points(draft: Draft) -> None:
