@@ -154,6 +154,12 @@ def test_a_subset_travels_whole(masked, positions):
     assert Classes.from_dict(json.loads(json.dumps(asdict(labels.classes)))) == labels.classes
 
 
+def test_a_subset_takes_only_its_own_shapes_to_a_worker(masked):
+    sent = pickle.loads(pickle.dumps(part := read_labels(masked).subset([1])))
+    assert len(sent.shapes) == 3  # two objects' polygons, and none for the third
+    assert sent.digest() == part.digest()
+
+
 def test_a_remote_source_reads_as_a_local_one(masked):
     address = f"memory://{Path.cwd().name}"
     fsspec.filesystem("memory").put("set", address, recursive=True)
