@@ -2,7 +2,6 @@
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from pathlib import Path
 
 from fddb360_datasets.cli.evaluate import add_bootstrap, add_truth, truth_from
 from fddb360_datasets.errors import Fddb360Error
@@ -10,11 +9,10 @@ from fddb360_datasets.errors import Fddb360Error
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=Path, metavar="FOLDER", help="holds a file or a folder for each submission")
+    add("folder", metavar="FOLDER", help="holds a file or a folder for each submission")
     add_truth(parser, "all")
     add(
         "--out",
-        type=Path,
         action="append",
         default=[],
         metavar="FILE",
@@ -49,28 +47,35 @@ def _named_file(text: str) -> tuple[str, str]:
 
 
 def run(args: Namespace) -> None:
+    from fddb360_datasets.files import local_path
     from fddb360_datasets.reports import leaderboard, tables
 
-    curves, suffixes = dict(args.curve), {path.suffix.lower() for path in args.out}
+    folder, outputs = local_path(args.folder), list(map(local_path, args.out))
+    curves, suffixes = dict(args.curve), {path.suffix.lower() for path in outputs}
     if len(curves) < len(args.curve):
         raise Fddb360Error("each --curve needs a name of its own")
     if (curves or args.plot != "roc") and suffixes.isdisjoint(leaderboard.FIGURE_SUFFIXES):
         raise Fddb360Error("--curve and --plot need a figure, such as --out curves.pdf")
-    inputs = [*leaderboard.find_submissions(args.folder), *curves.values(), args.truth, args.camera]
-    for path in args.out:
+    inputs = [
+        *leaderboard.find_submissions(folder),
+        *map(local_path, curves.values()),
+        args.truth,
+        args.camera,
+    ]
+    for path in outputs:
         leaderboard.checked_output(path, inputs)
-        inside = path.resolve().is_relative_to(args.folder.resolve())
+        inside = path.resolve().is_relative_to(folder.resolve())
         if inside and path.suffix.lower() not in leaderboard.PAGE_SUFFIXES:
             raise Fddb360Error(f"--out {path} would pass for a submission", "Write it elsewhere.")
     board = leaderboard.rank(
-        args.folder,
+        folder,
         by=args.rank_by,
         coco=args.coco,
         resamples=args.resamples,
         seed=args.seed,
         **truth_from(args),
     )
-    for path in args.out:
+    for path in outputs:
         board.write(path, args.plot, curves=curves)
         print(f"Wrote {path}", file=sys.stderr)
     print(tables.as_json(board) if args.json else tables.as_text(board), end="")

@@ -130,6 +130,10 @@ def _places(kinds: list[str], truth: Truth, run: Run) -> tuple[np.ndarray, list[
     by_name |= {spelling(names[place]): place for place in np.flatnonzero(counts).tolist()}
     named, numbers = _looked_up(map(spelling, kinds), by_name), list(map(whole_number, kinds))
     is_text = run.class_numbers is None and isinstance(run.class_names[0], str)
+    for kind, name in enumerate(run.class_names if None in numbers else ()):
+        if not (isinstance(name, str) and name.strip()):
+            row = int(np.argmax(run.classes == kind))
+            raise Fddb360Error(f"{run.place_of_row(row)}: its class is missing, or has no name")
     if None in numbers or (is_text and LEFT_OUT not in named):
         return named, []
     labels_format, table = truth.origin.format, _by_id(truth)

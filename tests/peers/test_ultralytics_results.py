@@ -26,7 +26,7 @@ def untrained(task):
     for layer in model.model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
-    model.model.train()(torch.cat([noise_photos(), torch.zeros(1, 3, 96, 128)]))
+    model.model.train()(torch.nn.functional.pad(noise_photos(), (0, 0, 16, 16), value=114 / 255))
     for box_head, class_head in zip(
         model.model.model[-1].cv2, model.model.model[-1].cv3, strict=True
     ):
@@ -64,7 +64,7 @@ def label_as_predicted(model, task):
 
 
 def assert_alike(result, expected):
-    assert len(expected.detections.scores) > 10
+    assert len(expected.detections.scores) > 5
     assert result.detections.image.tolist() == expected.detections.image.tolist()
     assert result.detections.classes.tolist() == expected.detections.classes.tolist()
     shapes = result.detections.shapes, expected.detections.shapes

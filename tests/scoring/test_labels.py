@@ -168,6 +168,13 @@ def test_a_class_beyond_the_labels_is_left_out_and_counted(scene):
     assert more.ap == evaluate(found, truth="labels.json").ap
 
 
+@pytest.mark.parametrize("change", [{"category": ""}, {}, {"category_id": None}])
+def test_one_detection_without_its_class_is_refused(change, scene):
+    found = [{**each, "category": CLASSES[each["category_id"]]} for each in scene[1]]
+    with pytest.raises(Fddb360Error, match=r"detections\[3\]: its class is missing"):
+        evaluate([*found[:3], {**scene[1][3], **change}], truth="labels.json")
+
+
 def street(ids):
     """Sorted labels of three classes, of which the first is the commonest."""
     kinds = [ids[0]] * 30 + [ids[1]] * 15 + [ids[2]] * 15
@@ -245,6 +252,27 @@ def test_yolo_classes_with_gaps_and_no_names():
     yolo_labels(6, 6)
     assert evaluate("found", truth="set").ap == 1
     assert evaluate("found", truth="set", class_name=["2", "0=7"]).curve.true_positives[-1] == 6
+
+
+@pytest.mark.parametrize(
+    "rows, words",
+    [
+        (["0.375 0.25 0.625 0.25 0.5 0.75 0.9", "0 0 0 0.1 0.1 0.1 0.1 0 0.2"], None),  # segments
+        (["0.5 0.5 0.25 0.5 0.1 0.1 1 0.9"], None),  # a pose of one keypoint
+        (["0.375 0.25 0.625 0.25 0.5 0.75", "0 0 0 0.1 0.1 0.1 0.1 0"], "score is missing"),
+        (["0.5 0.5 0.25 0.5 0.1 0.1 0.2", "0.5 0.5 0.25 0.5 0.1 0.1 0.8"], "score is missing"),
+        (["0.5 0.5 0.25 0.5 0.1 0.1 0.8"], "may be segments, or poses with no score"),
+        (["0.5 0.5 0.25 0.5 0.9 3"], "tracks"),
+    ],
+)
+def test_yolos_longer_rows(rows, words):
+    yolo_labels(1, 1)
+    Path("found/p0.txt").write_text("".join(f"0 {row}\n" for row in rows))
+    if words:
+        with pytest.raises(Fddb360Error, match=words):
+            evaluate("found", truth="set")
+    else:
+        assert evaluate("found", truth="set").tpr_at(0, continuous=True) == 1
 
 
 def test_only_the_listed_images_need_their_photos():
