@@ -90,9 +90,10 @@ def test_nothing_leaks_between_photos_or_splits(layout, drawn, others, data):
 @pytest.mark.slow
 @pytest.mark.parametrize("camera", [None, Camera.ideal("equidistant", 180, size=(256, 256))])
 @pytest.mark.parametrize(
-    "shape", [{"attributes": {"rotation": 30}}, {"segmentation": [[10, 20, 40, 20, 10, 60]]}]
+    "shape", [{"attributes": {"rotation": 180}}, {"segmentation": [[10, 20, 40, 20, 10, 60]]}]
 )
 def test_one_objects_shape_changes_no_other_converted_box(camera, shape):
+    """Both shapes keep the box's bounds, by which a camera's recipe places the photo."""
     photo("set/a.jpg", "set/b.jpg")
     found = []
     for more in ({}, shape):

@@ -76,8 +76,10 @@ class Finder:
         ranks = [rank for base in near for rank in self._ranks(base, split)]
         dropped = ""
         for _ in range(shared + 1 if paths else 0):
+            inner = {path.rpartition("/")[0] for path in paths}
             for rank in ranks:
-                holders = [f for f in rank if any(self.find(f, path) for path in paths)]
+                filled = (f for f in rank if any(self._index(f, each) for each in inner))
+                holders = [f for f in filled if any(self.find(f, path) for path in paths)]
                 if len({folder.resolve() for folder in holders}) > 1:
                     raise Fddb360Error(f"both {holders[0]} and {holders[1]} have these photos")
                 if holders and self._is_another(dropped, holders[0]):

@@ -156,7 +156,8 @@ def _box(entry: Element) -> list[float]:
     if entry.find("robndbox") is not None:
         *box, angle = (float(_text(entry, f"robndbox/{tag}", needed=True)) for tag in _ROTATED)
         return [*box, math.degrees(angle)]
-    if float(_text(entry, "attributes/attribute[name='rotation']/value") or 0):
+    cvat = entry.find("attributes")
+    if cvat is not None and float(_text(cvat, "attribute[name='rotation']/value") or 0):
         raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
     return [float(_text(entry, f"bndbox/{tag}", needed=True)) for tag in _CORNERS]
 
