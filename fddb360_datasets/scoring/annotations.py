@@ -36,9 +36,8 @@ def annotations_truth(
     sizes[chosen] = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
     labels = labels_of(found.names, sizes, Shapes(np.arange(len(counts)).repeat(counts), faces))
     truth = Truth(labels, Origin(annotations, all_images=fddb_like(names)))
-    return replace(
-        truth.take(np.flatnonzero(chosen)), subset_of=None
-    )  # a list may hold whole folds
+    listed = truth.take(np.flatnonzero(chosen))
+    return replace(listed, subset_of=None)  # a list may hold whole folds
 
 
 def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:

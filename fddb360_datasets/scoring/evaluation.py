@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,7 +94,7 @@ def evaluate(
         split or description.split,
         protocol,
         truth,
-        listed or description.frame_names() or None,
+        listed or description.frame_names(),
         photos=photos,
         camera=camera,
         groups=groups,
@@ -117,7 +118,7 @@ def find_truth(
     split: str | None,
     protocol: str | None,
     labels: Any,
-    needed: Iterable[object] | None = None,
+    needed: Iterable[object] = (),
     **about_labels: Any,
 ) -> Truth:
     """The ground truth that the arguments of `evaluate` or `rank` name."""
@@ -163,14 +164,7 @@ def evaluate_on(
         truth = truth.subset(listed)
 
     whole, files = descriptions_of(detections)
-    descriptions = {str(file): each for file, each in files.items()}
-    if whole and not files:
-        descriptions["the detections' description"] = whole
-    for place, description in descriptions.items():
-        try:
-            description.check(truth, part=description is not whole)
-        except Fddb360Error as error:
-            raise Fddb360Error(f"{place}: {error.cause}", error.remedy) from None
+    descriptions = _checked(whole, files, truth)
     box_format = _agreed("box_format", box_format, descriptions)
     resized_to = _agreed("resized_to", resized_to, descriptions)
 
@@ -207,6 +201,21 @@ def evaluate_on(
     matches = match(truth, found, counted)
     inputs += [*files, *truth.origin.files]
     return Result(truth, found, matches, counted, left_out, notes, inputs, bands)
+
+
+def _checked(
+    whole: Description | None, files: dict[Path, Description], truth: Truth
+) -> dict[str, Description]:
+    """A source's descriptions by their places, unless a score on the truth contradicts one."""
+    descriptions = {str(file): each for file, each in files.items()}
+    if whole and not files:
+        descriptions["the detections' description"] = whole
+    for place, description in descriptions.items():
+        try:
+            description.check(truth, part=description is not whole)
+        except Fddb360Error as error:
+            raise Fddb360Error(f"{place}: {error.cause}", error.remedy) from None
+    return descriptions
 
 
 def _listed(images: Iterable[Any] | StrPath | None) -> list[Any] | None:

@@ -43,7 +43,7 @@ def labelled_truth(
     truth_box_format: str | None = None,
     camera: "Lens | None" = None,
     groups: str | None = None,
-    needed: Iterable[object] | None = None,
+    needed: Iterable[object] = (),
 ) -> Truth:
     """Read one split. The arguments are those of `evaluate`.
 
@@ -59,18 +59,18 @@ def labelled_truth(
         images_argument="photos",
         box_format_argument="truth_box_format",
     )
+    stems, seen = {base_key(str(name)) for name in needed}, set[str]()
     try:
-        read, of_all = read_photos(), None
+        read = read_photos()
     except Fddb360Error:
-        if needed is None:
+        if not stems:
             raise
-        stems, seen = set(map(base_key, map(str, needed))), set[str]()
 
         def is_needed(name: str) -> bool:
             seen.add(name)
             return base_key(name) in stems
 
-        read, of_all = read_photos(only=is_needed), len(seen)
+        read = read_photos(only=is_needed)
     labels, files = read.labels, [source] if isinstance(source, str | os.PathLike) else []
     label = located(source).name if files else "labels"
     if "ellipse" not in labels.objects.attributes:
@@ -89,11 +89,11 @@ def labelled_truth(
         truth = _as_fddb(_split_of(truth, read, split))
     else:
         split = split or (only_split(read.splits, label) if read.has_splits else None)
-        truth = replace(_split_of(truth, read, split), split=split, subset_of=of_all)
+        truth = replace(_split_of(truth, read, split), split=split, subset_of=len(seen) or None)
         truth = replace(_grouped(truth, read, groups), digest=_digest(truth))
     if not len(truth.targets.rows):
         raise Fddb360Error(f"{truth.title} has no label to find: all are crowds or ignored")
-    return truth if camera is None else _seen_by(truth, camera, read)
+    return truth if camera is None else _seen_by(truth, camera, read, stems)
 
 
 def _as_fddb(truth: Truth) -> Truth:
@@ -141,15 +141,18 @@ def _digest(truth: Truth) -> str:
     return digest.hexdigest()[:16]
 
 
-def _seen_by(truth: Truth, camera: "Lens", read: Source) -> Truth:
+def _seen_by(truth: Truth, camera: "Lens", read: Source, needed: set[str]) -> Truth:
+    """With each object's radius. Sizes that no needed image has may be another camera's."""
     objects, sizes = truth.labels.objects, truth.labels.object_sizes
-    radius = np.empty(len(objects))
-    for size, image in zip(*np.unique(truth.sizes, axis=0, return_index=True), strict=True):
+    radius = np.full(len(objects), np.nan)
+    images = [image for image, name in enumerate(truth.names) if base_key(name) in needed]
+    of_each_size = {tuple(truth.sizes[at].tolist()): at for at in images or range(len(truth.names))}
+    for size, image in of_each_size.items():
         try:
             if callable(camera):
-                resized = camera(tuple(size.tolist()), _local_photos(read, size))
+                resized = camera(size, _local_photos(read, size))
             else:
-                resized = camera.resized(size.tolist())
+                resized = camera.resized(size)
         except Fddb360Error as error:
             raise Fddb360Error(f"{truth.names[image]}: {error.cause}", error.remedy) from None
         chosen = (sizes == size).all(axis=1)
@@ -159,7 +162,7 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source) -> Truth:
     return replace(truth, labels=labels, origin=truth.origin._replace(camera=resized))
 
 
-def _local_photos(read: Source, size: np.ndarray) -> list[Path]:
+def _local_photos(read: Source, size: tuple[int, int]) -> list[Path]:
     """The files of the photos of this size that were found on this machine."""
     found = np.flatnonzero((read.labels.sizes == size).all(axis=1) & (read.photos["bytes"] > 0))
     paths = (read.folders[place].joinpath(read.files[place]) for place in found.tolist())

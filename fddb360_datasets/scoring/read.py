@@ -9,8 +9,9 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.box_formats import ELLIPSE
+from fddb360_datasets.formats.detections.arrays import check_one_class
 from fddb360_datasets.formats.detections.run import Run
-from fddb360_datasets.formats.detections.sources import Source, check_only_faces, read_run
+from fddb360_datasets.formats.detections.sources import Source, read_run
 from fddb360_datasets.formats.resizing import (
     Resizing,
     boxes_in_image,
@@ -63,8 +64,9 @@ def read(
             f"{run.source}: YOLO's rotated boxes are in shares of the image's own size",
             f"Leave out {argument('resized_to')}.",
         )
-    if not truth.own_labels:
-        check_only_faces(run)
+    if not truth.own_labels and run.classes is not None and len(run.class_names) > 1:
+        first_other = int((run.classes != run.classes[0]).argmax())
+        check_one_class(run.class_names, run.place_of_row(first_other))
     run, images = _paired(run, truth, covered)
     _check_each_image_once(run, truth, images)
     inside = images >= 0

@@ -82,9 +82,8 @@ def writing_results(
                 failure = error
             stop = None
             if failure:
-                stop = (
-                    f"stopped after {results.frames[-1].last_name}: {str(failure) or 'interrupted'}"
-                )
+                last = results.frames[-1].names()[-1]
+                stop = f"stopped after {last}: {str(failure) or 'interrupted'}"
             results.writer.finish(stop)
         warnings = (*(results.description.warnings or ()), *([stop] if stop else []))
         description = replace(results.description, frames=tuple(results.frames), warnings=warnings)

@@ -237,6 +237,31 @@ def test_another_numbering_is_refused(ids, numbers, words):
     assert evaluate(found, truth="labels.json", class_name=mapped).ap == 1
 
 
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        (lambda x, y, w, h: [x, y, x + w, y + h], "box_format='xyxy'"),
+        (lambda x, y, w, h: [x + w / 2, y + h / 2, w, h], "box_format='cxcywh'"),
+        (lambda *box: [side / 400 for side in box], "box_format='xywh_norm'"),
+        (lambda *box: [side * 1.6 for side in box], "resized_to=640"),
+    ],
+)
+def test_other_formats_and_frames_are_refused(change, words):
+    boxes = (
+        np.random.default_rng(0).integers([60, 60, 20, 20], [300, 300, 60, 60], (14, 4)).tolist()
+    )
+    save("labels.json", labels_of([(n % 2, 2, box) for n, box in enumerate(boxes)], "ab"))
+    found = [result_of(n % 2, 2, change(*box)) for n, box in enumerate(boxes)]
+    with pytest.raises(Fddb360Error, match=words):
+        evaluate(found, truth="labels.json")
+
+
+def test_many_boxes_that_another_format_puts_on_one_label_are_no_evidence():
+    save("labels.json", labels_of([(0, 2, [100, 100, 50, 50])]))
+    found = [result_of(0, 2, [100 + n / 4, 100, 150, 150]) for n in range(20)]
+    assert evaluate(found, truth="labels.json").ap == 0
+
+
 def yolo_labels(count, photos, classes=(0, 2, 7)):
     for folder in ("set/images", "set/labels", "found"):
         Path(folder).mkdir(parents=True)

@@ -169,6 +169,13 @@ def test_a_run_over_some_images_is_scored_as_a_subset_and_not_ranked(three):
         evaluate("in/part.json", truth="labels.json")
 
 
+def test_the_labels_may_hold_another_cameras_images_too():
+    pixels = frame_of([(9, "red")])
+    save_photos({"a": pixels, "other": pixels[:, :120]})
+    run = detect_frames(through_lens(find, CAMERA, window_side=128), "images/a.png")
+    assert evaluate(run, truth="labels.json").recall_by_radius()[0].recall == 1
+
+
 def test_a_run_that_found_nothing_scores_0(three):
     detect_frames(lambda image: None, "images", out="found.json")
     assert evaluate("found.json", truth="labels.json").to_dict(coco=True)["coco"]["mAP"] == 0

@@ -27,10 +27,6 @@ class Frames(NamedTuple):
     upright_size: tuple[int, int]
     numbers: tuple[int, int] | None = None
 
-    @property
-    def last_name(self) -> str:
-        return frame_name(self.name, self.numbers[1] if self.numbers else None)
-
     def names(self) -> list[str]:
         """Each frame's name in results."""
         if self.numbers is None:

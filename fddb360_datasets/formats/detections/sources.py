@@ -16,7 +16,7 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
-from fddb360_datasets.formats.detections.arrays import check_one_class, read_mapping
+from fddb360_datasets.formats.detections.arrays import read_mapping
 from fddb360_datasets.formats.detections.run import Run, check_count
 from fddb360_datasets.formats.detections.text import read_fddb, read_yolo
 from fddb360_datasets.formats.labels.fddb import read_regions
@@ -53,13 +53,6 @@ def read_run(source: Source, box_format: str | None = None, *, whole: bool = Tru
             f"{run.place_of_row(row)}: expected finite numbers, but found {rows[row].tolist()}"
         )
     return run
-
-
-def check_only_faces(run: Run) -> None:
-    """Refuse a run of several classes, at the first detection of a second one."""
-    if run.classes is not None and len(run.class_names) > 1:
-        row = int((run.classes != run.classes[0]).argmax())
-        check_one_class(run.class_names, run.place_of_row(row))
 
 
 def _read(source: Source, box_format: str | None) -> Run:
