@@ -61,9 +61,10 @@ def with_classes(
     classes = new[found.classes]
 
     kept_class = new_places[label_class]
+    labels_of_class = np.bincount(_target_classes(kept), minlength=len(names))
     for place, name in enumerate(names):
         strays, count = _kinds_mostly_on(kept_class == place, kind_on_label, new != place)
-        if not strays or (count < _LEAST_HITS and place in new):
+        if not strays:
             continue
         confusion = f"of {some_names([kinds[kind] for kind in strays], 3)} lie mostly on {name!r}"
         option = argument("class_name", f"{name}={kinds[strays[0]]}")
@@ -73,8 +74,10 @@ def with_classes(
                 f"{run.source}: no detection is of a class that is scored, and boxes {confusion}",
                 f"The labels have {_listed(truth)}. If they are one class, pass {option}.",
             )
-        advice = f". If they are one class, pass {option}" if new[strays[0]] == LEFT_OUT else ""
-        notes.append(f"Boxes {confusion}{advice}")
+        explains_a_zero = place not in new and 2 * count >= labels_of_class[place]
+        if count >= _LEAST_HITS or explains_a_zero:
+            advice = f". If they are one class, pass {option}" if new[strays[0]] == LEFT_OUT else ""
+            notes.append(f"Boxes {confusion}{advice}")
     if missed := [names[place] for place in np.setdiff1d(_target_classes(kept), classes)]:
         notes.append(f"No detection is of these classes, which score 0: {some_names(missed)}")
     known = set(map(spelling, [*kinds, *truth.classes.values(), *choice.names]))
