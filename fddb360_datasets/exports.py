@@ -116,7 +116,9 @@ def export(
             write_labels(place, copied(folder, place / images), classes, label)
         if format in yolo.ROWS:
             named = classes if format == "yolo-pose" else replace(classes, keypoints=())
-            yolo.write_data_yaml(draft, [folder.name for folder in folders], named)
+            names = [folder.name for folder in folders]
+            # `cv_K` has no third part, but a source's `test` must stay unseen.
+            yolo.write_data_yaml(draft, names, named, test_as_val=split in CROSS_VALIDATION)
         record = {
             "dataset": label,
             "split": split,

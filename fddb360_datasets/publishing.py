@@ -46,7 +46,7 @@ def push(repo_id: str, dataset: StrPath | None = None, *, public: bool = False) 
         >>> print(push("YOUR_NAME/fddb360").url)  # doctest: +SKIP
     """
     if dataset and is_address(dataset):
-        raise Fddb360Error("the Hub's client uploads local files", "Copy the dataset to a folder.")
+        raise Fddb360Error(f"{dataset} is an address", "Copy the dataset to a local folder first.")
     store = verify(dataset)
     try:
         return _upload(store, repo_id, public)

@@ -45,7 +45,7 @@ def run(args: Namespace) -> None:
     if left_out := sum(record.get("ignored_regions_left_out", {}).values()):
         print(f"Left out {counted(left_out, 'ignored region')}, which only coco and voc can hold.")
     if open_store(args.dataset).converted:
-        if args.split == "all" and list(record["digests"]) == ["train"]:
+        if args.split == "all" and record["digests"].keys() <= {"train", "test"}:
             print("For a validation part too, convert with --val 0.2.")
     elif args.format != "fddb" and "train" not in names:
         print("For a training part too, give --split cv_1, or for a custom dataset --val 0.2.")

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import yaml
 
 from fddb360_datasets import Fddb360Error, convert, open_store, verify
 from fddb360_datasets.pipeline import convert as converting
@@ -113,3 +114,11 @@ def test_a_cache_that_cannot_be_written_changes_nothing(coco, converted, monkeyp
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_: Path("file").resolve())
     store = convert(coco, "out", camera=CAMERA, workers=1)
     assert store.manifest.shards == open_store(converted).manifest.shards
+
+
+def test_a_yolo_export_does_not_validate_on_the_test_split(capsys):
+    convert(make_coco("shapes", {"train": 2, "test": 2}), "out", camera=CAMERA)
+    assert fddb360("export", "--dataset", "out", "--format", "yolo", "--out", "yolo") == 0
+    data = yaml.safe_load(Path("yolo/data.yaml").read_text())
+    assert (data["train"], data.get("val"), data["test"]) == ("train/images", None, "test/images")
+    assert "convert with --val" in capsys.readouterr().out
