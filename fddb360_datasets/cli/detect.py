@@ -172,6 +172,11 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
 
     store = open_store(args.dataset)
     check_output(args.out, detector.files)
+    if args.out.lower().endswith(".txt") and len(args.class_name or store.classes.names) > 1:
+        raise Fddb360Error(
+            f"{args.out} would be FDDB text, which holds one class",
+            "End its name with .json or .csv, or choose one class with --class.",
+        )
     if args.unwarp:
         detector = through_lens(detector, store.camera, protocol=args.protocol)
     about = describe_run(

@@ -18,6 +18,7 @@ from fddb360_datasets import (
     Detections,
     Detector,
     Fddb360Error,
+    convert,
     detect_frames,
     evaluate,
     find_disc,
@@ -434,3 +435,14 @@ def test_frames_that_only_a_lamp_lights_are_asked_for_their_disc(capsys):
     assert detect("night.png", *LENS) == 1
     assert "night.png fades to black" in capsys.readouterr().err
     assert detect("night.png", *LENS, "--disc", "165,100,120") == 0
+
+
+def test_a_dataset_of_several_classes_is_refused_as_fddb_text_before_the_run(capsys):
+    save("in/images/a.png", THREE)
+    Path("in/labels").mkdir()
+    Path("in/labels/a.txt").write_text("0 0.3 0.5 0.2 0.2\n1 0.7 0.5 0.2 0.2\n")
+    Path("in/classes.txt").write_text("red\ngreen\n")
+    convert("in", "store", camera=CAMERA, workers=1)
+    assert detect("--dataset", "store", out="out.txt") == 1
+    assert "out.txt would be FDDB text" in capsys.readouterr().err
+    assert detect("--dataset", "store", "--class", "red", "--unwarp", out="out.txt") == 0
