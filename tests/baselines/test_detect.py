@@ -198,10 +198,10 @@ def test_the_leaderboards_entries_are_what_the_detectors_find(real_dataset, name
     ],
 )
 def test_a_fault_is_named_and_the_earlier_file_is_kept(detect, capsys, arguments, causes):
-    Path("found.txt").write_text("earlier")
+    Path("found.txt").write_text("earlier\n0\n")
     message = refusal(capsys, *detect, *arguments)
     assert [cause for cause in causes if cause not in message] == []
-    assert Path("found.txt").read_text() == "earlier"
+    assert Path("found.txt").read_text() == "earlier\n0\n"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
