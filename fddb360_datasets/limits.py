@@ -19,6 +19,6 @@ CLASSES = 100_000
 LABEL_BYTES = 64 * 2**30  # one file that lists many photos
 JSON_ENTRY = 2**24  # characters in one image, annotation or detection
 CONVERTED_VIEWS = 100_000_000  # photos × views in one conversion; Objects365 has two million photos
-WINDOW_PIXELS = 200_000_000  # in a frame's windows, at 20 bytes each; 9 million is usual
+WINDOW_PIXELS = 200_000_000  # in a frame's windows, at 9 bytes each; 3 million is usual
 FRAME_SIDE = 16_384  # pixels of a camera's frame; 8K video has 7,680
 CALIBRATION_BYTES = 4 * 2**20  # OpenCV's sample writes about 100 KB, with all its corners

@@ -33,7 +33,9 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         from fddb360_datasets.baselines.yunet import YuNet, published_weights
 
         path = path or published_weights()
-        return Detector(Reloading(YuNet, path), spec, training_folds=(), files=(path,))
+        return Detector(
+            Reloading(YuNet, path), spec, training_folds=(), files=(path,), any_size=True
+        )
     if spec in CASCADES:
         from fddb360_datasets.baselines.cascade.detector import cascade_detector
         from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
@@ -43,7 +45,8 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         function = cascade_detector(spec, trained)
         has_lens = spec in ("cascade-lens", "cascade-unwarp")
         flat = cascade_detector("cascade", trained) if has_lens else None
-        return Detector(function, spec, trained.training_folds, files=(path,), flat_function=flat)
+        folds = trained.training_folds
+        return Detector(function, spec, folds, files=(path,), flat_function=flat, any_size=True)
     if model is not None:
         raise Fddb360Error(f"{argument('model')} goes with yunet or a cascade, not with {spec}")
     if spec.endswith(".safetensors"):
@@ -65,7 +68,9 @@ def _cnn(path: Path) -> Detector:
 
     function = Reloading(open_model, path)
     model: Any = function.loaded
-    return Detector(function, model.name, model.training_folds, model.photos, files=(path,))
+    return Detector(
+        function, model.name, model.training_folds, model.photos, files=(path,), any_size=True
+    )
 
 
 def _users_detector(spec: str) -> Detector:

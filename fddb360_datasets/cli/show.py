@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fddb360_datasets.cli import options
-from fddb360_datasets.cli.camera import add_camera, camera_from
+from fddb360_datasets.cli.camera import add_camera, add_windows, camera_from
 from fddb360_datasets.errors import Fddb360Error
 
 
@@ -14,7 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="*",
         metavar="NAME",
         help="images, or photos for their images; one photo alone shows each stage of the "
-        "recipe, if the source is at hand (default: a sample); with --camera, a frame to draw on",
+        "recipe, if the source is at hand (default: a sample); with --camera, its images or "
+        "videos, of which the first frame is drawn",
     )
     options.add_dataset(parser)
     parser.add_argument(
@@ -22,11 +23,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_source(parser)
     add_camera(parser)
+    add_windows(parser)
 
 
 def run(args: Namespace) -> None:
     if args.camera is None:
         camera_from(args)  # refuses a camera's other options
+        if (args.window_fov, args.window_side) != (None, None):
+            raise Fddb360Error("--window-fov and --window-side need --camera")
         _show_dataset(args)
     else:
         _show_camera(args)
@@ -34,24 +38,18 @@ def run(args: Namespace) -> None:
 
 
 def _show_camera(args: Namespace) -> None:
+    from fddb360_datasets.detection.unwarping import WindowOptions
     from fddb360_datasets.files import check_output
-    from fddb360_datasets.formats.images import photo_file
+    from fddb360_datasets.formats.frames import find_files, read_frames
     from fddb360_datasets.sheets.camera import camera_sheet, describe
     from fddb360_datasets.sheets.drawing import save
 
-    check_output(args.out, [args.camera, *args.names])
-    if len(args.names) > 1 or not all(Path(name).is_file() for name in args.names):
-        raise Fddb360Error(
-            f"with --camera, name one image file or none, not {' '.join(args.names):.200}"
-        )
-    frame = size = None
-    if args.names:
-        photo = photo_file(Path(args.names[0]), args.names[0])
-        frame = photo.pixels()
-        size = photo.size[0] * photo.reduction, photo.size[1] * photo.reduction
-    camera = camera_from(args, size)
+    files = find_files(args.names) if args.names else []
+    check_output(args.out, [args.camera, *(file.path for file in files)])
+    camera = camera_from(args, frames=args.names)
     assert camera is not None
-    save(camera_sheet(camera, frame), args.out)
+    frame = next(read_frames(files)).pixels if files else None
+    save(camera_sheet(camera, frame, WindowOptions(args.window_fov, args.window_side)), args.out)
     print(describe(camera))
     if args.fov is None and Path(args.camera).is_file():
         print("If the green edge is not on the image circle, give the field in degrees with --fov.")

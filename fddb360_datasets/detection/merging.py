@@ -1,86 +1,264 @@
 """One detection for each object, from the boxes of overlapping windows.
 
-Two boxes are compared by their overlap in the part that both windows see. So a piece that one
-window's edge cuts off still matches the whole object in the next window, and two pieces match
-each other. Boxes of one window are never merged: that is the detector's own job.
+A box that its window's edge cuts off is a piece. If another part of the panorama shows that place
+and what lies past the cut, the piece is dropped. The other boxes are compared in the part that
+both their windows show, so a piece matches the whole object, or the rest of it. Boxes of one
+window are never merged: that is the detector's own job.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
+import shapely
 
 from fddb360_datasets import limits
 from fddb360_datasets.detection.detector import UnusableOutputError
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.boxes import (
+    areas,
+    bounding_boxes,
     bounds_of,
-    box_angles,
+    box_points,
     ellipses_in,
     fitted_rotated,
+    intersections,
+    iou,
+    trimmed,
 )
-from fddb360_datasets.kernels import kernel
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.lenses.covering import CoveringWindow
+from fddb360_datasets.lenses.panorama import Panorama, mercator_places
 
-SAME_OBJECT = 0.3  # intersection over union, in the part that both windows see
-PIECE = 0.5  # of a cut box: if a higher-scoring box holds more of it, it is a piece of that object
-DOUBT = 10  # in choosing an object's box, a score 1% lower weighs as 0.1 radians of slant
-EDGE = 0.01  # of a window's side: a box that ends this near its edge is cut by it
-_GRID = 6  # an overlap is measured on this many points along each side of a box
-# In shares of a box: the ellipse that fills it, from its right edge clockwise. The bounds of a
-# turned box's corners would be up to twice as large as the object's.
-_ELLIPSE = ellipses_in(np.array([[0.0, 0, 1, 1]]))[0]
-_RIGHT, _BOTTOM, _LEFT, _TOP = 0, 8, 16, 24
+SAME_OBJECT = 0.3  # intersection over union, in the part that both windows show
+EDGE = 0.01  # of a window's shorter side: a box that ends this near its edge is cut by it
+GUESS = 0.5  # of an object's best score: a box with less does not give the object its shape
+_OUTWARD = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # from the top, right, bottom and left
+
+Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # two boxes' numbers, and their overlap
 
 
-def merged(windows: Sequence[CameraWindow], found: Sequence[Detections]) -> Detections:
-    """Each window's detections as those of the frame, highest score first.
+def merged(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> Detections:
+    """Each window's detections as those of the frame, highest score first."""
+    _check_boxes(windows, found)
+    strips = [window for window in windows if isinstance(window, Panorama)]
+    views, first = [], 0
+    for window, each in zip(windows, found, strict=True):
+        views.append(_View(window, each, strips, first))
+        first += len(views[-1].found)
+    joined = Detections.joined([view.found for view in views])
+    window_of = np.repeat(range(len(views)), [len(view.found) for view in views])
+    objects = _objects(joined, window_of, list(_matches(views)))
 
-    An object has its best score. Of the windows that see it whole, the one in which it scores
-    highest and stands most upright gives its box. If none does, its box holds all its pieces.
+    cut = np.concatenate([view.cut for view in views])
+    rays = np.concatenate([view.window.rays(ellipses_in(view.found.boxes)) for view in views])
+    in_strip = window_of < len(strips)
+    # An object's middle may lie in the panorama, though only the pole's window shows all of it.
+    upright = np.concatenate([view.upright for view in views])
+    used = _boxes_to_use(objects, joined.scores, cut, in_strip, upright)
+    has_piece = np.isin(objects, objects[used[in_strip[used]]])
+    for view in views[len(strips) :]:
+        lengthens = (has_piece & upright)[view.numbers]
+        rays[view.numbers[lengthens]] = _spines(view.window, view.found.boxes[lengthens])
+
+    best, owners = np.unique(objects[used], return_inverse=True)
+    result = _in_frame(windows[0].camera, joined.only(best), rays[used], owners)
+    return result.only(np.argsort(-result.scores, kind="stable"))
+
+
+class _View:
+    """One window's detections, less those out of view and the pieces that a strip shows better.
+
+    Attributes:
+        numbers: The boxes' places among those of all the windows, counted from `first`.
+        cut: Whether each box ends at an edge of the window past which the camera sees.
+        upright: Whether each box's middle lies in the panorama.
     """
-    camera, window = windows[0].camera, np.repeat(range(len(found)), list(map(len, found)))
-    joined, to_ray = Detections.joined(found), np.array([_to_ray(each) for each in windows])
-    # From here on, a box is its left, top, right and bottom in shares of its window.
-    low, sizes = joined.boxes[:, :2], np.array([each.size * 2 for each in windows])[window]
-    corners = (np.hstack([low, low + joined.boxes[:, 2:]]) / sizes).clip(0, 1)
-    _check_boxes(joined.boxes / sizes, sizes)
-    cut = ((corners < EDGE) | (corners > 1 - EDGE)).any(axis=1)
-    centres, reach = _caps(to_ray[window], corners)
 
-    shown = (corners[:, 2:] > corners[:, :2]).all(axis=1) & camera.sees(centres)
-    order = np.lexsort([-reach, cut, -joined.scores])
-    order = order[shown[order]]
-    joined = joined.only(order)
-    window, corners, cut, centres, reach = (
-        x[order] for x in (window, corners, cut, centres, reach)
-    )
+    def __init__(
+        self, window: CoveringWindow, found: Detections, strips: Sequence[Panorama], first: int
+    ) -> None:
+        camera, margin = window.camera, max(EDGE * min(window.size), 1)
+        boxes = trimmed(found.boxes, window.size)
+        past_sides = box_points(boxes)[:, 1::2] + margin * _OUTWARD
+        outside = ((past_sides < 0) | (past_sides > window.size)).any(axis=2)
+        cut_sides = outside & camera.sees(window.rays(past_sides + margin * _OUTWARD))
+        cut = cut_sides.any(axis=1)
+        middles = window.rays(boxes[:, :2] + boxes[:, 2:] / 2)
+        keep = (boxes[:, 2:] > 0).all(axis=1) & camera.sees(middles)
 
-    classes = np.zeros(len(order)) if joined.classes is None else joined.classes
-    kind = np.unique(classes, return_inverse=True)[1]
-    between = np.linalg.inv(to_ray)[None] @ to_ray[:, None]
-    first = _first_of_object(window, corners, kind, cut, between, centres, reach)
-
-    axes = np.array([each.axes for each in windows])[window]
-    used = _boxes_to_use(first, joined.scores, cut, _slant(axes, centres, camera.down))
-    rays = _rays(to_ray[window[used]], corners[used], _ELLIPSE)
-    objects, starts = np.unique(first[used], return_index=True)
-    return _in_frame(camera, joined.only(objects), camera.project(rays, clamp=True), starts)
+        # The other window must have room around the piece, wherever the camera sees.
+        room = np.where(outside & ~cut_sides, -2 * margin, margin)
+        reach = past_sides + room[..., None] * _OUTWARD
+        keep[cut] &= ~_in_a_strip(strips, window.rays(reach[cut]))
+        self.window, self.found = window, found.with_boxes(boxes).only(keep)
+        self.numbers = first + np.arange(len(self.found))
+        self.cut, self.upright = cut[keep], _in_a_strip(strips, middles[keep, None])
 
 
-def _check_boxes(boxes: np.ndarray, sizes: np.ndarray) -> None:
-    """Refuse boxes, in shares of their windows, that are plainly in another format.
+def _in_a_strip(strips: Sequence[Panorama], rays: np.ndarray) -> np.ndarray:
+    """For N × P × 3 rays, whether one part of the panorama shows all P in one stretch."""
+    if not strips:
+        return np.zeros(len(rays), bool)
+    places = mercator_places(strips[0].camera, rays)
+    places[..., 0] = np.unwrap(places[..., 0])
+    x, y, width, height = bounding_boxes(places).T[..., None]
+    left, top, across, down = np.transpose([strip.box for strip in strips])
+    holds = ((x - left) % math.tau + width <= across) & (top <= y) & (y + height <= top + down)
+    return holds.any(axis=1)
 
-    `evaluate` would, but cannot once they have been carried into the frame.
+
+def _matches(views: Sequence[_View]) -> Iterator[Matches]:
+    """The boxes of two windows that overlap. A strip's two ends count as two windows."""
+    views = [view for view in views if len(view.found)]
+    for (a, one), (b, other) in product(enumerate(views), repeat=2):
+        if not isinstance(one.window, Panorama):
+            continue
+        if isinstance(other.window, CameraWindow):
+            yield _matches_at_pole(one, other)
+            continue
+        for turn in (0, math.tau) if a < b else (math.tau,):
+            shift = np.array([turn, 0, 0, 0])
+            if intersections(one.window.box, other.window.box + shift) > 0:
+                mine = _on_plane(one.window, one.found.boxes, other.window.box + shift)
+                theirs = _on_plane(other.window, other.found.boxes, one.window.box - shift) + shift
+                i, j = _meeting(mine, theirs)
+                yield one.numbers[i], other.numbers[j], iou(mine[i], theirs[j])
+
+
+def _on_plane(window: Panorama, boxes: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """A window's boxes on the panorama's plane, trimmed to a part of it."""
+    from_part = boxes / window.focal + (*(window.corner - part[:2]), 0, 0)
+    return trimmed(from_part, tuple(part[2:])) + (*part[:2], 0, 0)
+
+
+def _matches_at_pole(strip: _View, pole: _View) -> Matches:
+    """Compared in the pole's window, where a box bounds its object however that is turned."""
+    assert isinstance(pole.window, CameraWindow)
+    points = pole.window.project(strip.window.rays(ellipses_in(strip.found.boxes)))
+    carried = trimmed(np.nan_to_num(bounding_boxes(points)), pole.window.size)
+    i, j = _meeting(carried, pole.found.boxes)
+    mine, theirs = carried[i], pole.found.boxes[j]
+    # A piece need only lie in the pole's box. Half of it counts as much as SAME_OBJECT does.
+    held = 2 * SAME_OBJECT * intersections(mine, theirs) / areas(mine) * strip.cut[i]
+    return strip.numbers[i], pole.numbers[j], np.maximum(iou(mine, theirs), held)
+
+
+def _meeting(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places in each list of the pairs of boxes that share any area."""
+    places, shapes = [], []
+    for each in (boxes, others):
+        places.append(np.flatnonzero((each[:, 2:] > 0).all(axis=1)))
+        x, y, width, height = each[places[-1]].T
+        shapes.append(shapely.box(x, y, x + width, y + height))
+    i, j = shapely.STRtree(shapes[1]).query(shapes[0])
+    return places[0][i], places[1][j]
+
+
+def _objects(found: Detections, window_of: np.ndarray, matches: Sequence[Matches]) -> np.ndarray:
+    """For each box, the number of its object's highest-scoring box.
+
+    Close matches of high scores are joined first, and an object takes one box from a window.
     """
+    best = np.arange(len(found))
+    if not matches:
+        return best
+    first, second, overlap = map(np.concatenate, zip(*matches, strict=True))
+    same = overlap > SAME_OBJECT
+    if found.classes is not None:
+        same &= found.classes[first] == found.classes[second]
+    scores = found.scores - found.scores.min(initial=0)
+    order = np.argsort(-overlap * np.minimum(scores[first], scores[second]), kind="stable")
+    order = order[same[order]]
+    members: dict[int, list[int]] = {}
+    for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
+        mine, theirs = members.get(a, [a]), members.get(b, [b])
+        two_ends = window_of[a] == window_of[b]
+        if mine is not theirs and (two_ends or set(window_of[mine]).isdisjoint(window_of[theirs])):
+            both = mine + theirs
+            members.update(dict.fromkeys(both, both))
+            best[both] = max(both, key=scores.__getitem__)
+    return best
+
+
+def _boxes_to_use(
+    objects: np.ndarray,
+    scores: np.ndarray,
+    cut: np.ndarray,
+    in_strip: np.ndarray,
+    upright: np.ndarray,
+) -> np.ndarray:
+    """The boxes that give the objects their shapes, object by object.
+
+    That is an object's best whole box, from the panorama if possible, or else all its boxes.
+    """
+    whole = ~cut & (in_strip | ~upright)
+    order = np.lexsort([-scores, ~in_strip, ~whole, objects])
+    best = scores[objects]
+    order = order[(best - scores <= (1 - GUESS) * abs(best))[order]]
+    _, starts, counts = np.unique(objects[order], return_index=True, return_counts=True)
+    used = ~whole[order[starts]].repeat(counts)
+    used[starts] = True
+    return order[used]
+
+
+def _spines(pole: CoveringWindow, boxes: np.ndarray) -> np.ndarray:
+    """N × 32 × 3 rays along the upright line through each box of a pole's window.
+
+    The box of an object that lies aslant there is too wide, but tells where the object ends.
+    """
+    middles = boxes[:, :2] + boxes[:, 2:] / 2
+    outward = middles - np.divide(pole.size, 2)
+    steps = (boxes[:, 2:] / 2 / np.maximum(abs(outward), 1e-9)).min(axis=1, keepdims=True)
+    along = np.linspace(-1, 1, 32)[:, None]
+    return pole.rays(middles[:, None] + along * (steps * outward)[:, None])
+
+
+def _in_frame(
+    camera: Camera, objects: Detections, rays: np.ndarray, owners: np.ndarray
+) -> Detections:
+    """The objects' boxes and directions, from M × P × 3 rays of outlines, and whose each is."""
+    points = camera.project(rays, clamp=True).reshape(-1, 2).clip(0, camera.size)
+    owners = owners.repeat(rays.shape[1])
+    low, high = np.hsplit(bounds_of(points, owners, len(objects)), 2)
+    rotated = (low + high) / 2
+    for _ in range(2):  # the first fit finds the middle, at which the second one stands upright
+        radians = _upright_angles(camera, _rays_at(camera, rotated[:, :2]))
+        rotated = fitted_rotated(points, owners, radians)
+    azimuth, y = mercator_places(camera, _rays_at(camera, rotated[:, :2])).T
+    directions = np.degrees(np.column_stack([azimuth, -np.arctan(np.sinh(y))]))
+    rows = np.column_stack([low.round(1), (high - low).round(1), objects.scores])
+    return Detections(rows, objects.classes, rotated.round(1), directions.round(2))
+
+
+def _rays_at(camera: Camera, pixels: np.ndarray) -> np.ndarray:
+    """Unit rays. The middle of a box at the rim may lie just outside the field, and moves in."""
+    centre = camera.project([0, 0, 1])
+    return camera.unproject(centre + (pixels - centre) / camera.radius(pixels).clip(1)[:, None])
+
+
+def _upright_angles(camera: Camera, rays: np.ndarray) -> np.ndarray:
+    """By how many radians an upright thing is turned clockwise in the frame, at N unit rays."""
+    step = 1e-3 * camera.down
+    x, y = (camera.project(rays + step, clamp=True) - camera.project(rays - step, clamp=True)).T
+    return np.arctan2(-x, y)
+
+
+def _check_boxes(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> None:
+    """Refuse boxes that are plainly in another format, which merging would hide from `evaluate`."""
+    boxes = np.concatenate([each.boxes for each in found])
     if len(boxes) > limits.DETECTIONS_PER_IMAGE:
         raise UnusableOutputError(
             f"found {len(boxes):,} detections in a frame's windows; the limit is "
-            f"{limits.DETECTIONS_PER_IMAGE:,}. Keep each window's best few hundred."
+            f"{limits.DETECTIONS_PER_IMAGE:,}",
+            "Keep each window's best few hundred.",
         )
-    low, sides = boxes[:, :2], boxes[:, 2:]
+    sizes = np.repeat([window.size for window in windows], list(map(len, found)), axis=0)
+    low, sides = boxes[:, :2] / sizes, boxes[:, 2:] / sizes
     mistake = None
-    if sides.any() and (boxes * sizes).max() < 1.5:
+    if sides.any() and boxes.max() < 1.5:
         mistake = "from 0 to 1"
     elif ((low < sides) & (sides < 1.1)).all():
         spilling = ((low + sides) > 1.1).any(axis=1).sum()
@@ -88,129 +266,6 @@ def _check_boxes(boxes: np.ndarray, sizes: np.ndarray) -> None:
             mistake = "corners (x1, y1, x2, y2)"
     if mistake:
         raise UnusableOutputError(
-            f"its boxes seem to be {mistake}. Return x, y, width and height in the pixels of the "
-            "image that the function is given."
+            f"its boxes seem to be {mistake}",
+            "Return x, y, width and height in the pixels of the image that the function is given.",
         )
-
-
-def _to_ray(window: CameraWindow) -> np.ndarray:
-    """3 × 3, from homogeneous shares of a window's width and height to the camera's rays."""
-    (width, height), (right, down, _) = window.size, window.axes / window.focal
-    return np.column_stack([right * width, down * height, window.rays([0, 0])])
-
-
-def _rays(to_ray: np.ndarray, corners: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """N × P × 3 rays through P points, given in shares of each of N boxes."""
-    low, sides = corners[:, :2, None], (corners[:, 2:] - corners[:, :2])[:, None]
-    across = to_ray[..., :2]
-    start = across @ low + to_ray[..., 2:]
-    return ((across * sides) @ points.T + start).transpose(0, 2, 1)
-
-
-def _caps(to_ray: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's centre as a unit ray, and the distance on the unit sphere that holds the box."""
-    rays = _rays(to_ray, corners, np.array([[0.5, 0.5], [0, 0], [0, 1], [1, 0], [1, 1]]))
-    rays = rays / np.linalg.norm(rays, axis=2, keepdims=True)
-    return rays[:, 0].copy(), np.linalg.norm(rays - rays[:, :1], axis=2).max(axis=1)
-
-
-@kernel
-def _first_of_object(
-    window: np.ndarray,
-    corners: np.ndarray,
-    kind: np.ndarray,
-    cut: np.ndarray,
-    between: np.ndarray,
-    centres: np.ndarray,
-    reach: np.ndarray,
-) -> np.ndarray:
-    """For each box, its object's first box. `between[a, b]` maps window a's points to b's."""
-    first = np.arange(len(window))
-    has_window = np.zeros((len(window), len(between)), np.bool_)
-    for new in range(len(window)):
-        best = SAME_OBJECT
-        for old in range(new):
-            if kind[old] != kind[new] or window[old] == window[new]:
-                continue
-            distance = 0.0
-            for axis in range(3):
-                distance += (centres[old, axis] - centres[new, axis]) ** 2
-            if distance > (reach[old] + reach[new]) ** 2:
-                continue
-            a = _share(corners[new], between[window[new], window[old]], corners[old], cut[old])
-            if a <= best:
-                continue
-            overlap = 0.0
-            if not has_window[first[old], window[new]]:
-                b = _share(corners[old], between[window[old], window[new]], corners[new], cut[new])
-                overlap = a * b / (a + b - a * b)
-            if cut[new] and a > PIECE:
-                overlap = max(overlap, SAME_OBJECT + a / 100)  # any true match is preferred
-            if overlap > best:
-                best, first[new] = overlap, first[old]
-        has_window[first[new], window[new]] = True
-    return first
-
-
-@kernel
-def _share(box: np.ndarray, to_other: np.ndarray, other: np.ndarray, other_is_cut: bool) -> float:
-    """How much of a box lies in another. If that is cut, only what its window sees counts."""
-    inside = counted = 0
-    for row in range(_GRID):
-        for column in range(_GRID):
-            x = box[0] + (box[2] - box[0]) * (column + 0.5) / _GRID
-            y = box[1] + (box[3] - box[1]) * (row + 0.5) / _GRID
-            depth = max(to_other[2, 0] * x + to_other[2, 1] * y + to_other[2, 2], 1e-9)
-            u = (to_other[0, 0] * x + to_other[0, 1] * y + to_other[0, 2]) / depth
-            v = (to_other[1, 0] * x + to_other[1, 1] * y + to_other[1, 2]) / depth
-            inside += (other[0] <= u) & (u <= other[2]) & (other[1] <= v) & (v <= other[3])
-            counted += not other_is_cut or max(abs(u - 0.5), abs(v - 0.5)) <= 0.5
-    return inside / max(counted, 1)
-
-
-def _slant(axes: np.ndarray, centres: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """In radians, how much upright things lean at each box, plus a little for being off centre."""
-    right, _, forward = axes.transpose(1, 0, 2)
-    level = np.cross(down, centres)
-    across = right - centres * (right * centres).sum(axis=1, keepdims=True)
-    lean = np.arctan2(np.linalg.norm(np.cross(level, across), axis=1), (level * across).sum(axis=1))
-    return lean + np.arccos((forward * centres).sum(axis=1).clip(-1, 1)) / 4
-
-
-def _boxes_to_use(
-    first: np.ndarray, scores: np.ndarray, cut: np.ndarray, slant: np.ndarray
-) -> np.ndarray:
-    """The boxes that give the objects their shapes: object by object, the best first."""
-    best = scores[first]
-    doubt = (best - scores) / np.maximum(abs(best), 1e-12)
-    order = np.lexsort([slant + DOUBT * doubt, cut, first])
-    # A box with under half its object's score is a guess that happens to lie there.
-    order = order[doubt[order] <= 0.5]
-    _, starts, counts = np.unique(first[order], return_index=True, return_counts=True)
-    used = cut[order[starts]].repeat(counts)
-    used[starts] = True
-    return order[used]
-
-
-def _in_frame(
-    camera: Camera, objects: Detections, outlines: np.ndarray, starts: np.ndarray
-) -> Detections:
-    """Boxes around M × P × 2 outlines in the frame. An object's run of them begins at its start."""
-    owners = np.arange(len(starts)).repeat(np.diff(starts, append=len(outlines)) * len(_ELLIPSE))
-    points, best = outlines.reshape(-1, 2).clip(0, camera.size), outlines[starts]
-    radians = box_angles(best[:, _RIGHT] - best[:, _LEFT], best[:, _BOTTOM] - best[:, _TOP])
-    rotated = fitted_rotated(points, owners, radians)
-    low, high = np.hsplit(bounds_of(points, owners, len(starts)), 2)
-    rows = np.column_stack([low.round(1), (high - low).round(1), objects.scores])
-    return Detections(rows, objects.classes, rotated.round(1), _directions(camera, rotated[:, :2]))
-
-
-def _directions(camera: Camera, pixels: np.ndarray) -> np.ndarray:
-    """Azimuth and elevation in degrees, N × 2."""
-    # The middle of a rectangle at the rim may lie just outside the field.
-    centre = np.array(camera.matrix)[:, 2]
-    rays = camera.unproject(centre + (pixels - centre) / camera.radius(pixels).clip(1)[:, None])
-    _, down_y, down_z = down = camera.down
-    right, ahead, up = rays[:, 0], rays @ [0, -down_z, down_y], -rays @ down
-    angles = np.arctan2(right, ahead), np.arctan2(up, np.hypot(right, ahead))
-    return np.degrees(np.column_stack(angles)).round(2)

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, as_detector
+from fddb360_datasets.detection.merging import merged
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, ellipses_in, trimmed
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.covering import PinholeWindows
+from fddb360_datasets.lenses.covering import WHOLE, Cutter, covering_windows
 from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
@@ -29,18 +30,21 @@ def through_lens(
 ) -> Detector:
     """A detector that cuts flat windows from a frame, detects in them, and carries the boxes back.
 
-    A camera has overlapping windows, upright to gravity. An object that several show is reported
-    once, with its `rotated` box and its direction. Scores and classes are kept.
+    A camera's windows are overlapping tiles of a panorama that is upright to gravity, and a flat
+    window at each pole in view. An object that several show is reported once, with its `rotated`
+    box and its direction. Scores and classes are kept.
 
     Args:
         detector: A `Detector`, or any function that one takes. A `batched` one gets all the
             windows of a frame in one call.
-        camera: Frames may have any size of its shape. With None, the lens is FDDB-360's: a frame
-            is square, and has one window.
+        camera: Its mount must have been stated. Frames may have any size of its shape. With None,
+            the lens is FDDB-360's: a frame is square, and has one window.
         protocol: With no camera, whose boxes to aim at: `paper` (the default), which carries a
             box's eight points, or `tight`, which carries the ellipse in it, as a camera does.
-        window_fov: Degrees across each of a camera's windows, from 30 to 140. By default 90.
-        window_side: Their side in pixels. By default it follows the frame's resolution.
+        window_fov: Degrees across each tile, from 30 to 140, or 360 for whole strips. By default
+            90, but 360 for a detector that takes `any_size`.
+        window_side: Pixels across each tile, or across 90° of a whole strip. By default it
+            follows the frame's resolution.
 
     Example:
         >>> middle = through_lens(lambda flat: [[len(flat) / 2 - 10] * 2 + [20, 20, 0.9]])
@@ -54,6 +58,13 @@ def through_lens(
         )
     if not isinstance(camera, tuple(COVERINGS)):
         raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}")
+    if isinstance(camera, Camera) and not camera.mount_stated:
+        raise Fddb360Error(
+            f"the mount of {camera.source} is not stated, so its frames cannot be set upright",
+            f"Give {argument('mount')}: wall, ceiling, table, or degrees above the horizon.",
+        )
+    if camera and flat.any_size and window_fov is None:
+        window_fov = WHOLE
     if camera and flat.flat_function:
         flat = replace(flat, function=flat.flat_function, flat_function=None)
     if lens_of(flat) or flat.flat_function:
@@ -133,17 +144,17 @@ def _paper_covering(_: None, frame_size: tuple[int, int], options: WindowOptions
     return Covering.of_one(PaperWindow.of_frame(width), options.tight)
 
 
-def _ring_covering(camera: Camera, frame_size: tuple[int, int], options: WindowOptions) -> Covering:
-    from fddb360_datasets.detection.merging import merged  # it loads Numba
-
-    ring = PinholeWindows(camera.resized(frame_size), options.fov, options.side)
-    return Covering(ring.windows, ring.cut, partial(merged, ring.windows))
+def _camera_covering(
+    camera: Camera, frame_size: tuple[int, int], options: WindowOptions
+) -> Covering:
+    windows = covering_windows(camera.resized(frame_size), options.fov, options.side)
+    return Covering(windows, Cutter(windows), partial(merged, windows))
 
 
 # By the type of a lens: the windows that cover its frames. None is FDDB-360's lens.
 COVERINGS: dict[type, Callable[[Any, tuple[int, int], WindowOptions], Covering]] = {
     NoneType: _paper_covering,
-    Camera: _ring_covering,
+    Camera: _camera_covering,
 }
 
 

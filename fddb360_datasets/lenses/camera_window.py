@@ -61,7 +61,11 @@ class CameraWindow:
 
     def to_flat(self, points: ArrayLike) -> np.ndarray:
         """Where points (..., 2) of the frame lie on the picture's plane; NaN if they miss it."""
-        flat = self.camera.unproject(points) @ self._to_picture().T
+        return self.project(self.camera.unproject(points))
+
+    def project(self, rays: np.ndarray) -> np.ndarray:
+        """Where the camera's rays (..., 3) meet the picture's plane; NaN if they miss it."""
+        flat = rays @ self._to_picture().T
         return flat[..., :2] / np.where(flat[..., 2:] > 1e-9, flat[..., 2:], np.nan)
 
     def border(self, part: Bounds | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Overlapping upright windows that cover a camera's frame."""
+"""The windows that cover a camera's frame: parts of its panorama, and a flat one at each pole."""
 
 import math
 from dataclasses import replace
@@ -11,94 +11,150 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
+from fddb360_datasets.lenses.panorama import Panorama, mercator_rays
+from fddb360_datasets.lenses.window import remap_tables
 
-FOV = 90  # degrees
+TILE_FOV, WHOLE = 90, 360  # degrees across a tile by default, and what asks for whole strips
 LARGEST_SIDE = 4096
-_FINEST = 1.6  # pixels of a frame to one of a window, on the axis, past which it is halved
-_MARGIN = 0.08  # of a window's half side: each point lies this far inside some window
+ZOOM = 1.3  # the panorama's pixels a radian on the horizon, over the lens's on its axis
+LEVEL_ZOOM = 1.7  # of a level camera's whole strips: its frame is upright, so only enlarging gains
+ASPECT = 4 / 3  # a tile's longer side over its shorter, at most
+OVERLAP = 1 / 3  # of a tile's width: a smaller object is whole in some tile
+TILED_TO = 70  # degrees from the horizon, where the panorama enlarges three times
+POLE_FOV = 100  # at most, since a wider flat window stretches what lies at its edge
+# Whole strips: from and to which angle below the horizon, and the scale. The panorama enlarges
+# towards a pole, so smaller scales take over there. The last strip shows large objects whole.
+STRIPS = [(-36, 36, 1.0), (31, 60, 0.73), (-60, -31, 0.73), (-80, 80, 0.38)]
+STRIP_OVERLAP = 8  # degrees at full scale, of a strip's two ends, and with a pole's window
+_FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame is halved
+
+CoveringWindow = Panorama | CameraWindow
 
 
-class PinholeWindows:
-    """The `covering_windows` of a camera, ready to cut from frame after frame.
+class Cutter:
+    """Cuts the `covering_windows` of a camera from frame after frame, with tables made once.
 
-    A frame that is much finer than the windows is halved first. They share that work, which costs
-    a quarter of antialiasing each on its own.
+    Sampling is bilinear, so a frame that is much finer than the windows is halved first.
     """
 
-    def __init__(self, camera: Camera, fov: float | None, side: int | None) -> None:
-        self.windows, self._halvings = covering_windows(camera, fov, side), 0
-        while camera.focal > _FINEST * self.windows[0].focal and min(camera.size) > 1:
+    def __init__(self, windows: list[CoveringWindow]) -> None:
+        camera, self._halvings = windows[0].camera, 0
+        while camera.focal > _FINEST * windows[0].focal and min(camera.size) > 1:
             width, height = (length // 2 for length in camera.size)
             camera = camera.cropped((0, 0, 2 * width, 2 * height), (width, height))
             self._halvings += 1
-        self._cutting = [replace(window, camera=camera) for window in self.windows]
+        self._tables = [
+            remap_tables(replace(window, camera=camera).to_frame, window.size) for window in windows
+        ]
 
-    def cut(self, frame: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, frame: np.ndarray) -> list[np.ndarray]:
         for _ in range(self._halvings):
             height, width = (length // 2 for length in frame.shape[:2])
             even = frame[: 2 * height, : 2 * width]
             frame = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
-        return [window.cut(frame) for window in self._cutting]
+        return [cv2.remap(frame, *tables, cv2.INTER_LINEAR) for tables in self._tables]
 
 
 def covering_windows(
     camera: Camera, fov: float | None = None, side: int | None = None
-) -> list[CameraWindow]:
-    """Square windows of `fov` degrees and `side` pixels: one on the axis, and rings around it."""
-    fov = FOV if fov is None else fov
-    if not isinstance(fov, Real) or not 30 <= fov <= 140:
-        raise Fddb360Error(f"{argument('window_fov')} takes 30 to 140 degrees, not {fov!r:.80}")
-    side = _matching_side(camera, fov) if side is None else side
+) -> list[CoveringWindow]:
+    """Tiles that are `fov` degrees and `side` pixels wide, then a window at each pole in view.
+
+    A `fov` of 360 gives whole strips in place of tiles, with `side` pixels for 90°.
+    """
+    fov = TILE_FOV if fov is None else fov
+    if not isinstance(fov, Real) or not (30 <= fov <= 140 or fov == WHOLE):
+        raise Fddb360Error(
+            f"{argument('window_fov')} takes 30 to 140 degrees, or 360 for whole strips, "
+            f"not {fov!r:.80}"
+        )
+    width = math.radians(TILE_FOV if fov == WHOLE else fov)
+    if side is None:
+        level = 1 - abs(camera.down[2]) if fov == WHOLE else 0
+        focal = camera.focal * (ZOOM + level * (LEVEL_ZOOM - ZOOM))
+        side = int(np.clip(round(focal * width / 16) * 16, 64, 1024))
     if not isinstance(side, Integral) or not 32 <= side <= LARGEST_SIDE:
         raise Fddb360Error(
             f"{argument('window_side')} takes 32 to {LARGEST_SIDE:,} pixels, not {side!r:.80}"
         )
-    seen, reach = _seen_rays(camera), math.radians(fov / 2)
-    edge = math.acos(seen[:, 2].min(initial=1))
-    # The outer ring moves out only until it covers the rim, which leaves the most overlap inside.
-    for outermost in edge - reach * np.linspace(1, 0.5, 16):
-        directions = _directions(outermost, reach)
-        # Where the frame cuts the field, a window may be the nearest to none of its pixels.
-        needed = np.unique((seen @ directions.T).argmax(axis=1))
-        windows = [camera.window(directions[index], fov, (side, side)) for index in needed]
-        right, down, forward = np.array([window.axes @ seen.T for window in windows]).swapaxes(0, 1)
-        inside = np.maximum(abs(right), abs(down)) < forward * math.tan(reach) * (1 - _MARGIN)
-        if inside.any(axis=0).all():
-            break
-    if len(windows) * side**2 > limits.WINDOW_PIXELS:
+    windows = _strips(camera, side / width) if fov == WHOLE else _tiles(camera, width, int(side))
+    if (pixels := sum(math.prod(window.size) for window in windows)) > limits.WINDOW_PIXELS:
         raise Fddb360Error(
-            f"{len(windows)} windows of {side} × {side} pass the limit of "
-            f"{limits.WINDOW_PIXELS:,} pixels",
+            f"the windows' {pixels:,} pixels pass the limit of {limits.WINDOW_PIXELS:,}",
             f"Give a smaller {argument('window_side')}.",
         )
     return windows
 
 
-def _seen_rays(camera: Camera) -> np.ndarray:
-    """Unit rays on a grid over the frame, and along the field's edge."""
-    grid = np.meshgrid(*(np.linspace(0, length, 65) for length in camera.size))
-    inner = camera.unproject(np.stack(grid, axis=-1).reshape(-1, 2))
-    rim = _ring(math.radians(camera.fov / 2) - 1e-6, 360)
-    return np.vstack([inner[~np.isnan(inner[:, 0])], rim[camera.sees(rim)]])
+def _tiles(camera: Camera, width: float, side: int) -> list[CoveringWindow]:
+    """Tiles `width` radians wide, and the poles. All have one size, so a batch can be stacked."""
+    # The band is low enough for one row of the default tiles, even where both poles are in view.
+    tallest = ASPECT * max(width, math.radians(TILE_FOV))
+    for depth in range(TILED_TO, 0, -1):
+        seen = _seen(camera, -depth, depth)
+        if not len(seen) or np.ptp(seen[:, 1]) <= tallest:
+            break
+    height = np.clip(np.ptp(seen[:, 1]) if len(seen) else width, width / ASPECT, width * ASPECT)
+    focal, overlap = side / width, width * OVERLAP
+    size = side, round(height * focal)
+    windows: list[CoveringWindow] = []
+    if len(seen):
+        (left, top), (right, bottom) = seen.min(axis=0), seen.max(axis=0)
+        if right - left >= math.tau:
+            count = math.ceil(math.tau / (width - overlap) - 1e-6)
+            lefts = np.arange(count) * math.tau / count - width / 2
+        else:
+            lefts = _starts(left, right, width, overlap)
+        for y in _starts(top, bottom, height, overlap):
+            azimuths = seen[(y <= seen[:, 1]) & (seen[:, 1] <= y + height), 0]
+            in_view = [x for x in lefts if ((azimuths - x) % math.tau < width).any()]
+            windows += [Panorama(camera, (x, y), focal, size) for x in in_view]
+    reach = min(math.radians(90 - depth) + overlap, math.radians(POLE_FOV / 2))
+    return windows + _poles(camera, depth, min(size) / 2 / math.tan(reach), size)
 
 
-def _directions(outermost: float, reach: float) -> np.ndarray:
-    """The axis, and rings out to this angle, for windows that reach so far from their centres."""
-    rings = max(math.ceil(outermost / (1.35 * reach) - 0.1), 1) if outermost > 0 else 0
-    directions = [_ring(0, 1)]
-    for angle in np.linspace(0, outermost, rings + 1)[1:]:
-        widest = math.sin(np.clip(math.pi / 2, angle - 0.7 * reach, angle + 0.7 * reach))
-        directions.append(_ring(angle, max(2 * math.ceil(math.pi * widest / (1.3 * reach)), 4)))
-    return np.vstack(directions)
+def _starts(low: float, high: float, length: float, overlap: float) -> np.ndarray:
+    """Where the fewest tiles of a length begin, if they cover a range and overlap so much."""
+    count = math.ceil((high - low - overlap) / (length - overlap) - 1e-6)
+    if count <= 1:
+        return np.array([(low + high - length) / 2])
+    return np.linspace(low, high - length, count)
 
 
-def _ring(angle: float, count: int) -> np.ndarray:
-    turns, across = np.linspace(0, 2 * math.pi, count, endpoint=False), math.sin(angle)
-    x, y = across * np.cos(turns), across * np.sin(turns)
-    return np.column_stack([x, y, np.full(count, math.cos(angle))])
+def _strips(camera: Camera, focal: float) -> list[CoveringWindow]:
+    """The parts of the `STRIPS` that are in view, and the poles."""
+    windows: list[CoveringWindow] = []
+    overlap = math.radians(STRIP_OVERLAP)
+    for top, bottom, scale in STRIPS:
+        if len(seen := _seen(camera, top, bottom)):
+            span = np.ptp(seen, axis=0)
+            span[0] += overlap / scale if span[0] >= math.tau else 0
+            width, height = np.ceil(span * focal * scale).astype(int).tolist()
+            left, upper = seen.min(axis=0)
+            windows.append(Panorama(camera, (left, upper), focal * scale, (width, height)))
+    depth = max(bottom for _, bottom, _ in STRIPS)
+    side = math.ceil(2 * focal / ZOOM * math.tan(math.radians(90 - depth) + overlap))
+    return windows + _poles(camera, depth, focal / ZOOM, (side, side))
 
 
-def _matching_side(camera: Camera, fov: float) -> int:
-    """The least multiple of 32, up to 1,024, at which a window keeps the detail on the axis."""
-    side = 2 * camera.focal * math.tan(math.radians(fov / 2))
-    return int(np.clip(math.ceil(side / 32 - 0.01) * 32, 64, 1024))
+def _poles(camera: Camera, depth: float, focal: float, size: tuple[int, int]) -> list[CameraWindow]:
+    """A flat window at each pole near which the camera sees past `depth` degrees."""
+    fov = 2 * math.degrees(math.atan(max(size) / 2 / focal))
+    return [
+        camera.window(sign * camera.down, fov, size)
+        for sign in (1, -1)
+        if len(_seen(camera, sign * depth, sign * 89))
+    ]
+
+
+def _seen(camera: Camera, start: float, end: float) -> np.ndarray:
+    """N × 2 places on the panorama's plane, in view between two angles below the horizon.
+
+    They are the corners of each cell of a grid whose middle the camera sees.
+    """
+    angles = np.radians(np.linspace(start, end, 2 * round(abs(end - start)) + 1))
+    turns = np.linspace(-math.pi, math.pi, 181)
+    corners = np.dstack(np.meshgrid(turns, np.arcsinh(np.tan(angles))))
+    first, opposite = corners[:-1, :-1], corners[1:, 1:]
+    seen = camera.sees(mercator_rays(camera, (first + opposite) / 2))
+    return np.vstack([first[seen], opposite[seen]])

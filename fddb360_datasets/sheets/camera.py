@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from fddb360_datasets.detection.unwarping import WindowOptions, covering_of
 from fddb360_datasets.lenses.camera import MOUNTS, Camera
 from fddb360_datasets.lenses.window import Window, border_points
-from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, Tile, boxed, sheet
+from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, TILE, Tile, boxed, sheet
 
 _SIDE = 1000  # of the drawn frame, in pixels
 _TURNS = np.linspace(0, 2 * np.pi, 721)
@@ -22,41 +22,47 @@ def describe(camera: Camera) -> str:
     (width, height), ((_, _, x), (_, _, y)) = camera.size, camera.matrix
     names = {pitch: name for name, pitch in MOUNTS.items()}
     mount = names.get(camera.pitch, f"{camera.pitch:g}°")
+    note = f", tangential terms of up to {camera.dropped:.2g} px dropped" if camera.dropped else ""
     return (
         f"{camera.model}, {width} x {height}, centre ({x:.1f}, {y:.1f}), field {camera.fov:.1f}°, "
-        f"mount {mount}"
+        f"mount {mount}{note}"
     )
 
 
-def camera_sheet(camera: Camera, frame: np.ndarray | None = None) -> Image.Image:
-    """The field, over an RGB frame of the camera's shape if there is one; then each window's view.
+def camera_sheet(camera: Camera, frame: np.ndarray | None, options: WindowOptions) -> Image.Image:
+    """The field, over an RGB frame of the camera's size if there is one; then each window's view.
 
-    If the calibration is right, straight lines are straight in the views. If the mount is right,
-    the views are upright.
+    If the calibration and the mount are right, upright edges are straight and upright in the
+    panorama.
     """
-    title = describe(camera)
-    camera = camera if frame is None else camera.resized(frame.shape[1::-1])
-    covering = covering_of(camera, camera.size, WindowOptions())
+    covering = covering_of(camera, camera.size, options)
     field = _field(camera, frame)
     draw_windows(field, covering.windows)
     _draw_angles(field, camera)
-    views = [] if frame is None else window_tiles(covering.cut(frame))
-    below = sheet([views[at : at + 4] for at in range(0, len(views), 4)] or [[]], _KEY)
-    page = Image.new(
-        "RGB", (_SIDE + 16, 40 + field.height + (below.height if views else 30)), "#16181d"
-    )
-    ImageDraw.Draw(page).text((8, 8), title, font=ImageFont.load_default(16))
+    rows: list[list[Tile]] = [[]]
+    for tile in [] if frame is None else window_tiles(covering.cut(frame)):
+        if sum(picture.width for picture, _ in [*rows[-1], tile]) > _SIDE:
+            rows.append([])
+        rows[-1].append(tile)
+    below = sheet(rows, _KEY)
+    height = 40 + field.height + (30 if frame is None else below.height)
+    page = Image.new("RGB", (max(_SIDE + 16, below.width), height), "#16181d")
+    ImageDraw.Draw(page).text((8, 8), describe(camera), font=ImageFont.load_default(16))
     page.paste(field, ((page.width - field.width) // 2, 36))
     page.paste(below, (0, 40 + field.height))
     return page
 
 
 def window_tiles(pictures: Sequence[np.ndarray]) -> list[Tile]:
-    """What each window shows, numbered from 1."""
-    return [
-        (boxed(Image.fromarray(picture), {}), f"window {number}")
-        for number, picture in enumerate(pictures, 1)
-    ]
+    """What each window shows, at one scale, with its number from 1 and its size."""
+    most_height, most_width = np.max([picture.shape[:2] for picture in pictures], axis=0)
+    scale = min(TILE / most_height, _SIDE / most_width)
+    tiles = []
+    for number, picture in enumerate(pictures, 1):
+        height, width = picture.shape[:2]
+        small = boxed(Image.fromarray(picture), {}, max(int(height * scale), 1))
+        tiles.append((small, f"window {number}, {width} x {height}"))
+    return tiles
 
 
 def draw_windows(picture: Image.Image, windows: Sequence[Window]) -> None:

@@ -5,7 +5,7 @@ import pickle
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -13,6 +13,7 @@ from fddb360_datasets import Camera, Detector, Fddb360Error, find_disc, load_det
 from fddb360_datasets.detection.datasets import detect
 from fddb360_datasets.geometry.boxes import overlaps
 from fddb360_datasets.lenses.covering import covering_windows
+from fddb360_datasets.lenses.panorama import Panorama
 from tests.detection.blobs import find, find_in_batch, ray, scene
 
 pytestmark = pytest.mark.slow  # the first call loads compiled kernels
@@ -20,22 +21,53 @@ pytestmark = pytest.mark.slow  # the first call loads compiled kernels
 CEILING = Camera.ideal("equidistant", 180, (256, 256), mount="ceiling")
 CAMERAS = [
     CEILING,
-    Camera.ideal("equisolid", 200, (256, 256)),
+    Camera.ideal("equisolid", 200, (256, 256), mount="wall"),
     Camera.ideal("stereographic", 180, (256, 256), mount=-35),
 ]
+FOVS = st.sampled_from([None, 360])
 
 
 def bounds(frame):
     return np.array([cv2.boundingRect((frame.max(axis=2) > 160).view(np.uint8))], float)
 
 
-@settings(max_examples=60)
-@given(st.sampled_from(CAMERAS), st.floats(0, 75), st.floats(0, 360), st.floats(12, 60))
-def test_an_object_is_found_once_wherever_it_is(camera, off_axis, turn, degrees):
+@settings(max_examples=120)
+@given(st.sampled_from(CAMERAS), FOVS, st.floats(0, 75), st.floats(0, 360), st.floats(12, 60))
+def test_an_object_is_found_once_wherever_it_is(camera, fov, off_axis, turn, degrees):
     frame = scene(camera, [(ray(off_axis, turn), (degrees * 0.7, degrees), "red")])
-    found = through_lens(find, camera)(frame)
+    found = through_lens(find, camera, window_fov=fov)(frame)
     assert found.classes.tolist() == ["red"]
     assert overlaps(found.rows, bounds(frame))[0, 0] > 0.65
+
+
+@settings(max_examples=120)
+@given(st.sampled_from(CAMERAS), FOVS, st.floats(0, 70), st.floats(0, 360), st.floats(15, 35))
+def test_a_rotated_box_stands_as_its_object_does(camera, fov, off_axis, turn, degrees):
+    direction = ray(off_axis, turn)
+    assume(abs(direction @ camera.down) < np.sin(np.radians(70)))
+    frame = scene(camera, [(direction, (degrees / 3, degrees), "red")])
+    (rotated,) = through_lens(find, camera, window_fov=fov)(frame).rotated
+    top, bottom = camera.window(direction, degrees, (2, 2)).to_frame([[1, 0], [1, 2]])
+    x, y = bottom - top
+    assert abs((rotated[4] - np.degrees(np.arctan2(-x, y)) + 180) % 360 - 180) < 3
+    assert rotated[3] == pytest.approx(np.hypot(x, y), rel=0.2)
+
+
+@pytest.mark.parametrize("azimuth", [30, 45, 135, 180])
+def test_an_object_from_the_panorama_into_the_pole_keeps_its_width_and_length(azimuth):
+    frame = scene(CEILING, [(ray(30, azimuth - 90), (10, 44), "red")])
+    ((*_, width, height, _),) = through_lens(find, CEILING)(frame).rotated
+    assert height == pytest.approx(44 * 256 / 180, rel=0.1) and width < 0.35 * height
+
+
+def test_the_piece_of_an_object_that_another_tile_holds_is_not_reported():
+    def one_box(images):  # at the right edge of the first tile, which the second shows whole
+        height, width = images[0].shape[:2]
+        return [[[width - 10, height / 2, 10, 10, 1]]] + [None] * (len(images) - 1)
+
+    assert not len(
+        through_lens(Detector(one_box, "one", batched=True), CEILING)(scene(CEILING, []))
+    )
 
 
 def test_an_object_that_no_window_holds_is_put_together():
@@ -59,22 +91,22 @@ def test_under_a_ceiling_a_rotated_box_points_outward(azimuth):
     found = through_lens(find, CEILING)(frame)
     (*_, width, height, degrees), direction = found.rotated[0], found.directions[0]
     assert direction == pytest.approx([azimuth, -40], abs=1)
-    assert degrees == pytest.approx(azimuth, abs=18)  # as the nearest window stands
+    assert degrees == pytest.approx(azimuth, abs=1)
     assert height == pytest.approx(30 * 256 / 180, rel=0.1) and width < height / 2
 
 
 def test_a_doubtful_box_does_not_give_an_object_its_shape():
-    frame = scene(CEILING, [(ray(50, 10), (16, 16), "red")])
+    frame = scene(CEILING, [(ray(60, 0), (16, 16), "red")])
 
-    def unsure_where_most_upright(images):
+    def unsure_in_one_tile(images):
         found = find_in_batch(images)
-        (x, y, width, height), label = found[1][0]["bbox"], "red"
-        found[1] = [{"bbox": [x, y, width, height * 1.7], "score": 0.7, "category_id": label}]
+        seen, *others = np.flatnonzero([len(each) for each in found])
+        assert others
+        (x, y, width, height), label = found[seen][0]["bbox"], "red"
+        found[seen] = [{"bbox": [x, y, width, height * 1.7], "score": 0.7, "category_id": label}]
         return found
 
-    found = through_lens(Detector(unsure_where_most_upright, "unsure", batched=True), CEILING)(
-        frame
-    )
+    found = through_lens(Detector(unsure_in_one_tile, "unsure", batched=True), CEILING)(frame)
     assert len(found) == 1 and overlaps(found.rows, bounds(frame))[0, 0] > 0.8
 
 
@@ -84,14 +116,56 @@ def test_on_a_wall_azimuth_runs_right_and_elevation_up():
     assert found.directions[0] == pytest.approx([45, 45], abs=1)
 
 
-@given(st.floats(100, 240), st.sampled_from([None, 40, 70, 120]), st.floats(-90, 90), st.booleans())
+@given(
+    st.floats(100, 240),
+    st.sampled_from([None, 40, 70, 120, 360]),
+    st.floats(-90, 90),
+    st.booleans(),
+)
 def test_the_windows_cover_all_that_the_camera_sees(fov, window_fov, mount, cut):
     disc = (200, 120, 190 if cut else 120)
     camera = Camera.ideal("equidistant", fov, (400, 240), disc=disc, mount=mount)
     pixels = np.random.default_rng(0).uniform(0, camera.size, (2000, 2))
     pixels = pixels[camera.radius(pixels) <= 1]
-    flat = np.array([each.to_flat(pixels) for each in covering_windows(camera, window_fov, 100)])
-    assert ((flat >= 0) & (flat <= 100)).all(axis=2).any(axis=0).all()
+    windows = covering_windows(camera, window_fov, 100)
+    flat = np.array([each.to_flat(pixels) / each.size for each in windows])
+    assert ((flat >= 0) & (flat <= 1)).all(axis=2).any(axis=0).all()
+
+
+@pytest.mark.parametrize("mount", range(-90, 91, 15))
+def test_a_function_gets_at_most_seven_tiles_of_one_size_and_about_square(mount):
+    windows = covering_windows(Camera.ideal("equidistant", 180, mount=mount))
+    ((width, height),) = {window.size for window in windows}
+    assert len(windows) <= 7 and 0.74 < width / height < 1.34
+
+
+def test_what_the_frame_does_not_see_gets_no_window():
+    narrow = Camera.ideal("equidistant", 80, (256, 256), mount="wall")
+    assert len(covering_windows(narrow)) == 1
+
+
+def test_a_detector_of_any_size_gets_whole_strips_unless_tiles_are_asked_for():
+    def widest(**options):
+        shapes = []
+        detector = Detector(lambda image: shapes.append(image.shape), "shapes", any_size=True)
+        through_lens(detector, CEILING, window_side=100, **options)(scene(CEILING, []))
+        return max(width for _, width, _ in shapes)
+
+    assert 400 < widest() < 440 and widest(window_fov=60) == 100
+    assert load_detector("cascade").any_size
+
+
+@given(st.sampled_from(CAMERAS), st.floats(-3, 3), st.floats(-1, 0.5))
+def test_a_panorama_is_a_window(camera, left, top):
+    window = Panorama(camera, (left, top), 60, (120, 90))
+    points = np.random.default_rng(0).uniform(0, window.size, (50, 2))
+    points = points[camera.sees(window.rays(points))]
+    assert window.to_flat(window.to_frame(points)) == pytest.approx(points, abs=0.01)
+    ramps = np.dstack(np.meshgrid(np.arange(120), np.arange(90))).astype(np.float32)
+    pasted = window.paste(ramps)
+    inner = window.cut(window.paste_mask(np.ones((90, 120), np.float32))) == 1
+    inner[:2] = inner[-2:] = inner[:, :2] = inner[:, -2:] = False
+    assert window.cut(pasted)[inner] == pytest.approx(ramps[inner], abs=0.6)
 
 
 def test_a_batched_detector_gets_all_windows_at_once():
@@ -141,6 +215,7 @@ def test_small_windows_of_a_large_odd_frame_give_the_same_place():
     ("arguments", "message"),
     [
         ({"camera": "equidistant:180"}, "takes a Camera"),
+        ({"camera": Camera.ideal("equidistant")}, "mount of the camera is not stated"),
         ({"window_side": 300}, "go with camera="),
         ({"camera": CEILING, "window_fov": 170}, "window_fov= takes 30 to 140"),
         ({"camera": CEILING, "window_fov": 30, "window_side": 4096}, "pass the limit"),

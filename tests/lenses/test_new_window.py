@@ -89,4 +89,4 @@ def test_a_sheet_draws_it(detector):
     drawn = np.asarray(picture).any(axis=2)
     assert drawn[0].all() and drawn[140:160, 140:160].any() and not drawn[20:120, 20:120].any()
     ((tile, caption),) = window_tiles([window.cut(WINDOW.paste(PHOTO))])
-    assert (tile.width / tile.height, caption) == (2, "window 1")
+    assert (tile.width / tile.height, caption) == (2, "window 1, 200 x 100")

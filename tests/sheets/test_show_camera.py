@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+from fddb360_datasets import Camera, through_lens
+from fddb360_datasets.sheets import camera as sheets
 from fddb360_datasets.sheets import drawing
 from tests.support import fddb360, refusal
 
@@ -33,11 +35,24 @@ def test_a_calibration_fits_a_smaller_frame_and_says_what_was_read(capsys):
     assert (page[600:] == (0, 0, 128)).all(axis=2).mean() > 0.3  # the windows' views
 
 
+@pytest.mark.parametrize("fov", [60, 360])
+def test_the_sheet_shows_what_a_detector_gets(monkeypatch, fov):
+    frame = np.random.default_rng(0).integers(0, 256, (180, 320, 3), np.uint8)
+    Image.fromarray(frame).save("frame.png")
+    drawn, given, tiles = [], [], sheets.window_tiles
+    monkeypatch.setattr(sheets, "window_tiles", lambda views: drawn.extend(views) or tiles(views))
+    args = f"--camera lens.yaml --mount -30 --fov 170 --window-fov {fov} --window-side 64"
+    assert fddb360("show", "frame.png", *args.split()) == 0
+    camera = Camera.from_file("lens.yaml", mount=-30, fov=170)
+    through_lens(given.append, camera, window_fov=fov, window_side=64)(frame)
+    assert given and all(np.array_equal(*pair) for pair in zip(drawn, given, strict=True))
+
+
 @pytest.mark.parametrize(
     "args, message",
     [
         ("other.png --camera lens.yaml", "lens.yaml is for frames of 640 × 360"),
-        ("absent.png --camera lens.yaml", "one image file"),
+        ("absent.png --camera lens.yaml", "absent.png"),
         ("lens.yaml --camera lens.yaml", "not a JPEG"),
         ("frame.png --camera lens.yaml --out frame.png", "frame.png"),
         ("--camera absent.yaml", "absent.yaml: cannot read"),
@@ -46,6 +61,8 @@ def test_a_calibration_fits_a_smaller_frame_and_says_what_was_read(capsys):
         ("--camera equidistant:180 --fov 170", "--fov is for a calibration file"),
         ("--camera lens.yaml --disc 1,2,3", "--disc is for MODEL:FOV"),
         ("--camera lens.yaml --mount roof", "--mount takes"),
+        ("--window-fov 360", "need --camera"),
+        ("--camera lens.yaml --window-fov 200", "--window-fov takes"),
         ("--mount ceiling", "needs --camera"),
     ],
 )

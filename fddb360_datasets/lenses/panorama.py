@@ -1,0 +1,91 @@
+"""A camera's panorama: a Mercator picture about the direction of gravity.
+
+Its plane has x = azimuth and y = asinh(tan(angle below the horizon)), both in radians. Every
+column is upright, and a small object has the shape that it would have in a window aimed at it.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.window import Window, remap_tables
+
+
+def level_axes(camera: Camera) -> np.ndarray:
+    """3 × 3. Its rows are right, down along gravity, and level ahead, as the camera's rays."""
+    _, y, z = camera.down
+    return np.array([[1, 0, 0], [0, y, z], [0, -z, y]])
+
+
+def mercator_rays(camera: Camera, places: np.ndarray) -> np.ndarray:
+    """The camera's rays (..., 3) through places (..., 2) of the plane. Lengths vary."""
+    x, y = places[..., 0], places[..., 1]
+    return np.stack([np.sin(x), np.sinh(y), np.cos(x)], axis=-1) @ level_axes(camera)
+
+
+def mercator_places(camera: Camera, rays: np.ndarray) -> np.ndarray:
+    """The places (..., 2) of rays (..., 3) on the plane, with x from −π to π."""
+    right, down, ahead = np.moveaxis(rays @ level_axes(camera).T, -1, 0)
+    slope = down / np.maximum(np.hypot(right, ahead), 1e-12)
+    return np.stack([np.arctan2(right, ahead), np.arcsinh(slope)], axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Panorama:
+    """A rectangle of the plane as a `Window`. It may be wider than one turn.
+
+    Attributes:
+        camera: Whose frame it lies in.
+        corner: The place of its top left on the plane.
+        focal: Pixels for each unit of the plane, which is a radian along the horizon.
+        size: The picture's width and height.
+    """
+
+    camera: Camera
+    corner: tuple[float, float]
+    focal: float
+    size: tuple[int, int]
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        return self.camera.size
+
+    @property
+    def box(self) -> np.ndarray:
+        """Its x, y, width and height on the plane."""
+        return np.array([*self.corner, *np.divide(self.size, self.focal)])
+
+    def rays(self, points: ArrayLike) -> np.ndarray:
+        """The camera's rays (..., 3) through points (..., 2) of the picture. Lengths vary."""
+        return mercator_rays(self.camera, np.divide(points, self.focal) + self.corner)
+
+    def to_frame(self, points: ArrayLike) -> np.ndarray:
+        """Where points (..., 2) of the picture lie in the frame; NaN outside the field."""
+        return self.camera.project(self.rays(points))
+
+    def to_flat(self, points: ArrayLike) -> np.ndarray:
+        """Where points (..., 2) of the frame lie, within half a turn of the picture's middle."""
+        places = mercator_places(self.camera, self.camera.unproject(points)) - self.corner
+        places[..., 0] -= math.tau * np.round((places[..., 0] - self.box[2] / 2) / math.tau)
+        return places * self.focal
+
+    def cut(self, frame: np.ndarray) -> np.ndarray:
+        """The picture that a frame shows, by bilinear sampling; black where it has none."""
+        return cv2.remap(frame, *self._tables, cv2.INTER_LINEAR)
+
+    def paste(self, picture: np.ndarray) -> np.ndarray:
+        """A black frame with this picture in its place, by bilinear sampling."""
+        return cv2.remap(picture, *remap_tables(self.to_flat, self.frame_size), cv2.INTER_LINEAR)
+
+    def paste_mask(self, mask: np.ndarray) -> np.ndarray:
+        """A frame of zeros with this array of labels in its place, unblended."""
+        return Window.paste_mask(self, mask)
+
+    @cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        return remap_tables(self.to_frame, self.size)
