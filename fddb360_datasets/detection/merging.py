@@ -9,6 +9,7 @@ window are never merged: that is the detector's own job.
 import math
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import cast
 
 import numpy as np
 import shapely
@@ -26,6 +27,7 @@ from fddb360_datasets.geometry.boxes import (
     intersections,
     iou,
     trimmed,
+    turned,
 )
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
@@ -50,21 +52,24 @@ def merged(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> De
         first += len(views[-1].found)
     joined = Detections.joined([view.found for view in views])
     window_of = np.repeat(range(len(views)), [len(view.found) for view in views])
-    objects = _objects(joined, window_of, list(_matches(views)))
-
     cut = np.concatenate([view.cut for view in views])
-    rays = np.concatenate([view.window.rays(ellipses_in(view.found.boxes)) for view in views])
     in_strip = window_of < len(strips)
-    # An object's middle may lie in the panorama, though only the pole's window shows all of it.
-    upright = np.concatenate([view.upright for view in views])
-    used = _boxes_to_use(objects, joined.scores, cut, in_strip, upright)
-    has_piece = np.isin(objects, objects[used[in_strip[used]]])
-    for view in views[len(strips) :]:
-        lengthens = (has_piece & upright)[view.numbers]
-        rays[view.numbers[lengthens]] = _spines(view.window, view.found.boxes[lengthens])
+    # One object may come into a strip in several pieces, as it does around a pole.
+    sources = np.where(cut & in_strip, -1 - np.arange(len(cut)), window_of)
+    objects = _objects(joined, sources, list(_matches(views)))
+
+    # An object whose middle lies in the panorama takes its width from there.
+    aslant = np.concatenate([view.middle_in_strip for view in views]) & ~in_strip
+    used = _boxes_to_use(objects, joined.scores, ~cut & ~aslant, in_strip)
+    outlines = np.concatenate([view.window.rays(ellipses_in(view.found.boxes)) for view in views])
+    for box in used[aslant[used]]:
+        pieces = used[in_strip[used] & (objects[used] == objects[box])]
+        if len(pieces):
+            pole = cast(CameraWindow, windows[window_of[box]])
+            outlines[box] = _upright_ellipse(pole, joined.boxes[box], outlines[pieces])
 
     best, owners = np.unique(objects[used], return_inverse=True)
-    result = _in_frame(windows[0].camera, joined.only(best), rays[used], owners)
+    result = _in_frame(windows[0].camera, joined.only(best), outlines[used], owners)
     return result.only(np.argsort(-result.scores, kind="stable"))
 
 
@@ -74,7 +79,7 @@ class _View:
     Attributes:
         numbers: The boxes' places among those of all the windows, counted from `first`.
         cut: Whether each box ends at an edge of the window past which the camera sees.
-        upright: Whether each box's middle lies in the panorama.
+        middle_in_strip: Whether each box's middle lies in the panorama.
     """
 
     def __init__(
@@ -95,7 +100,7 @@ class _View:
         keep[cut] &= ~_in_a_strip(strips, window.rays(reach[cut]))
         self.window, self.found = window, found.with_boxes(boxes).only(keep)
         self.numbers = first + np.arange(len(self.found))
-        self.cut, self.upright = cut[keep], _in_a_strip(strips, middles[keep, None])
+        self.cut, self.middle_in_strip = cut[keep], _in_a_strip(strips, middles[keep, None])
 
 
 def _in_a_strip(strips: Sequence[Panorama], rays: np.ndarray) -> np.ndarray:
@@ -136,13 +141,16 @@ def _on_plane(window: Panorama, boxes: np.ndarray, part: np.ndarray) -> np.ndarr
 
 def _matches_at_pole(strip: _View, pole: _View) -> Matches:
     """Compared in the pole's window, where a box bounds its object however that is turned."""
-    assert isinstance(pole.window, CameraWindow)
-    points = pole.window.project(strip.window.rays(ellipses_in(strip.found.boxes)))
-    carried = trimmed(np.nan_to_num(bounding_boxes(points)), pole.window.size)
+    window = cast(CameraWindow, pole.window)
+    points = window.project(strip.window.rays(ellipses_in(strip.found.boxes)))
+    points[((points < 0) | (points > window.size)).any(axis=2)] = np.nan
+    low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)
+    carried = np.hstack([low, high - low])
     i, j = _meeting(carried, pole.found.boxes)
     mine, theirs = carried[i], pole.found.boxes[j]
-    # A piece need only lie in the pole's box. Half of it counts as much as SAME_OBJECT does.
-    held = 2 * SAME_OBJECT * intersections(mine, theirs) / areas(mine) * strip.cut[i]
+    # A piece need only lie in the other box. Half of it counts as much as SAME_OBJECT does.
+    per_pixel = np.maximum(strip.cut[i] / areas(mine), pole.cut[j] / areas(theirs))
+    held = 2 * SAME_OBJECT * intersections(mine, theirs) * per_pixel
     return strip.numbers[i], pole.numbers[j], np.maximum(iou(mine, theirs), held)
 
 
@@ -157,10 +165,11 @@ def _meeting(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndar
     return places[0][i], places[1][j]
 
 
-def _objects(found: Detections, window_of: np.ndarray, matches: Sequence[Matches]) -> np.ndarray:
+def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches]) -> np.ndarray:
     """For each box, the number of its object's highest-scoring box.
 
-    Close matches of high scores are joined first, and an object takes one box from a window.
+    Close matches of high scores are joined first. An object takes one box from a source, and a
+    guess does not tie two likelier objects together.
     """
     best = np.arange(len(found))
     if not matches:
@@ -175,8 +184,10 @@ def _objects(found: Detections, window_of: np.ndarray, matches: Sequence[Matches
     members: dict[int, list[int]] = {}
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
         mine, theirs = members.get(a, [a]), members.get(b, [b])
-        two_ends = window_of[a] == window_of[b]
-        if mine is not theirs and (two_ends or set(window_of[mine]).isdisjoint(window_of[theirs])):
+        two_ends = sources[a] == sources[b]
+        if mine is theirs or not (two_ends or set(sources[mine]).isdisjoint(sources[theirs])):
+            continue
+        if min(scores[a], scores[b]) >= GUESS * min(scores[best[a]], scores[best[b]]):
             both = mine + theirs
             members.update(dict.fromkeys(both, both))
             best[both] = max(both, key=scores.__getitem__)
@@ -184,17 +195,12 @@ def _objects(found: Detections, window_of: np.ndarray, matches: Sequence[Matches
 
 
 def _boxes_to_use(
-    objects: np.ndarray,
-    scores: np.ndarray,
-    cut: np.ndarray,
-    in_strip: np.ndarray,
-    upright: np.ndarray,
+    objects: np.ndarray, scores: np.ndarray, whole: np.ndarray, in_strip: np.ndarray
 ) -> np.ndarray:
     """The boxes that give the objects their shapes, object by object.
 
     That is an object's best whole box, from the panorama if possible, or else all its boxes.
     """
-    whole = ~cut & (in_strip | ~upright)
     order = np.lexsort([-scores, ~in_strip, ~whole, objects])
     best = scores[objects]
     order = order[(best - scores <= (1 - GUESS) * abs(best))[order]]
@@ -204,24 +210,30 @@ def _boxes_to_use(
     return order[used]
 
 
-def _spines(pole: CoveringWindow, boxes: np.ndarray) -> np.ndarray:
-    """N × 32 × 3 rays along the upright line through each box of a pole's window.
+def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) -> np.ndarray:
+    """32 × 3 rays around an object that points at the pole, and so lies aslant in its box there.
 
-    The box of an object that lies aslant there is too wide, but tells where the object ends.
+    The rays around its pieces in the panorama give its width. That gives its length, since an
+    ellipse's box has the same diagonal however the ellipse is turned.
     """
-    middles = boxes[:, :2] + boxes[:, 2:] / 2
-    outward = middles - np.divide(pole.size, 2)
-    steps = (boxes[:, 2:] / 2 / np.maximum(abs(outward), 1e-9)).min(axis=1, keepdims=True)
-    along = np.linspace(-1, 1, 32)[:, None]
-    return pole.rays(middles[:, None] + along * (steps * outward)[:, None])
+    half = box[2:] / 2
+    middle = box[:2] + half
+    x, y = middle - np.divide(pole.size, 2)
+    radians = np.arctan2(-x, y)
+    offsets = pole.project(pieces).reshape(-1, 2) - middle
+    sideways = turned(offsets[(abs(offsets) <= half).all(axis=1)], -radians)[:, 0]
+    left, width = (sideways.min(), np.ptp(sideways)) if len(sideways) else (0, 0)
+    length = math.sqrt(max(box[2:] @ box[2:] - width**2, 0))
+    (ellipse,) = ellipses_in(np.array([[left, -length / 2, width, length]]))
+    return pole.rays(middle + turned(ellipse, radians))
 
 
 def _in_frame(
-    camera: Camera, objects: Detections, rays: np.ndarray, owners: np.ndarray
+    camera: Camera, objects: Detections, outlines: np.ndarray, owners: np.ndarray
 ) -> Detections:
     """The objects' boxes and directions, from M × P × 3 rays of outlines, and whose each is."""
-    points = camera.project(rays, clamp=True).reshape(-1, 2).clip(0, camera.size)
-    owners = owners.repeat(rays.shape[1])
+    points = camera.project(outlines, clamp=True).reshape(-1, 2).clip(0, camera.size)
+    owners = owners.repeat(outlines.shape[1])
     low, high = np.hsplit(bounds_of(points, owners, len(objects)), 2)
     rotated = (low + high) / 2
     for _ in range(2):  # the first fit finds the middle, at which the second one stands upright

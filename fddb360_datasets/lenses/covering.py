@@ -17,7 +17,7 @@ from fddb360_datasets.lenses.window import remap_tables
 TILE_FOV, WHOLE = 90, 360  # degrees across a tile by default, and what asks for whole strips
 LARGEST_SIDE = 4096
 ZOOM = 1.3  # the panorama's pixels a radian on the horizon, over the lens's on its axis
-LEVEL_ZOOM = 1.7  # of a level camera's whole strips: its frame is upright, so only enlarging gains
+LEVEL_ZOOM = 1.75  # for a level camera's strips: its frame is upright, so only enlarging gains
 ASPECT = 4 / 3  # a tile's longer side over its shorter, at most
 OVERLAP = 1 / 3  # of a tile's width: a smaller object is whole in some tile
 TILED_TO = 70  # degrees from the horizon, where the panorama enlarges three times
@@ -25,7 +25,8 @@ POLE_FOV = 100  # at most, since a wider flat window stretches what lies at its 
 # Whole strips: from and to which angle below the horizon, and the scale. The panorama enlarges
 # towards a pole, so smaller scales take over there. The last strip shows large objects whole.
 STRIPS = [(-36, 36, 1.0), (31, 60, 0.73), (-60, -31, 0.73), (-80, 80, 0.38)]
-STRIP_OVERLAP = 8  # degrees at full scale, of a strip's two ends, and with a pole's window
+STRIP_OVERLAP = 8  # degrees at full scale, of a strip's two ends
+STRIP_POLE_FOV = 64  # degrees across the window at a pole, which has half the full scale
 _FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame is halved
 
 CoveringWindow = Panorama | CameraWindow
@@ -133,8 +134,8 @@ def _strips(camera: Camera, focal: float) -> list[CoveringWindow]:
             left, upper = seen.min(axis=0)
             windows.append(Panorama(camera, (left, upper), focal * scale, (width, height)))
     depth = max(bottom for _, bottom, _ in STRIPS)
-    side = math.ceil(2 * focal / ZOOM * math.tan(math.radians(90 - depth) + overlap))
-    return windows + _poles(camera, depth, focal / ZOOM, (side, side))
+    side = math.ceil(focal * math.tan(math.radians(STRIP_POLE_FOV / 2)))
+    return windows + _poles(camera, depth, focal / 2, (side, side))
 
 
 def _poles(camera: Camera, depth: float, focal: float, size: tuple[int, int]) -> list[CameraWindow]:

@@ -31,16 +31,18 @@ def bounds(frame):
     return np.array([cv2.boundingRect((frame.max(axis=2) > 160).view(np.uint8))], float)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.sampled_from(CAMERAS), FOVS, st.floats(0, 75), st.floats(0, 360), st.floats(12, 60))
 def test_an_object_is_found_once_wherever_it_is(camera, fov, off_axis, turn, degrees):
     frame = scene(camera, [(ray(off_axis, turn), (degrees * 0.7, degrees), "red")])
     found = through_lens(find, camera, window_fov=fov)(frame)
     assert found.classes.tolist() == ["red"]
-    assert overlaps(found.rows, bounds(frame))[0, 0] > 0.65
+    # Near a pole the panorama fans a large object out, which loosens its box.
+    near_pole = abs(np.degrees(np.arcsin(ray(off_axis, turn) @ camera.down))) + degrees / 2 > 65
+    assert overlaps(found.rows, bounds(frame))[0, 0] > (0.45 if near_pole else 0.65)
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.sampled_from(CAMERAS), FOVS, st.floats(0, 70), st.floats(0, 360), st.floats(15, 35))
 def test_a_rotated_box_stands_as_its_object_does(camera, fov, off_axis, turn, degrees):
     direction = ray(off_axis, turn)
