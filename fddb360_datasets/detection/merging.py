@@ -58,10 +58,9 @@ def merged(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> De
     sources = np.where(cut & in_strip, -1 - np.arange(len(cut)), window_of)
     objects = _objects(joined, sources, list(_matches(views)))
 
-    # An object whose middle lies in the panorama takes its width from there.
-    aslant = np.concatenate([view.middle_in_strip for view in views]) & ~in_strip
+    aslant = np.concatenate([view.aslant for view in views])
     used = _boxes_to_use(objects, joined.scores, ~cut & ~aslant, in_strip)
-    outlines = np.concatenate([view.window.rays(ellipses_in(view.found.boxes)) for view in views])
+    outlines = np.concatenate([view.outlines for view in views])
     for box in used[aslant[used]]:
         pieces = used[in_strip[used] & (objects[used] == objects[box])]
         if len(pieces):
@@ -79,7 +78,9 @@ class _View:
     Attributes:
         numbers: The boxes' places among those of all the windows, counted from `first`.
         cut: Whether each box ends at an edge of the window past which the camera sees.
-        middle_in_strip: Whether each box's middle lies in the panorama.
+        outlines: N × 32 × 3 rays around each object.
+        aslant: In a pole's window, whether each box lies beside the pole with its middle in the
+            panorama. Its object then stands upright there, and takes its width from there.
     """
 
     def __init__(
@@ -100,7 +101,14 @@ class _View:
         keep[cut] &= ~_in_a_strip(strips, window.rays(reach[cut]))
         self.window, self.found = window, found.with_boxes(boxes).only(keep)
         self.numbers = first + np.arange(len(self.found))
-        self.cut, self.middle_in_strip = cut[keep], _in_a_strip(strips, middles[keep, None])
+        self.cut, boxes = cut[keep], boxes[keep]
+        if isinstance(window, Panorama):
+            self.outlines, self.aslant = window.outlines(boxes), np.zeros(len(boxes), bool)
+        else:
+            self.outlines = window.rays(ellipses_in(boxes))
+            from_pole = boxes[:, :2] - np.divide(window.size, 2)
+            holds_pole = ((from_pole < 0) & (from_pole + boxes[:, 2:] > 0)).all(axis=1)
+            self.aslant = _in_a_strip(strips, middles[keep, None]) & ~holds_pole
 
 
 def _in_a_strip(strips: Sequence[Panorama], rays: np.ndarray) -> np.ndarray:
@@ -142,7 +150,7 @@ def _on_plane(window: Panorama, boxes: np.ndarray, part: np.ndarray) -> np.ndarr
 def _matches_at_pole(strip: _View, pole: _View) -> Matches:
     """Compared in the pole's window, where a box bounds its object however that is turned."""
     window = cast(CameraWindow, pole.window)
-    points = window.project(strip.window.rays(ellipses_in(strip.found.boxes)))
+    points = window.project(strip.outlines)
     points[((points < 0) | (points > window.size)).any(axis=2)] = np.nan
     low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)
     carried = np.hstack([low, high - low])

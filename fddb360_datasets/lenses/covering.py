@@ -151,11 +151,14 @@ def _poles(camera: Camera, depth: float, focal: float, size: tuple[int, int]) ->
 def _seen(camera: Camera, start: float, end: float) -> np.ndarray:
     """N × 2 places on the panorama's plane, in view between two angles below the horizon.
 
-    They are the corners of each cell of a grid whose middle the camera sees.
+    They are the corners of each cell of a grid that the camera sees, and of the cells
+    to its left and right.
     """
     angles = np.radians(np.linspace(start, end, 2 * round(abs(end - start)) + 1))
     turns = np.linspace(-math.pi, math.pi, 181)
     corners = np.dstack(np.meshgrid(turns, np.arcsinh(np.tan(angles))))
     first, opposite = corners[:-1, :-1], corners[1:, 1:]
-    seen = camera.sees(mercator_rays(camera, (first + opposite) / 2))
+    diagonal = np.array([first + share * (opposite - first) for share in (0.01, 0.99)])
+    seen = camera.sees(mercator_rays(camera, diagonal)).any(axis=0)
+    seen |= np.roll(seen, 1, axis=1) | np.roll(seen, -1, axis=1)
     return np.vstack([first[seen], opposite[seen]])

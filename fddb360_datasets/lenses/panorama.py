@@ -15,6 +15,9 @@ from numpy.typing import ArrayLike
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.window import Window, remap_tables
 
+_AROUND = np.linspace(0, math.tau, 32, endpoint=False)
+_WIDEST = math.radians(65)  # of an outline, to each side; a flat window holds little more
+
 
 def level_axes(camera: Camera) -> np.ndarray:
     """3 × 3. Its rows are right, down along gravity, and level ahead, as the camera's rays."""
@@ -63,6 +66,24 @@ class Panorama:
     def rays(self, points: ArrayLike) -> np.ndarray:
         """The camera's rays (..., 3) through points (..., 2) of the picture. Lengths vary."""
         return mercator_rays(self.camera, np.divide(points, self.focal) + self.corner)
+
+    def outlines(self, boxes: np.ndarray) -> np.ndarray:
+        """N × 32 × 3 rays around the objects that fill N boxes of the picture.
+
+        Each is an ellipse in a flat window aimed at it. An ellipse in the box itself would be too
+        wide, as the panorama fans out towards a pole.
+        """
+        x, y, width, height = (boxes / self.focal + (*self.corner, 0, 0)).T[..., None]
+        top, bottom = np.arctan(np.sinh([y, y + height]))
+        middle, half = (top + bottom) / 2, (bottom - top) / 2
+        spread = np.sqrt(np.cos(top) * np.cos(bottom)) / np.cos(half)
+        right = np.cos(_AROUND) * np.tan(np.minimum(width / 2, _WIDEST)) * spread
+        down = np.sin(_AROUND) * np.tan(half)
+        ahead = np.cos(middle) - down * np.sin(middle)
+        down = np.sin(middle) + down * np.cos(middle)
+        azimuths = x + width / 2 + np.arctan2(right, ahead)
+        places = np.stack([azimuths, np.arcsinh(down / np.hypot(right, ahead))], axis=-1)
+        return mercator_rays(self.camera, places)
 
     def to_frame(self, points: ArrayLike) -> np.ndarray:
         """Where points (..., 2) of the picture lie in the frame; NaN outside the field."""
