@@ -144,7 +144,7 @@ def _matches(views: Sequence[_View]) -> Iterator[Matches]:
 def _on_plane(window: Panorama, boxes: np.ndarray, part: np.ndarray) -> np.ndarray:
     """A window's boxes on the panorama's plane, trimmed to a part of it."""
     from_part = boxes / window.focal + (*(window.corner - part[:2]), 0, 0)
-    return trimmed(from_part, tuple(part[2:])) + (*part[:2], 0, 0)
+    return trimmed(from_part, tuple(part[2:])) + part * (1, 1, 0, 0)
 
 
 def _matches_at_pole(strip: _View, pole: _View) -> Matches:
