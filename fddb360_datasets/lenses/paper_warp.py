@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fddb360_datasets.kernels import kernel
+from fddb360_datasets.kernels import kernel, step
 
 SUBPIXELS = 256  # positions in a patch are multiples of 1 / 256 pixel
 WEIGHT_BITS = 12  # the weights of a footprint sum to 2¹²
@@ -30,7 +30,9 @@ def warp(image: np.ndarray, lefts: Sequence[int], side: int, corners: np.ndarray
     views = np.zeros((len(lefts), side, side, 3), np.uint8)
     words = np.empty(height * width, np.uint32)
     _pack(image.reshape(-1), words)
-    _resample(words, width, height, np.array(lefts, np.int64), corners, views)
+    span = height // 4 + 8  # no footprint is wider: the rim's worst grows as the root of the side
+    sums, taps = np.zeros((span, span), np.int64), np.empty((span * span, 4), np.int64)
+    _resample(words, width, height, np.array(lefts, np.int64), corners, views, sums, taps)
     return views
 
 
@@ -42,7 +44,7 @@ def _pack(channels: np.ndarray, words: np.ndarray) -> None:
         words[i] = np.int64(red) | np.int64(green) << LANE | np.int64(blue) << 2 * LANE - 32
 
 
-@kernel
+@step
 def _footprint(
     corners: np.ndarray, row: int, column: int, last: int, sums: np.ndarray, taps: np.ndarray
 ) -> int:
@@ -96,13 +98,11 @@ def _resample(
     lefts: np.ndarray,
     corners: np.ndarray,
     views: np.ndarray,
+    sums: np.ndarray,
+    taps: np.ndarray,
 ) -> None:
     """Go through one eighth of the disc, and apply each footprint eight ways to every view."""
     side = views.shape[1]
-    span = height // 4 + 8  # no footprint is wider: the rim's worst grows as the root of the side
-    sums = np.zeros((span, span), np.int64)
-    taps = np.zeros((span * span, 3), np.int64)
-    offsets = np.zeros(span * span, np.int64)
     for row in range((side + 1) // 2):
         for column in range(row, (side + 1) // 2):
             if (side - 2 * row - 1) ** 2 + (side - 2 * column - 1) ** 2 > side * side:
@@ -113,13 +113,13 @@ def _resample(
                 for t in range(count):
                     x, y = taps[t, swap], taps[t, 1 - swap]
                     x, y = height - 1 - x if flip_x else x, height - 1 - y if flip_y else y
-                    offsets[t] = y * width + x
+                    taps[t, 3] = y * width + x  # its offset in `words`
                 x, y = (row, column) if swap else (column, row)
                 x, y = side - 1 - x if flip_x else x, side - 1 - y if flip_y else y
                 for k in range(len(lefts)):
                     mean = HALF
                     for t in range(count):
-                        word = np.int64(words[np.uint64(offsets[t] + lefts[k])])
+                        word = np.int64(words[np.uint64(taps[t, 3] + lefts[k])])
                         mean += taps[t, 2] * ((word | word << 32) & LANES)
                     for channel in range(3):
                         views[k, y, x, channel] = mean >> channel * LANE + WEIGHT_BITS & 255
