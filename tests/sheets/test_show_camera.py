@@ -53,7 +53,7 @@ def test_the_sheet_shows_what_a_detector_gets(monkeypatch, fov):
     [
         ("other.png --camera lens.yaml", "lens.yaml is for frames of 640 × 360"),
         ("absent.png --camera lens.yaml", "absent.png"),
-        ("lens.yaml --camera lens.yaml", "not a JPEG"),
+        ("lens.yaml --camera lens.yaml", "no image or video"),
         ("frame.png --camera lens.yaml --out frame.png", "frame.png"),
         ("--camera absent.yaml", "absent.yaml: cannot read"),
         ("--camera equidistant", "MODEL:FOV"),
