@@ -130,22 +130,20 @@ def run(args: Namespace) -> None:
 
 def _run_on_frames(args: Namespace, detector: "Detector") -> None:
     from fddb360_datasets.detection.frames import LEAST_DRAWN, detect_frames
-    from fddb360_datasets.detection.unwarping import through_lens
+    from fddb360_datasets.detection.unwarping import lens_of, through_lens
     from fddb360_datasets.scoring.writing import checked_target
     from fddb360_datasets.sheets.camera import describe
 
     checked_target(args.out, [args.camera])
     if camera := camera_from(args, frames=args.paths):
-        if not camera.mount_stated:
-            raise Fddb360Error(
-                "detection through a camera needs its mount",
-                "Give --mount wall, ceiling, table, or the degrees above the horizon.",
-            )
         if detector.flat_function:
             _say(f"{detector.name} is built for FDDB-360's lens; its plain form runs in windows")
         windows = {"window_fov": args.window_fov, "window_side": args.window_side}
         detector = through_lens(detector, camera, **windows)
         _say(f"Camera: {describe(camera)}")
+        if lens := lens_of(detector):
+            sizes = [window.size for window in lens.windows(camera.size)]
+            _say(f"Windows: {len(sizes)}, the first of {sizes[0][0]} × {sizes[0][1]} pixels")
     elif args.unwarp:
         detector = through_lens(detector)
     start = time.perf_counter()
