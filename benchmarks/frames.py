@@ -32,7 +32,7 @@ from fddb360_datasets.detection.frames import detecting
 from fddb360_datasets.formats.frames import find_files, read_frames
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
-from fddb360_datasets.lenses.covering import covering_windows
+from fddb360_datasets.lenses.covering import WHOLE, Cutter, covering_windows
 from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
 from fddb360_datasets.recipes.recipes import recipe_for
 
@@ -50,10 +50,10 @@ def shared(path: str) -> Path:
     return folder_from("FDDB360_TEST_DATA") / path
 
 
-def converted_photos(split: str, views: int) -> Iterator[RecipeFrame]:
-    """WIDER's photos under the ceiling camera. YuNet and the windows were tuned on `train`."""
+def converted_photos(split: str, views: int, camera: Camera = CEILING) -> Iterator[RecipeFrame]:
+    """WIDER's photos through a camera. YuNet and the windows were tuned on `train`."""
     samples = list(read_labels(shared("datasets/wider"), split=split))
-    recipe = recipe_for(CEILING, views)
+    recipe = recipe_for(camera, views)
     for group in recipe.groups(len(samples)):
         yield from recipe([samples[index] for index in group], 0)
 
@@ -169,10 +169,11 @@ def people() -> None:
         found = {key: detector(frame) for key, frame in frames.items()}
         for protocol in ("rotated", "upright"):
             result = evaluate(found, truth=truth, class_name="person", protocol=protocol)
-            report(f"DETR's AP50 on the ceiling frames, {name}, {protocol}", f"{result.ap:.3f}")
+            figures = f"mAP {result.coco['mAP']:.3f}, AP50 {result.coco['AP50']:.3f}"
+            report(f"DETR on the ceiling frames, {name}, {protocol}", figures)
 
 
-def cpu_seconds(*jobs: Callable[[], object], repeats: int = 15) -> np.ndarray:
+def cpu_seconds(*jobs: Callable[[], object], repeats: int = 9) -> np.ndarray:
     """The median of each, taken in turns."""
     times = np.empty((repeats, len(jobs)))
     for repeat, job in np.ndindex(times.shape):
@@ -182,37 +183,20 @@ def cpu_seconds(*jobs: Callable[[], object], repeats: int = 15) -> np.ndarray:
     return np.median(times, axis=0)
 
 
-def cutting() -> None:
-    """All that `through_lens` adds to a detector that answers at once, as YuNet did."""
-    crowd = as_stored(next(converted_photos("val", views=1)))
-    ceiling, real_camera = real_frames("frames/ceiling/images", "ceiling")
-    lunch = next(iter(ceiling.values()))
-    for frame, camera, side in (
-        (crowd, CEILING, None),
-        (lunch, real_camera, None),
-        (lunch, real_camera, 512),
-    ):
-        windows = covering_windows(camera, side=side)
-        answers = [yunet()(window.cut(frame)) for window in windows]
-        replay = Detector(lambda _, answers=answers: answers, "replay", batched=True)
-        centres = np.indices(windows[0].size).T + 0.5
-        maps = [np.nan_to_num(each.to_frame(centres) - 0.5, nan=-9) for each in windows]
-        floats = [[*np.moveaxis(each, 2, 0).astype(np.float32, order="C")] for each in maps]
-        fixed = [cv2.convertMaps(*pair, cv2.CV_16SC2) for pair in floats]
-        ours, *theirs = cpu_seconds(
-            partial(through_lens(replay, camera, window_side=side), frame),
-            partial(remap_all, frame, floats),
-            partial(remap_all, frame, fixed),
-        )
+def speed() -> None:
+    """YuNet's CPU time on a crowded frame, and all that `through_lens` adds to a detector."""
+    for mount in ("ceiling", -35, "wall"):
+        camera = Camera.ideal("equidistant", 180, CEILING.size, mount=mount)
+        frame = as_stored(next(converted_photos("val", 1, camera)))
+        windows = covering_windows(camera, WHOLE)
+        answers = yunet().each(Cutter(windows)(frame))
+        replay = Detector(lambda _, answers=answers: answers, "replay", batched=True, any_size=True)
+        detectors = yunet(), through_lens(yunet(), camera), through_lens(replay, camera)
+        raw, panorama, added = cpu_seconds(*(partial(each, frame) for each in detectors)) * 1e3
         report(
-            f"{camera.size}: {len(windows)} windows of {windows[0].size[0]}, "
-            f"{sum(map(len, answers))} boxes",
-            f"{ours * 1e3:.1f} ms, {ours / min(theirs):.2f} × cv2.remap",
+            f"1080p with YuNet, mount {mount}, {len(windows)} windows",
+            f"raw {raw:.0f} ms, panorama {panorama:.0f} ms, of which {added:.0f} cut and merge",
         )
-
-
-def remap_all(frame: np.ndarray, maps: list) -> list[np.ndarray]:
-    return [cv2.remap(frame, *pair, cv2.INTER_LINEAR) for pair in maps]
 
 
 def film(path: Path, frames: Iterable[np.ndarray]) -> Path:
@@ -239,7 +223,7 @@ def video() -> None:
     """Frames a second of CPU time, with decoding."""
     detectors = {"raw": yunet()} | {
         f"windows of {side or 'the default'}": through_lens(yunet(), CEILING, window_side=side)
-        for side in (None, 576, 480)
+        for side in (None, 576)
     }
     with crowd_video() as path:
         for name, detector in detectors.items():
@@ -262,7 +246,7 @@ def memory() -> None:
     """The command's peak on Linux, on small frames with a detector that finds a box a window."""
     script = """
 from fddb360_datasets.cli.main import main
-options = "--detector one:box --camera equidistant:180 --out a.csv --workers 1"
+options = "--detector one:box --camera equidistant:180 --mount wall --out a.csv --workers 1"
 assert not main(["detect", "a.mp4", *options.split()])
 print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])"""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -277,5 +261,5 @@ print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])"""
 
 if __name__ == "__main__":
     cv2.setNumThreads(1)
-    for part in sys.argv[1:] or ["cutting", "video", "overlap", "memory", "faces", "directions"]:
+    for part in sys.argv[1:] or ["speed", "video", "overlap", "memory", "faces", "directions"]:
         globals()[part]()

@@ -54,17 +54,24 @@ def merged(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> De
     window_of = np.repeat(range(len(views)), [len(view.found) for view in views])
     cut = np.concatenate([view.cut for view in views])
     in_strip = window_of < len(strips)
+    sources = 2 * window_of + np.concatenate([view.far_end for view in views])
     # One object may come into a strip in several pieces, as it does around a pole.
-    sources = np.where(cut & in_strip, -1 - np.arange(len(cut)), window_of)
-    objects = _objects(joined, sources, list(_matches(views)))
+    piece_sources = np.where(cut & in_strip, -1 - np.arange(len(cut)), sources)
+    objects = _objects(joined, piece_sources, list(_matches(views)))
 
     aslant = np.concatenate([view.aslant for view in views])
-    used = _boxes_to_use(objects, joined.scores, ~cut & ~aslant, in_strip)
     outlines = np.concatenate([view.outlines for view in views])
+    # If an object's best box reaches past the panorama, a box there holds only a part of it.
+    too_deep = np.zeros(len(cut), bool)
+    shown = _in_a_strip(strips, outlines[~in_strip].reshape(-1, 1, 3))
+    too_deep[~in_strip] = ~shown.reshape(-1, outlines.shape[1]).all(axis=1)
+    whole = ~cut & ~aslant & ~(in_strip & too_deep[objects])
+    used = _boxes_to_use(objects, joined.scores, sources, whole, in_strip)
     for box in used[aslant[used]]:
         pieces = used[in_strip[used] & (objects[used] == objects[box])]
         if len(pieces):
             pole = cast(CameraWindow, windows[window_of[box]])
+            outlines[pieces] = _within(pole, joined.boxes[box], outlines[pieces])
             outlines[box] = _upright_ellipse(pole, joined.boxes[box], outlines[pieces])
 
     best, owners = np.unique(objects[used], return_inverse=True)
@@ -78,6 +85,8 @@ class _View:
     Attributes:
         numbers: The boxes' places among those of all the windows, counted from `first`.
         cut: Whether each box ends at an edge of the window past which the camera sees.
+        far_end: Whether each box is in the second half of a whole strip. An object may show in
+            both halves, so they count as two sources.
         outlines: N × 32 × 3 rays around each object.
         aslant: In a pole's window, whether each box lies beside the pole with its middle in the
             panorama. Its object then stands upright there, and takes its width from there.
@@ -102,6 +111,8 @@ class _View:
         self.window, self.found = window, found.with_boxes(boxes).only(keep)
         self.numbers = first + np.arange(len(self.found))
         self.cut, boxes = cut[keep], boxes[keep]
+        wraps = isinstance(window, Panorama) and window.box[2] > math.tau
+        self.far_end = wraps & (2 * boxes[:, 0] + boxes[:, 2] > window.size[0])
         if isinstance(window, Panorama):
             self.outlines, self.aslant = window.outlines(boxes), np.zeros(len(boxes), bool)
         else:
@@ -192,10 +203,8 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
     members: dict[int, list[int]] = {}
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
         mine, theirs = members.get(a, [a]), members.get(b, [b])
-        two_ends = sources[a] == sources[b]
-        if mine is theirs or not (two_ends or set(sources[mine]).isdisjoint(sources[theirs])):
-            continue
-        if min(scores[a], scores[b]) >= GUESS * min(scores[best[a]], scores[best[b]]):
+        is_guess = min(scores[a], scores[b]) < GUESS * min(scores[best[a]], scores[best[b]])
+        if not is_guess and set(sources[mine]).isdisjoint(sources[theirs]):
             both = mine + theirs
             members.update(dict.fromkeys(both, both))
             best[both] = max(both, key=scores.__getitem__)
@@ -203,19 +212,33 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
 
 
 def _boxes_to_use(
-    objects: np.ndarray, scores: np.ndarray, whole: np.ndarray, in_strip: np.ndarray
+    objects: np.ndarray,
+    scores: np.ndarray,
+    sources: np.ndarray,
+    whole: np.ndarray,
+    in_strip: np.ndarray,
 ) -> np.ndarray:
     """The boxes that give the objects their shapes, object by object.
 
     That is an object's best whole box, from the panorama if possible, or else all its boxes.
+    Only its best box from each source counts: a lesser one may be whole, but around a part of it.
     """
-    order = np.lexsort([-scores, ~in_strip, ~whole, objects])
+    order = np.lexsort([-scores, sources, objects])
+    order = order[np.unique(np.column_stack([objects, sources])[order], True, axis=0)[1]]
     best = scores[objects]
     order = order[(best - scores <= (1 - GUESS) * abs(best))[order]]
+    order = order[np.lexsort([key[order] for key in (-scores, ~in_strip, ~whole, objects)])]
     _, starts, counts = np.unique(objects[order], return_index=True, return_counts=True)
     used = ~whole[order[starts]].repeat(counts)
     used[starts] = True
     return order[used]
+
+
+def _within(pole: CameraWindow, box: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """Rays around an object, moved into its box wherever the pole's window shows them."""
+    points = pole.project(rays)
+    shown = ((points >= 0) & (points <= pole.size)).all(axis=-1, keepdims=True)
+    return np.where(shown, pole.rays(points.clip(box[:2], box[:2] + box[2:])), rays)
 
 
 def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) -> np.ndarray:
@@ -229,7 +252,7 @@ def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) ->
     x, y = middle - np.divide(pole.size, 2)
     radians = np.arctan2(-x, y)
     offsets = pole.project(pieces).reshape(-1, 2) - middle
-    sideways = turned(offsets[(abs(offsets) <= half).all(axis=1)], -radians)[:, 0]
+    sideways = turned(offsets[(abs(offsets) <= half + 0.01).all(axis=1)], -radians)[:, 0]
     left, width = (sideways.min(), np.ptp(sideways)) if len(sideways) else (0, 0)
     length = math.sqrt(max(box[2:] @ box[2:] - width**2, 0))
     (ellipse,) = ellipses_in(np.array([[left, -length / 2, width, length]]))

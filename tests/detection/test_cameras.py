@@ -64,6 +64,19 @@ def test_an_object_from_the_panorama_into_the_pole_keeps_its_width_and_length(az
     assert width < 0.45 * height  # at 45°, the pole's own box is as wide as it is long
 
 
+def test_a_part_in_a_tile_yields_to_the_likelier_whole_at_the_pole():
+    frame = scene(CEILING, [(ray(28, -90), (14, 40), "red")])
+
+    def misses_the_legs(images):
+        found = find_in_batch(images)
+        for part in (each for tile in found[:-1] for each in tile):
+            part.update(bbox=part["bbox"] * (1, 1, 1, 0.7), score=0.8)
+        return found
+
+    found = through_lens(Detector(misses_the_legs, "torso", batched=True), CEILING)(frame)
+    assert len(found) == 1 and found.rotated[0, 3] == pytest.approx(40 * 256 / 180, rel=0.1)
+
+
 def test_the_piece_of_an_object_that_another_tile_holds_is_not_reported():
     def one_box(images):  # at the right edge of the first tile, which the second shows whole
         height, width = images[0].shape[:2]
