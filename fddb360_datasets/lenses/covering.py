@@ -17,7 +17,7 @@ from fddb360_datasets.lenses.window import remap_tables
 TILE_FOV, WHOLE = 90, 360  # degrees across a tile by default, and what asks for whole strips
 LARGEST_SIDE = 4096
 ZOOM = 1.3  # the panorama's pixels a radian on the horizon, over the lens's on its axis
-LEVEL_ZOOM = 1.75  # for a level camera's strips: its frame is upright, so only enlarging gains
+LEVEL_ZOOM = 1.65  # for a level camera's strips: its frame is upright, so only enlarging gains
 ASPECT = 4 / 3  # a tile's longer side over its shorter, at most
 OVERLAP = 1 / 3  # of a tile's width: a smaller object is whole in some tile
 TILED_TO = 70  # degrees from the horizon, where the panorama enlarges three times
