@@ -7,12 +7,13 @@ from typing import Any
 import numba
 from numba.extending import register_jitable
 
+# Division is unchecked, as in NumPy. Nothing calls a kernel from C, so that entry is not compiled.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile on first use and keep the result on disk. A call releases the GIL."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(
-        function
-    )
+    compiled = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     # With neither the install folder nor the user's cache writable, compile in each process.
     with suppress(RuntimeError):
         compiled.enable_caching()
@@ -26,4 +27,4 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only kernels call. It compiles sooner, as it needs no entry from Python."""
-    return register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function)
+    return register_jitable(**_OPTIONS)(function)
