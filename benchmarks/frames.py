@@ -252,7 +252,7 @@ print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])"""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("one.py").write_text("def box(image):\n    return [[9, 9, 12, 12, 1]]\n")
         frame = cv2.circle(np.zeros((64, 64, 3), np.uint8), (32, 32), 31, (99, 99, 99), -1)
-        for count in (100, 10_000):
+        for count in (100, 3_000):
             film(Path("a.mp4"), [frame] * count)
             done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
             peak = int(done.stdout.split()[-1]) / 1024

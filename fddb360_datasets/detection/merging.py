@@ -37,6 +37,7 @@ from fddb360_datasets.lenses.panorama import Panorama, mercator_places
 SAME_OBJECT = 0.3  # intersection over union, in the part that both windows show
 EDGE = 0.01  # of a window's shorter side: a box that ends this near its edge is cut by it
 GUESS = 0.5  # of an object's best score: a box with less does not give the object its shape
+_BOTTOM_AND_TOP = [8, 24]  # among the points of an outline
 _OUTWARD = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # from the top, right, bottom and left
 
 Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # two boxes' numbers, and their overlap
@@ -161,12 +162,15 @@ def _on_plane(window: Panorama, boxes: np.ndarray, part: np.ndarray) -> np.ndarr
 def _matches_at_pole(strip: _View, pole: _View) -> Matches:
     """Compared in the pole's window, where a box bounds its object however that is turned."""
     window = cast(CameraWindow, pole.window)
-    points = window.project(strip.outlines)
+    # Most boxes are far from the pole: their top and bottom lie past the window's corners.
+    ends = window.project(strip.outlines[:, _BOTTOM_AND_TOP]) - np.divide(window.size, 2)
+    near = np.flatnonzero((np.hypot(*ends.T) < math.hypot(*window.size) / 2).any(axis=0))
+    points = window.project(strip.outlines[near])
     points[((points < 0) | (points > window.size)).any(axis=2)] = np.nan
     low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)
     carried = np.hstack([low, high - low])
     i, j = _meeting(carried, pole.found.boxes)
-    mine, theirs = carried[i], pole.found.boxes[j]
+    mine, theirs, i = carried[i], pole.found.boxes[j], near[i]
     # A piece need only lie in the other box. Half of it counts as much as SAME_OBJECT does.
     per_pixel = np.maximum(strip.cut[i] / areas(mine), pole.cut[j] / areas(theirs))
     held = 2 * SAME_OBJECT * intersections(mine, theirs) * per_pixel
@@ -190,9 +194,8 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
     Close matches of high scores are joined first. An object takes one box from a source, and a
     guess does not tie two likelier objects together.
     """
-    best = np.arange(len(found))
     if not matches:
-        return best
+        return np.arange(len(found))
     first, second, overlap = map(np.concatenate, zip(*matches, strict=True))
     same = overlap > SAME_OBJECT
     if found.classes is not None:
@@ -200,15 +203,16 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
     scores = found.scores - found.scores.min(initial=0)
     order = np.argsort(-overlap * np.minimum(scores[first], scores[second]), kind="stable")
     order = order[same[order]]
-    members: dict[int, list[int]] = {}
+    score, source = scores.tolist(), sources.tolist()
+    groups = [[box] for box in range(len(found))]  # each box's object, highest score first
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        mine, theirs = members.get(a, [a]), members.get(b, [b])
-        is_guess = min(scores[a], scores[b]) < GUESS * min(scores[best[a]], scores[best[b]])
-        if not is_guess and set(sources[mine]).isdisjoint(sources[theirs]):
-            both = mine + theirs
-            members.update(dict.fromkeys(both, both))
-            best[both] = max(both, key=scores.__getitem__)
-    return best
+        mine, theirs = groups[a], groups[b]
+        is_guess = min(score[a], score[b]) < GUESS * min(score[mine[0]], score[theirs[0]])
+        both = sorted(mine + theirs, key=score.__getitem__, reverse=True)
+        if not is_guess and len({source[box] for box in both}) == len(both):
+            for box in both:
+                groups[box] = both
+    return np.array([group[0] for group in groups])
 
 
 def _boxes_to_use(

@@ -81,9 +81,9 @@ class Panorama:
         down = np.sin(_AROUND) * np.tan(half)
         ahead = np.cos(middle) - down * np.sin(middle)
         down = np.sin(middle) + down * np.cos(middle)
-        azimuths = x + width / 2 + np.arctan2(right, ahead)
-        places = np.stack([azimuths, np.arcsinh(down / np.hypot(right, ahead))], axis=-1)
-        return mercator_rays(self.camera, places)
+        cos, sin = np.cos(x + width / 2), np.sin(x + width / 2)
+        rays = np.stack([right * cos + ahead * sin, down, ahead * cos - right * sin], axis=-1)
+        return rays @ level_axes(self.camera)
 
     def to_frame(self, points: ArrayLike) -> np.ndarray:
         """Where points (..., 2) of the picture lie in the frame; NaN outside the field."""
