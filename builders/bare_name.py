@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fddb360_datasets.builders.registration import unsupported
-from fddb360_datasets.store.locating import NAME
 from fddb360_datasets.store.manifest import Manifest, holds_manifest
+from fddb360_datasets.store.reading import NAME
 
 BUILDER = "fddb360_datasets.builders.huggingface"
 FACTORY = "dataset_module_factory"

@@ -6,9 +6,8 @@ from collections import Counter
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import is_address
-from fddb360_datasets.store.locating import dataset_folder
 from fddb360_datasets.store.manifest import AnyManifest, holds_manifest
-from fddb360_datasets.store.reading import Store, open_store
+from fddb360_datasets.store.reading import Store, dataset_folder, open_store
 from fddb360_datasets.store.splits import CONFIGS, PATCHES, fold_number
 
 Splits = dict[str, tuple[int, ...]]  # split -> folds

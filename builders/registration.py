@@ -26,7 +26,7 @@ def register() -> None:
 def unsupported(library: str, cause: Exception) -> Exception:
     """The error for our name, in a library that our adapter does not fit."""
     from fddb360_datasets.errors import Fddb360Error
-    from fddb360_datasets.store.locating import dataset_folder
+    from fddb360_datasets.store.reading import dataset_folder
 
     return Fddb360Error(
         f'the name "fddb360" does not work with this installation of {library}: {cause}',

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from fddb360_datasets.demo.folder import build_demo, demo_folder
-from fddb360_datasets.store.locating import home_dataset
+from fddb360_datasets.store.reading import home_dataset
 from tests.support import contents, refusal
 
 

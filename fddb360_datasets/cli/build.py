@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from fddb360_datasets.fddb.preset import build
-    from fddb360_datasets.store.locating import dataset_folder
+    from fddb360_datasets.store.reading import dataset_folder
 
     store = build(
         args.source,

@@ -16,9 +16,8 @@ from fddb360_datasets.files import (
     is_ours,
     local_path,
 )
-from fddb360_datasets.store.locating import NAME, home_dataset
 from fddb360_datasets.store.manifest import holds_manifest, read_manifest
-from fddb360_datasets.store.reading import Store
+from fddb360_datasets.store.reading import NAME, Store, home_dataset
 
 OUTPUTS = [
     "source",

@@ -14,9 +14,8 @@ from fddb360_datasets.files import StrPath
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.card import card_is_sound
 from fddb360_datasets.pipeline.shards import make_dataset
-from fddb360_datasets.store.locating import dataset_folder, home_dataset
 from fddb360_datasets.store.manifest import DATASET_VERSION, FORMAT_VERSION, Manifest
-from fddb360_datasets.store.reading import Store
+from fddb360_datasets.store.reading import Store, dataset_folder, home_dataset
 from fddb360_datasets.store.records import split_of
 from fddb360_datasets.store.splits import FOLDS, checked_folds, fold_number
 

@@ -39,8 +39,7 @@ from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.pools import Map, on_cluster, on_processes, on_threads
 from fddb360_datasets.recipes.recipes import recipe_for
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, RECIPE_VERSION, Conversion
-from fddb360_datasets.store.locating import home_dataset, reached
-from fddb360_datasets.store.reading import Store
+from fddb360_datasets.store.reading import Store, home_dataset, reached
 from fddb360_datasets.store.records import as_json
 from fddb360_datasets.store.splits import GROUP_RULES, checked_share
 

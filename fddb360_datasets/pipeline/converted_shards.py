@@ -23,8 +23,8 @@ from fddb360_datasets.pipeline.splitting import HashedPhoto
 from fddb360_datasets.recipes.labels import traced
 from fddb360_datasets.recipes.recipes import recipe_from_dict
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
-from fddb360_datasets.store.locating import forget_listings
 from fddb360_datasets.store.parquet import Row, entries
+from fddb360_datasets.store.reading import forget_listings
 from fddb360_datasets.store.records import DATA, FileRecord, short_hash
 
 UNSEEN = "no frame shows it"

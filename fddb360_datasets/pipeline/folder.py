@@ -22,7 +22,6 @@ from fddb360_datasets.files import RECEIPT, check_output, claim, copy_access, is
 from fddb360_datasets.home import shared_lock
 from fddb360_datasets.pipeline.card import card_is_sound, read_card, updated_card
 from fddb360_datasets.store.conversion import Conversion
-from fddb360_datasets.store.locating import forget_listings
 from fddb360_datasets.store.manifest import (
     FORMATS,
     AnyManifest,
@@ -30,6 +29,7 @@ from fddb360_datasets.store.manifest import (
     Manifest,
     read_manifest,
 )
+from fddb360_datasets.store.reading import forget_listings
 from fddb360_datasets.store.records import DATA, MANIFEST
 
 Kind = TypeVar("Kind", Manifest, Conversion)

@@ -22,7 +22,7 @@ from fddb360_datasets.files import discard_drafts, replacing
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.recipes.recipes import recipe_from_dict
 from fddb360_datasets.store.conversion import RECIPE_VERSION, Conversion
-from fddb360_datasets.store.locating import WITH_BUCKETS
+from fddb360_datasets.store.reading import WITH_BUCKETS
 from fddb360_datasets.store.records import short_hash
 
 # A split has about 32 shards, so that workers and loaders can share it, within these bounds on

@@ -1,7 +1,7 @@
-"""Reading a dataset. Everything handed out has been checked against the manifest."""
+"""Finding and reading a dataset. Everything handed out has been checked against the manifest."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.files import StrPath, sha256_of
+from fddb360_datasets.files import StrPath, is_address, local_path, located, sha256_of
+from fddb360_datasets.home import default_home
 from fddb360_datasets.store.conversion import Conversion
-from fddb360_datasets.store.locating import reached
 from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest
 from fddb360_datasets.store.parquet import annotation_digest, batches, opened
 from fddb360_datasets.store.protocols import checked_protocol
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from fddb360_datasets.geometry.objects import Sample
     from fddb360_datasets.lenses.camera import Camera
     from fddb360_datasets.store.labels import StoredLabels
+
+NAME = "fddb360"
+WITH_BUCKETS = ("s3", "s3a", "gs", "gcs", "az", "abfs")
 
 
 @dataclass(frozen=True)
@@ -237,3 +240,40 @@ def open_store(path: StrPath | None = None) -> Store:
             f"{argument('dataset')}.",
         )
     return Store(folder, read_manifest(folder))
+
+
+def dataset_folder(path: StrPath | None = None) -> Path:
+    """The path given, else ./fddb360 if it holds our manifest, else the one in the home."""
+    if path is not None:
+        return local_path(path).resolve()
+    return Path(NAME).resolve() if holds_manifest(Path(NAME)) else home_dataset()
+
+
+def home_dataset() -> Path:
+    return (default_home() / NAME).resolve()
+
+
+def reached(path: StrPath | None) -> Path:
+    """As `dataset_folder`, but it may be an address, whose file system and bucket must answer."""
+    if path is None or not is_address(path):
+        return dataset_folder(path)
+    folder: Any = located(path)
+    forget_listings(folder)
+    try:
+        # `exists` would hide the cause. A user may be allowed in only a part of a bucket.
+        with suppress(PermissionError):
+            if folder.protocol in WITH_BUCKETS:
+                folder.fs.info(folder.drive)
+    except FileNotFoundError:
+        raise Fddb360Error(f"the bucket of {folder} does not exist", "Check its name.") from None
+    except Exception as error:  # each file system has errors of its own
+        raise Fddb360Error(
+            f"cannot reach {folder}: {error}", "Check the address, and give its credentials."
+        ) from error
+    return folder
+
+
+def forget_listings(path: Path) -> None:
+    """fsspec caches the listings of remote folders, which other processes may have changed."""
+    if not isinstance(path, Path):
+        path.fs.invalidate_cache()

@@ -106,7 +106,8 @@ def held_out(groups: Iterable[str], share: float) -> set[str]:
     if len(sizes) < 2:
         raise Fddb360Error("one photo cannot make both a training and a validation part")
     names = sorted(sizes, key=lambda name: hashlib.sha256(name.encode()).digest())
-    chosen, lacking = [], max(round(share * sizes.total()), 1)
+    chosen: list[str] = []
+    lacking = max(round(share * sizes.total()), 1)
     for name in names:
         if sizes[name] < 2 * lacking and len(chosen) < len(names) - 1:
             chosen.append(name)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from fddb360_datasets import Fddb360Error
-from fddb360_datasets.store.locating import dataset_folder
-from fddb360_datasets.store.reading import open_store
+from fddb360_datasets.store.reading import dataset_folder, open_store
 from fddb360_datasets.store.splits import CONFIGS
 
 tfds = pytest.importorskip("tensorflow_datasets")

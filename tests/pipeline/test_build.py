@@ -12,8 +12,7 @@ from fddb360_datasets.fddb import folds as fold_shards
 from fddb360_datasets.fddb.preset import ensure_built
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.store import manifest as manifests
-from fddb360_datasets.store.locating import dataset_folder, home_dataset
-from fddb360_datasets.store.reading import open_store
+from fddb360_datasets.store.reading import dataset_folder, home_dataset, open_store
 from fddb360_datasets.store.splits import FOLDS, fold_number
 from tests.support import contents, fddb360, refusal
 
