@@ -45,8 +45,7 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
         function = cascade_detector(spec, trained)
         has_lens = spec in ("cascade-lens", "cascade-unwarp")
         flat = cascade_detector("cascade", trained) if has_lens else None
-        folds = trained.training_folds
-        return Detector(function, spec, folds, files=(path,), flat_function=flat, any_size=True)
+        return Detector(function, spec, trained.training_folds, files=(path,), flat_function=flat)
     if model is not None:
         raise Fddb360Error(f"{argument('model')} goes with yunet or a cascade, not with {spec}")
     if spec.endswith(".safetensors"):

@@ -169,7 +169,7 @@ def test_a_detector_of_any_size_gets_whole_strips_unless_tiles_are_asked_for():
         return max(width for _, width, _ in shapes)
 
     assert 400 < widest() < 440 and widest(window_fov=60) == 100
-    assert load_detector("cascade").any_size
+    assert not load_detector("cascade").any_size  # it shrinks a large image
 
 
 @given(st.sampled_from(CAMERAS), st.floats(-3, 3), st.floats(-1, 0.5))
