@@ -57,7 +57,7 @@ def add_windows(parser: ArgumentParser) -> None:
         type=float,
         metavar="DEGREES",
         help="degrees across each tile of the panorama, or 360 for whole strips (default: 90, but "
-        "360 for a built-in detector)",
+        "360 for yunet or a CNN)",
     )
     group.add_argument(
         "--window-side",
