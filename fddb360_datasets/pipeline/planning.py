@@ -9,6 +9,7 @@ import os
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,6 @@ from zipfile import BadZipFile, ZipFile
 
 import platformdirs
 
-from fddb360_datasets import __version__
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import discard_drafts, replacing
 from fddb360_datasets.formats.labels.source import Source
@@ -75,7 +75,7 @@ class PlanFile:
     """
 
     def __init__(self, out: Path, arguments: object) -> None:
-        name = short_hash([__version__, RECIPE_VERSION, str(out), arguments])
+        name = short_hash([version("fddb360-datasets"), RECIPE_VERSION, str(out), arguments])
         self.path = platformdirs.user_cache_path("fddb360", False) / "plans" / f"{name}.zip"
         self.out = out
 
