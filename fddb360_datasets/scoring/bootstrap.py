@@ -68,6 +68,11 @@ def difference(
         raise Fddb360Error(
             "a paired difference needs two results on the same images and faces, by one protocol"
         )
+    if not np.array_equal(a.truth.groups, b.truth.groups):
+        raise Fddb360Error(
+            "a paired difference needs two results whose images are grouped alike",
+            f"Score both with the same {argument('groups')}.",
+        )
     of_a, of_b = (resample(result, false_positives, resamples, seed) for result in (a, b))
     return intervals_of(
         {measure: of_a[measure] - of_b[measure] for measure in of_a if measure in of_b}

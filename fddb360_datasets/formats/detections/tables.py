@@ -95,8 +95,9 @@ def read_data_frame(frame: Any, box_format: str | None) -> Run:
     is_empty = np.isnan(table).all(axis=1).tolist()
     names = frame[titles[columns.name]].to_list()
     labels: list[str | None] = [None] * len(names)
-    if columns.label is not None and frame[titles[columns.label]].notna().any():
-        labels = list(map(str, frame[titles[columns.label]]))
+    if columns.label is not None:
+        column = frame[titles[columns.label]]
+        labels = np.where(column.isna(), None, column.map(str)).tolist()
     builder = RunBuilder("detections", "detections.iloc[{}]".format)
     for row, (name, numbers, label) in enumerate(zip(names, table.tolist(), labels, strict=True)):
         name = name if type(name) is str else image_key(name)
