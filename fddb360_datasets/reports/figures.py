@@ -11,7 +11,6 @@ from fddb360_datasets.scoring.measure import FALSE_POSITIVES_A_FOLD, CrossValida
 from fddb360_datasets.scoring.plots import finish
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.result import Result
-from fddb360_datasets.store.schema import RADIUS_BANDS
 
 
 def missed_centres(result: Result, false_positives: int | None = None) -> np.ndarray:
@@ -33,7 +32,7 @@ def draw_missed_faces(ax: Axes, result: Result, false_positives: int | None = No
     points = missed_centres(result, false_positives)
     size = float(np.clip(8000 / max(len(points), 1), 1.5, 20))
     ax.scatter(points[:, 0], points[:, 1], s=size, c="C3", alpha=0.55, lw=0, rasterized=True)
-    for radius in (*(result.radius_bands or RADIUS_BANDS), 1):
+    for radius in (*result.radius_edges, 1):
         ax.add_patch(Circle((0, 0), radius, fill=False, color="0.4", ls=":" if radius < 1 else "-"))
     ticks = [-1, -0.5, 0, 0.5, 1]
     ax.set(xlim=(-1.05, 1.05), ylim=(1.05, -1.05), xticks=ticks, yticks=ticks, aspect="equal")

@@ -5,18 +5,20 @@ one truth get the same draws from the same seed, which makes their differences p
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fddb360_datasets.checks import checked_seed
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.scoring.measure import Scores, average_precision
+from fddb360_datasets.scoring.measure import average_precision
 from fddb360_datasets.scoring.truth import Truth
+
+if TYPE_CHECKING:
+    from fddb360_datasets.scoring.result import Result
 
 RESAMPLES = 1000
 LEAST_GROUPS = 10
-_DRAWS_AT_ONCE = 32
 
 
 class Interval(NamedTuple):
@@ -44,8 +46,8 @@ def intervals_of(samples: Samples) -> dict[str, Interval]:
 
 
 def difference(
-    a: Scores,
-    b: Scores,
+    a: "Result",
+    b: "Result",
     *,
     false_positives: int | None = None,
     resamples: int = RESAMPLES,
@@ -101,7 +103,7 @@ def why_no_intervals(truth: Truth) -> str | None:
     return note if len(images) < LEAST_GROUPS else f"{note}, of which one holds {images.max():,}"
 
 
-def resample(result: Scores, false_positives: int | None, resamples: int, seed: int) -> Samples:
+def resample(result: "Result", false_positives: int | None, resamples: int, seed: int) -> Samples:
     """`ap`, `tpr`, `continuous_tpr` and each radius band's recall. Each draw has its own curve."""
     if resamples < 1:
         raise Fddb360Error(f"intervals need {argument('resamples')} of 1 or more, not {resamples}")
@@ -109,32 +111,38 @@ def resample(result: Scores, false_positives: int | None, resamples: int, seed: 
         raise Fddb360Error(reason)
     seed, k = checked_seed(seed), result.headline if false_positives is None else false_positives
     result.tpr_at(k)  # refuses a rate
-    truth, bands = result.truth, result.by_radius
-    labels, band = bands or (["all"], np.zeros(len(truth.faces), np.int64))
-    faces = np.zeros((len(labels), int(truth.groups.max()) + 1), np.int64)
-    np.add.at(faces, (band, truth.groups[truth.face_image]), 1)
-    false, true, overlap, *true_in_band = _tallies(result, band, len(labels))
+    truth, matches = result.truth, result.matches
+    bands, band_of_face = [], np.zeros(len(truth.faces), np.int64)
+    if truth.radius is not None:
+        bands = [band.label for band in result.recall_by_radius()]
+        band_of_face = np.digitize(truth.radius, result.radius_edges)
+    groups, face_group = int(truth.groups.max()) + 1, truth.groups[truth.face_image]
+    faces = np.zeros((len(bands) or 1, groups), np.int64)
+    np.add.at(faces, (band_of_face, face_group), 1)
+
+    false, point = _false_positives(result)
+    points, (hits, gain) = len(false.ends), matches.gains()
+    group, band = face_group[matches.target], band_of_face[matches.target]
+    true, overlap, *true_in_band = (
+        _Tally(values, point, group, points)
+        for values in (hits, gain, *(hits * (band == each) for each in range(len(bands))))
+    )
     steps = np.flatnonzero(np.diff(true.ends, prepend=0))  # AP depends on no other point
 
     rows = []
-    for draws in _draws(faces.shape[1], resamples, seed):
-        in_band = faces @ draws.T
-        total = np.maximum(in_band.sum(axis=0), 1)
-        wrong, found = false.counts(draws), true.counts(draws)
-        hits, others = found.take(steps, axis=1), wrong.take(steps, axis=1)
-        ap = average_precision(hits / total[:, None], hits / np.maximum(hits + others, 1))
-
-        allowed = wrong <= k
-        allowed = allowed[:, : np.flatnonzero(allowed.any(axis=0))[-1] + 1]
-        points = allowed.shape[1]
-        found = np.where(allowed, found[:, :points], -1)
-        last_best = np.arange(len(draws)), points - 1 - found[:, ::-1].argmax(axis=1)
-        continuous = (overlap.curves(draws, points) * allowed).max(axis=1)
-        recalls = [tally.counts(draws, points)[last_best] for tally in true_in_band]
-        rates = [found[last_best] / total, continuous / total, *(recalls / np.maximum(in_band, 1))]
-        rows.append(np.array([ap, *rates]))
-    measures = ["ap", "tpr", "continuous_tpr", *(labels if bands else [])]
-    return dict(zip(measures, np.hstack(rows), strict=False))
+    for draw in _draws(groups, resamples, seed):
+        in_band = faces @ draw
+        total = max(in_band.sum(), 1)
+        wrong, found = false.curve(draw), true.curve(draw)
+        precision = found[steps] / np.maximum(found[steps] + wrong[steps], 1)
+        ap = average_precision(found[steps] / total, precision)
+        allowed = np.flatnonzero(wrong <= k)[::-1]
+        best = allowed[found[allowed].argmax()]
+        # The sum of overlaps never falls, so the last allowed point has the highest.
+        rates = found[best] / total, overlap.at(allowed[0], draw) / total
+        recalls = [tally.at(best, draw) for tally in true_in_band] / np.maximum(in_band, 1)
+        rows.append([ap, *rates, *recalls])
+    return dict(zip(["ap", "tpr", "continuous_tpr", *bands], np.transpose(rows), strict=True))
 
 
 class _Tally:
@@ -142,69 +150,43 @@ class _Tally:
 
     def __init__(self, values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int):
         groups = int(group.max(initial=0)) + 1
-        cells = point * groups + group
-        # Counts add up alike in any order. Overlaps need the slower, stable sort for that.
-        order = np.argsort(cells, kind="stable" if values.dtype == float else None)
-        cells.sort()
-        first = np.flatnonzero(np.diff(cells, prepend=-1))
-        sums = np.add.reduceat(values[order], first, dtype=np.result_type(values, np.int64))
-        del order
-        cells = cells[first[sums != 0]]
+        cells, cell = np.unique(point * groups + group, return_inverse=True)
+        sums = np.bincount(cell, values).astype(np.result_type(values, np.int64))
+        cells = cells[sums != 0]
         self.values, self.group = sums[sums != 0], cells % groups
         self.ends = cells.searchsorted(groups * np.arange(1, points + 1))  # of each point's entries
 
-    def curves(self, draws: np.ndarray, points: int | None = None) -> np.ndarray:
-        """Return the first `points` running sums of each draw, as draws × points."""
-        ends = self.ends[:points]
-        group, values = self.group[: ends[-1]], self.values[: ends[-1]]
-        sums = np.zeros(len(values) + 1, values.dtype)
-        curves = np.empty((len(draws), len(ends)), values.dtype)
-        for times_drawn, curve in zip(draws.astype(values.dtype), curves, strict=True):
-            terms = times_drawn.take(group, out=sums[1:], mode="clip")  # "clip" needs no buffer
-            terms *= values
-            np.add.accumulate(terms, out=terms)
-            sums.take(ends, out=curve, mode="clip")
-        return curves
+    def curve(self, draw: np.ndarray) -> np.ndarray:
+        """The running sum at each point, given how often each group is drawn."""
+        return np.append(0, draw[self.group] * self.values).cumsum()[self.ends]
 
-    def counts(self, draws: np.ndarray, points: int | None = None) -> np.ndarray:
-        """As `curves`, for counts. Two draws share each 64-bit number, which halves the time."""
-        half = (len(draws) + 1) // 2
-        both = self.curves(draws[:half] + (draws[-half:] << 32), points)
-        low, high = both.astype(np.int32), (both >> 32).astype(np.int32)
-        return np.vstack([low, high[2 * half - len(draws) :]])
+    def at(self, point: int, draw: np.ndarray) -> float:
+        """One point of `curve`."""
+        end = self.ends[point]
+        return (draw[self.group[:end]] * self.values[:end]).sum()
 
 
-def _tallies(result: Scores, band: np.ndarray, bands: int) -> list[_Tally]:
-    """What each group adds at each point of the curve. Point 0 is the origin.
+def _false_positives(result: "Result") -> tuple[_Tally, np.ndarray]:
+    """Their tally, and the point of the curve at which each match changes. Point 0 is the origin.
 
-    They are the false positives, the true ones, the overlap, and the true ones of each band.
     Only points that can be a corner of some draw's curve are kept, which is about a fifth.
     """
     truth, matches = result.truth, result.matches
-    hit_group = truth.groups[truth.face_image[matches.target]]
-    hits, overlap = matches.gains()
-
     # Only scores at which some match changes can raise a rate.
     levels, level = np.unique(-matches.threshold, return_inverse=True)
     false_level = np.append(np.searchsorted(levels, -result.detections.scores), level)
-    false_group = np.append(truth.groups[result.detections.image], hit_group)
-    false = np.append(result.counted, -hits.astype(np.int8))
+    group = truth.groups[np.append(result.detections.image, truth.face_image[matches.target])]
+    false = np.append(result.counted, -matches.gains()[0].astype(np.int8))
     # A level that adds no false positive betters the point before it in every draw.
-    starts = np.diff(_Tally(false, false_level, false_group, len(levels)).ends, prepend=0) > 0
+    starts = np.diff(_Tally(false, false_level, group, len(levels)).ends, prepend=0) > 0
     starts[:1] = True
     point = np.append(starts, True).cumsum()
-    by_match = [hits, overlap, *(hits * (band[matches.target] == each) for each in range(bands))]
-    return [
-        _Tally(false, point[false_level], false_group, point[-1]),
-        *(_Tally(values, point[level], hit_group, point[-1]) for values in by_match),
-    ]
+    return _Tally(false, point[false_level], group, point[-1]), point[level]
 
 
 def _draws(groups: int, resamples: int, seed: int) -> Iterator[np.ndarray]:
-    """How often each group is drawn, a row for each draw. The first row is the real sample."""
-    yield np.ones((1, groups), np.int64)
+    """For each draw, how often each group is drawn. The first is the real sample."""
+    yield np.ones(groups, np.int64)
     random = np.random.RandomState(seed)  # unlike Generator, its stream is fixed for good
-    for done in range(0, resamples, _DRAWS_AT_ONCE):
-        shape = min(_DRAWS_AT_ONCE, resamples - done), groups
-        picks = random.randint(groups, size=shape, dtype=np.int64)
-        yield np.array([np.bincount(row, minlength=groups) for row in picks])
+    for _ in range(resamples):
+        yield np.bincount(random.randint(groups, size=groups, dtype=np.int64), minlength=groups)

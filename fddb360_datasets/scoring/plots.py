@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.scoring.measure import Scores
+from fddb360_datasets.scoring.result import Result
 
 _LABEL_LENGTH = 40
 _RECALLS = np.linspace(0, 1, 1001)
@@ -24,7 +24,7 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: Scores, label: str) -> Figure:
+def overview(result: Result, label: str) -> Figure:
     figure = NotebookFigure(figsize=(13, 4.2), layout="constrained")
     for ax, kind in zip(figure.subplots(1, 3), ("roc", "continuous", "pr"), strict=True):
         draw(ax, kind, {label: result})
@@ -32,7 +32,7 @@ def overview(result: Scores, label: str) -> Figure:
     return figure
 
 
-def draw(ax: Axes, kind: str, results: Mapping[str, Scores]) -> None:
+def draw(ax: Axes, kind: str, results: Mapping[str, Result]) -> None:
     if kind in ("roc", "continuous"):
         draw_roc(ax, results, continuous=kind == "continuous")
     elif kind == "pr":
@@ -45,7 +45,7 @@ def draw(ax: Axes, kind: str, results: Mapping[str, Scores]) -> None:
 
 def draw_roc(
     ax: Axes,
-    results: Mapping[str, Scores],
+    results: Mapping[str, Result],
     continuous: bool = False,
     max_false_positives: int | None = None,
 ) -> None:
@@ -59,7 +59,7 @@ def draw_roc(
     finish(ax, most)
 
 
-def draw_precision_recall(ax: Axes, results: Mapping[str, Scores]) -> None:
+def draw_precision_recall(ax: Axes, results: Mapping[str, Result]) -> None:
     """The interpolated curves, whose areas are the APs."""
     for label, result in results.items():
         recall, precision = result.curve.interpolated()
@@ -71,7 +71,7 @@ def draw_precision_recall(ax: Axes, results: Mapping[str, Scores]) -> None:
 
 
 def draw_recall_by_radius(
-    ax: Axes, results: Mapping[str, Scores], false_positives: int | None = None
+    ax: Axes, results: Mapping[str, Result], false_positives: int | None = None
 ) -> None:
     """A line for each result, through the recall in each band."""
     for label, result in results.items():

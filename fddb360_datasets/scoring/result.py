@@ -1,11 +1,17 @@
 """The result of scoring: its metrics, and the same as tables, JSON, text and a figure."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fddb360_datasets.errors import counted
+from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.files import StrPath, check_output, replacing
+from fddb360_datasets.formats.detections.curves import write_curve
+from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.scoring.bootstrap import (
     RESAMPLES,
     Interval,
@@ -13,15 +19,23 @@ from fddb360_datasets.scoring.bootstrap import (
     resample,
     why_no_intervals,
 )
+from fddb360_datasets.scoring.match import Matches
 from fddb360_datasets.scoring.measure import (
     CAUSES,
     FALSE_POSITIVES_A_FOLD,
+    SIZE_BANDS,
+    Band,
+    CrossValidation,
     Curve,
-    Scores,
+    OperatingPoint,
+    curve_of,
+    recall_in_bands,
+    roc_paths,
     target_sizes,
 )
-from fddb360_datasets.scoring.regions import HIT, Shapes
+from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps
 from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +43,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 REPORTED_FALSE_POSITIVES = (100, 200, 500, 1000, 2000)
+_NEAR = 0.1
 _KINDS = {"discrete": False, "continuous": True}
 _SHAPE_COLUMNS = {
     4: ("x", "y", "w", "h"),
@@ -38,17 +53,214 @@ _SHAPE_COLUMNS = {
 _OUTCOMES = (*CAUSES, "true positive", "below threshold", "ignored")
 
 
-class Result(Scores):
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
     """What `evaluate` returns. It prints as the table of `fddb360 evaluate`.
 
     Metrics are computed when they are asked for. Where a method takes `false_positives`, it
     describes the operating point with the highest rate and at most that many; by default,
-    `headline` many.
+    `headline` many. Rates are from 0 to 1.
 
     Example:
         >>> result = evaluate("detections.txt", split="cv_1")  # doctest: +SKIP
         >>> print(result.ap, result.tpr_at(200), result.intervals()["ap"])  # doctest: +SKIP
     """
+
+    truth: Truth
+    detections: Run  # placed on the truth
+    matches: Matches
+    counted: np.ndarray  # whether each detection counts, as all do that lie on no ignored region
+    left_out: Mapping[str, int]  # what the run lacked or had besides, by the keys of the JSON
+    remarks: Sequence[str] = ()  # from the diagnosis
+    inputs: Sequence[StrPath] = ()  # the files that were read, which no output may replace
+    radius_bands: tuple[float, ...] | None = None  # the edges between them, if not the usual ones
+
+    @property
+    def ignored(self) -> np.ndarray:
+        """The rows of `detections` that count neither way."""
+        return np.flatnonzero(~self.counted)
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The ROC and precision–recall curves, with a point for each distinct score."""
+        return curve_of(self.detections.scores[self.counted], self.matches, len(self.truth.faces))
+
+    @cached_property
+    def ap(self) -> float:
+        """The area under the discrete precision–recall curve."""
+        return self.curve.ap
+
+    @property
+    def best_f1(self) -> OperatingPoint:
+        """The `threshold` that gives the highest `f1`, with its `precision` and `recall`."""
+        return self.curve.best_f1
+
+    @property
+    def headline(self) -> int:
+        """1000 false positives on all folds, 200 on a cross-validation split, 100 on a fold.
+
+        Elsewhere it is a fifth of the faces, as on plain FDDB: to one digit, and at least 10.
+        """
+        truth = self.truth
+        if truth.own_labels and not truth.whole_folds:
+            return max(10, int(float(f"{len(truth.faces) / 5:.1g}")))
+        folds = truth.whole_folds if truth.own_labels else SPLITS.get(truth.split or "")
+        return FALSE_POSITIVES_A_FOLD * len(folds or truth.whole_folds or FOLDS)
+
+    @property
+    def radius_edges(self) -> Sequence[float]:
+        """The edges between the bands of radius."""
+        from fddb360_datasets.store.schema import RADIUS_BANDS  # `fddb-evaluate` never loads Arrow
+
+        return self.radius_bands or RADIUS_BANDS
+
+    def tpr_at(self, false_positives: int | None = None, continuous: bool = False) -> float:
+        """The highest true positive rate with at most this many false positives."""
+        return self.curve.tpr_at(self._or_headline(false_positives), continuous)
+
+    def threshold_at(self, false_positives: int | None = None) -> float:
+        """The lowest score that is kept at the operating point; infinity if none is."""
+        return self.curve.threshold_at(self._or_headline(false_positives))
+
+    def found(self, false_positives: int | None = None) -> np.ndarray:
+        """Whether each face, in the truth's order, is a discrete true positive."""
+        matches = self.matches.at(self.threshold_at(false_positives))
+        return np.isin(np.arange(len(self.truth.faces)), matches.target[matches.overlap > HIT])
+
+    def recall_by_radius(self, false_positives: int | None = None) -> list[Band]:
+        """Recall in each radius band: by default near the centre, in the middle and at the rim."""
+        if self.truth.radius is None:
+            raise Fddb360Error(
+                "these labels have no radius to give recall by", f"Pass {argument('camera')}."
+            )
+        return recall_in_bands(self.truth.radius, self.radius_edges, self.found(false_positives))
+
+    def recall_by_size(self, false_positives: int | None = None) -> list[Band]:
+        """Recall of small, medium and large faces."""
+        found = self.found(false_positives)
+        return recall_in_bands(target_sizes(self.truth), SIZE_BANDS, found, " px")
+
+    def false_positive_rows(self, false_positives: int | None = None) -> np.ndarray:
+        """Which of `detections` are the false positives."""
+        threshold = self.threshold_at(false_positives)
+        matches, wrong = self.matches.at(threshold), self.detections.scores >= threshold
+        wrong &= self.counted
+        wrong[matches.detection[matches.overlap > HIT]] = False
+        return np.flatnonzero(wrong)
+
+    def false_positives_by_cause(self, false_positives: int | None = None) -> dict[str, int]:
+        """How many are duplicates, poor overlaps, cut faces and background."""
+        counts = np.bincount(self.causes(false_positives), minlength=len(CAUSES)).tolist()
+        possible = {
+            "cut face": not self.truth.own_labels,
+            "other class": len(self.truth.classes) > 1,
+        }
+        return {
+            cause: count
+            for cause, count in zip(CAUSES, counts, strict=True)
+            if possible.get(cause, True)
+        }
+
+    def per_class(self) -> dict[str, Curve]:
+        """Each class's own curve, by name, for the classes that have a label."""
+        truth = self.truth
+        return {
+            name: self._curve_of_part(faces, Shapes.of(self.detections).of_class(place))
+            for place, name in enumerate(truth.classes.values())
+            if (faces := truth.targets.of_class(place)).any()
+        }
+
+    def per_fold(self) -> dict[int, Curve]:
+        """Each fold's own curve, with its `ap` and `tpr_at`."""
+        return {fold: self._curve_of_folds((fold,)) for fold in self.truth.whole_folds}
+
+    def cross_validation(self) -> CrossValidation | None:
+        """The paper's five test splits, or None unless all ten folds were scored."""
+        if self.truth.whole_folds != FOLDS:
+            return None
+        return CrossValidation({cv: self._curve_of_folds(SPLITS[cv]) for cv in CROSS_VALIDATION})
+
+    def notes(self, *, coco: bool = False) -> list[str]:
+        """What a reader of the scores should know, a sentence each; with `coco`, of COCO's too."""
+        curve, notes = self.curve, [*self.truth.origin.notes, *self.remarks]
+        if count := self.left_out["images_left_out"]:
+            notes.append(f"Images left out, and scored as having no detection: {count:,}")
+        if count := self.left_out["images_outside_split"]:
+            detections = counted(self.left_out["detections_outside_split"], "detection")
+            notes.append(f"Images outside the split, left out: {count:,} (with {detections})")
+        if count := _repeats(self.detections):
+            notes.append(f"Detections that exactly repeat another, and are scored too: {count:,}")
+        if (count := len(self.ignored)) and self.truth.protocol != "tight":  # whose name says so
+            notes.append(f"Detections on ignored regions, which count neither way: {count:,}")
+        if len(curve.thresholds) and (tied := int(curve.detections[0])) > 1:
+            alone, wrong = len(curve.thresholds) == 1, int(curve.false_positives[0])
+            if wrong > (0 if alone else self.headline):
+                notes.append(
+                    f"{'All' if alone else 'The best'} {tied:,} detections have the same score, "
+                    f"so the curve starts at {wrong:,} false positives, and the TPR at any lower "
+                    "count is 0"
+                )
+        notes += self._on_poor_overlap()
+        if coco:
+            from fddb360_datasets.scoring.coco import coco_notes
+
+            notes += coco_notes(self.truth, self.detections)
+        return notes
+
+    def _on_poor_overlap(self) -> list[str]:
+        protocol = self.truth.protocol
+        causes = self.false_positives_by_cause() if protocol else {}
+        if causes.get("poor overlap", 0) <= max(sum(causes.values()) / 2, 5):
+            return []
+        note = "Poor overlap causes most false positives, so the score reflects the boxes' shape"
+        if self.truth.own_labels:
+            return [note]
+        note += ". `fddb360 detect` can reshape them with --fit-boxes and --unwarp"
+        if protocol == "paper":
+            note += f", and {argument('protocol', 'tight')} scores against the faces' own outlines"
+        return [note]
+
+    def write_roc(self, prefix: StrPath) -> tuple[str, str]:
+        """Write the official `<prefix>DiscROC.txt` and `<prefix>ContROC.txt`; return the paths."""
+        paths, curve = roc_paths(prefix), self.curve
+        for path in paths:
+            check_output(path, self.inputs)
+        has_empty = not np.bincount(self.detections.image, minlength=len(self.truth.names)).all()
+        ends = (b"0 0 1.79769e+308\n", b"0 0\n") if has_empty else (b"", b"")
+        # Both are written in full before either replaces its earlier version.
+        with replacing(paths[0]) as discrete, replacing(paths[1]) as continuous:
+            write_curve(discrete, [curve.tpr, curve.false_positives, curve.thresholds], ends[0])
+            write_curve(continuous, [curve.continuous_tpr, curve.false_positives], ends[1])
+        return paths
+
+    def causes(self, false_positives: int | None = None) -> np.ndarray:
+        """For each of `false_positive_rows`, the index of its cause in CAUSES."""
+        truth = self.truth
+        wrong = Shapes.of(self.detections).take(self.false_positive_rows(false_positives))
+        on_own = on_any = best_overlaps(truth.targets, wrong, truth.sizes)
+        on_cut = best_overlaps(truth.cut, wrong, truth.sizes)
+        if len(truth.classes) > 1:
+            on_any = best_overlaps(truth.targets, wrong._replace(classes=None), truth.sizes)
+        tests = {  # the first that holds gives the cause
+            "duplicate": on_own > HIT,
+            "other class": on_any > HIT,
+            "poor overlap": (on_own > _NEAR) & (on_own >= on_cut),
+            "cut face": on_cut > _NEAR,
+        }
+        index = list(CAUSES).index
+        return np.select(list(tests.values()), list(map(index, tests)), index("background"))
+
+    def _curve_of_folds(self, folds: Sequence[int]) -> Curve:
+        images = np.isin(self.truth.folds, folds)
+        return self._curve_of_part(images[self.truth.face_image], images[self.detections.image])
+
+    def _curve_of_part(self, faces: np.ndarray, detections: np.ndarray) -> Curve:
+        """Images and classes are matched apart from one another, so they need no new matching."""
+        inside = Matches(*(column[faces[self.matches.target]] for column in self.matches))
+        return curve_of(self.detections.scores[detections & self.counted], inside, int(faces.sum()))
+
+    def _or_headline(self, false_positives: int | None) -> int:
+        return self.headline if false_positives is None else false_positives
 
     def intervals(
         self,
@@ -73,26 +285,20 @@ class Result(Scores):
 
         return coco_metrics(self.truth, self.detections)
 
-    def notes(self, *, coco: bool = False) -> list[str]:
-        """What a reader of the scores should know, a sentence each; with `coco`, of COCO's too."""
-        if not coco:
-            return super().notes()
-        from fddb360_datasets.scoring.coco import coco_notes
-
-        return super().notes() + coco_notes(self.truth, self.detections)
-
     def face_matches(self, false_positives: int | None = None) -> "DataFrame":
         """A row for each face: where it is, whether it was found, and by which detection.
 
         `face` and `detection` count from 0 within the image. With no match, `detection` is −1.
         """
+        from pandas import DataFrame
+
         truth, detections = self.truth, self.detections
         matches = self.matches.at(self.threshold_at(false_positives))
 
         def per_face(values: np.ndarray, otherwise: float) -> np.ndarray:
             return _scattered(values, matches.target, len(truth.faces), otherwise)
 
-        return _table(
+        return DataFrame(
             {
                 **_located(truth, "face", truth.targets),
                 "size": target_sizes(truth),
@@ -106,7 +312,7 @@ class Result(Scores):
 
     def detection_matches(self, false_positives: int | None = None) -> "DataFrame":
         """A row for each detection: its face, its overlap and its outcome."""
-        from pandas import Categorical, Index
+        from pandas import Categorical, DataFrame, Index
 
         truth, detections = self.truth, self.detections
         matches = self.matches.at(self.threshold_at(false_positives))
@@ -116,7 +322,7 @@ class Result(Scores):
         outcome[wrong] = self.causes(false_positives)
         outcome[self.ignored] = _OUTCOMES.index("ignored")
         face = _within_image(truth.face_image)[matches.target]
-        return _table(
+        return DataFrame(
             {
                 **_located(truth, "detection", Shapes.of(detections)),
                 "score": detections.scores,
@@ -128,6 +334,8 @@ class Result(Scores):
 
     def to_pandas(self) -> "DataFrame":
         """The main metrics: a row for the whole, and one for each fold and test split in it."""
+        from pandas import DataFrame
+
         truth, folds, splits = self.truth, self.per_fold(), self.cross_validation()
         parts = {"subset" if truth.subset_of else truth.split or "all": (self.curve, self.headline)}
         parts |= {f"fold_{fold}": (curve, FALSE_POSITIVES_A_FOLD) for fold, curve in folds.items()}
@@ -147,7 +355,7 @@ class Result(Scores):
             }
             for name, (curve, k) in parts.items()
         ]
-        return _table(rows).set_index("split")
+        return DataFrame(rows).set_index("split")
 
     def to_dict(self, *, resamples: int = 0, seed: int = 0, coco: bool = False) -> dict[str, Any]:
         """Every metric, as `fddb360 evaluate --json` prints it; intervals and COCO's if asked."""
@@ -304,10 +512,14 @@ def _metrics(curve: Curve) -> dict[str, Any]:
     return {"faces": curve.faces, "ap": curve.ap, **rates}
 
 
-def _table(data: Any) -> "DataFrame":
-    from pandas import DataFrame
-
-    return DataFrame(data)
+def _repeats(run: Run) -> int:
+    """Rows that equal another. A 64-bit hash stands for each, as sorting rows is slow."""
+    hashes = run.image.astype(np.uint64)
+    classes = () if run.classes is None else (run.classes.astype(np.int64),)
+    for column in (*run.shapes.T, run.scores, *classes):
+        hashes = (hashes ^ column.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(32)
+    return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))
 
 
 def _located(truth: Truth, kind: str, shapes: Shapes) -> dict[str, Any]:
