@@ -81,7 +81,9 @@ def detect_frames(
             stack.enter_context(drawings.writing())
         frames = read_frames(files, warnings.append)
         pairs = stack.enter_context(detecting(detector, frames, workers))
-        progress = tqdm(pairs, detector.name, total, leave=False, unit="frame", disable=None)
+        progress = tqdm(
+            pairs, detector.name, total, leave=False, unit="frame", disable=None, delay=2
+        )
         try:
             for frame, found in stack.enter_context(progress):
                 found = found if min_score is None else found.only(found.scores >= min_score)

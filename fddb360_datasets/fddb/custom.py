@@ -12,7 +12,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
-from fddb360_datasets.fddb.samples import Source, sample_of
+from fddb360_datasets.fddb.samples import FoldPhotos, sample_of
 from fddb360_datasets.files import located, sha256_of
 from fddb360_datasets.formats.images import photo_file
 from fddb360_datasets.formats.labels.fddb import ellipse_digest, read_faces
@@ -56,7 +56,7 @@ class CustomFiles:
     def folders(self, folder: Path) -> list[str]:
         return sorted(self._folders.get(folder, ()))
 
-    def finish(self, folds: Container[int]) -> Source:
+    def finish(self, folds: Container[int]) -> FoldPhotos:
         """Check every photo and list, and return the photos of `folds`."""
         if not self._lists:
             raise Fddb360Error(
@@ -70,7 +70,7 @@ class CustomFiles:
                 digest.update(line.encode())
                 if fold in folds:
                     samples.append(sample)
-        return Source(samples, digest.hexdigest())
+        return FoldPhotos(samples, digest.hexdigest())
 
     def _read_fold(self, file: File, fold: int) -> Iterator[tuple[Sample, str]]:
         """Yield each photo of a list, and its line of the source's digest."""

@@ -8,7 +8,7 @@ from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.fddb import naming
 from fddb360_datasets.fddb.containers import File
 from fddb360_datasets.fddb.pins import photo_pins
-from fddb360_datasets.fddb.samples import Source, sample_of
+from fddb360_datasets.fddb.samples import FoldPhotos, sample_of
 from fddb360_datasets.files import sha256_of
 from fddb360_datasets.formats.images import PhotoFile
 from fddb360_datasets.formats.labels.fddb import ellipse_digest, read_faces
@@ -43,7 +43,7 @@ class OfficialFiles:
             if len(self._lists) == len(self._folds) and len(self._photos) == len(self._pins):
                 break  # what is left, such as the archives beside an unpacked copy, is not opened
 
-    def finish(self, folds: Container[int]) -> Source:
+    def finish(self, folds: Container[int]) -> FoldPhotos:
         """Refuse anything but the whole of FDDB, and return the photos of `folds`."""
         if faults := self._faults():
             raise Fddb360Error(
@@ -57,7 +57,7 @@ class OfficialFiles:
                 file, ellipses = self._photos[name], self._lists[pin.fold][name]
                 photo = PhotoFile(file.path, file.where, (pin.width, pin.height))
                 samples.append(sample_of(name, pin.fold, position, photo, ellipses))
-        return Source(samples, SOURCE_DIGEST)
+        return FoldPhotos(samples, SOURCE_DIGEST)
 
     def _key(self, path: str) -> int | str:
         """A list's fold, a photo's name, or "" for any other file."""

@@ -10,7 +10,7 @@ from fddb360_datasets.geometry.objects import Sample
 
 
 @dataclass(frozen=True)
-class Source:
+class FoldPhotos:
     """A source's photos. Their objects have the attribute `ellipse`, N × 5 FDDB rows."""
 
     samples: list[Sample]  # in the order of the fold lists

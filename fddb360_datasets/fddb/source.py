@@ -12,7 +12,7 @@ from fddb360_datasets.fddb import downloads
 from fddb360_datasets.fddb.containers import File, files_in, files_in_archive
 from fddb360_datasets.fddb.custom import CustomFiles
 from fddb360_datasets.fddb.official import OfficialFiles
-from fddb360_datasets.fddb.samples import Source
+from fddb360_datasets.fddb.samples import FoldPhotos
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.home import default_home
 from fddb360_datasets.store.reading import Store
@@ -24,7 +24,7 @@ Places = StrPath | Sequence[StrPath] | None
 @contextmanager
 def open_source(
     sources: Places = None, custom: bool = False, folds: Container[int] = FOLDS
-) -> Iterator[Source]:
+) -> Iterator[FoldPhotos]:
     """Check a whole source, and yield the photos of `folds`. They can be read inside the block.
 
     Without `sources`, it is `$FDDB360_SOURCE`, else a download from one of FDDB's mirrors.
@@ -55,7 +55,7 @@ def open_source(
 
 
 @contextmanager
-def open_source_of(store: Store, sources: Places = None) -> Iterator[Source]:
+def open_source_of(store: Store, sources: Places = None) -> Iterator[FoldPhotos]:
     """As `open_source`, but refuse any source other than the one that `store` was built from."""
     store.folds_of()  # refuses a converted dataset
     custom_digest = store.manifest.custom_source
@@ -93,7 +93,7 @@ def _read(
     folds: Container[int],
     scratch: Path,
     list_files: Callable[..., Iterator[File]],
-) -> Source:
+) -> FoldPhotos:
     """Gather and check the files of `places`. If they are refused, their downloads are deleted."""
     try:
         for place in places:
@@ -107,7 +107,7 @@ def _read(
         raise
 
 
-def _read_first_mirror(folds: Container[int], scratch: Path) -> Source:
+def _read_first_mirror(folds: Container[int], scratch: Path) -> FoldPhotos:
     """Read FDDB from a kept download, else from the first mirror that has it."""
     kept = downloads.kept_mirrors()
     mirrors = kept[:1] or downloads.MIRRORS

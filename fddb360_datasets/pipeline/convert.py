@@ -200,7 +200,8 @@ def _make(folder: Path, plan: Plan, mapped: Map, skip_bad: bool) -> Store:
 
     def make_shards() -> Conversion:
         shards, records = shards_of(folder, manifest, plan.portions, skip_bad), []
-        with tqdm(desc="Converting", total=tally.fates[PHOTOS][USED], unit="photo") as progress:
+        total = tally.fates[PHOTOS][USED]
+        with tqdm(desc="Converting", total=total, unit="photo", delay=2) as progress:
             for record in mapped(ConvertedShard.run, shards):
                 records.append(record)
                 progress.update(sum(record.fates[PHOTOS].values()))
