@@ -68,7 +68,7 @@ class JsonStream:
 
     def numbered_items(self) -> Iterator[tuple[int, Any]]:
         """As `items`, with each one's line. Millions of objects take the short way."""
-        for _ in self.entries("[", "]"):
+        for _ in self._entries("[", "]"):
             line, buffer, start = self.line, self._buffer, self._position
             try:
                 while buffer[start] == "{":
@@ -84,7 +84,7 @@ class JsonStream:
 
     def keys(self) -> Iterator[str]:
         """The keys of the object that starts here. Read or skip each one's value."""
-        for _ in self.entries("{", "}"):
+        for _ in self._entries("{", "}"):
             key = self.value()
             self._expect(":")
             yield key
@@ -96,17 +96,14 @@ class JsonStream:
         else:
             self.value()
 
-    def entries(self, opening: str, closing: str) -> Iterator[None]:
+    def _entries(self, opening: str, closing: str) -> Iterator[None]:
         """Stop at the start of each entry of a list or an object."""
         self._expect(opening)
         if self.peek() != closing:
             yield
-            while (comma := _COMMA.match(self._buffer, self._position)) or self.peek() != closing:
-                if comma:  # as below, but quicker
-                    self._position = comma.end()
-                else:
-                    self._expect(",")
-                    self.peek()
+            while self.peek() != closing:
+                self._expect(",")
+                self.peek()
                 yield
         self._position += 1
 

@@ -56,17 +56,16 @@ def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:
 
 
 def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
-    pins = photo_pins()
-    if not all(map(pins.__contains__, names)):  # they are spelled in another way
-        known = list(pins)
-        photos = list(map(NameIndex(known, list).find, names))
-        if None in photos:
+    pins, sizes = list(photo_pins().values()), []
+    index = NameIndex(list(photo_pins()), list)
+    for name in names:
+        if (photo := index.find(name)) is None:
             raise Fddb360Error(
-                f"{names[photos.index(None)]!r} is no photo of FDDB's, so its size is unknown",
+                f"{name!r} is no photo of FDDB's, so its size is unknown",
                 "Pass the folder of images with -i.",
             )
-        names = [known[photo or 0] for photo in photos]
-    return [(pins[name].width, pins[name].height) for name in names]
+        sizes.append((pins[photo].width, pins[photo].height))
+    return sizes
 
 
 def _read_sizes(names: list[str], images: str, extension: str | None) -> list[tuple[int, int]]:

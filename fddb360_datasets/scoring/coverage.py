@@ -16,7 +16,7 @@ from fddb360_datasets.formats.detections.run import Frames, Run
 from fddb360_datasets.scoring.names import OUTSIDE
 from fddb360_datasets.scoring.read import among, rows_of_names
 from fddb360_datasets.scoring.truth import Truth
-from fddb360_datasets.store.splits import CROSS_VALIDATION, SPLITS
+from fddb360_datasets.store.splits import SPLITS
 
 _NOT_CHANCE = 1e-8
 _LEAST_STRIDES = 28  # so many images lie at even steps with a chance under `_NOT_CHANCE`
@@ -117,7 +117,7 @@ def _signs_of_a_broken_run(truth: Truth, listed: np.ndarray, detected: np.ndarra
     if not listed.all():
         yield from _gap(truth, listed, own_order, "")
         yield from _gap(truth, listed, truth.by_name, " in order of name")
-    if _has_gap(detected) and truth.fddb_folds.all():
+    if truth.fddb_folds.all():
         yield from _gap(truth, detected, own_order, "")
     unlisted = np.count_nonzero(~listed)
     if (listed & ~detected).any() and unlisted > max(_LEFT_OUT * len(listed), 20):
@@ -131,14 +131,9 @@ def _stride(flags: np.ndarray) -> int:
     return int(np.gcd.reduce(np.diff(np.flatnonzero(flags))))
 
 
-def _has_gap(covered: np.ndarray) -> bool:
-    """No gap of under three images is told from chance, so most runs need not be grouped."""
-    return not (covered[2:] | covered[1:-1] | covered[:-2]).all()
-
-
 def _gap(truth: Truth, covered: np.ndarray, order: np.ndarray, how: str) -> Iterator[str]:
     """The longest stretch of groups with no covered image, in this order, unless it is chance."""
-    if not covered.any() or not _has_gap(covered[order]):
+    if not covered.any():
         return
     group_is_covered = np.bincount(truth.groups, covered) > 0
     groups = truth.groups[order]
@@ -191,9 +186,6 @@ def _advice(
         whole = truth.wholes[-1]
         folds.update(whole.folds[np.array(whole.find(names, run.source, are_names=False))].tolist())
     covers = f"It covers {_fold_names(folds)}"
-    for name, parts in CROSS_VALIDATION.items():
-        if folds == set(parts["train"]):
-            return f"{covers}, the training part of {name}. Run the detector on its test part."
     for split, its_folds in SPLITS.items():
         if folds == set(its_folds) and folds.isdisjoint(training_folds):
             return f"{covers}. Unless the model was trained there, use {argument('split', split)}."

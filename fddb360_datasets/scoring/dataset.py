@@ -1,15 +1,13 @@
 """The ground truth of one split of a dataset that was built or converted."""
 
+from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_images, only_split
 from fddb360_datasets.store.reading import Store, open_store
-
-_REMEMBERED_SPLITS = 8
-_remembered: dict[object, Truth] = {}
 
 
 def dataset_truth(
@@ -23,12 +21,13 @@ def dataset_truth(
         return _read(store, split, protocol)
     stats = [path.stat() for path in store.files(split) if path.is_file()]
     versions = tuple((stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats)
-    key = store.folder.resolve(), split, protocol, repr(store.manifest), versions
-    if key not in _remembered:
-        if len(_remembered) >= _REMEMBERED_SPLITS:
-            del _remembered[next(iter(_remembered))]
-        _remembered[key] = _read(Store(key[0], store.manifest), split, protocol)
-    return _remembered[key]
+    return _remembered(store.folder.resolve(), split, protocol, (repr(store.manifest), versions))
+
+
+@lru_cache(maxsize=8)
+def _remembered(folder: Path, split: str, protocol: str, state: Hashable) -> Truth:
+    """`state` changes when the dataset does, so that it is read again."""
+    return _read(open_store(folder), split, protocol)
 
 
 def _read(store: Store, split: str, protocol: str) -> Truth:

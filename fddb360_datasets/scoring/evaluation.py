@@ -13,6 +13,7 @@ from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.geometry.labels import ClassChoice
+from fddb360_datasets.scoring.classes import with_classes
 from fddb360_datasets.scoring.coverage import check_coverage, covered_images
 from fddb360_datasets.scoring.diagnose import check_not_annotations, diagnose
 from fddb360_datasets.scoring.match import counted_detections, match
@@ -192,8 +193,6 @@ def evaluate_on(
         left_out |= {"images_left_out": 0, "images_outside_split": len(covered) - len(truth.names)}
     choice = ClassChoice(class_name)
     if truth.own_labels or choice:
-        from fddb360_datasets.scoring.classes import with_classes
-
         truth, found, on_classes = with_classes(truth, run, found, choice)
         notes += on_classes
     del run  # it may be large

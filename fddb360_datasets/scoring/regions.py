@@ -5,8 +5,8 @@ It has no rotated boxes. Those are exact polygons.
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -192,14 +192,10 @@ def _areas(a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray) -> tupl
         both, area_a, area_b = area(intersection(of_a, of_b)), area(of_a), area(of_b)
     elif a.ellipses is None and b.ellipses is None:
         both, area_a, area_b = _area(shared), _area(a.windows)[in_a], _area(b.windows)[in_b]
-    elif b.ellipses is None:
-        both, area_a = _ellipses_with_rectangles(a, in_a, shared)
-        area_b = _area(b.windows)[in_b]
-    elif a.ellipses is None:
-        both, area_b = _ellipses_with_rectangles(b, in_b, shared)
-        area_a = _area(a.windows)[in_a]
     else:
-        both, area_a, area_b = _ellipses_with_ellipses(a, in_a, b, in_b, shared)
+        masks = zip(_drawn(a, in_a, shared), _drawn(b, in_b, shared), strict=True)
+        counts = [(np.count_nonzero(one[0] & other[0]), one[1], other[1]) for one, other in masks]
+        both, area_a, area_b = np.array(counts, np.int64).reshape(-1, 3).T
     kept = both > 0
     return touching[kept], both[kept], area_a[kept], area_b[kept]
 
@@ -208,27 +204,14 @@ def _area(windows: np.ndarray) -> np.ndarray:
     return (windows[2] - windows[0]) * (windows[3] - windows[1])
 
 
-def _ellipses_with_rectangles(a: _Regions, in_a: np.ndarray, shared: np.ndarray) -> np.ndarray:
-    counts = [n for part, area in _drawn(a, in_a, shared) for n in (np.count_nonzero(part), area)]
-    return np.array(counts, np.int64).reshape(-1, 2).T
-
-
-def _ellipses_with_ellipses(
-    a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray, shared: np.ndarray
-) -> np.ndarray:
-    pairs = zip(_drawn(a, in_a, shared), _drawn(b, in_b, shared), strict=True)
-    counts = [(np.count_nonzero(one[0] & other[0]), one[1], other[1]) for one, other in pairs]
-    return np.array(counts, np.int64).reshape(-1, 3).T
-
-
-def _drawn(
-    regions: _Regions, chosen: np.ndarray, shared: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.intp]]:
-    """For each chosen ellipse, its mask inside the shared window, and its whole area."""
+def _drawn(regions: _Regions, chosen: np.ndarray, shared: np.ndarray) -> Iterator[tuple[Any, Any]]:
+    """For each chosen region, its mask inside the shared window, and its whole area."""
     import cv2  # scoring rectangles alone never pays for this import
 
-    assert regions.ellipses is not None
     windows = regions.windows[:, chosen]
+    if regions.ellipses is None:  # a rectangle fills the shared window
+        yield from zip(repeat(np.ones((), np.uint8)), _area(windows).tolist())
+        return
     columns = [chosen[None], windows[2:] - windows[:2], regions.ellipses[chosen].T]
     columns += [shared[:2] - windows[:2], shared[2:] - windows[:2]]
     drawn = None

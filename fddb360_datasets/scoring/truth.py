@@ -163,11 +163,6 @@ class Truth:
         """For each of `faces`, the index of its image, ascending."""
         return self.targets.image
 
-    @property
-    def face_class(self) -> np.ndarray | None:
-        """For each of `faces`, its place in `classes`; None if that is empty."""
-        return self.targets.classes
-
     @cached_property
     def radius(self) -> np.ndarray | None:
         """Each object's distance from a fisheye's centre, 1 being the rim; or None."""
@@ -219,10 +214,7 @@ class Truth:
     @cached_property
     def fddb_folds(self) -> np.ndarray:
         """Each image's fold in FDDB, going by its name; 0 if FDDB has no such photo."""
-        pins = photo_pins()
-        if all(name in pins for name in self.names):  # as `fddb-evaluate` usually has them
-            return np.array([pins[name].fold for name in self.names], np.int64)
-        fold_of = {name_key(name): pin.fold for name, pin in pins.items()}
+        fold_of = {name_key(name): pin.fold for name, pin in photo_pins().items()}
         return np.array([fold_of.get(photo, 0) for photo in self._photos], np.int64)
 
     @cached_property

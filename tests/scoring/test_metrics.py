@@ -8,7 +8,7 @@ import pytest
 
 from fddb360_datasets import Fddb360Error, evaluate
 from fddb360_datasets.scoring import bootstrap
-from fddb360_datasets.scoring.dataset import dataset_truth
+from fddb360_datasets.scoring.dataset import _remembered, dataset_truth
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.measure import Curve
 from fddb360_datasets.scoring.truth import plain_truth
@@ -157,7 +157,7 @@ def test_tensors_that_need_gradients(detections, score):
 
 
 def test_annotations_are_read_once_and_images_never(detections, score, monkeypatch):
-    monkeypatch.setattr("fddb360_datasets.scoring.dataset._remembered", {})
+    _remembered.cache_clear()
     monkeypatch.delattr(Store, "checked_file")
     first = score(detections)
     monkeypatch.delattr(Store, "annotations")

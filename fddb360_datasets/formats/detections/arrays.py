@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -122,7 +122,7 @@ def read_mapping(detections: Mapping[Any, Any], box_format: str | None = None) -
 
     rows, counts, found = _read_outputs(outputs, place_of_name, box_format)
     check_count("detections", len(rows))
-    image = np.repeat(np.arange(len(names)), counts)
+    image = np.repeat(np.arange(len(names)), np.array(counts, np.int64))
     return Run(
         names,
         image,
@@ -167,7 +167,7 @@ def check_one_class(classes: Iterable[Any], place: str) -> None:
 
 def _read_outputs(
     outputs: list[Any], place: Callable[[int], str], box_format: str | None
-) -> tuple[np.ndarray, np.ndarray, list[Detections]]:
+) -> tuple[np.ndarray, list[int], list[Detections]]:
     """All rows, each image's count of them, and the detections of the images that have any.
 
     Plain arrays and lists are read at once, which halves the time of `evaluate`. They have no
@@ -177,10 +177,11 @@ def _read_outputs(
     with suppress(*_NOT_NUMBERS):  # the loop below names the fault
         if kinds == {np.ndarray}:
             rows = np.concatenate([np.empty((0, width)), *outputs], dtype=np.float64)
-            return rows, _lengths(outputs), []
-        if kinds == {list} and _are_plain_rows(lists := list(chain.from_iterable(outputs)), width):
-            numbers = np.fromiter(chain.from_iterable(lists), np.float64, width * len(lists))
-            return numbers.reshape(-1, width), _lengths(outputs), []
+            return rows, list(map(len, outputs)), []
+        if kinds == {list}:
+            rows = np.array(list(chain.from_iterable(outputs)), np.float64)
+            if rows.shape[1:] == (width,):
+                return rows, list(map(len, outputs)), []
     tables, found = [], []
     for number, output in enumerate(outputs):
         if type(output) is np.ndarray and output.shape[1:] == (width,) and output.dtype.kind == "f":
@@ -192,16 +193,7 @@ def _read_outputs(
             raise Fddb360Error(f"{place(number)}: {error.cause}", error.remedy) from None
         tables.append(found[-1].rows)
     rows = np.concatenate([np.empty((0, width)), *tables], dtype=np.float64)
-    return rows, _lengths(tables), list(compress(found, map(len, found)))
-
-
-def _are_plain_rows(rows: list[Any], width: int) -> bool:
-    is_table = set(map(type, rows)) == {list} and set(map(len, rows)) == {width}
-    return is_table and type(rows[0][-1]) is float
-
-
-def _lengths(tables: list[Any]) -> np.ndarray:
-    return np.fromiter(map(len, tables), np.int64, len(tables))
+    return rows, list(map(len, tables)), list(filter(len, found))
 
 
 def _labels(parts: Sequence[Detections], count: int) -> np.ndarray | None:

@@ -1,7 +1,4 @@
-"""Choosing the reader or the writer of a file, a folder or an object.
-
-A format's module is imported only when it is chosen, since `fddb-evaluate` must start quickly.
-"""
+"""Choosing the reader of a file, a folder or an object."""
 
 import os
 import re
@@ -17,7 +14,9 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
 from fddb360_datasets.formats.detections.arrays import read_mapping
+from fddb360_datasets.formats.detections.coco import read_coco, read_coco_list
 from fddb360_datasets.formats.detections.run import Run, check_count
+from fddb360_datasets.formats.detections.tables import read_csv, read_data_frame
 from fddb360_datasets.formats.detections.text import read_fddb, read_yolo
 from fddb360_datasets.formats.labels.fddb import read_regions
 from fddb360_datasets.formats.text import is_number, text_chunks
@@ -64,12 +63,8 @@ def _read(source: Source, box_format: str | None) -> Run:
     if isinstance(source, Mapping):
         return read_mapping(source, box_format)
     if hasattr(source, "columns"):
-        from fddb360_datasets.formats.detections.tables import read_data_frame
-
         return read_data_frame(source, box_format)
     if isinstance(source, Sequence) and all(isinstance(first, Mapping) for first in source[:1]):
-        from fddb360_datasets.formats.detections.coco import read_coco_list
-
         return read_coco_list(source)
     raise Fddb360Error(
         "detections must be a path, or a mapping from each image's name to its detections, "
@@ -83,12 +78,8 @@ def _read_file(path: Path, box_format: str | None) -> Run:
     start = next(rest, "")
     chunks = chain([start], rest)
     if suffix in (".json", ".jsonl") or _JSON.match(start):
-        from fddb360_datasets.formats.detections.coco import read_coco
-
         return read_coco(chunks, where)
     if suffix in (".csv", ".tsv") or _has_header(start):
-        from fddb360_datasets.formats.detections.tables import read_csv
-
         return read_csv(chunks, where, box_format)
     return read_fddb(where, {path: read_regions(chunks, where)}, box_format)
 

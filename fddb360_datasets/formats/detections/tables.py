@@ -11,6 +11,7 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections, plain_rows
+from fddb360_datasets.formats.detections.coco import read_coco_list
 from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key, written_name
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines
 
@@ -78,8 +79,6 @@ def read_data_frame(frame: Any, box_format: str | None) -> Run:
     """A row whose box and score are all missing names an image with no detection."""
     titles = list(frame.columns)
     if "bbox" in titles:
-        from fddb360_datasets.formats.detections.coco import read_coco_list
-
         return read_coco_list(frame.to_dict("records"))
     columns = _columns(list(map(str, titles)), "detections", box_format)
     try:
