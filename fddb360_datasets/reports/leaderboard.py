@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error, argument
@@ -14,6 +14,7 @@ from fddb360_datasets.files import StrPath, check_output, local_path, write_text
 from fddb360_datasets.reports.escaping import printable
 from fddb360_datasets.reports.tables import FORMATS, as_text
 from fddb360_datasets.scoring import bootstrap
+from fddb360_datasets.scoring.bootstrap import Samples
 from fddb360_datasets.scoring.evaluation import evaluate_on, find_truth
 from fddb360_datasets.scoring.measure import checked_bands
 from fddb360_datasets.scoring.result import Result
@@ -35,14 +36,6 @@ FORMAT_VERSION = 1
 FIGURE_SUFFIXES = (".pdf", ".svg", ".png")
 # Never submissions, so they may stand in the folder.
 PAGE_SUFFIXES = (".md", ".html", ".tex", *FIGURE_SUFFIXES)
-
-
-@dataclass(frozen=True)
-class Entry:
-    file: str
-    description: Description | None
-    result: Result
-    samples: bootstrap.Samples  # of the real sample alone, if there can be no intervals
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,12 +129,8 @@ def rank(
     paths, bands = find_submissions(local_path(folder)), checked_bands(radius_bands)
     if truth is not None and camera is None:
         camera = _common_camera(paths)
-    about_labels: dict[str, Any] = {
-        "camera": camera,
-        "groups": groups,
-        "truth_box_format": truth_box_format,
-    }
-    truth = find_truth(dataset, split, protocol, truth, photos=photos, **about_labels)
+    about_labels = {"camera": camera, "groups": groups, "truth_box_format": truth_box_format}
+    truth = find_truth(dataset, split, protocol, truth, (), photos=photos, **about_labels)
     by = by or ("ap" if truth.own_labels else "tpr")
     no_intervals = bootstrap.why_no_intervals(truth)
     entries, refused = [], []
@@ -154,37 +143,30 @@ def rank(
         except (Fddb360Error, OSError) as error:
             refused.append({"file": printable(path.name), "reason": _reason(error, path)})
         else:
-            samples = (
-                _unsampled(result)
-                if no_intervals
-                else bootstrap.resample(result, None, resamples, seed)
-            )
-            entries.append(Entry(path.name, description, result, samples))
+            samples = None if no_intervals else bootstrap.resample(result, None, resamples, seed)
+            entries.append((_row(path.name, description, result, samples, coco), result, samples))
     if not entries:
         reasons = "".join("\n  {file}: {reason}".format(**refusal) for refusal in refused)
         raise Fddb360Error(f"every submission in {folder} was refused:{reasons}")
 
-    entries.sort(key=lambda entry: -entry.samples[by][0])
-    values = [entry.samples[by][0] for entry in entries]
-    rows = [
-        {
-            "rank": values.index(value) + 1,
-            **_row(entry, coco),
-            "versus_next": _versus(entry, below, by),
-        }
-        for value, entry, below in zip(values, entries, [*entries[1:], None], strict=True)
-    ]
+    entries.sort(key=lambda entry: -entry[0][by]["value"])
+    rows, results, drawn = zip(*entries, strict=True)
+    values = [row[by]["value"] for row in rows]
+    leads = [*(_lead(*pair, by) for pair in pairwise(drawn)), None]
     data = {
         "format_version": FORMAT_VERSION,
-        **entries[0].result.truth.provenance(),
-        "false_positives": entries[0].result.headline,
+        **results[0].truth.provenance(),
+        "false_positives": results[0].headline,
         "ranked_by": by,
         "bootstrap": {"resamples": resamples, "seed": seed},
         "no_intervals": no_intervals,
-        "entries": rows,
+        "entries": [
+            {"rank": values.index(value) + 1, **row, "versus_next": lead}
+            for value, row, lead in zip(values, rows, leads, strict=True)
+        ],
         "refused": refused,
     }
-    return Leaderboard(data, [entry.result for entry in entries])
+    return Leaderboard(data, list(results))
 
 
 def checked_output(path: StrPath, inputs: Sequence[StrPath | None]) -> Path:
@@ -250,13 +232,10 @@ def _reason(error: Fddb360Error | OSError, submission: Path) -> str:
     return printable(str(Fddb360Error(error.cause.replace(folder, ""), error.remedy)))
 
 
-def _unsampled(result: Result) -> bootstrap.Samples:
-    measures = result.ap, result.tpr_at(), result.tpr_at(continuous=True)
-    return dict(zip(("ap", "tpr", "continuous_tpr"), np.array(measures)[:, None], strict=True))
-
-
-def _row(entry: Entry, coco: bool) -> dict[str, Any]:
-    description, truth = entry.description or Description(entry.file, None), entry.result.truth
+def _row(
+    file: str, description: Description | None, result: Result, samples: Samples | None, coco: bool
+) -> dict[str, Any]:
+    description, truth = description or Description(file, None), result.truth
     stateable = {
         "dataset_digest": truth.digest,
         "split": truth.split,
@@ -267,33 +246,35 @@ def _row(entry: Entry, coco: bool) -> dict[str, Any]:
     unstated = [
         key for key, there in stateable.items() if there and getattr(description, key) is None
     ]
-    if len(entry.samples["ap"]) > 1:
-        measures = {name: i._asdict() for name, i in bootstrap.intervals_of(entry.samples).items()}
-    else:
-        measures = {
-            n: {"value": float(v[0]), "low": None, "high": None} for n, v in entry.samples.items()
-        }
-    bands = entry.result.recall_by_radius() if truth.radius is not None else []
+    rates = {
+        "tpr": result.tpr_at(),
+        "continuous_tpr": result.tpr_at(continuous=True),
+        "ap": result.ap,
+    }
+    measures = {name: {"value": rate, "low": None, "high": None} for name, rate in rates.items()}
+    if samples:
+        measures = {name: bootstrap.interval_of(samples[name])._asdict() for name in rates}
+    bands = result.recall_by_radius() if truth.radius is not None else []
     return {
         "method": printable(description.method),
-        "file": printable(entry.file),
+        "file": printable(file),
         "link": description.link and printable(description.link),
         "status": "unverified" if unstated else "verified",
         "unstated": unstated,
         "training_folds": description.training_folds,
-        "detections": len(entry.result.detections.scores),
-        "notes": entry.result.notes(coco=coco),
-        **{name: measures[name] for name in ("tpr", "continuous_tpr", "ap")},
-        "best_f1": entry.result.best_f1._asdict(),
-        "coco": entry.result.coco() if coco else None,
+        "detections": len(result.detections.scores),
+        "notes": result.notes(coco=coco),
+        **measures,
+        "best_f1": result.best_f1._asdict(),
+        "coco": result.coco() if coco else None,
         "recall_by_radius": [band._asdict() for band in bands],
     }
 
 
-def _versus(entry: Entry, below: Entry | None, by: str) -> dict[str, Any] | None:
+def _lead(above: Samples | None, below: Samples | None, by: str) -> dict[str, Any] | None:
     """The paired test of an entry's lead over the next."""
-    if below is None or len(entry.samples[by]) == 1:
+    if not above or not below:
         return None
-    leads = entry.samples[by] - below.samples[by]
-    interval, p = bootstrap.intervals_of({by: leads})[by], bootstrap.p_value(leads)
+    leads = above[by] - below[by]
+    interval, p = bootstrap.interval_of(leads), bootstrap.p_value(leads)
     return {**interval._asdict(), "p_value": p, "differs": p < 0.05}

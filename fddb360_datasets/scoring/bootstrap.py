@@ -38,11 +38,8 @@ class Interval(NamedTuple):
 Samples = dict[str, np.ndarray]
 
 
-def intervals_of(samples: Samples) -> dict[str, Interval]:
-    return {
-        measure: Interval(float(values[0]), *np.percentile(values[1:], [2.5, 97.5]).tolist())
-        for measure, values in samples.items()
-    }
+def interval_of(values: np.ndarray) -> Interval:
+    return Interval(float(values[0]), *np.percentile(values[1:], [2.5, 97.5]).tolist())
 
 
 def difference(
@@ -76,9 +73,7 @@ def difference(
             f"Score both with the same {argument('groups')}.",
         )
     of_a, of_b = (resample(result, false_positives, resamples, seed) for result in (a, b))
-    return intervals_of(
-        {measure: of_a[measure] - of_b[measure] for measure in of_a if measure in of_b}
-    )
+    return {name: interval_of(of_a[name] - of_b[name]) for name in of_a if name in of_b}
 
 
 def p_value(differences: np.ndarray) -> float:

@@ -70,12 +70,10 @@ def draw_precision_recall(ax: Axes, results: Mapping[str, Result]) -> None:
     finish(ax, 1)
 
 
-def draw_recall_by_radius(
-    ax: Axes, results: Mapping[str, Result], false_positives: int | None = None
-) -> None:
+def draw_recall_by_radius(ax: Axes, results: Mapping[str, Result]) -> None:
     """A line for each result, through the recall in each band."""
     for label, result in results.items():
-        bands = result.recall_by_radius(false_positives)
+        bands = result.recall_by_radius()
         recalls = np.array([band.recall for band in bands], float)  # an empty band leaves a gap
         add_line(ax, label, np.arange(len(bands)), recalls, marker="o", markersize=3.5)
     names = [band.label for band in bands]

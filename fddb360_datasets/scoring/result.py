@@ -15,7 +15,7 @@ from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.scoring.bootstrap import (
     RESAMPLES,
     Interval,
-    intervals_of,
+    interval_of,
     resample,
     why_no_intervals,
 )
@@ -274,7 +274,8 @@ class Result:
         Raises:
             Fddb360Error: The images form too few independent groups, as one video's frames do.
         """
-        return intervals_of(resample(self, false_positives, resamples, seed))
+        samples = resample(self, false_positives, resamples, seed)
+        return {name: interval_of(values) for name, values in samples.items()}
 
     def coco(self) -> dict[str, float | None]:
         """COCO's twelve metrics, by COCO's rules: `mAP`, `AP50`, `AP75`, `AP_small` and so on.

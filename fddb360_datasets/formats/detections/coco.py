@@ -6,7 +6,7 @@ They may also be the `annotations` of a whole COCO file, whose own tables then g
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from io import StringIO
 from itertools import chain, starmap
@@ -33,12 +33,11 @@ def read_coco(chunks: Iterator[str], where: str) -> Run:
     start = next(chunks)
     if _ANNOTATIONS.match(start):
         return _read_whole_file(chain([start], chunks), where)
-    return _gather(RunBuilder(where, place), _entries(start, chunks, where), place)
+    return _gather(RunBuilder(where, place), _entries(start, chunks, where))
 
 
 def read_coco_list(entries: Iterable[Any]) -> Run:
-    place = "detections[{}]".format
-    return _gather(RunBuilder("detections", place), enumerate(entries), place)
+    return _gather(RunBuilder("detections", "detections[{}]".format), enumerate(entries))
 
 
 class CocoWriter:
@@ -121,13 +120,11 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
     builder = RunBuilder(where, place)
     for number, name in enumerate(files.values(), 1):
         builder.add_image(-number, name)
-    run = _gather(builder, starmap(named, enumerate(entries)), place)
+    run = _gather(builder, starmap(named, enumerate(entries)))
     return replace(run, image_numbers="names") if files else run
 
 
-def _gather(
-    builder: RunBuilder, entries: Iterable[tuple[int, Any]], place: Callable[[int], str]
-) -> Run:
+def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
     has_names = by_ultralytics = False
     for position, entry in entries:
         try:
@@ -148,7 +145,7 @@ def _gather(
         except Fddb360Error:
             raise
         except (ValueError, OverflowError) as error:
-            raise Fddb360Error(f"{place(position)}: {error}") from None
+            raise Fddb360Error(f"{builder.place(position)}: {error}") from None
     run = builder.run(class_numbers=None if has_names else "ids", image_numbers="ids or names")
     if by_ultralytics and not has_names and 0 not in run.class_names:
         run = replace(run, class_numbers="places from 1")

@@ -165,7 +165,7 @@ class RunBuilder:
     """
 
     def __init__(self, source: str, place: Callable[[int], str]) -> None:
-        self._source, self._place = source, place
+        self._source, self.place = source, place
         self._image_of: dict[str | int, int] = {}
         self._class_of: dict[Hashable, int] = {}
         self._name_positions, self._row_positions = array("q"), array("q")
@@ -189,7 +189,7 @@ class RunBuilder:
             check_count(self._source, len(self._images) + 1)
             if self._width:
                 raise Fddb360Error(
-                    f"{self._place(position)}: some detections have a rotated box, and some none"
+                    f"{self.place(position)}: some detections have a rotated box, and some none"
                 )
             self._width = len(numbers)
         self._numbers.fromlist(numbers)
@@ -210,8 +210,8 @@ class RunBuilder:
             rotated=numbers[:, 5:] if self._width > 5 else None,
             incomplete=self.incomplete,
             source=self._source,
-            place_of_name=lambda name: self._place(self._name_positions[name]),
-            place_of_row=lambda row: self._place(self._row_positions[row]),
+            place_of_name=lambda name: self.place(self._name_positions[name]),
+            place_of_row=lambda row: self.place(self._row_positions[row]),
             names_once=False,
             lists_empty_images=False,
             **meanings,

@@ -65,7 +65,7 @@ def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Run:
     line_of_mark: dict[str, int] = {}  # a line that has each decimal mark
     for line, row in rows:
         if row != header:  # joined files repeat it
-            _add_row(builder, where, line, row, columns, line_of_mark)
+            _add_row(builder, line, row, columns, line_of_mark)
     if len(line_of_mark) > 1:
         raise Fddb360Error(
             f"{where}:{line_of_mark[',']}: a number has a comma, and one on line "
@@ -185,12 +185,7 @@ def _rows(
 
 
 def _add_row(
-    builder: RunBuilder,
-    where: str,
-    line: int,
-    row: list[str],
-    columns: _Columns,
-    line_of_mark: dict[str, int],
+    builder: RunBuilder, line: int, row: list[str], columns: _Columns, line_of_mark: dict[str, int]
 ) -> None:
     width = len(columns.titles)
     padded = row + [""] * (width - len(row))
@@ -212,9 +207,9 @@ def _add_row(
             raise ValueError
         numbers = list(map(float, cells))
     except ValueError:
-        raise Fddb360Error(f"{where}:{line}: {_fault(row, cells, columns)}") from None
+        raise Fddb360Error(f"{builder.place(line)}: {_fault(row, cells, columns)}") from None
     if not name:
-        raise Fddb360Error(f"{where}:{line}: the {columns.titles[columns.name]} is missing")
+        raise Fddb360Error(f"{builder.place(line)}: the {columns.titles[columns.name]} is missing")
     label = None if columns.label is None else row[columns.label].strip() or None
     builder.add(line, name, numbers, label)
 
