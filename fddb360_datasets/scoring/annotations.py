@@ -25,34 +25,17 @@ def annotations_truth(
         raise Fddb360Error(f"{annotations}: holds no faces")
     if fault := first_bad_shape(faces):
         raise Fddb360Error(f"{annotations}:{found.row_lines[fault[0]]}: {fault[1]}")
-    chosen = np.ones(len(found.names), bool)
+    shapes = Shapes(np.arange(len(found.names)).repeat(found.counts), faces)
+    unsized = labels_of(found.names, np.zeros((len(found.names), 2), np.int64), shapes)
+    truth = Truth(unsized, Origin(annotations, all_images=fddb_like(found.names)))
     if image_list is not None:
-        chosen = _listed(image_list, found.names, annotations)
-    names = [name for name, keep in zip(found.names, chosen.tolist(), strict=True) if keep]
-    counts = np.array(found.counts)
-    if not counts[chosen].any():
+        truth = truth.subset(name for _, name in numbered_lines(local_path(image_list), image_list))
+    if not len(truth.faces):
         raise Fddb360Error(f"{image_list}: none of the images listed has a face in {annotations}")
-    sizes = np.zeros((len(chosen), 2), np.int64)
-    sizes[chosen] = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
-    labels = labels_of(found.names, sizes, Shapes(np.arange(len(counts)).repeat(counts), faces))
-    truth = Truth(labels, Origin(annotations, all_images=fddb_like(names)))
-    listed = truth.take(np.flatnonzero(chosen))
-    return replace(listed, subset_of=None)  # a list may hold whole folds
-
-
-def _listed(image_list: str, names: list[str], annotations: str) -> np.ndarray:
-    index, listed = NameIndex(names, list), np.zeros(len(names), bool)
-    for line, name in numbered_lines(local_path(image_list), image_list):
-        image = index.find(name)
-        if image is None:
-            raise Fddb360Error(
-                f"{image_list}:{line}: {name!r:.200} is not in {annotations}: "
-                f"{index.why_unknown(name)}"
-            )
-        if listed[image]:
-            raise Fddb360Error(f"{image_list}:{line}: {name!r} is listed twice")
-        listed[image] = True
-    return listed
+    names = truth.names
+    sizes = _known_sizes(names) if images is None else _read_sizes(names, images, extension)
+    labels = replace(truth.labels, sizes=np.array(sizes, np.int64))
+    return replace(truth, labels=labels, subset_of=None)  # a list may hold whole folds
 
 
 def _known_sizes(names: list[str]) -> list[tuple[int, int]]:

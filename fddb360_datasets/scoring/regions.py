@@ -32,10 +32,6 @@ class Shapes(NamedTuple):
     def of(run: Run) -> "Shapes":
         return Shapes(run.image, run.shapes, run.classes)
 
-    def of_class(self, place: int) -> np.ndarray:
-        """Whether each is of this class."""
-        return np.ones(len(self.image), bool) if self.classes is None else self.classes == place
-
     def take(self, chosen: np.ndarray | slice) -> "Shapes":
         return Shapes(*(None if column is None else column[chosen] for column in self))  # type: ignore[arg-type]
 

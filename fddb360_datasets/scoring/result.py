@@ -165,9 +165,9 @@ class Result:
         """Each class's own curve, by name, for the classes that have a label."""
         truth = self.truth
         return {
-            name: self._curve_of_part(faces, Shapes.of(self.detections).of_class(place))
+            name: self._curve_of_part(faces, self.detections.classes == place)
             for place, name in enumerate(truth.classes.values())
-            if (faces := truth.targets.of_class(place)).any()
+            if np.any(faces := truth.targets.classes == place)
         }
 
     def per_fold(self) -> dict[int, Curve]:

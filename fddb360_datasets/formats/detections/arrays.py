@@ -178,7 +178,7 @@ def _read_outputs(
         if kinds == {np.ndarray}:
             rows = np.concatenate([np.empty((0, width)), *outputs], dtype=np.float64)
             return rows, list(map(len, outputs)), []
-        if kinds == {list}:
+        if kinds == {list} and set(map(type, chain.from_iterable(outputs))) == {list}:
             rows = np.array(list(chain.from_iterable(outputs)), np.float64)
             if rows.shape[1:] == (width,):
                 return rows, list(map(len, outputs)), []
