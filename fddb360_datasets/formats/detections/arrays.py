@@ -148,10 +148,9 @@ def by_image(run: Run) -> Iterator[tuple[Any, Detections]]:
 
 def plain_rows(found: Detections) -> Iterator[tuple[Any, ...]]:
     """For writing: each one's row, class, rotated box and direction, as plain values or None."""
-    rows = [[*(round(side, 2) for side in box), score] for *box, score in found.rows.tolist()]
     parts = found.classes, found.rotated, found.directions
     lists = ([None] * len(found) if part is None else part.tolist() for part in parts)
-    return zip(rows, *lists, strict=True)
+    return zip(found.rows.tolist(), *lists, strict=True)
 
 
 def check_one_class(classes: Iterable[Any], place: str) -> None:

@@ -3,7 +3,15 @@
 import pandas as pd
 import pytest
 
-from fddb360_datasets import Fddb360Error, difference, evaluate, evaluate_on, plain_truth
+from fddb360_datasets import (
+    Description,
+    Fddb360Error,
+    difference,
+    evaluate,
+    evaluate_on,
+    plain_truth,
+    write_submission,
+)
 
 
 def test_a_paired_difference_needs_the_same_groups():
@@ -30,3 +38,11 @@ def test_a_data_frame_row_with_no_class_is_refused(tmp_path):
     assert evaluate(frame[:1], truth=labels).ap == 1
     with pytest.raises(Fddb360Error, match=r"iloc\[1\]: its class is missing"):
         evaluate(frame, truth=labels)
+
+
+@pytest.mark.parametrize("name", ["found.txt", "found.json", "found.csv"])
+def test_writing_detections_keeps_their_score(name, tmp_path):
+    truth = plain_truth({"a": [[11, 11, 9, 9]]}, {"a": (640, 480)})
+    found = {"a": [[10.504, 10.504, 9, 9, 0.9]]}  # at 10.5 the box would start a pixel earlier
+    write_submission(tmp_path / name, found, Description("mine", split=None))
+    assert evaluate_on(truth, tmp_path / name).tpr_at(0, continuous=True) == 1
