@@ -2,7 +2,7 @@
 
 import json
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ def add_truth(parser: ArgumentParser, default_split: str) -> None:
     )
     add(
         "--radius-bands",
-        type=_edges,
+        type=lambda text: text.replace(",", " ").split(),
         metavar="R,R",
         help="the edges between the bands of radius (default: 0.5,0.75)",
     )
@@ -68,13 +68,6 @@ def truth_from(args: Namespace) -> dict[str, Any]:
     # `MODEL:FOV` with no `--size` takes the size of the labelled frames, which is known later.
     camera = partial(camera_from, args) if args.camera else camera_from(args)
     return {name: getattr(args, name) for name in names.split()} | {"camera": camera}
-
-
-def _edges(text: str) -> list[float]:
-    try:
-        return [*map(float, text.replace(",", " ").split())]
-    except ValueError:
-        raise ArgumentTypeError(f"expected numbers such as 0.5,0.75, not {text!r}") from None
 
 
 def add_bootstrap(parser: ArgumentParser, resamples_help: str) -> None:

@@ -137,7 +137,7 @@ def resample(result: "Result", false_positives: int | None, resamples: int, seed
         rates = found[best] / total, overlap.at(allowed[0], draw) / total
         recalls = [tally.at(best, draw) for tally in true_in_band] / np.maximum(in_band, 1)
         rows.append([ap, *rates, *recalls])
-    return dict(zip(["ap", "tpr", "continuous_tpr", *bands], np.transpose(rows), strict=True))
+    return dict(zip(["ap", "tpr", "continuous_tpr", *bands], np.array(rows).T, strict=True))
 
 
 class _Tally:

@@ -24,14 +24,6 @@ class NotebookFigure(Figure):
         return picture.getvalue()
 
 
-def overview(result: Result, label: str) -> Figure:
-    figure = NotebookFigure(figsize=(13, 4.2), layout="constrained")
-    for ax, kind in zip(figure.subplots(1, 3), ("roc", "continuous", "pr"), strict=True):
-        draw(ax, kind, {label: result})
-    figure.suptitle(result.truth.title, parse_math=False)
-    return figure
-
-
 def draw(ax: Axes, kind: str, results: Mapping[str, Result]) -> None:
     if kind in ("roc", "continuous"):
         draw_roc(ax, results, continuous=kind == "continuous")

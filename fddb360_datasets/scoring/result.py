@@ -163,11 +163,13 @@ class Result:
 
     def per_class(self) -> dict[str, Curve]:
         """Each class's own curve, by name, for the classes that have a label."""
-        truth = self.truth
+        of_face, of_detection = self.truth.targets.classes, self.detections.classes
+        if of_face is None or of_detection is None:
+            return {}
         return {
-            name: self._curve_of_part(faces, self.detections.classes == place)
-            for place, name in enumerate(truth.classes.values())
-            if np.any(faces := truth.targets.classes == place)
+            name: self._curve_of_part(of_face == place, of_detection == place)
+            for place, name in enumerate(self.truth.classes.values())
+            if place in of_face
         }
 
     def per_fold(self) -> dict[int, Curve]:
@@ -421,7 +423,11 @@ class Result:
         from fddb360_datasets.scoring import plots
 
         if ax is None and kind is None:
-            return plots.overview(self, label)
+            figure = plots.NotebookFigure(figsize=(13, 4.2), layout="constrained")
+            for axes, each in zip(figure.subplots(1, 3), ("roc", "continuous", "pr"), strict=True):
+                plots.draw(axes, each, {label: self})
+            figure.suptitle(self.truth.title, parse_math=False)
+            return figure
         ax = ax or plots.NotebookFigure(figsize=(4.5, 4), layout="constrained").subplots()
         plots.draw(ax, kind or "roc", {label: self})
         return ax.figure.figure

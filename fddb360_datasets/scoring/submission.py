@@ -114,7 +114,7 @@ class Description:
         """
         if truth.own_labels:
             self._check_labels(truth)
-        if self.split not in (None, *SPLITS) and not truth.own_labels:
+        elif self.split not in (None, *SPLITS):
             raise Fddb360Error(f"split must be all, fold_K or cv_K, not {self.split!r:.80}")
         scored = set(truth.folds.tolist()) - {0}
         described = set(SPLITS.get(self.split or "", scored))

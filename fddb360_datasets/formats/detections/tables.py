@@ -92,7 +92,8 @@ def read_data_frame(frame: Any, box_format: str | None) -> Run:
     labels: list[str | None] = [None] * len(names)
     if columns.label is not None:
         column = frame[titles[columns.label]]
-        labels = np.where(column.isna(), None, column.map(str)).tolist()
+        cells = zip(column, column.isna(), strict=True)
+        labels = [None if missing else str(label) for label, missing in cells]
     builder = RunBuilder("detections", "detections.iloc[{}]".format)
     for row, (name, numbers, label) in enumerate(zip(names, table.tolist(), labels, strict=True)):
         name = name if type(name) is str else image_key(name)
