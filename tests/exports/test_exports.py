@@ -174,7 +174,7 @@ def test_a_file_kept_in_a_subfolder_is_not_deleted(demo_dataset, name):
 
 def test_a_file_saved_during_an_export_is_kept(demo_dataset, monkeypatch):
     before = contents(export("yolo", "out", demo_dataset, "fold_1"))
-    save = lambda *_: Path("out/notes.txt").write_text("mine")  # noqa: E731
+    save = lambda *_, **__: Path("out/notes.txt").write_text("mine")  # noqa: E731
     monkeypatch.setattr("fddb360_datasets.formats.labels.yolo.write_data_yaml", save)
     with pytest.raises(Fddb360Error, match=r"notes\.txt would be lost"):
         export("yolo", "out", demo_dataset, "fold_2")

@@ -55,7 +55,8 @@ def test_decimal_commas_under_a_first_line(before, separator, table, same):
     assert same("found.csv")
 
 
-def test_csv_with_long_cells_blank_rows_and_a_second_header(table, same, score):
+def test_csv_is_read_alike_in_batches_of_plain_and_of_other_rows(table, same, score, monkeypatch):
+    monkeypatch.setattr("fddb360_datasets.formats.detections.tables._LINES_A_BATCH", 7)
     lines = table.assign(note="plain").to_csv(sep=";", index=False).splitlines()
     lines[40] = lines[40].replace("plain", '"' + "long\n" * 9 + '"')
     lines[20:20] = [lines[0], ";;;", " "]

@@ -186,16 +186,27 @@ class RunBuilder:
     def add(self, position: int, name: str | int, numbers: list[float], label: Hashable) -> None:
         """Add one detection."""
         if len(numbers) != self._width or len(self._images) >= limits.DETECTIONS:
-            check_count(self._source, len(self._images) + 1)
-            if self._width:
-                raise Fddb360Error(
-                    f"{self.place(position)}: some detections have a rotated box, and some none"
-                )
-            self._width = len(numbers)
+            self._check(position, len(numbers), 1)
         self._numbers.fromlist(numbers)
-        self._images.append(self.add_image(position, name))
+        image = self._image_of.get(name)
+        self._images.append(self.add_image(position, name) if image is None else image)
         self._classes.append(self._class_of.setdefault(label, len(self._class_of)))
         self._row_positions.append(position)
+
+    def extend(
+        self, positions: np.ndarray, names: np.ndarray, numbers: np.ndarray, labels: np.ndarray
+    ) -> None:
+        """Add many detections, from a column of each of the arguments of `add`."""
+        self._check(int(positions[0]), numbers.shape[1], len(numbers))
+        starts, lengths = _stretches(names)
+        images = list(map(self.add_image, positions[starts].tolist(), names[starts].tolist()))
+        self._images.frombytes(np.array(images, np.int64).repeat(lengths).tobytes())
+        starts, lengths = _stretches(labels)
+        known = self._class_of
+        classes = [known.setdefault(label, len(known)) for label in labels[starts].tolist()]
+        self._classes.frombytes(np.array(classes, np.intc).repeat(lengths).tobytes())
+        self._numbers.frombytes(numbers.astype(np.float64).tobytes())
+        self._row_positions.frombytes(positions.astype(np.int64).tobytes())
 
     def run(self, **meanings: Any) -> Run:
         numbers = np.frombuffer(self._numbers).reshape(-1, self._width or 5)
@@ -216,6 +227,20 @@ class RunBuilder:
             lists_empty_images=False,
             **meanings,
         )
+
+    def _check(self, position: int, width: int, added: int) -> None:
+        check_count(self._source, len(self._images) + added)
+        if self._width not in (0, width):
+            raise Fddb360Error(
+                f"{self.place(position)}: some detections have a rotated box, and some none"
+            )
+        self._width = width
+
+
+def _stretches(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The start and the length of each stretch of equal values."""
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    return starts, np.diff(starts, append=len(column))
 
 
 def class_columns(labels: np.ndarray | None) -> tuple[np.ndarray | None, list[Hashable]]:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -43,6 +44,7 @@ _BOXES = {
     },
 }
 _LINES_BEFORE_HEADER = 10  # such as a title, or Excel's `sep=;`
+_LINES_A_BATCH = 20_000
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each one.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-+=@])""")
 
@@ -59,13 +61,15 @@ def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Run:
     builder = RunBuilder(where, lambda line: f"{where}:{line}")
     lines = numbered_lines(_without_mark(chunks, builder), where, strip=False)
     delimiter, lines = _from_header(lines, where)
-    rows = _rows(lines, delimiter, where)
-    line, header = next(rows, (1, []))
+    line, header = next(_rows(lines, delimiter, where), (1, []))
     columns = _columns([title.strip() for title in header], f"{where}:{line}", box_format)
     line_of_mark: dict[str, int] = {}  # a line that has each decimal mark
-    for line, row in rows:
-        if row != header:  # joined files repeat it
-            _add_row(builder, line, row, columns, line_of_mark)
+    while batch := list(islice(lines, _LINES_A_BATCH)):
+        has_quotes = '"' in "".join(map(itemgetter(1), batch))  # then a row may outlast the batch
+        if has_quotes or not _add_at_once(builder, batch, delimiter, columns, line_of_mark):
+            for line, row in _rows(chain(batch, lines) if has_quotes else batch, delimiter, where):
+                if row != header:  # joined files repeat it
+                    _add_row(builder, line, row, columns, line_of_mark)
     if len(line_of_mark) > 1:
         raise Fddb360Error(
             f"{where}:{line_of_mark[',']}: a number has a comma, and one on line "
@@ -183,6 +187,35 @@ def _rows(
             numbers.clear()
     except csv.Error as error:
         raise Fddb360Error(f"{where}:{numbers[0]}: not valid CSV: {error}") from None
+
+
+def _add_at_once(
+    builder: RunBuilder,
+    lines: list[NumberedLine],
+    delimiter: str,
+    columns: _Columns,
+    line_of_mark: dict[str, int],
+) -> bool:
+    """Add lines with NumPy's parser, if each is a whole row with plain numbers. Else, add none."""
+    kinds = {columns.name: "O", columns.label: "O"} | dict.fromkeys(columns.numbers, "f8")
+    layout = [(str(at), kinds.get(at, "U1")) for at in range(len(columns.titles))]
+    try:
+        texts = map(itemgetter(1), lines)
+        table = np.loadtxt(texts, layout, comments=None, delimiter=delimiter, ndmin=1)
+    except ValueError:
+        return False
+    names = list(map(str.strip, table[str(columns.name)]))
+    if len(names) < len(lines) or not all(names):
+        return False
+    labels = np.full(len(names), None)
+    if columns.label is not None:
+        labels[:] = [label.strip() or None for label in table[str(columns.label)]]
+    positions = np.fromiter(map(itemgetter(0), lines), np.int64, len(lines))
+    numbers = np.column_stack([table[str(at)] for at in columns.numbers])
+    if (has_point := np.trunc(numbers) < numbers).any():
+        line_of_mark["."] = int(positions[has_point.argmax() // numbers.shape[1]])
+    builder.extend(positions, np.array(names, object), numbers, labels)
+    return True
 
 
 def _add_row(
