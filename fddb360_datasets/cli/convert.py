@@ -84,7 +84,7 @@ def run(args: Namespace) -> None:
     print(*(f"  {line}" for line in manifest.tally.lines()), sep="\n")
     if faults := manifest.left_out:
         print(f"Left out for these faults, which manifest.json lists:\n{some_of(faults, 5)}")
-    print(f"{store.summary()}\n\nLook at it with `fddb360 show --dataset DIR`, and load it with:\n")
+    print(f"{store.summary()}\n\n`fddb360 show` draws it. Load it with:\n")
     print("    from datasets import load_dataset")
     folder, split = str(store.folder), next(iter(store.splits))
     if is_address(folder):

@@ -152,9 +152,8 @@ def _run_on_frames(args: Namespace, detector: "Detector") -> None:
     for warning in found.description.warnings or ():
         _say(warning)
     counts = f"{counted(len(found.scores), 'detection')} in {counted(len(found.names), 'frame')}"
-    print(
-        f"{args.out}: {counts}, at {len(found.names) / (time.perf_counter() - start):.3g} a second"
-    )
+    rate = len(found.names) / (time.perf_counter() - start)
+    print(f"{args.out}: {counts}, at {rate:.3g} frames a second")
     if args.draw:
         least = LEAST_DRAWN if args.min_score is None else args.min_score
         print(f"{args.draw}: drawn with those that score {least:g} or more")

@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=options.positive,
         default=[Settings.first_steps, Settings.retraining_steps],
         metavar=("FIRST", "RETRAINING"),
-        help="training steps of each stage (default: %(default)s)",
+        help=f"steps of each stage (default: {Settings.first_steps} {Settings.retraining_steps})",
     )
     parser.add_argument(
         "--backbone",

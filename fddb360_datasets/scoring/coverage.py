@@ -39,7 +39,8 @@ def covered_images(truth: Truth, frames: Sequence[Frames], *, resized: bool) -> 
         name = frames[0].names()[0]
         raise Fddb360Error(
             f"the run covered no image of {truth.title}",
-            f"Its first is {name!r:.200}: {truth.index.why_unknown(name)}.",
+            f"Its first is {name!r:.200}: {truth.index.why_unknown(name)}. "
+            "A video's frames take its file's name.",
         )
     return np.flatnonzero(covered)
 

@@ -122,6 +122,12 @@ def write_submission(path: StrPath, detections: Source, description: Description
         run = replace(run, shapes=to_xywh(run.shapes, run.box_format, np.empty((0, 2))))
     if path.suffix.lower() != ".txt" and description.box_format not in (None, "xywh"):
         raise Fddb360Error(f"{path} cannot hold {description.box_format}", "Name a .txt file.")
+    counts_places = run.class_numbers in ("places", "places from 1") and any(run.class_names)
+    if path.suffix.lower() != ".txt" and counts_places:
+        raise Fddb360Error(
+            f"{run.source} numbers its classes by their place, and {path} would be read as ids",
+            "Score it as it is, or give the classes by name.",
+        )
     with _drafts(path) as (draft, description_draft), _opened(draft) as file:
         description_draft.write_bytes(description.as_json())
         writer = _WRITERS[path.suffix.lower()](file)

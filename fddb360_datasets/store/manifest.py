@@ -82,9 +82,10 @@ class Manifest(BaseManifest):
 
     @property
     def contents(self) -> str:
-        """Such as `5,416 faces in fold 1, 2`."""
+        """Such as `5,416 faces in folds 1, 2`."""
         faces = counted(sum(record.faces for record in self.folds.values()), "face")
-        return f"{faces} in fold {', '.join(map(str, self.folds))}"
+        noun = "fold" if len(self.folds) == 1 else "folds"
+        return f"{faces} in {noun} {', '.join(map(str, self.folds))}"
 
     @property
     def marks(self) -> list[str]:

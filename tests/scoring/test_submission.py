@@ -38,6 +38,14 @@ def test_all_refuse_alike(stated, words, demo_dataset, truth, detections, score,
     assert words in refusal(capsys, "leaderboard", ".", *where)
 
 
+def test_places_of_classes_are_not_written_as_ids():
+    Path("labels").mkdir()
+    Path("labels/a.txt").write_text("2 0.5 0.5 0.1 0.1 0.9\n")
+    with pytest.raises(Fddb360Error, match="would be read as ids"):
+        write_submission("found.json", "labels", Description("mine"))
+    assert not Path("found.json").exists()
+
+
 def test_fddb_evaluate_obeys_it_too(capsys):
     name = next(iter(photo_pins()))
     Path("faces.txt").write_text(as_text({name: [[9, 9, 9, 9, 1]]}))
