@@ -122,8 +122,7 @@ def write_submission(path: StrPath, detections: Source, description: Description
         run = replace(run, shapes=to_xywh(run.shapes, run.box_format, np.empty((0, 2))))
     if path.suffix.lower() != ".txt" and description.box_format not in (None, "xywh"):
         raise Fddb360Error(f"{path} cannot hold {description.box_format}", "Name a .txt file.")
-    counts_places = run.class_numbers in ("places", "places from 1") and any(run.class_names)
-    if path.suffix.lower() != ".txt" and counts_places:
+    if path.suffix.lower() != ".txt" and run.class_numbers == "places from 1":
         raise Fddb360Error(
             f"{run.source} numbers its classes by their place, and {path} would be read as ids",
             "Score it as it is, or give the classes by name.",

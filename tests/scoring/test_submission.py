@@ -39,10 +39,10 @@ def test_all_refuse_alike(stated, words, demo_dataset, truth, detections, score,
 
 
 def test_places_of_classes_are_not_written_as_ids():
-    Path("labels").mkdir()
-    Path("labels/a.txt").write_text("2 0.5 0.5 0.1 0.1 0.9\n")
+    box = {"bbox": [1, 2, 30, 40], "score": 0.9}
+    from_ultralytics = [{"image_id": "a", "file_name": "a.jpg", "category_id": 3, **box}]
     with pytest.raises(Fddb360Error, match="would be read as ids"):
-        write_submission("found.json", "labels", Description("mine"))
+        write_submission("found.json", from_ultralytics, Description("mine"))
     assert not Path("found.json").exists()
 
 
