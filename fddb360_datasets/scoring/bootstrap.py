@@ -150,10 +150,18 @@ class _Tally:
         cells = cells[sums != 0]
         self.values, self.group = sums[sums != 0], cells % groups
         self.ends = cells.searchsorted(groups * np.arange(1, points + 1))  # of each point's entries
+        has_entries = np.diff(self.ends, prepend=0) > 0
+        self._starts, self._reached = (
+            np.append(0, self.ends)[:-1][has_entries],
+            has_entries.cumsum(),
+        )
+        self._terms = np.empty(len(cells), np.int64)  # fresh memory for each draw doubles the time
 
     def curve(self, draw: np.ndarray) -> np.ndarray:
-        """The running sum at each point, given how often each group is drawn."""
-        return np.append(0, draw[self.group] * self.values).cumsum()[self.ends]
+        """The running count at each point, given how often each group is drawn."""
+        terms = draw.take(self.group, out=self._terms, mode="clip")  # the default mode copies
+        terms *= self.values
+        return np.append(0, np.add.reduceat(terms, self._starts)).cumsum()[self._reached]
 
     def at(self, point: int, draw: np.ndarray) -> float:
         """One point of `curve`."""
