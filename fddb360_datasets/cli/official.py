@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 from fddb360_datasets.cli.exit_status import run_for_user
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, counted
 from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE
 
 
@@ -72,7 +72,8 @@ def _run(args: argparse.Namespace) -> None:
     result = evaluate_on(truth, args.d, box_format=box_format, resized_to=args.resized_to)
     paths, curve, found = result.write_roc(args.r), result.curve, result.detections
 
-    print(f"{len(truth.names):,} images, {curve.faces:,} faces, {len(found.scores):,} detections")
+    counts = {"image": len(truth.names), "face": curve.faces, "detection": len(found.scores)}
+    print(", ".join(counted(count, noun) for noun, count in counts.items()))
     for note in result.notes():
         print(note)
     rates = curve.tpr_at(1000), curve.tpr_at(1000, continuous=True)

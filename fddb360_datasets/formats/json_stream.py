@@ -5,7 +5,7 @@ Python's own decoder reads each value, so NaN and ids beyond 64 bits pass as the
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -66,10 +66,21 @@ class JsonStream:
         """The values of the list that starts here."""
         return map(itemgetter(1), self.numbered_items())
 
-    def numbered_items(self) -> Iterator[tuple[int, Any]]:
-        """As `items`, with each one's line. Millions of objects take the short way."""
+    def numbered_items(
+        self, at_once: Callable[[str], Any] | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        """As `items`, with each one's line. Millions of objects take the short way.
+
+        `at_once` is offered the text up to a chunk's last `}`. Unless it returns None, it vouches
+        that those are whole objects, and what it returns is yielded in their place.
+        """
         for _ in self._entries("[", "]"):
             line, buffer, start = self.line, self._buffer, self._position
+            end = buffer.rfind("}") + 1
+            if at_once and start < end and (many := at_once(buffer[start:end])) is not None:
+                self._position = end
+                yield line, many
+                continue
             try:
                 while buffer[start] == "{":
                     value, end = _decode(buffer, start)

@@ -115,46 +115,70 @@ def resample(result: "Result", false_positives: int | None, resamples: int, seed
     faces = np.zeros((len(bands) or 1, groups), np.int64)
     np.add.at(faces, (band_of_face, face_group), 1)
 
-    false, point = _false_positives(result)
-    points, (hits, gain) = len(false.ends), matches.gains()
-    group, band = face_group[matches.target], band_of_face[matches.target]
-    true, overlap, *true_in_band = (
-        _Tally(values, point, group, points)
-        for values in (hits, gain, *(hits * (band == each) for each in range(len(bands))))
+    hits = matches.gains()[0]
+    changes = hits != 0
+    hits, face = hits[changes], matches.target[changes]
+    ranking = _Ranking(result)
+    spans, false, point = _corners(ranking, -matches.threshold[changes], face_group[face], hits)
+    true, *true_in_band = (
+        _Tally(values, point, face_group[face], len(spans))
+        for values in (hits, *(hits * (band_of_face[face] == each) for each in range(len(bands))))
     )
-    steps = np.flatnonzero(np.diff(true.ends, prepend=0))  # AP depends on no other point
 
     rows = []
     for draw in _draws(groups, resamples, seed):
         in_band = faces @ draw
         total = max(in_band.sum(), 1)
         wrong, found = false.curve(draw), true.curve(draw)
-        precision = found[steps] / np.maximum(found[steps] + wrong[steps], 1)
-        ap = average_precision(found[steps] / total, precision)
+        ap = average_precision(found / total, found / np.maximum(found + wrong, 1))
         allowed = np.flatnonzero(wrong <= k)[::-1]
-        best = allowed[found[allowed].argmax()]
-        # The sum of overlaps never falls, so the last allowed point has the highest.
-        rates = found[best] / total, overlap.at(allowed[0], draw) / total
+        best, last = allowed[found[allowed].argmax()], allowed[0]
+        overlap = ranking.overlap_sum(draw, spans[last], spare=k - wrong[last])
         recalls = [tally.at(best, draw) for tally in true_in_band] / np.maximum(in_band, 1)
-        rows.append([ap, *rates, *recalls])
+        rows.append([ap, found[best] / total, overlap / total, *recalls])
     return dict(zip(["ap", "tpr", "continuous_tpr", *bands], np.array(rows).T, strict=True))
 
 
+class _Ranking:
+    """The counted detections and the changes of matches, by level. A level is a negated score."""
+
+    def __init__(self, result: "Result") -> None:
+        truth, matches, scores = result.truth, result.matches, result.detections.scores
+        order = np.argsort(-scores)
+        order = order[result.counted[order]]
+        self.level, self.group = -scores[order], truth.groups[result.detections.image[order]]
+        order = np.argsort(-matches.threshold, kind="stable")
+        self._match_level, self._gain = -matches.threshold[order], matches.gains()[1][order]
+        self._match_group = truth.groups[truth.face_image[matches.target[order]]]
+
+    def overlap_sum(self, draw: np.ndarray, span: np.ndarray, spare: float) -> float:
+        """The sum at the last level of the span that adds at most `spare` detections to its first.
+
+        The span's end is not part of it.
+        """
+        start, end = self.level.searchsorted(span, "right")
+        too_many = start + draw[self.group[start:end]].cumsum().searchsorted(spare, "right")
+        limit = self.level[too_many] if too_many < end else span[1]
+        reached = slice(self._match_level.searchsorted(limit))
+        return (draw[self._match_group[reached]] * self._gain[reached]).sum()
+
+
 class _Tally:
-    """What each group of images adds to a curve at each of its points."""
+    """What each group of images adds to a count at each point of a curve."""
 
     def __init__(self, values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int):
         groups = int(group.max(initial=0)) + 1
-        cells, cell = np.unique(point * groups + group, return_inverse=True)
-        sums = np.bincount(cell, values).astype(np.result_type(values, np.int64))
-        cells = cells[sums != 0]
+        cells = point * groups + group
+        order = np.argsort(cells)
+        cells = cells[order]
+        starts = np.flatnonzero(np.diff(cells, prepend=-1))
+        sums = np.add.reduceat(values[order], starts, dtype=np.int64)
+        cells = cells[starts[sums != 0]]
         self.values, self.group = sums[sums != 0], cells % groups
         self.ends = cells.searchsorted(groups * np.arange(1, points + 1))  # of each point's entries
         has_entries = np.diff(self.ends, prepend=0) > 0
-        self._starts, self._reached = (
-            np.append(0, self.ends)[:-1][has_entries],
-            has_entries.cumsum(),
-        )
+        self._starts = np.append(0, self.ends)[:-1][has_entries]
+        self._reached = has_entries.cumsum()
         self._terms = np.empty(len(cells), np.int64)  # fresh memory for each draw doubles the time
 
     def curve(self, draw: np.ndarray) -> np.ndarray:
@@ -163,28 +187,37 @@ class _Tally:
         terms *= self.values
         return np.append(0, np.add.reduceat(terms, self._starts)).cumsum()[self._reached]
 
-    def at(self, point: int, draw: np.ndarray) -> float:
+    def at(self, point: int, draw: np.ndarray) -> int:
         """One point of `curve`."""
         end = self.ends[point]
         return (draw[self.group[:end]] * self.values[:end]).sum()
 
 
-def _false_positives(result: "Result") -> tuple[_Tally, np.ndarray]:
-    """Their tally, and the point of the curve at which each match changes. Point 0 is the origin.
+def _corners(
+    ranking: _Ranking, hit_level: np.ndarray, hit_group: np.ndarray, hits: np.ndarray
+) -> tuple[np.ndarray, _Tally, np.ndarray]:
+    """The points that can be a corner of some draw's discrete curve. Point 0 is the origin.
 
-    Only points that can be a corner of some draw's curve are kept, which is about a fifth.
+    Returns:
+        Each point's level and the next at which a hit may change; the tally of false positives;
+        and the point of each change of a hit.
     """
-    truth, matches = result.truth, result.matches
-    # Only scores at which some match changes can raise a rate.
-    levels, level = np.unique(-matches.threshold, return_inverse=True)
-    false_level = np.append(np.searchsorted(levels, -result.detections.scores), level)
-    group = truth.groups[np.append(result.detections.image, truth.face_image[matches.target])]
-    false = np.append(result.counted, -matches.gains()[0].astype(np.int8))
+    # The levels at ranks 1, 2, 4 and so on keep each span short, for `overlap_sum` to search.
+    doubling = ranking.level[2 ** np.arange(len(ranking.level).bit_length()) - 1]
+    levels = np.unique(np.concatenate([hit_level, doubling]))
+    of_hit = levels.searchsorted(hit_level)
+    reached = ranking.level.searchsorted(levels, "right")
+    of_detection = np.arange(len(levels)).repeat(np.diff(reached, prepend=0))
+    level = np.append(of_detection, of_hit)
+    group = np.append(ranking.group[: len(of_detection)], hit_group)
+    false = np.append(np.ones(len(of_detection), np.int8), -hits.astype(np.int8))
     # A level that adds no false positive betters the point before it in every draw.
-    starts = np.diff(_Tally(false, false_level, group, len(levels)).ends, prepend=0) > 0
+    starts = np.diff(_Tally(false, level, group, len(levels)).ends, prepend=0) > 0
     starts[:1] = True
-    point = np.append(starts, True).cumsum()
-    return _Tally(false, point[false_level], group, point[-1]), point[level]
+    point, edges = starts.cumsum(), np.concatenate([[-np.inf], levels, [np.inf]])
+    last = np.flatnonzero(np.append(starts, True))
+    spans = np.column_stack([edges[last], edges[last + 1]])
+    return spans, _Tally(false, point[level], group, len(spans)), point[of_hit]
 
 
 def _draws(groups: int, resamples: int, seed: int) -> Iterator[np.ndarray]:

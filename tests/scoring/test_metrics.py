@@ -105,8 +105,14 @@ def test_match_records_point_at_each_other(truth, detections, score):
         assert (row[4], found.loc[(face.name, face.detection), "face"]) == (face.score, face.face)
 
 
-def test_a_resample_equals_scoring_repeated_photos(truth, detections, score):
-    samples = bootstrap.resample(score(detections), 15, resamples=4, seed=3)
+@pytest.mark.parametrize("k", [0, 15, 10_000])
+@pytest.mark.parametrize("digits", [1, 2, 9])  # few digits make ties
+def test_a_resample_equals_scoring_repeated_photos(truth, detections, score, k, digits):
+    detections = {
+        name: np.column_stack([rows[:, :4], rows[:, 4].round(digits)])
+        for name, rows in detections.items()
+    }
+    samples = bootstrap.resample(score(detections), k, resamples=4, seed=3)
     draws = np.vstack(list(bootstrap._draws(truth.groups.max() + 1, 4, 3))).astype(int)
     assert np.bincount(truth.groups).tolist() == [6] * draws.shape[1]
     for draw, weights in enumerate(draws):
@@ -117,9 +123,11 @@ def test_a_resample_equals_scoring_repeated_photos(truth, detections, score):
         )
         again = evaluate_on(plain_truth(faces, sizes), found)
         rim = np.concatenate([truth.radius[truth.face_image == i] >= 0.75 for i in copies])
-        expected = again.ap, again.tpr_at(15), again.tpr_at(15, True), again.found(15)[rim].mean()
+        expected = again.ap, again.tpr_at(k), again.tpr_at(k, True), again.found(k)[rim].mean()
         measures = "ap", "tpr", "continuous_tpr", "from 0.75"
-        assert [samples[measure][draw] for measure in measures] == pytest.approx(expected)
+        assert [samples[measure][draw] for measure in measures] == pytest.approx(
+            expected, abs=1e-12
+        )
 
 
 def test_intervals_are_seeded(detections, score):

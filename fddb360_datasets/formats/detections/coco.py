@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from io import StringIO
 from itertools import chain, starmap
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
@@ -24,6 +24,16 @@ from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
 _NUMBER_TYPES = {int, float}  # and so not bool
+_LEAST_BATCH = 2**19  # characters; fewer are read before Arrow is imported
+_WIDTHS = {"bbox": 4, "rotated_box": 5}
+
+
+class _Batch(NamedTuple):
+    """Many entries that have the same keys as their first."""
+
+    first: dict[str, Any]
+    offsets: np.ndarray  # each one's position, less the first's
+    columns: dict[str, np.ndarray]
 
 
 def read_coco(chunks: Iterator[str], where: str) -> Run:
@@ -125,14 +135,20 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
 
 
 def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
-    has_names = by_ultralytics = False
+    has_names, by_ultralytics = False, None
     for position, entry in entries:
+        if by_ultralytics is None:  # the first entry settles it for all
+            by_ultralytics = _is_from_ultralytics(entry.first if type(entry) is _Batch else entry)
         try:
+            if type(entry) is _Batch:
+                _add_batch(builder, position, entry, by_ultralytics)
+                has_names |= "category" in entry.columns
+                continue
             if type(entry) is dict and "incomplete" in entry:
                 builder.incomplete = str(entry["incomplete"])
                 continue
-            if type(entry) is dict and "file_name" in entry and _is_from_ultralytics(entry):
-                entry, by_ultralytics = _from_ultralytics(entry), True
+            if by_ultralytics and type(entry) is dict and "file_name" in entry:
+                entry = _from_ultralytics(entry)
             name, numbers = _detection(entry)
             if "rotated_box" in entry:
                 numbers[5:] = _numbers(entry["rotated_box"], "rotated_box must be five numbers", 5)
@@ -155,9 +171,17 @@ def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
     return run
 
 
-def _is_from_ultralytics(entry: dict[str, Any]) -> bool:
+def _add_batch(builder: RunBuilder, position: int, batch: _Batch, by_file: bool) -> None:
+    columns = batch.columns
+    names = columns["file_name" if by_file and "file_name" in columns else "image_id"]
+    numbers = [columns[key] for key in ("bbox", "score", "rotated_box") if key in columns]
+    labels = columns.get("category", columns.get("category_id", np.full(len(names), None)))
+    builder.extend(position + batch.offsets, names, np.column_stack(numbers), labels)
+
+
+def _is_from_ultralytics(entry: Any) -> bool:
     """Its `val` writes these keys first. The id is only the file's name, as a number if it can."""
-    if list(entry)[:3] != ["image_id", "file_name", "category_id"]:
+    if type(entry) is not dict or list(entry)[:3] != ["image_id", "file_name", "category_id"]:
         return False
     stem = str(entry["file_name"]).rpartition(".")[0]
     return entry["image_id"] == (int(stem) if stem.isdecimal() else stem)
@@ -207,7 +231,54 @@ def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[in
     """Each entry with its position."""
     stream = JsonStream(chain([start], chunks), where)
     lines = ((stream.line, stream.value()) for _ in iter(stream.peek, ""))
-    entries = lines if stream.peek() == "{" else stream.numbered_items()
-    for index, (line, entry) in enumerate(entries):
+    entries = lines if stream.peek() == "{" else stream.numbered_items(_batch)
+    index = 0
+    for line, entry in entries:
         yield line * _ENTRIES + index, entry
+        index += len(entry.offsets) if type(entry) is _Batch else 1
     stream.finish()
+
+
+def _batch(text: str) -> _Batch | None:
+    """Read plain entries with Arrow's parser, three times as fast. None if any is unusual."""
+    if len(text) < _LEAST_BATCH or text[0] != "{" or '"incomplete"' in text or '"rbox"' in text:
+        return None
+    optional = ("file_name", "category_id", "category", "rotated_box")
+    keys = ["image_id", "bbox", "score", *(key for key in optional if f'"{key}"' in text)]
+    try:
+        first, _ = json.JSONDecoder().raw_decode(text)
+        columns = _columns(encoded := text.encode(), {key: first[key] for key in keys})
+    except (ValueError, KeyError, RecursionError):
+        return None
+    characters = np.frombuffer(encoded, np.uint8)
+    starts, newlines = (np.flatnonzero(characters == ord(mark)) for mark in "{\n")
+    if len(starts) != len(columns["score"]):  # then some brace begins no entry
+        return None
+    return _Batch(first, newlines.searchsorted(starts) * _ENTRIES + np.arange(len(starts)), columns)
+
+
+def _columns(objects: bytes, first: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The values of `first`'s keys in all objects. A ValueError says that some are unusual."""
+    import pyarrow as pa
+    from pyarrow.json import ParseOptions, ReadOptions, read_json
+
+    types = dict.fromkeys(first, pa.string()) | {"score": pa.float64()}
+    types |= {key: pa.int64() for key in ("image_id", "category_id") if type(first.get(key)) is int}
+    types |= {key: pa.list_(pa.float64()) for key in _WIDTHS if key in first}
+    document = b'{"entries": [%b]}' % objects
+    schema = pa.schema({"entries": pa.list_(pa.struct(types))})
+    table = read_json(
+        pa.BufferReader(document),
+        ReadOptions(use_threads=False, block_size=len(document)),
+        ParseOptions(schema, unexpected_field_behavior="ignore"),
+    )
+    columns = {}
+    for key, column in zip(types, table["entries"][0].values.flatten(), strict=True):
+        if column.null_count:
+            raise ValueError(f"some object lacks {key}")
+        if key in _WIDTHS:  # these steps refuse a list of another length, or with a null
+            numbers = column.cast(pa.list_(pa.float64(), _WIDTHS[key])).flatten().to_numpy()
+            columns[key] = numbers.reshape(-1, _WIDTHS[key])
+        else:
+            columns[key] = column.to_numpy(zero_copy_only=False)
+    return columns
