@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.files import StrPath, check_output, local_path, refilling, write_new
 from fddb360_datasets.formats.labels import coco, fddb, voc, yolo
 from fddb360_datasets.geometry.labels import Classes, Labels
@@ -56,7 +57,7 @@ def export(
     """Write a dataset's images and labels in another tool's format.
 
     The folder appears whole or not at all. It replaces an earlier export only if no file in that
-    was added or changed.
+    was added or changed. YOLO and FDDB text cannot hold ignored regions, so a warning counts them.
 
     Args:
         format: `coco`, `yolo`, `voc` or `fddb`; or for YOLO's other tasks, `yolo-seg` (masks),
@@ -130,6 +131,12 @@ def export(
         }
         text = json.dumps({key: value for key, value in record.items() if value}, indent=2)
         (draft / "export.json").write_bytes(text.encode())
+    if left_out:
+        warnings.warn(
+            f"left out {counted(left_out.total(), 'ignored region')}, such as crowds and cut or "
+            "tiny objects. A trainer takes them for background; only coco and voc can hold them",
+            stacklevel=2,
+        )
     return target
 
 

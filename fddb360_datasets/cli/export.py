@@ -3,7 +3,6 @@
 from argparse import ArgumentParser, Namespace
 
 from fddb360_datasets.cli import options
-from fddb360_datasets.errors import counted
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,8 +30,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    import json
-
     from fddb360_datasets.exports import export
     from fddb360_datasets.store.reading import open_store
 
@@ -41,11 +38,9 @@ def run(args: Namespace) -> None:
     )
     names = sorted(path.name for path in folder.glob("[!.]*"))
     print(f"Wrote {folder}: {', '.join(names)}")
-    record = json.loads((folder / "export.json").read_bytes())
-    if left_out := sum(record.get("ignored_regions_left_out", {}).values()):
-        print(f"Left out {counted(left_out, 'ignored region')}, which only coco and voc can hold.")
-    if open_store(args.dataset).converted:
-        if args.split == "all" and record["digests"].keys() <= {"train", "test"}:
+    store = open_store(args.dataset)
+    if store.converted:
+        if args.split == "all" and {*store.splits} <= {"train", "test"}:
             print("For a validation part too, convert with --val 0.2.")
     elif args.format != "fddb" and "train" not in names:
         print("For a training part too, give --split cv_1, or for a custom dataset --val 0.2.")

@@ -107,7 +107,10 @@ def test_data_yaml_has_the_splits_and_the_keypoints(store, capsys):
         fddb360("export", "--format", "yolo-pose", "--dataset", store.folder, "--out", "out") == 0
     )
     ignored = sum(sample.objects.ignored.sum() for sample in store.samples("all"))
-    assert f"Left out {ignored} ignored regions" in capsys.readouterr().out
+    assert f"warning: left out {ignored} ignored regions" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match=f"left out {ignored} ignored regions"):
+        record = json.loads((export("yolo", "boxes", store.folder) / "export.json").read_text())
+    assert sum(record["ignored_regions_left_out"].values()) == ignored
     data = yaml.safe_load(Path("out/data.yaml").read_text())
     assert [data[key] for key in ("train", "val", "test")] == [
         "train/images",

@@ -398,3 +398,21 @@ def test_less_usual_photos(suffix):
         pytest.skip("AVIF needs Pillow 11.3")
     photo(f"set/a.{suffix}"), text("set/a.txt", "0 .5 .5 .1 .1")
     assert read_labels("set")[0].image.pixels().shape == (80, 100, 3)
+
+
+@pytest.mark.parametrize("inner", ["", "/images"])
+@pytest.mark.parametrize("format", ["coco", "yolo", "voc"])
+@pytest.mark.parametrize(("side", "count"), [("left", 0), ("right", 1)])
+def test_photos_from_another_folder_than_their_labels_name_are_counted(format, inner, side, count):
+    """`raw/right` is absent, so nothing tells another camera's folder from a renamed one."""
+    photo(f"raw/left{inner}/0.jpg")
+    if format == "coco":
+        coco(images=[image(1, f"{side}{inner}/0.jpg")])
+    elif format == "yolo":
+        text(f"set/{side}/labels/0.txt", "0 .5 .5 .2 .2")
+    else:
+        corners = "<xmin>5</xmin><ymin>5</ymin><xmax>20</xmax><ymax>20</ymax>"
+        entry = f"<object><name>cat</name><bndbox>{corners}</bndbox></object>"
+        text(f"set/{side}/0.xml", f"<annotation>{entry}</annotation>")
+    found = read_labels("set", f"raw/left{inner}").tally.notes
+    assert found["Photos read from `left`, though their labels name another folder"] == count

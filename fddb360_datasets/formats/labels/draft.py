@@ -20,7 +20,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument, some_of
 from fddb360_datasets.formats.images import Header
-from fddb360_datasets.formats.labels.finder import Finder
+from fddb360_datasets.formats.labels.finder import Finder, folded, inner_path, own_folder
 from fddb360_datasets.formats.labels.folders import Folders, split_in
 from fddb360_datasets.formats.labels.shapes import Spool
 from fddb360_datasets.formats.labels.tally import FAULTY, OBJECTS, OTHER_SPLIT, PHOTOS, USED, Tally
@@ -178,7 +178,22 @@ class Draft:
             raise Fddb360Error(error.cause, remedy) from None
         for photo, file in zip(photos, files, strict=True):
             photo.folder, photo.file = folder, file
+        if found := [photo for photo in photos if photo.file]:
+            self._note_other_folder(found)
         return folder
+
+    def _note_other_folder(self, photos: Sequence[Photo]) -> None:
+        """Count a list's photos if their path lacks the folder that their labels give them.
+
+        That is the folder in their names, or with `images`, the label file's. The photos may have
+        been moved, but they may also be another camera's.
+        """
+        first = photos[0]
+        path = f"{first.folder}/{first.file}"
+        named = own_folder(first.name) or (self.images and own_folder(first.where))
+        if named and folded(named) not in folded(inner_path(path)).split("/"):
+            note = f"Photos read from `{own_folder(path)}`, though their labels name another folder"
+            self.tally.notes[note] += len(photos)
 
     def add_object(
         self,

@@ -16,6 +16,7 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.labels.folders import PHOTO_FOLDERS, PHOTO_SUFFIXES, split_in
 
 _DEEPEST = 3  # folders named for photos or a split, one inside the other
+_USUAL_FOLDERS = {*PHOTO_FOLDERS, "labels", "annotations"}
 
 
 class Lister(Protocol):
@@ -33,6 +34,12 @@ def inner_path(name: str) -> str:
 
 def without_suffix(name: str) -> str:
     return name[: name.rindex(".")] if name.lower().endswith(PHOTO_SUFFIXES) else name
+
+
+def own_folder(path: str) -> str:
+    """The name that sets a file's folder apart: `left`, for `raw/left/images/0.jpg`."""
+    folders = reversed(inner_path(path).split("/")[:-1])
+    return next((name for name in folders if name.lower() not in _USUAL_FOLDERS), "")
 
 
 def shared_depth(folders: Iterable[Sequence[str]]) -> int:
