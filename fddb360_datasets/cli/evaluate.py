@@ -81,7 +81,7 @@ def run(args: Namespace) -> None:
     from fddb360_datasets.files import check_output
     from fddb360_datasets.scoring.evaluation import evaluate
     from fddb360_datasets.scoring.measure import roc_paths
-    from fddb360_datasets.scoring.result import as_text
+    from fddb360_datasets.scoring.printing import result_table
 
     if args.report and Path(args.report).suffix.lower() not in (".html", ".htm"):
         raise Fddb360Error(f"--report takes the name of an .html file, not {args.report}")
@@ -102,6 +102,6 @@ def run(args: Namespace) -> None:
 
         write_report(result, args.report, Path(args.detections).resolve().name, metrics=metrics)
         written.append(args.report)
-    print(json.dumps(metrics) if args.json else as_text(metrics, result.truth.noun))
+    print(json.dumps(metrics) if args.json else result_table(metrics, result.truth.noun))
     for path in written:
         print(f"Wrote {path}", file=sys.stderr)

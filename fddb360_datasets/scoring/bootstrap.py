@@ -115,7 +115,8 @@ def resample(result: "Result", false_positives: int | None, resamples: int, seed
     faces = np.zeros((len(bands) or 1, groups), np.int64)
     np.add.at(faces, (band_of_face, face_group), 1)
 
-    hits = matches.gains()[0]
+    # The discrete figures depend only on the scores at which a face's hit is gained or lost.
+    hits, _ = matches.gains()
     changes = hits != 0
     hits, face = hits[changes], matches.target[changes]
     ranking = _Ranking(result)
@@ -146,10 +147,19 @@ class _Ranking:
         truth, matches, scores = result.truth, result.matches, result.detections.scores
         order = np.argsort(-scores)
         order = order[result.counted[order]]
-        self.level, self.group = -scores[order], truth.groups[result.detections.image[order]]
+        self.level, self._group = -scores[order], truth.groups[result.detections.image[order]]
         order = np.argsort(-matches.threshold, kind="stable")
         self._match_level, self._gain = -matches.threshold[order], matches.gains()[1][order]
         self._match_group = truth.groups[truth.face_image[matches.target[order]]]
+
+    def counts(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How many detections each of these levels adds to each group: place, group and count."""
+        groups = int(self._group.max(initial=0)) + 1
+        added = np.diff(self.level.searchsorted(levels, "right"), prepend=0)
+        cells = (groups * np.arange(len(levels))).repeat(added)
+        cells += self._group[: len(cells)]
+        cells, counts = np.unique(cells, return_counts=True)
+        return cells // groups, cells % groups, counts
 
     def overlap_sum(self, draw: np.ndarray, span: np.ndarray, spare: float) -> float:
         """The sum at the last level of the span that adds at most `spare` detections to its first.
@@ -157,7 +167,7 @@ class _Ranking:
         The span's end is not part of it.
         """
         start, end = self.level.searchsorted(span, "right")
-        too_many = start + draw[self.group[start:end]].cumsum().searchsorted(spare, "right")
+        too_many = start + draw[self._group[start:end]].cumsum().searchsorted(spare, "right")
         limit = self.level[too_many] if too_many < end else span[1]
         reached = slice(self._match_level.searchsorted(limit))
         return (draw[self._match_group[reached]] * self._gain[reached]).sum()
@@ -168,12 +178,9 @@ class _Tally:
 
     def __init__(self, values: np.ndarray, point: np.ndarray, group: np.ndarray, points: int):
         groups = int(group.max(initial=0)) + 1
-        cells = point * groups + group
-        order = np.argsort(cells)
-        cells = cells[order]
-        starts = np.flatnonzero(np.diff(cells, prepend=-1))
-        sums = np.add.reduceat(values[order], starts, dtype=np.int64)
-        cells = cells[starts[sums != 0]]
+        cells, cell = np.unique(point * groups + group, return_inverse=True)
+        sums = np.bincount(cell, values).astype(np.int64)
+        cells = cells[sums != 0]
         self.values, self.group = sums[sums != 0], cells % groups
         self.ends = cells.searchsorted(groups * np.arange(1, points + 1))  # of each point's entries
         has_entries = np.diff(self.ends, prepend=0) > 0
@@ -206,11 +213,9 @@ def _corners(
     doubling = ranking.level[2 ** np.arange(len(ranking.level).bit_length()) - 1]
     levels = np.unique(np.concatenate([hit_level, doubling]))
     of_hit = levels.searchsorted(hit_level)
-    reached = ranking.level.searchsorted(levels, "right")
-    of_detection = np.arange(len(levels)).repeat(np.diff(reached, prepend=0))
-    level = np.append(of_detection, of_hit)
-    group = np.append(ranking.group[: len(of_detection)], hit_group)
-    false = np.append(np.ones(len(of_detection), np.int8), -hits.astype(np.int8))
+    of_count, count_group, counts = ranking.counts(levels)
+    level, group = np.append(of_count, of_hit), np.append(count_group, hit_group)
+    false = np.append(counts, -hits)
     # A level that adds no false positive betters the point before it in every draw.
     starts = np.diff(_Tally(false, level, group, len(levels)).ends, prepend=0) > 0
     starts[:1] = True

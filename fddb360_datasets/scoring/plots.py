@@ -69,7 +69,9 @@ def draw_recall_by_radius(ax: Axes, results: Mapping[str, Result]) -> None:
         recalls = np.array([band.recall for band in bands], float)  # an empty band leaves a gap
         add_line(ax, label, np.arange(len(bands)), recalls, marker="o", markersize=3.5)
     names = [band.label for band in bands]
-    ax.set_xticks(range(len(bands)), [n.replace(" ", "\n", len(bands) > 4) for n in names])
+    if len(bands) > 4:
+        names = [name.replace(" ", "\n", 1) for name in names]
+    ax.set_xticks(range(len(bands)), names)
     ax.set(xlabel="Distance from the centre (1 is the rim)", ylabel="Recall")
     ax.set(title="Recall by radius", xlim=(-0.3, len(bands) - 0.7))
     finish(ax, None)
@@ -85,7 +87,8 @@ def add_line(ax: Axes, label: str, x: np.ndarray, y: np.ndarray, **style: Any) -
 
 def as_label(text: str) -> str:
     """Matplotlib would take `$…$` for a formula, and hide a label that begins with `_`."""
-    return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
+    text = text.replace("$", r"\$")
+    return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
 def finish(ax: Axes, right: float | None) -> None:

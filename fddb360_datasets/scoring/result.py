@@ -33,6 +33,7 @@ from fddb360_datasets.scoring.measure import (
     roc_paths,
     target_sizes,
 )
+from fddb360_datasets.scoring.printing import result_table
 from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps
 from fddb360_datasets.scoring.truth import Truth
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
@@ -44,7 +45,6 @@ if TYPE_CHECKING:
 
 REPORTED_FALSE_POSITIVES = (100, 200, 500, 1000, 2000)
 _NEAR = 0.1
-_KINDS = {"discrete": False, "continuous": True}
 _SHAPE_COLUMNS = {
     4: ("x", "y", "w", "h"),
     5: ("major", "minor", "angle", "x", "y"),
@@ -102,10 +102,11 @@ class Result:
         Elsewhere it is a fifth of the faces, as on plain FDDB: to one digit, and at least 10.
         """
         truth = self.truth
+        if not truth.own_labels and truth.split in SPLITS:  # a subset keeps its split's count
+            return FALSE_POSITIVES_A_FOLD * len(SPLITS[truth.split])
         if truth.own_labels and not truth.whole_folds:
             return max(10, int(float(f"{len(truth.faces) / 5:.1g}")))
-        folds = truth.whole_folds if truth.own_labels else SPLITS.get(truth.split or "")
-        return FALSE_POSITIVES_A_FOLD * len(folds or truth.whole_folds or FOLDS)
+        return FALSE_POSITIVES_A_FOLD * len(truth.whole_folds or FOLDS)
 
     @property
     def radius_edges(self) -> Sequence[float]:
@@ -433,7 +434,7 @@ class Result:
         return ax.figure.figure
 
     def __str__(self) -> str:
-        return as_text(self.to_dict(), self.truth.noun)
+        return result_table(self.to_dict(), self.truth.noun)
 
     def __repr__(self) -> str:
         second = f"TPR {self.tpr_at():.4f} at {self.headline} false positives"
@@ -442,81 +443,13 @@ class Result:
         return f"<Result on {self.truth.title}: AP {self.ap:.4f}, {second}>"
 
 
-def as_text(data: dict[str, Any], noun: str) -> str:
-    """The table that `fddb360 evaluate` prints, from `Result.to_dict`."""
-    headline, intervals = data["headline"], data["intervals"] or {}
-
-    def row(label: str, value: float | None, measure: str = "", more: str = "") -> str:
-        interval = "[{:.4f}, {:.4f}]".format(*intervals[measure]) if measure in intervals else ""
-        figure = "-" if value is None else f"{value:.4f}"
-        return f"{label:<30}{figure:<6}  {interval:{16 if intervals else 0}}  {more}".rstrip()
-
-    lines = [
-        data["scored_on"],
-        f"{counted(data['images'], 'image')}, {counted(data['faces'], noun)}, "
-        + counted(data["detections"], "detection"),
-        *data["notes"],
-        "",
-        *(_by_class(data, noun) if data["classes"] else _rates(data)),
-        "",
-        row("AP, by FDDB's rules", data["ap"], "ap", "95% intervals" if intervals else ""),
-        row(f"TPR at {headline['false_positives']} false positives", headline["tpr"], "tpr"),
-    ]
-    for kind in ("radius", "size"):
-        lines += [
-            row(
-                f"  {kind} {band['label']}",
-                band["recall"],
-                band["label"],
-                counted(band["faces"], noun),
-            )
-            for band in data[f"recall_by_{kind}"]
-        ]
-    if splits := data["cross_validation"]:
-        tpr, ap = ("{mean:.4f} (sd {std:.4f})".format(**splits[name]) for name in ("tpr", "ap"))
-        lines += [
-            "",
-            f"Mean of the five test splits: TPR {tpr} at {splits['false_positives']}, AP {ap}",
-        ]
-    if coco := data["coco"]:
-        lines += ["", "By COCO's rules", *(row(f"  {name}", value) for name, value in coco.items())]
-    return "\n".join(lines)
-
-
-def _rates(data: dict[str, Any]) -> list[str]:
-    lines = [f"{'False positives':<30}" + "".join(f"{k:<8}" for k in data["discrete"]).rstrip()]
-    for kind in _KINDS:
-        rates = "  ".join(f"{rate:.4f}" for rate in data[kind].values())
-        lines.append(f"{'TPR, ' + kind:<30}{rates}")
-    return lines
-
-
-def _by_class(data: dict[str, Any], noun: str) -> list[str]:
-    """AP and the point of the best F1, for the whole and for each of several classes."""
-    layout = "{:<30}{:<8}{:<9}{:<11}{:<8}{:<11}{}"
-
-    def row(label: str, part: dict[str, Any]) -> str:
-        best = part["best_f1"]
-        rates = part["ap"], best["f1"], best["precision"], best["recall"]
-        threshold = "-" if best["threshold"] is None else f"{best['threshold']:.4g}"
-        return layout.format(label, *map("{:.4f}".format, rates), threshold, f"{part['faces']:,}")
-
-    titles = "AP", "Best F1", "Precision", "Recall", "Threshold", f"{noun.title()}s"
-    lines, classes = [layout.format("", *titles)], data["per_class"]
-    if len(data["classes"]) == 1:
-        return [*lines, row(f"{data['classes'][0]:.29}", data)]
-    lines.append(row("All classes, pooled", data))
-    lines += [row(f"  {name:.27}", part) for name, part in classes.items()]
-    mean = sum(part["ap"] for part in classes.values()) / max(len(classes), 1)
-    return [*lines, f"{'Mean of the classes':<30}{mean:.4f}"]
-
-
 def _metrics(curve: Curve) -> dict[str, Any]:
-    rates = {
-        kind: {str(k): curve.tpr_at(k, continuous) for k in REPORTED_FALSE_POSITIVES}
-        for kind, continuous in _KINDS.items()
+    return {
+        "faces": curve.faces,
+        "ap": curve.ap,
+        "discrete": {str(k): curve.tpr_at(k) for k in REPORTED_FALSE_POSITIVES},
+        "continuous": {str(k): curve.tpr_at(k, continuous=True) for k in REPORTED_FALSE_POSITIVES},
     }
-    return {"faces": curve.faces, "ap": curve.ap, **rates}
 
 
 def _repeats(run: Run) -> int:
