@@ -32,7 +32,7 @@ from fddb360_datasets.detection.frames import detecting
 from fddb360_datasets.formats.frames import find_files, read_frames
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
-from fddb360_datasets.lenses.covering import WHOLE, Cutter, covering_windows
+from fddb360_datasets.lenses.covering import WHOLE, covering_windows, cut_all
 from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
 from fddb360_datasets.recipes.recipes import recipe_for
 
@@ -189,7 +189,7 @@ def speed() -> None:
         camera = Camera.ideal("equidistant", 180, CEILING.size, mount=mount)
         frame = as_stored(next(converted_photos("val", 1, camera)))
         windows = covering_windows(camera, WHOLE)
-        answers = yunet().each(Cutter(windows)(frame))
+        answers = yunet().each(cut_all(windows, frame))
         replay = Detector(lambda _, answers=answers: answers, "replay", batched=True, any_size=True)
         detectors = yunet(), through_lens(yunet(), camera), through_lens(replay, camera)
         raw, panorama, added = cpu_seconds(*(partial(each, frame) for each in detectors)) * 1e3

@@ -1,6 +1,5 @@
 """The options that describe a camera."""
 
-import math
 import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -12,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli.options import positive
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import StrPath, local_path
+from fddb360_datasets.files import StrPath
 
 if TYPE_CHECKING:
     from fddb360_datasets.lenses.camera import Camera
-    from fddb360_datasets.lenses.disc import Disc
+
+CAMERA_OPTIONS = "mount", "size", "disc", "fov", "camera_name", "window_fov", "window_side"
 
 
 def add_camera(parser: ArgumentParser) -> None:
@@ -80,23 +80,33 @@ def camera_from(
             the options or the file do.
     """
     if args.camera is None:
-        _refuse(args, ["mount", "size", "disc", "fov", "camera_name"], "needs --camera")
+        refuse_options(args, CAMERA_OPTIONS, "needs --camera")
         return None
     from fddb360_datasets.formats.frames import find_files, read_frames
+    from fddb360_datasets.lenses.camera import Camera
+    from fddb360_datasets.lenses.disc import with_lit_field
 
     first = next(read_frames(find_files(frames))) if frames else None
     frame_size = frame_size or (first.size if first else None)
-    is_model = re.fullmatch(r"[A-Za-z-]{2,}(:[^/\\]*)?", args.camera)
-    if is_model and not Path(args.camera).exists():
+    if re.fullmatch(r"[A-Za-z-]{2,}(:[^/\\]*)?", args.camera) and not Path(args.camera).exists():
         camera = _ideal(args, frame_size or (1024, 1024), frames)
     else:
-        camera = _calibrated(args, frame_size, frames)
+        refuse_options(args, ["disc"], "is for MODEL:FOV; bound a calibration's field with --fov")
+        given = {name: getattr(args, name) for name in ("mount", "fov", "size", "camera_name")}
+        camera = Camera.from_file(args.camera, **given)
     with first.fitting() if first else nullcontext():
-        return camera.resized(frame_size) if frame_size else camera
+        camera = camera.resized(frame_size) if frame_size else camera
+    if camera.fov_stated or not frames:
+        return camera
+    lit = with_lit_field(camera, frames, camera.size)
+    if lit.fov > camera.fov:
+        print(f"The frames are lit past the default field: --fov {lit.fov:g}", file=sys.stderr)
+    return lit
 
 
 def _ideal(args: Namespace, frame_size: tuple[int, int], frames: Sequence[StrPath]) -> "Camera":
     from fddb360_datasets.lenses.camera import Camera
+    from fddb360_datasets.lenses.disc import disc_through_corners, find_disc
     from fddb360_datasets.lenses.projections import IDEAL
 
     model, _, degrees = args.camera.lower().partition(":")
@@ -105,51 +115,24 @@ def _ideal(args: Namespace, frame_size: tuple[int, int], frames: Sequence[StrPat
             f"--camera {args.camera} is neither a file nor MODEL:FOV, such as equidistant:180",
             f"The models are {', '.join(IDEAL)}.",
         )
-    _refuse(args, ["fov", "camera_name"], "is for a calibration file")
+    refuse_options(args, ["fov", "camera_name"], "is for a calibration file")
     size, disc = args.size or frame_size, args.disc
     if frames and disc is None:
-        (x, y, radius), how = _lit_disc(frames, frame_size, size)
-        print(f"{how}: --disc {x:g},{y:g},{radius:g}", file=sys.stderr)
-        disc = x, y, radius
+        disc, how = find_disc(frames), "Found the disc"
+        if disc is None:
+            disc = disc_through_corners(frame_size)
+            how = "Found no dark border, so the field is taken to span the frame's diagonal"
+        disc = [round(number * size[0] / frame_size[0], 1) for number in disc]
+        print("{}: --disc {:g},{:g},{:g}".format(how, *disc), file=sys.stderr)
     camera = Camera.ideal(model, float(degrees.rstrip("°")), size, disc=disc, mount=args.mount)
     return replace(camera, source=f"--camera {args.camera} --size {size[0]}x{size[1]}")
 
 
-def _calibrated(
-    args: Namespace, frame_size: tuple[int, int] | None, frames: Sequence[StrPath]
-) -> "Camera":
-    from fddb360_datasets.lenses.calibration import read_calibration
-    from fddb360_datasets.lenses.camera import Camera
-    from fddb360_datasets.lenses.disc import lit_field
-
-    _refuse(args, ["disc"], "is for MODEL:FOV; bound a calibration's field with --fov")
-    path, size, name = local_path(args.camera), args.size, args.camera_name
-    camera = Camera.from_file(path, mount=args.mount, fov=args.fov, size=size, camera_name=name)
-    if frames and frame_size and not (args.fov or read_calibration(path, size, name).get("fov")):
-        disc, how = _lit_disc(frames, frame_size, camera.size)
-        if (fov := lit_field(camera, disc)) > camera.fov + 1:
-            print(f"{how}: --fov {fov:g}", file=sys.stderr)
-            return replace(camera, fov=fov)
-    return camera
-
-
-def _lit_disc(
-    frames: Sequence[StrPath], frame_size: tuple[int, int], size: tuple[int, int]
-) -> tuple["Disc", str]:
-    """The frames' disc in the pixels of `size`, and how it was found."""
-    from fddb360_datasets.lenses.disc import find_disc
-
-    disc, how = find_disc(frames), "Found the disc"
-    if disc is None:
-        disc = frame_size[0] / 2, frame_size[1] / 2, math.hypot(*frame_size) / 2
-        how = "Found no dark border, so the field is taken to span the frame's diagonal"
-    x, y, radius = (round(number * size[0] / frame_size[0], 1) for number in disc)
-    return (x, y, radius), how
-
-
-def _refuse(args: Namespace, names: list[str], reason: str) -> None:
+def refuse_options(args: Namespace, names: Sequence[str], reason: str) -> None:
+    """Refuse the first of these options that was given."""
     for name in names:
-        if getattr(args, name) is not None:
+        value = getattr(args, name, None)
+        if value is not None and value is not False:
             raise Fddb360Error(f"--{name.replace('_', '-')} {reason}")
 
 

@@ -9,16 +9,21 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fddb360_datasets.cli import options
-from fddb360_datasets.cli.camera import add_camera, add_windows, camera_from
-from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.cli.camera import (
+    CAMERA_OPTIONS,
+    add_camera,
+    add_windows,
+    camera_from,
+    refuse_options,
+)
+from fddb360_datasets.errors import Fddb360Error, counted
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS
 
 if TYPE_CHECKING:
     from fddb360_datasets.detection.detector import Detector
 
 _FOR_DATASET = "dataset", "split", "fit_boxes", "protocol", "method", "link", "training_folds"
-_FOR_CAMERA = "mount", "size", "disc", "fov", "camera_name", "window_fov", "window_side"
-_FOR_PATHS = "camera", "draw", "min_score", *_FOR_CAMERA
+_FOR_PATHS = "camera", "draw", "min_score", *CAMERA_OPTIONS
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -108,13 +113,10 @@ def _score(text: str) -> float:
 def run(args: Namespace) -> None:
     from fddb360_datasets.baselines.detectors import load_detector
 
-    unused = _FOR_DATASET if args.paths else _FOR_PATHS
-    for name in unused:
-        if getattr(args, name) is not None and getattr(args, name) is not False:
-            use = "a dataset's split, not with PATH" if args.paths else "your own frames, as PATH"
-            raise Fddb360Error(f"{argument(name)} goes with {use}")
-    if args.camera is None and (args.window_fov, args.window_side) != (None, None):
-        raise Fddb360Error("--window-fov and --window-side need --camera")
+    if args.paths:
+        refuse_options(args, _FOR_DATASET, "goes with a dataset's split, not with PATH")
+    else:
+        refuse_options(args, _FOR_PATHS, "goes with your own frames, as PATH")
     if args.protocol and not (args.unwarp or args.fit_boxes):
         raise Fddb360Error("--protocol goes with --unwarp or --fit-boxes")
     detector = load_detector(args.detector, args.model)

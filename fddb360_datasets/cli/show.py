@@ -5,7 +5,6 @@ from pathlib import Path
 
 from fddb360_datasets.cli import options
 from fddb360_datasets.cli.camera import add_camera, add_windows, camera_from
-from fddb360_datasets.errors import Fddb360Error
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,8 +28,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     if args.camera is None:
         camera_from(args)  # refuses a camera's other options
-        if (args.window_fov, args.window_side) != (None, None):
-            raise Fddb360Error("--window-fov and --window-side need --camera")
         _show_dataset(args)
     else:
         _show_camera(args)
@@ -38,9 +35,9 @@ def run(args: Namespace) -> None:
 
 
 def _show_camera(args: Namespace) -> None:
-    from fddb360_datasets.detection.unwarping import WindowOptions
     from fddb360_datasets.files import check_output
     from fddb360_datasets.formats.frames import find_files, read_frames
+    from fddb360_datasets.lenses.covering import covering_windows
     from fddb360_datasets.sheets.camera import camera_sheet, describe
     from fddb360_datasets.sheets.drawing import save
 
@@ -49,7 +46,8 @@ def _show_camera(args: Namespace) -> None:
     camera = camera_from(args, frames=args.names)
     assert camera is not None
     frame = next(read_frames(files)).pixels if files else None
-    save(camera_sheet(camera, frame, WindowOptions(args.window_fov, args.window_side)), args.out)
+    windows = covering_windows(camera, args.window_fov, args.window_side)
+    save(camera_sheet(camera, frame, windows), args.out)
     print(describe(camera))
     if args.fov is None and Path(args.camera).is_file():
         print("If the green edge is not on the image circle, give the field in degrees with --fov.")

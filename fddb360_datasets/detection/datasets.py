@@ -1,7 +1,8 @@
 """Run a detector over a split of a built or converted dataset."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import compress, islice
 
 import numpy as np
@@ -10,7 +11,7 @@ from tqdm import tqdm
 from fddb360_datasets.checks import checked_workers
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, as_detector
 from fddb360_datasets.detection.frames import ClassFilter
-from fddb360_datasets.detection.unwarping import ThroughLens, lens_of
+from fddb360_datasets.detection.unwarping import lens_of, paper_window
 from fddb360_datasets.detection.workers import running
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath
@@ -75,9 +76,9 @@ def run_described(
         )
     if lens and not store.converted and not detector.fitted_folds:  # a fit has probed it already
         probe(detector, list(islice(store.rows(split), 0, 420, 7)), workers)
-    found, classes, chosen = {}, set[object](), ClassFilter(class_name)
+    found, classes, chosen = {}, set[object](), ClassFilter(class_name, detector.name)
     for name, detections in _detections(detector, store.rows(split), store.count(split), workers):
-        found[name] = detections = chosen.kept(detections, detector.name)
+        found[name] = detections = chosen.kept(detections)
         if detections.classes is not None and not store.converted:
             classes.update(detections.classes.tolist())
             check_one_class(classes, detector.name)
@@ -111,13 +112,19 @@ def describe_run(
     spare_a_fold: bool = False,
 ) -> Description:
     """What a run would state. With `spare_a_fold`, the default split leaves one to fit boxes on."""
-    if store.converted:
-        return _on_converted(detector, store, split, training_folds)
-    trained = None
-    if detector.training_folds is not None:
-        trained = detector.training_photos.folds_in(store, detector.training_folds)
+    trained = detector.training_folds
+    if store.converted:  # it has no folds. Those of FDDB are stated, as it may hold FDDB's photos
+        trained = None if detector.training_photos.custom_source else trained
+    elif trained is not None:
+        trained = detector.training_photos.folds_in(store, trained)
     if training_folds is not None:
         trained = (*(trained or ()), *checked_folds(training_folds, argument("training_folds")))
+    if store.converted:
+        split = split or only_split(store.splits, store.folder)
+        store.require(split)
+        digest, fitted_folds = store.manifest.digest(split), detector.fitted_folds or None
+        return Description(detector.name, split, None, trained, digest, fitted_folds=fitted_folds)
+
     fitted = detector.fitted_photos.folds_in(store, detector.fitted_folds) or ()
     seen = {*(trained or ()), *fitted}
 
@@ -151,20 +158,6 @@ def describe_run(
     )
 
 
-def _on_converted(
-    detector: Detector, store: Store, split: str | None, training_folds: Iterable[int] | None
-) -> Description:
-    """It has no folds of its own. Those of FDDB are stated, as it may hold FDDB's photos."""
-    split = split or only_split(store.splits, store.folder)
-    store.require(split)
-    trained = detector.training_folds if detector.training_photos.custom_source is None else None
-    if training_folds is not None:
-        trained = (*(trained or ()), *checked_folds(training_folds, argument("training_folds")))
-    digest = store.manifest.digest(split)
-    fitted = detector.fitted_folds or None
-    return Description(detector.name, split, None, trained, digest, fitted_folds=fitted)
-
-
 def probe(
     detector: Detector, rows: Sequence[dict], workers: int | None
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -180,7 +173,7 @@ def probe(
             "lens",
             f"Call through_lens without {argument('camera')}.",
         )
-    bare = replace(detector, function=_InWindow(lens)) if lens else detector
+    bare = replace(detector, function=partial(_in_paper_window, lens.flat)) if lens else detector
     found, faces, sizes = dict(_detections(bare, rows, len(rows), workers)), {}, {}
     shape, count = ("outline", OUTLINE_POINTS) if detector.protocol == "tight" else ("polygon", 8)
     for row in rows:
@@ -189,7 +182,7 @@ def probe(
         points = np.reshape([*uncut], (-1, count, 2))
         sizes[name] = row["width"], row["height"]
         if lens:
-            window = lens.window(*sizes[name])
+            window = paper_window(*sizes[name])
             points, sizes[name] = window.to_flat(points), window.size
         faces[name] = bounding_boxes(points)
     run = replace(read_mapping(found), source=detector.name)
@@ -201,11 +194,5 @@ def probe(
     return [each.rows for each in found.values()], [*faces.values()]
 
 
-@dataclass(frozen=True)
-class _InWindow:
-    """As `lens`, but the boxes stay in the flat picture."""
-
-    lens: ThroughLens
-
-    def __call__(self, frame: np.ndarray) -> Detections:
-        return self.lens.flat(self.lens.window(len(frame), len(frame)).cut(frame))
+def _in_paper_window(flat: Detector, frame: np.ndarray) -> Detections:
+    return flat(paper_window(len(frame), len(frame)).cut(frame))

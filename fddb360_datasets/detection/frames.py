@@ -1,5 +1,6 @@
 """Running a detector over a user's images and videos."""
 
+import re
 import sys
 import tempfile
 from collections import Counter, deque
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import repeat, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -24,6 +26,8 @@ from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.formats.detections.run import Frames, Run, add_frame, frame_name
 from fddb360_datasets.formats.frames import FileFrame, Paths, find_files, listed_paths, read_frames
 from fddb360_datasets.geometry.labels import LEFT_OUT, ClassChoice, some_names, spelling
+from fddb360_datasets.lenses.disc import with_lit_field
+from fddb360_datasets.pools import map_ahead
 from fddb360_datasets.scoring.submission import Description
 from fddb360_datasets.scoring.writing import ResultsFile, writing_results
 
@@ -44,7 +48,7 @@ def detect_frames(
 
     Args:
         detector: A `Detector`, or any function that one takes. For a fisheye camera, pass what
-            `through_lens` makes of it.
+            `through_lens` makes of it. A field that was not stated is found from the frames.
         paths: An image, a video or a folder of them, or a list of such.
         out: A `.json`, `.csv` or `.txt` file for the results, which are written as they come.
         draw: A folder for marked copies of the images and videos, or a file for the copy of one.
@@ -61,7 +65,8 @@ def detect_frames(
         >>> run = detect_frames(through_lens(detector, camera), "clip.mp4")  # doctest: +SKIP
         >>> evaluate(run, truth="labels.json")  # doctest: +SKIP
     """
-    detector, paths, classes = as_detector(detector), listed_paths(paths), ClassFilter(class_name)
+    detector, paths = as_detector(detector), listed_paths(paths)
+    classes = ClassFilter(class_name, detector.name)
     warnings: list[str] = []
     files = find_files(paths, warnings.append)
     inputs = [*(file.path for file in files), *detector.files]
@@ -71,6 +76,10 @@ def detect_frames(
     total = None if any(file.is_video for file in files) else len(files)
     workers = min(checked_workers(workers), total or checked_workers(workers))
     lens = lens_of(detector)
+    if lens and lens.camera and not lens.camera.fov_stated:
+        size = next(read_frames(files)).size
+        lens = replace(lens, camera=with_lit_field(lens.camera, paths, size))
+        detector = replace(detector, function=lens)
     about = Description(detector.name, split=None, camera=lens.camera if lens else None)
 
     # The drawings end before the results do, so if they fill the disk, its room is free again.
@@ -87,7 +96,7 @@ def detect_frames(
         try:
             for frame, found in stack.enter_context(progress):
                 found = found if min_score is None else found.only(found.scores >= min_score)
-                found = classes.kept(found, detector.name)
+                found = classes.kept(found)
                 table.add(frame, found)
                 if results:
                     seconds = frame.seconds and round(frame.seconds, 3)
@@ -117,46 +126,66 @@ def _writing(out: StrPath, about: Description, inputs: Sequence[StrPath]) -> Ite
 
 
 class ClassFilter:
-    """Keeps the chosen classes of each frame, and counts the rest."""
+    """Keeps the chosen classes of each frame, and counts the rest.
 
-    def __init__(self, class_name: str | Sequence[str] | None) -> None:
-        self._choice = ClassChoice(class_name)
-        self._seen: Counter[object] = Counter()
+    A function does not list its classes, so a mistyped one is refused at the first frame with a
+    detection of the class that it resembles.
+    """
 
-    def kept(self, found: Detections, detector: str) -> Detections:
+    def __init__(self, class_name: str | Sequence[str] | None, detector: str) -> None:
+        self._choice, self._detector = ClassChoice(class_name), detector
+        self._seen: Counter[str] = Counter()  # by spelling
+        self._asked = [spelling(each) for each in np.atleast_1d(class_name or [])]
+
+    def kept(self, found: Detections) -> Detections:
         names = np.array(self._choice.names)
         if not self._choice or not len(found):
             return found
         if found.classes is None:
             if len(names) > 1:
                 raise Fddb360Error(
-                    f"{detector} gives no classes to choose from",
+                    f"{self._detector} gives no classes to choose from",
                     f"Give {argument('class_name')} once, to name all its detections.",
                 )
             return replace(found, classes=names.repeat(len(found)))
-        self._seen.update(found.classes.tolist())
+        known = len(self._seen)
+        self._seen.update(map(spelling, found.classes.tolist()))
+        if len(self._seen) > known:
+            self._refuse_mistyped()
         places = self._choice.places(found.classes.tolist())
         return replace(found, classes=names[places]).only(places != LEFT_OUT)
 
     def warnings(self) -> list[str]:
-        """Count what was left out. A class that never appeared is refused if it looks mistyped."""
-        seen = [name for name, _ in self._seen.most_common()]
-        places = self._choice.places(seen).tolist()
-        others = [name for name, place in zip(seen, places, strict=True) if place == LEFT_OUT]
-        if not others:
+        """Count what was left out, and name the classes that were asked for and never found."""
+        if not (others := self._left_out()):
             return []
-        absent = [name for place, name in enumerate(self._choice.names) if place not in places]
-        for name in absent:
-            if close := get_close_matches(spelling(name), list(map(spelling, others)), cutoff=0.8):
-                raise Fddb360Error(
-                    f"no detection is of the class {name!r:.80}", f"The nearest is {close[0]!r}."
-                )
         total = counted(sum(self._seen[name] for name in others), "detection")
-        counts = some_names([f"{name} {self._seen[name]:,}" for name in others])
+        counts = some_names([f"{name} {self._seen[name]:,}" for name in others], most=3)
         warnings = [f"Left out {total} of other classes: {counts}"]
-        if absent:
+        read = (each.strip() for text in self._asked for each in text.split("=")[-1].split(","))
+        if absent := [name for name in read if name and name not in self._seen]:
             warnings.append(f"No detection is of these classes: {some_names(absent)}")
         return warnings
+
+    def _left_out(self) -> list[str]:
+        return [name for name, _ in self._seen.most_common() if name not in self._choice.place_of]
+
+    def _refuse_mistyped(self) -> None:
+        """`NAME=OTHER` is taken as meant, and so is a name with a digit, such as `class2`."""
+        for name in self._asked:
+            if name in self._seen or re.search(r"[=\d]", name):
+                continue
+            if all(map(str.isdecimal, self._seen)):
+                raise Fddb360Error(
+                    f"{self._detector} numbers its classes, so none is {name!r:.80}",
+                    f"Give its number too, as in {argument('class_name', f'{name}=0')}.",
+                )
+            if close := get_close_matches(name, self._left_out(), cutoff=0.82):
+                meant = argument("class_name", f"{name}={name}")
+                raise Fddb360Error(
+                    f"{self._detector} has shown no class {name!r:.80}",
+                    f"The nearest is {close[0]!r}. If it has both, give {meant}.",
+                )
 
 
 class _Table:
@@ -233,22 +262,17 @@ def detecting(
     waiting: deque[FileFrame] = deque()
     failures: list[Fddb360Error] = []
 
-    def read() -> FileFrame | None:
+    def tasks() -> Iterator[list[tuple[str, np.ndarray]]]:
+        decoded = map_ahead(decoder, lambda rest: next(rest, None), repeat(frames), ahead=1)
         try:
-            if (frame := next(frames, None)) and lens:
-                with frame.fitting():
-                    lens.windows(frame.size)
+            for frame in filter(None, takewhile(bool, decoded)):
+                if lens:
+                    with frame.fitting():
+                        lens.windows(frame.size)
+                waiting.append(frame)
+                yield [(frame.place, frame.pixels)]
         except Fddb360Error as error:
             failures.append(error)
-            return None
-        return frame
-
-    def tasks() -> Iterator[list[tuple[str, np.ndarray]]]:
-        coming = decoder.submit(read)
-        while frame := coming.result():
-            coming = decoder.submit(read)
-            waiting.append(frame)
-            yield [(frame.place, frame.pixels)]
 
     def paired() -> Iterator[tuple[FileFrame, Detections]]:
         for part in parts:

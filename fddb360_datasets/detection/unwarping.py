@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, ellipses_in, trimmed
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.covering import WHOLE, Cutter, covering_windows
+from fddb360_datasets.lenses.covering import WHOLE, covering_windows, cut_all
+from fddb360_datasets.lenses.disc import is_lit_past_field, with_lit_field
 from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
@@ -37,8 +38,9 @@ def through_lens(
     Args:
         detector: A `Detector`, or any function that one takes. A `batched` one gets all the
             windows of a frame in one call.
-        camera: Its mount must have been stated. Frames may have any size of its shape. With None,
-            the lens is FDDB-360's: a frame is square, and has one window.
+        camera: Its mount must have been stated. Frames may have any size of its shape. If its field
+            was not stated, the first frame that is lit past the default widens it. With None, the
+            lens is FDDB-360's: a frame is square, and has one window.
         protocol: With no camera, whose boxes to aim at: `paper` (the default), which carries a
             box's eight points, or `tight`, which carries the ellipse in it, as a camera does.
         window_fov: Degrees across each tile, from 30 to 140, or 360 for whole strips. By default
@@ -56,7 +58,7 @@ def through_lens(
         raise Fddb360Error(
             f"the windows' field and side go with {argument('camera')}", "Give one, or omit them."
         )
-    if not isinstance(camera, tuple(COVERINGS)):
+    if type(camera) not in COVERINGS:
         raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}")
     if isinstance(camera, Camera) and not camera.mount_stated:
         raise Fddb360Error(
@@ -81,7 +83,7 @@ def through_lens(
     return replace(flat.with_function(lens, "unwarped"), protocol=protocol)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ThroughLens:
     """The function of a detector that `through_lens` made."""
 
@@ -92,77 +94,41 @@ class ThroughLens:
     tight: bool = False
 
     def __call__(self, frame: np.ndarray) -> Detections:
-        covering = self._covering((frame.shape[1], frame.shape[0]))
-        return covering.gather(self.flat.each(covering.cut(frame)))
+        size = frame.shape[1], frame.shape[0]
+        if not isinstance(self.camera, Camera):
+            (window,) = self.windows(size)
+            return carried_back(self.flat(window.cut(frame)), window, self.tight)
+        if not self.camera.fov_stated and is_lit_past_field(self.camera, frame):
+            self.camera = with_lit_field(self.camera, frame, size)
+        windows = self.windows(size)
+        return merged(windows, self.flat.each(cut_all(windows, frame)))
 
-    def windows(self, frame_size: tuple[int, int]) -> Sequence[Window]:
+    def windows(self, frame_size: tuple[int, int]) -> Sequence[Any]:
         """The windows for frames of this width and height. Another shape is refused."""
-        return self._covering(frame_size).windows
-
-    def window(self, width: int, height: int) -> Window:
-        """The window of a lens that has one, as FDDB-360's does."""
-        (window,) = self.windows((width, height))
-        return window
-
-    def _covering(self, frame_size: tuple[int, int]) -> "Covering":
-        options = WindowOptions(self.window_fov, self.window_side, self.tight)
-        return covering_of(self.camera, tuple(frame_size), options)
+        return _windows(self.camera, frame_size, self.window_fov, self.window_side)
 
 
-class WindowOptions(NamedTuple):
-    """What a user may ask of the windows; see `through_lens`."""
-
-    fov: float | None = None
-    side: int | None = None
-    tight: bool = False
-
-
-class Covering(NamedTuple):
-    """How a detector reads the frames of one lens and size."""
-
-    windows: Sequence[Window]
-    cut: Callable[[np.ndarray], list[np.ndarray]]  # a frame -> each window's picture
-    gather: Callable[[Sequence[Detections]], Detections]  # each picture's -> the frame's
-
-    @staticmethod
-    def of_one(window: Window, tight: bool = True) -> "Covering":
-        """For a window that shows the whole frame, so that nothing needs merging."""
-        return Covering(
-            [window],
-            lambda frame: [window.cut(frame)],
-            lambda found: carried_back(found[0], window, tight),
-        )
-
-
-def _paper_covering(_: None, frame_size: tuple[int, int], options: WindowOptions) -> Covering:
-    width, height = frame_size
+def paper_window(width: int, height: int) -> PaperWindow:
+    """The one window of FDDB-360's lens, in a frame of this size."""
     if width != height:
         raise Fddb360Error(
             f"a view of FDDB-360's lens is square, and this image is {width} × {height}",
             f"For another lens, give {argument('camera')}.",
         )
-    return Covering.of_one(PaperWindow.of_frame(width), options.tight)
+    return PaperWindow.of_frame(width)
 
 
-def _camera_covering(
-    camera: Camera, frame_size: tuple[int, int], options: WindowOptions
-) -> Covering:
-    windows = covering_windows(camera.resized(frame_size), options.fov, options.side)
-    return Covering(windows, Cutter(windows), partial(merged, windows))
-
-
-# By the type of a lens: the windows that cover its frames. None is FDDB-360's lens.
-COVERINGS: dict[type, Callable[[Any, tuple[int, int], WindowOptions], Covering]] = {
-    NoneType: _paper_covering,
-    Camera: _camera_covering,
+# By the type of a lens: its windows, from the lens, the frame's size, and the field and side that
+# were asked for. None is FDDB-360's lens. Only a camera has several, whose boxes are merged.
+COVERINGS: dict[type, Callable[..., Sequence[Window]]] = {
+    NoneType: lambda _, size, fov, side: [paper_window(*size)],
+    Camera: lambda camera, size, fov, side: covering_windows(camera.resized(size), fov, side),
 }
 
 
-@lru_cache(maxsize=4)  # a camera's windows keep their maps
-def covering_of(lens: Any, frame_size: tuple[int, int], options: WindowOptions) -> Covering:
-    """The windows through which `through_lens` reads this lens's frames of this size."""
-    cover = next(cover for kind, cover in COVERINGS.items() if isinstance(lens, kind))
-    return cover(lens, frame_size, options)
+@lru_cache(maxsize=4)
+def _windows(lens: Any, *arguments: Any) -> Sequence[Window]:
+    return COVERINGS[type(lens)](lens, *arguments)
 
 
 def lens_of(function: DetectorFunction) -> ThroughLens | None:

@@ -40,6 +40,8 @@ class Camera:
         fov: The whole field of view in degrees. The frame may cut it.
         pitch: Degrees by which the axis points above the horizon; −90 under a ceiling.
         mount_stated: Whether an argument or the file gave the pitch. If not, it is a wall's 0.
+        fov_stated: Whether an argument or the file gave the field. If not, detection widens it to
+            what the frames show.
         dropped: The most pixels by which tangential terms, which are left out, moved a point.
         source: What messages call the camera, such as its file.
 
@@ -56,6 +58,7 @@ class Camera:
     fov: float
     pitch: float = 0.0
     mount_stated: bool = field(default=True, compare=False)
+    fov_stated: bool = field(default=True, compare=False, repr=False)
     dropped: float = field(default=0.0, compare=False, repr=False)
     source: str = field(default="the camera", compare=False, repr=False)
 
@@ -75,7 +78,8 @@ class Camera:
             path: The calibration file.
             mount: "wall" (the default), "ceiling", "table", or a pitch in degrees, upward.
             fov: The field in degrees. By default 190, or more if the frame holds a wider circle
-                whole. It never passes the frame's corners, or where the model turns back.
+                whole, or if detection finds a wider disc in the frames. It never passes the frame's
+                corners, or where the model turns back.
             size: Width and height to resize to. If the file has no size, the calibrated one.
             camera_name: Which camera, if the file has several.
         """
@@ -276,7 +280,8 @@ def _calibrated(values: Mapping[str, Any], mount: Mount | None = None, fov: Any 
         )
     widest = math.floor(math.degrees(projections.rising_part(model, coefficients)[0][-1]) * 200)
     camera = Camera(model, coefficients, ((a, b, x), (c, d, y)), size, widest / 100)
-    camera = replace(camera, fov=_field(camera, values.get("fov") if fov is None else fov))
+    fov = values.get("fov") if fov is None else fov
+    camera = replace(camera, fov=_field(camera, fov), fov_stated=fov is not None)
     camera = camera.cropped(*values.get("crop", ((0, 0, *size), size)))
     if any(tangential := values.get("tangential", ())):
         camera = replace(camera, dropped=_tangential_shift(camera, *tangential))

@@ -1,7 +1,9 @@
 """The windows that cover a camera's frame: parts of its panorama, and a flat one at each pole."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from numbers import Integral, Real
 
 import cv2
@@ -11,8 +13,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.lenses.panorama import Panorama, mercator_rays
-from fddb360_datasets.lenses.window import remap_tables
+from fddb360_datasets.lenses.panorama import Panorama, Tables, mercator_rays, remap_tables
 
 TILE_FOV, WHOLE = 90, 360  # degrees across a tile by default, and what asks for whole strips
 LARGEST_SIDE = 4096
@@ -32,28 +33,23 @@ _FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame 
 CoveringWindow = Panorama | CameraWindow
 
 
-class Cutter:
-    """Cuts the `covering_windows` of a camera from frame after frame, with tables made once.
+def cut_all(windows: Sequence[CoveringWindow], frame: np.ndarray) -> list[np.ndarray]:
+    """The pictures that a frame shows in its `covering_windows`.
 
     Sampling is bilinear, so a frame that is much finer than the windows is halved first.
     """
+    camera = windows[0].camera
+    while camera.focal > _FINEST * windows[0].focal and min(camera.size) > 1:
+        width, height = (length // 2 for length in camera.size)
+        camera = camera.cropped((0, 0, 2 * width, 2 * height), (width, height))
+        even = frame[: 2 * height, : 2 * width]
+        frame = cv2.resize(even, camera.size, interpolation=cv2.INTER_AREA)
+    return [cv2.remap(frame, *maps, cv2.INTER_LINEAR) for maps in _maps(tuple(windows), camera)]
 
-    def __init__(self, windows: list[CoveringWindow]) -> None:
-        camera, self._halvings = windows[0].camera, 0
-        while camera.focal > _FINEST * windows[0].focal and min(camera.size) > 1:
-            width, height = (length // 2 for length in camera.size)
-            camera = camera.cropped((0, 0, 2 * width, 2 * height), (width, height))
-            self._halvings += 1
-        self._tables = [
-            remap_tables(replace(window, camera=camera).to_frame, window.size) for window in windows
-        ]
 
-    def __call__(self, frame: np.ndarray) -> list[np.ndarray]:
-        for _ in range(self._halvings):
-            height, width = (length // 2 for length in frame.shape[:2])
-            even = frame[: 2 * height, : 2 * width]
-            frame = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
-        return [cv2.remap(frame, *tables, cv2.INTER_LINEAR) for tables in self._tables]
+@lru_cache(maxsize=4)
+def _maps(windows: tuple[CoveringWindow, ...], camera: Camera) -> list[Tables]:
+    return [remap_tables(replace(each, camera=camera).to_frame, each.size) for each in windows]
 
 
 def covering_windows(

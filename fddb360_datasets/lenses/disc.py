@@ -1,6 +1,7 @@
 """Finding a fisheye's image circle from the dark border around it."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -90,11 +91,30 @@ def find_disc(frame: np.ndarray | Image | Paths) -> Disc | None:
     return _in_pixels(median, typical)
 
 
-def lit_field(camera: Camera, disc: Disc) -> float:
-    """The degrees that a disc spans, as far as the camera's model reaches."""
+def with_lit_field(camera: Camera, frames: np.ndarray | Paths, size: tuple[int, int]) -> Camera:
+    """The camera with its field stated: as wide as the disc of its frames, if that is wider.
+
+    The frames have this width and height. If they have no dark border, they are lit to the corners.
+    """
+    disc = find_disc(frames) or disc_through_corners(size)
+    ring = _ring(disc) * camera.size[0] / size[0]
     angles, radii = rising_part(camera.model, camera.coefficients)
-    radius = np.median(camera.radius(_ring(disc))) * camera.curve.radii[-1]
-    return math.floor(math.degrees(2 * np.interp(radius, radii, angles)) * 10) / 10
+    radius = np.median(camera.radius(ring)) * camera.curve.radii[-1]
+    fov = math.floor(math.degrees(2 * np.interp(radius, radii, angles)) * 10) / 10
+    return replace(camera, fov=fov if fov > camera.fov + 1 else camera.fov, fov_stated=True)
+
+
+def disc_through_corners(size: tuple[int, int]) -> Disc:
+    return size[0] / 2, size[1] / 2, math.hypot(*size) / 2
+
+
+def is_lit_past_field(camera: Camera, frame: np.ndarray) -> bool:
+    """Whether a quarter of the frame's ring just outside the field is bright. It is quick."""
+    (a, b, x), (c, d, y) = camera.matrix
+    on_plane = _ring((0, 0, 1.01 * camera.curve.radii[-1]))
+    ring = (on_plane @ [[a, c], [b, d]] + (x, y)) * frame.shape[1] / camera.size[0]
+    columns, rows = ring[((ring >= 0) & (ring < frame.shape[1::-1])).all(axis=1)].astype(int).T
+    return bool((frame[rows, columns].max(axis=1) > _LEVELS[2]).sum() > len(rows) / 4)
 
 
 def _look(place: str, pixels: np.ndarray, size: tuple[int, int] | None = None) -> _Look:

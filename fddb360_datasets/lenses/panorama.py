@@ -5,16 +5,18 @@ column is upright, and a small object has the shape that it would have in a wind
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.window import Window, remap_tables
+from fddb360_datasets.lenses.window import Window
 
+Tables = tuple[np.ndarray, np.ndarray]  # for `cv2.remap`
+_ROWS = 16  # mapped at a time, so that NumPy's arrays stay small
 _AROUND = np.linspace(0, math.tau, 32, endpoint=False)
 _WIDEST = math.radians(65)  # of an outline, to each side; a flat window holds little more
 
@@ -36,6 +38,17 @@ def mercator_places(camera: Camera, rays: np.ndarray) -> np.ndarray:
     right, down, ahead = np.moveaxis(rays @ level_axes(camera).T, -1, 0)
     slope = down / np.maximum(np.hypot(right, ahead), 1e-12)
     return np.stack([np.arctan2(right, ahead), np.arcsinh(slope)], axis=-1)
+
+
+def remap_tables(to_source: Callable[[np.ndarray], np.ndarray], size: tuple[int, int]) -> Tables:
+    """Fixed-point tables for `cv2.remap`, from a map of a new picture's points to its source."""
+    width, height = size
+    places = np.empty((height, width, 2), np.float32)
+    for top in range(0, height, _ROWS):
+        centres = np.dstack(np.meshgrid(np.arange(width), np.arange(height)[top : top + _ROWS]))
+        places[top : top + _ROWS] = to_source(centres + 0.5) - 0.5
+    places[~(abs(places) < 2**15)] = -2  # NaN too; any place outside the source gives black
+    return cv2.convertMaps(places, None, cv2.CV_16SC2)  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +110,7 @@ class Panorama:
 
     def cut(self, frame: np.ndarray) -> np.ndarray:
         """The picture that a frame shows, by bilinear sampling; black where it has none."""
-        return cv2.remap(frame, *self._tables, cv2.INTER_LINEAR)
+        return cv2.remap(frame, *remap_tables(self.to_frame, self.size), cv2.INTER_LINEAR)
 
     def paste(self, picture: np.ndarray) -> np.ndarray:
         """A black frame with this picture in its place, by bilinear sampling."""
@@ -106,7 +119,3 @@ class Panorama:
     def paste_mask(self, mask: np.ndarray) -> np.ndarray:
         """A frame of zeros with this array of labels in its place, unblended."""
         return Window.paste_mask(self, mask)
-
-    @cached_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        return remap_tables(self.to_frame, self.size)

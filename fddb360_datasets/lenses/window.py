@@ -1,12 +1,9 @@
 """What every lens offers: flat pictures inside its frame."""
 
-from collections.abc import Callable
 from typing import Protocol
 
-import cv2
 import numpy as np
 
-_ROWS = 16  # mapped at a time, so that NumPy's arrays stay small
 _ALONG = np.linspace(0, 4, 129)
 _BORDER = np.stack([np.interp(_ALONG, range(5), x) for x in ([0, 1, 1, 0, 0], [0, 0, 1, 1, 0])], 1)
 
@@ -14,19 +11,6 @@ _BORDER = np.stack([np.interp(_ALONG, range(5), x) for x in ([0, 1, 1, 0, 0], [0
 def border_points(left: float, top: float, right: float, bottom: float) -> np.ndarray:
     """129 × 2 points once around a rectangle, clockwise from its top left and back to it."""
     return _BORDER * (right - left, bottom - top) + (left, top)
-
-
-def remap_tables(
-    to_source: Callable[[np.ndarray], np.ndarray], size: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fixed-point tables for `cv2.remap`, from a map of a new picture's points to its source."""
-    width, height = size
-    places = np.empty((height, width, 2), np.float32)
-    for top in range(0, height, _ROWS):
-        centres = np.dstack(np.meshgrid(np.arange(width), np.arange(height)[top : top + _ROWS]))
-        places[top : top + _ROWS] = to_source(centres + 0.5) - 0.5
-    places[~(abs(places) < 2**15)] = -2  # NaN too; any place outside the source gives black
-    return cv2.convertMaps(places, None, cv2.CV_16SC2)  # type: ignore[call-overload]
 
 
 class Window(Protocol):

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from fddb360_datasets.detection.unwarping import WindowOptions, covering_of
 from fddb360_datasets.lenses.camera import MOUNTS, Camera
+from fddb360_datasets.lenses.covering import CoveringWindow, cut_all
 from fddb360_datasets.lenses.window import Window, border_points
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, TILE, Tile, boxed, sheet
 
@@ -29,18 +29,19 @@ def describe(camera: Camera) -> str:
     )
 
 
-def camera_sheet(camera: Camera, frame: np.ndarray | None, options: WindowOptions) -> Image.Image:
+def camera_sheet(
+    camera: Camera, frame: np.ndarray | None, windows: list[CoveringWindow]
+) -> Image.Image:
     """The field, over an RGB frame of the camera's size if there is one; then each window's view.
 
     If the calibration and the mount are right, upright edges are straight and upright in the
     panorama.
     """
-    covering = covering_of(camera, camera.size, options)
     field = _field(camera, frame)
-    draw_windows(field, covering.windows)
+    draw_windows(field, windows)
     _draw_angles(field, camera)
     rows: list[list[Tile]] = [[]]
-    for tile in [] if frame is None else window_tiles(covering.cut(frame)):
+    for tile in [] if frame is None else window_tiles(cut_all(windows, frame)):
         if sum(picture.width for picture, _ in [*rows[-1], tile]) > _SIDE:
             rows.append([])
         rows[-1].append(tile)

@@ -317,6 +317,48 @@ def test_a_mistyped_class_is_refused_and_one_class_names_a_detector_that_has_non
         detect_frames(plain, "a.png", class_name=["face", "hand"])
 
 
+def answering(*classes):
+    """A detector that finds one object of each class in the next list, and the lists left."""
+    left = list(classes)
+
+    def find(image):
+        return [{"bbox": [1, 2, 3, 4], "score": 1, "category_id": each} for each in left.pop(0)]
+
+    return find, left
+
+
+def test_a_mistyped_class_stops_the_run_at_the_first_evidence_and_keeps_the_results_so_far():
+    film("v.mp4", [FRAME] * 4)
+    find, left = answering(["car"], ["car", "person"], [], [])
+    with pytest.raises(Fddb360Error, match=r"'persn'\. The nearest is 'person'"):
+        detect_frames(find, "v.mp4", out="out.json", class_name=["car", "persn"])
+    assert len(left) == 2 and results()[0]["category"] == "car"
+    find, left = answering([3], [], [], [])
+    with pytest.raises(Fddb360Error, match=r"numbers its classes.*person=0"):
+        detect_frames(find, "v.mp4", class_name="person")
+    assert len(left) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "asked"),
+    [("male", "female", "female"), ("class1", "class2", "class2"), ("cart", "car", "car=car")],
+)
+def test_a_class_that_resembles_another_and_comes_later_is_kept(first, second, asked):
+    film("v.mp4", [FRAME] * 2)
+    run = detect_frames(answering([first], [second])[0], "v.mp4", class_name=asked)
+    assert run.class_names == [second]
+
+
+def test_the_summary_names_three_other_classes_and_each_one_that_was_never_found():
+    save("a.png")
+    find, _ = answering([*"aaabbcde", "bicycle"])
+    run = detect_frames(find, "a.png", class_name="Bike=bicycle, motorcyle")
+    assert run.description.warnings == (
+        "Left out 8 detections of other classes: a 3, b 2, c 1, …",
+        "No detection is of these classes: motorcyle",
+    )
+
+
 def test_every_file_in_a_folder_is_read_or_counted():
     save("in/a.jfif", format="JPEG")
     save("in/b.ppm")
@@ -376,6 +418,30 @@ def test_a_calibrated_lens_is_used_as_far_as_it_is_lit_unless_its_field_is_state
         assert detect("a.png", "--mount", "wall", "--camera", *camera.split()) == 0
         described = json.loads(Path("out.meta.json").read_text())["camera"]
         assert described["fov"] == pytest.approx(field, abs=1) and len(results()) == count
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_python_widens_a_default_field_as_the_command_does(scale):
+    matrix, size = [[80, 0, 159.5], [0, 80, 99.5], [0, 0, 1]], (320, 200)
+    Path("lens.json").write_text(json.dumps({"K": matrix, "D": [0] * 4, "size": size}))
+    wide = Camera.from_file("lens.json", fov=222, mount="wall", size=(320 * scale, 200 * scale))
+    frame = blobs.scene(wide, [(blobs.ray(103, 0), (8, 12), "red")])
+    save("in/a.png", frame * 0)
+    save("in/b.png", frame)
+    assert detect("in", "--mount", "wall", "--camera", "lens.json") == 0
+    (entry,) = results()
+    assert entry["direction"] == pytest.approx([103, 0], abs=1)
+
+    read = Camera.from_file("lens.json", mount="wall")
+    run = detect_frames(through_lens(blobs.find, read), "in")
+    assert run.shapes.tolist() == [entry["bbox"]]
+    assert run.description.camera.fov == pytest.approx(222, abs=1)
+    for camera in (read, Camera.from_opencv(matrix, [0] * 4, size, mount="wall")):
+        detector = through_lens(blobs.find, camera)
+        assert not len(detector(frame * 0))
+        assert detector(frame).boxes.tolist() == [entry["bbox"]]
+    stated = Camera.from_file("lens.json", mount="wall", fov=190)
+    assert not len(through_lens(blobs.find, stated)(frame))
 
 
 def test_a_video_of_wide_pixels_is_detected_in_and_drawn_as_a_player_shows_it():

@@ -10,7 +10,7 @@ from PIL import Image
 from fddb360_datasets import Objects, Window, through_lens
 from fddb360_datasets.augmentation.labels import objects_of, warped_frame
 from fddb360_datasets.augmentation.random_fisheye import WindowWarp
-from fddb360_datasets.detection.unwarping import COVERINGS, Covering, lens_of
+from fddb360_datasets.detection.unwarping import COVERINGS, lens_of
 from fddb360_datasets.recipes.labels import traced
 from fddb360_datasets.recipes.patch_recipe import objects_in_patch
 from fddb360_datasets.sheets.camera import draw_windows, window_tiles
@@ -56,10 +56,7 @@ def white_box(image):
 
 @pytest.fixture
 def detector(monkeypatch):
-    def covering(lens, frame_size, options):
-        return Covering.of_one(Squeezed(*frame_size))
-
-    monkeypatch.setitem(COVERINGS, SqueezingLens, covering)
+    monkeypatch.setitem(COVERINGS, SqueezingLens, lambda lens, size, fov, side: [Squeezed(*size)])
     return through_lens(lambda flat: [[*white_box(flat), 0.9]], SqueezingLens())
 
 

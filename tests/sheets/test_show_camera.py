@@ -61,7 +61,7 @@ def test_the_sheet_shows_what_a_detector_gets(monkeypatch, fov):
         ("--camera equidistant:180 --fov 170", "--fov is for a calibration file"),
         ("--camera lens.yaml --disc 1,2,3", "--disc is for MODEL:FOV"),
         ("--camera lens.yaml --mount roof", "--mount takes"),
-        ("--window-fov 360", "need --camera"),
+        ("--window-fov 360", "--window-fov needs --camera"),
         ("--camera lens.yaml --window-fov 200", "--window-fov takes"),
         ("--mount ceiling", "needs --camera"),
     ],

@@ -13,7 +13,7 @@ from fddb360_datasets.baselines.cascade.pose import turned
 from fddb360_datasets.baselines.cascade.search import flat_windows, lens_windows
 from fddb360_datasets.detection.detector import Detector, DetectorFunction
 from fddb360_datasets.detection.fitting import reshaped
-from fddb360_datasets.detection.unwarping import ThroughLens, carried_back
+from fddb360_datasets.detection.unwarping import ThroughLens, carried_back, paper_window
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.lenses.paper import DISC_RADIUS
@@ -39,7 +39,7 @@ def cascade_detector(name: str, model: Model) -> DetectorFunction:
         return _in_poses(cascade, box, UPRIGHT if name == "cascade" else TURNED, ZOOM)
     # The flat picture is larger than its frame, and is searched at as many pixels.
     lens = ThroughLens(Detector(_in_poses(cascade, box, UPRIGHT, ZOOM * DISC_RADIUS), name))
-    return lens if name == "cascade-unwarp" else partial(_in_disc, cascade, box, lens.window)
+    return lens if name == "cascade-unwarp" else partial(_in_disc, cascade, box, paper_window)
 
 
 def _in_poses(cascade: Cascade, box: np.ndarray, poses: Poses, zoom: float) -> DetectorFunction:
