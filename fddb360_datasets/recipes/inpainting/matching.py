@@ -31,6 +31,7 @@ FORBIDDEN = -1
 PHOTO_WEIGHT, FILLED_WEIGHT, GUIDE_WEIGHT, GRAIN_WEIGHT = 12, 6, 2, 10
 CONTINUING = 15  # sixteenths of its cost, for a source that continues a neighbour's
 RANDOM_TRIES, CLOSING_TRIES = 120, 32
+DONE, STALE = -1, -2  # in place of a priority
 SURE = 4096  # the confidence of the photo's own cells
 AREA = WINDOW * WINDOW
 VALUES = 4 * AREA
@@ -51,7 +52,10 @@ def source_costs(cells: Cells) -> np.ndarray:
 
 
 def choose_sources(cells: Cells, costs: np.ndarray, guide: Guide, seed: int) -> np.ndarray:
-    """The top-left cell (row, column) of each place's source. Some source must be allowed."""
+    """The top-left cell (row, column) of each place's source. Some source must be allowed.
+
+    Each use of a source adds to its entry in `costs`.
+    """
     # A strip is WINDOW cells wide and as high as the photo, so a patch is one run of bytes.
     packed = cells.looks.view(np.uint32)[..., 0]
     windows = np.lib.stride_tricks.sliding_window_view(packed, WINDOW, axis=1)
@@ -62,19 +66,8 @@ def choose_sources(cells: Cells, costs: np.ndarray, guide: Guide, seed: int) -> 
     sources = np.full((*lattice, 2), -1, np.int64)
     confidence = guide.known * np.int64(SURE)
     canvas, state = guide.looks.copy(), np.array([seed % 2**32], np.int64)
-    scratch = np.empty(math.prod(lattice), np.int64), *np.empty((2, VALUES), np.int32)
-    _fill(
-        strips,
-        allowed,
-        costs.copy(),
-        wear,
-        guide.looks,
-        canvas,
-        confidence,
-        state,
-        sources,
-        scratch,
-    )
+    scratch = np.full(math.prod(lattice), STALE), *np.empty((2, VALUES), np.int32)
+    _fill(strips, allowed, costs, wear, guide.looks, canvas, confidence, state, sources, scratch)
     return sources
 
 
@@ -93,11 +86,11 @@ def _fill(
 ) -> None:
     rows, columns = sources.shape[:2]
     priorities, target, weights = scratch
-    for place in range(rows * columns):
-        priorities[place] = _priority(canvas, confidence, place // columns, place % columns)
     for _ in range(rows * columns):
         first = highest = -1
         for place in range(rows * columns):
+            if priorities[place] == STALE:
+                priorities[place] = _priority(canvas, confidence, place // columns, place % columns)
             if priorities[place] > highest:
                 first, highest = place, priorities[place]
         row, column = divmod(first, columns)
@@ -112,8 +105,7 @@ def _fill(
                     costs[y, x] += wear[y, x]
         for y in range(max(row - 1, 0), min(row + 2, rows)):
             for x in range(max(column - 1, 0), min(column + 2, columns)):
-                done = sources[y, x, 0] >= 0
-                priorities[y * columns + x] = -1 if done else _priority(canvas, confidence, y, x)
+                priorities[y * columns + x] = DONE if sources[y, x, 0] >= 0 else STALE
 
 
 @step
