@@ -20,8 +20,7 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.pipeline.rows import LEAST_SIDE
 from fddb360_datasets.recipes.placement import layouts
-from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
-from fddb360_datasets.recipes.recipes import recipe_for
+from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, encode_jpeg
 
 DATA = folder_from("FDDB360_TEST_DATA")
 CEILING = Camera.ideal("equidistant", 180, (1024, 1024), mount="ceiling")
@@ -49,7 +48,7 @@ def samples_of(name: str, halves: bool = False) -> list[Sample]:
 
 
 def frames_of(samples: Sequence[Sample], camera: Camera) -> Iterator[RecipeFrame]:
-    recipe = recipe_for(camera)
+    recipe = Recipe(camera)
     for group in recipe.groups(len(samples)):
         yield from recipe(samples[group.start : group.stop], 0)
 

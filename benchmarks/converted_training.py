@@ -26,8 +26,7 @@ from fddb360_datasets.detection.unwarping import through_lens
 from fddb360_datasets.fddb.source import open_source
 from fddb360_datasets.geometry.objects import Frame, Objects, Sample
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.recipes.recipe import encode_jpeg
-from fddb360_datasets.recipes.recipes import recipe_for
+from fddb360_datasets.recipes.recipe import Recipe, encode_jpeg
 from fddb360_datasets.scoring.bootstrap import difference
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
@@ -82,7 +81,7 @@ def camera_with(lens: str) -> Camera:
 
 
 def converted(photos: Sequence[Sample], lens: str, seed: int) -> Iterator[Frame]:
-    recipe = recipe_for(camera_with(lens), VIEWS)
+    recipe = Recipe(camera_with(lens), VIEWS)
     for fold in TRAINING:
         split = in_folds(photos, [fold])
         for group in recipe.groups(len(split)):

@@ -33,8 +33,7 @@ from fddb360_datasets.formats.frames import find_files, read_frames
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
 from fddb360_datasets.lenses.covering import WHOLE, covering_windows, cut_all
-from fddb360_datasets.recipes.recipe import RecipeFrame, encode_jpeg
-from fddb360_datasets.recipes.recipes import recipe_for
+from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, encode_jpeg
 
 CEILING = Camera.ideal("equidistant", 180, (1920, 1080), mount="ceiling")
 SURE = 0.5  # YuNet's least score, wherever faces are counted
@@ -53,7 +52,7 @@ def shared(path: str) -> Path:
 def converted_photos(split: str, views: int, camera: Camera = CEILING) -> Iterator[RecipeFrame]:
     """WIDER's photos through a camera. YuNet and the windows were tuned on `train`."""
     samples = list(read_labels(shared("datasets/wider"), split=split))
-    recipe = recipe_for(camera, views)
+    recipe = Recipe(camera, views)
     for group in recipe.groups(len(samples)):
         yield from recipe([samples[index] for index in group], 0)
 

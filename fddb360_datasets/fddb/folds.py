@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.objects import Frame, Sample
 from fddb360_datasets.pipeline.shards import Shard, image_columns
 from fddb360_datasets.pools import on_threads
+from fddb360_datasets.recipes.recipe import photo_seed
 from fddb360_datasets.store import schema
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
 from fddb360_datasets.store.parquet import Row
@@ -79,9 +81,13 @@ def make_folds(
 
 def photo_rows(photo: Sample, seed: int) -> list[Row]:
     """One photo's six rows."""
-    from fddb360_datasets.recipes.paper import PaperRecipe  # a finished build never loads Numba
+    from fddb360_datasets.recipes.paper import paper_frames  # a finished build never loads Numba
 
-    frames = PaperRecipe()([photo], seed)
+    pixels = photo.image.pixels()
+    try:
+        frames = paper_frames(pixels, photo.objects, photo_seed(seed, photo.key))
+    except Fddb360Error as error:
+        raise Fddb360Error(f"{photo.image}: {error.cause}", error.remedy) from error
     return [_row(photo, patch, frame) for patch, frame in enumerate(frames, 1)]
 
 
@@ -89,13 +95,14 @@ def _row(photo: Sample, patch: int, frame: Frame) -> Row:
     name, image_id = schema.image_name(photo.key, patch), schema.image_id(photo.id, patch)
     cut, face = frame.objects.ignored, ~frame.objects.ignored
     boxes = frame.boxes[face]
+    first_face = schema.IDS_PER_IMAGE * image_id + 1  # COCO's tools take 0 to mean "unmatched"
     return {
         **image_columns(image_id, name, frame.image),
         "fold": fold_number(photo.split),
         "source": photo.key,
         "patch": patch,
         "objects": {
-            "id": list(schema.face_ids(image_id, len(boxes))),
+            "id": list(range(first_face, first_face + len(boxes))),
             "bbox": boxes.tolist(),
             "area": np.prod(boxes[:, 2:], axis=1, dtype=float).tolist(),
             "category": [0] * len(boxes),

@@ -37,7 +37,7 @@ from fddb360_datasets.pipeline.splitting import (
 )
 from fddb360_datasets.pipeline.verifying import verify
 from fddb360_datasets.pools import Map, on_cluster, on_processes, on_threads
-from fddb360_datasets.recipes.recipes import recipe_for
+from fddb360_datasets.recipes.recipe import Recipe
 from fddb360_datasets.store.conversion import CONVERTED_FORMAT, RECIPE_VERSION, Conversion
 from fddb360_datasets.store.reading import Store, home_dataset, reached
 from fddb360_datasets.store.records import as_json
@@ -108,7 +108,7 @@ def convert(
         )
     if scheduler is not None and workers is not None:
         raise Fddb360Error(f"give {argument('workers')} or {argument('scheduler')}, not both")
-    recipe, seed, workers = recipe_for(camera, views), checked_seed(seed), checked_workers(workers)
+    recipe, seed, workers = Recipe(camera, views), checked_seed(seed), checked_workers(workers)
     val = None if val is None else checked_share(val)
     if groups is not None and (val is None or groups not in GROUP_RULES):
         raise Fddb360Error(

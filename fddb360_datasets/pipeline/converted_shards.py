@@ -21,7 +21,7 @@ from fddb360_datasets.pipeline.rows import shard_rows
 from fddb360_datasets.pipeline.shards import Shard, one_opencv_thread
 from fddb360_datasets.pipeline.splitting import HashedPhoto
 from fddb360_datasets.recipes.labels import traced
-from fddb360_datasets.recipes.recipes import recipe_from_dict
+from fddb360_datasets.recipes.recipe import Recipe
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
 from fddb360_datasets.store.parquet import Row, entries
 from fddb360_datasets.store.reading import forget_listings
@@ -130,7 +130,7 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
         return self.write(self._rows(without=faults), names)
 
     def _rows(self, without: Collection[int]) -> Iterator[Row]:
-        recipe = recipe_from_dict(self.origin.recipe)
+        recipe = Recipe.from_dict(self.origin.recipe)
         groups = (
             [self._sample(place) for place in group if place not in without]
             for group in self.groups

@@ -20,7 +20,7 @@ import platformdirs
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.files import discard_drafts, replacing
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.recipes.recipes import recipe_from_dict
+from fddb360_datasets.recipes.recipe import Recipe
 from fddb360_datasets.store.conversion import RECIPE_VERSION, Conversion
 from fddb360_datasets.store.reading import WITH_BUCKETS
 from fddb360_datasets.store.records import short_hash
@@ -51,8 +51,8 @@ class Plan(NamedTuple):
 
 def portions_of(source: Source, manifest: Conversion) -> Iterator[Portion]:
     """They depend on the source and the settings, and not on who will make the shards."""
-    recipe = recipe_from_dict(manifest.recipe)
-    least, most = SHARD_SIZES[recipe.name]
+    recipe = Recipe.from_dict(manifest.recipe)
+    least, most = SHARD_SIZES[manifest.recipe["name"]]
     for split, places in source.splits.items():
         work = len(places) * recipe.views
         size = max(min(max(work // USUAL_SHARDS, least), most), -(-work // MOST_SHARDS))

@@ -21,6 +21,7 @@ from fddb360_datasets.store.splits import held_out, photo_groups
 PHOTOS_A_TASK = 500  # when workers only check or hash them
 # Causes in the tally.
 COPY, OTHER_CLASS = "an equal photo is in another split", "its class was not chosen"
+RELATED = "Photos outside train that seem to be copies of a training photo, or frames of its video"
 
 
 def with_chosen_classes(source: Source, choice: ClassChoice) -> Source:
@@ -42,6 +43,7 @@ def with_final_splits(source: Source, val: float | None, groups: str | None, map
     names = [f"{name}_" if name.lower() == "all" else name for name in source.split_names]
     photos = source.photos.copy()
     is_copy = photos["split"] != photos["split"][first_equal]
+    source.tally.notes[RELATED] = _count_related(source, ~is_copy)
     if val is not None:
         if len(source.splits) == 1:
             names, photos["split"] = ["train"], 0
@@ -61,6 +63,17 @@ def with_final_splits(source: Source, val: float | None, groups: str | None, map
     _leave_out(source, is_copy[source.labels.owners], COPY)
     kept = source.subset(np.flatnonzero(~is_copy))
     return replace(kept, tally=source.tally)
+
+
+def _count_related(source: Source, kept: np.ndarray) -> int:
+    """How many kept photos of the source's other splits are in a group with a training photo."""
+    splits = source.splits
+    if "train" not in splits or len(splits) == 1:
+        return 0
+    groups, _ = photo_groups(source.originals, source.sizes.tolist(), None)
+    trained_on = {groups[place] for place in splits.pop("train")}
+    others = np.concatenate(list(splits.values()))
+    return sum(groups[place] in trained_on for place in others[kept[others]])
 
 
 def _leave_out(source: Source, objects: np.ndarray, cause: str) -> None:

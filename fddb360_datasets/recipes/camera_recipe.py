@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import cv2
 import numpy as np
@@ -15,45 +14,29 @@ from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.recipes.labels import shown_objects, traced
 from fddb360_datasets.recipes.occlusion import shown_area
 from fddb360_datasets.recipes.placement import layouts, least_fov
-from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, photo_seed
+from fddb360_datasets.recipes.recipe import RecipeFrame, photo_seed
 
 _LEAST_SHRINK = 0.9  # pixels of a halved photo for one of the frame
 
 
-@dataclass(frozen=True)
-class CameraRecipe(Recipe):
-    """Each photo is a pinhole view, upright for the mount, aimed so that its objects show.
-
-    Attributes:
-        camera: The lens, its mount and the size of its frames.
-        views: Passes over the photos. Each pass shows each photo once, in a new place.
-    """
-
-    name = "camera"
-    group_size = 64  # about eight frames, of which only the last may run out of photos
-    camera: Camera
-    views: int = 1
-
-    def __call__(self, samples: Sequence[Sample], seed: int) -> Iterator[RecipeFrame]:
-        if len({sample.split for sample in samples}) > 1:
-            raise ValueError("photos of different splits must not share a frame")
-        random = np.random.default_rng([photo_seed(seed, sample.key) for sample in samples])
-        sizes = [_used_size(self.camera, sample.size) for sample in samples]
-        objects = [
-            traced(sample.objects, size) for sample, size in zip(samples, sizes, strict=True)
-        ]
-        boxes = [each.boxes[~each.ignored] for each in objects]
-        for _ in range(self.views):
-            for layout in layouts(self.camera, sizes, boxes, random):
-                pictures = [_halved(samples[photo], window) for photo, window in layout.items()]
-                image = _backdrop(self.camera, pictures)
-                for picture, window in reversed(pictures):
-                    window.paste_into(image, picture)
-                shown = _labels([objects[photo] for photo in layout], [*layout.values()])
-                yield RecipeFrame(image, shown, tuple(samples[photo] for photo in layout))
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"camera": self.camera.to_dict() | {"pitch": self.camera.pitch}}
+def camera_frames(
+    camera: Camera, samples: Sequence[Sample], views: int, seed: int
+) -> Iterator[RecipeFrame]:
+    """Each photo is a pinhole view, upright for the mount, aimed so that its objects show."""
+    if len({sample.split for sample in samples}) > 1:
+        raise ValueError("photos of different splits must not share a frame")
+    random = np.random.default_rng([photo_seed(seed, sample.key) for sample in samples])
+    sizes = [_used_size(camera, sample.size) for sample in samples]
+    objects = [traced(sample.objects, size) for sample, size in zip(samples, sizes, strict=True)]
+    boxes = [each.boxes[~each.ignored] for each in objects]
+    for _ in range(views):
+        for layout in layouts(camera, sizes, boxes, random):
+            pictures = [_halved(samples[photo], window) for photo, window in layout.items()]
+            image = _backdrop(camera, pictures)
+            for picture, window in reversed(pictures):
+                window.paste_into(image, picture)
+            shown = _labels([objects[photo] for photo in layout], [*layout.values()])
+            yield RecipeFrame(image, shown, tuple(samples[photo] for photo in layout))
 
 
 def _halvings(window: CameraWindow) -> int:

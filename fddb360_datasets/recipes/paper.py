@@ -3,8 +3,6 @@
 Its boxes come from eight points of each, and not from `geometry.moving`, as FDDB-360 is pinned.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,36 +10,19 @@ from numpy.typing import ArrayLike
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.arrays import checked_boxes, checked_image, refuse_rows
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, trimmed
-from fddb360_datasets.geometry.objects import Frame, Objects, Sample, in_view
+from fddb360_datasets.geometry.objects import Frame, Objects, in_view
 from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.recipes.patches import patch_lefts
-from fddb360_datasets.recipes.recipe import SHARE_STEP, Recipe, photo_seed, snapped, stored_shares
+from fddb360_datasets.recipes.recipe import SHARE_STEP, snapped, stored_shares
 from fddb360_datasets.recipes.widening import widened
 
 
-@dataclass(frozen=True)
-class PaperRecipe(Recipe):
-    """FDDB-360's own: six frames for each photo, and boxes from the paper's eight points.
+def paper_frames(photo: np.ndarray, objects: Objects, seed: int) -> list[Frame]:
+    """The six frames of an RGB photo, whose objects have outlines.
 
     Objects get the attribute `radius`. One with half or less of its box in the patch is ignored.
-    Every number is exact in float32. Other datasets take `PatchRecipe`.
+    Every number is exact in float32.
     """
-
-    name = "fddb360"
-
-    def __call__(self, samples: Sequence[Sample], seed: int) -> list[Frame]:
-        frames = []
-        for sample in samples:
-            photo = sample.image.pixels()
-            try:
-                frames += paper_frames(photo, sample.objects, photo_seed(seed, sample.key))
-            except Fddb360Error as error:
-                raise Fddb360Error(f"{sample.image}: {error.cause}", error.remedy) from error
-        return frames
-
-
-def paper_frames(photo: np.ndarray, objects: Objects, seed: int) -> list[Frame]:
-    """The six frames of an RGB photo, whose objects have outlines."""
     wide = widened(photo, objects, seed)
     height, width = wide.image.shape[:2]
     window, lefts = PaperWindow.of_patch(height), patch_lefts(width, height)

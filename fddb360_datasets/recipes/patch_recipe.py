@@ -1,7 +1,6 @@
 """The paper's recipe for any dataset: any classes and labels, and photos of any shape."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
@@ -13,34 +12,24 @@ from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.recipes.labels import shown_objects, traced
 from fddb360_datasets.recipes.paper import disc_radii
 from fddb360_datasets.recipes.patches import patch_starts
-from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, photo_seed
+from fddb360_datasets.recipes.recipe import RecipeFrame, photo_seed
 from fddb360_datasets.recipes.widening import with_margins
 
 
-@dataclass(frozen=True)
-class PatchRecipe(Recipe):
+def patch_frames(samples: Sequence[Sample], views: int, seed: int) -> Iterator[RecipeFrame]:
     """Widen each photo, cut square patches along it, and warp each onto a disc.
 
-    Attributes:
-        views: Passes over each photo. The first has FDDB-360's pixels, where six patches cover the
-            photo. Each later one has new margins, and patches at other places.
+    The first view has FDDB-360's pixels, where six patches cover the photo. Each later one has new
+    margins, and patches at other places.
     """
-
-    name = "paper"  # as manifests have it
-    camera = None
-    views: int = 1
-
-    def __call__(self, samples: Sequence[Sample], seed: int) -> Iterator[RecipeFrame]:
-        for sample in samples:
-            photo = sample.image.pixels()
-            for view in range(self.views):
-                name = f"{view}:{sample.key}" if view else sample.key
-                yield from _patch_frames(sample, photo, photo_seed(seed, name), shifted=view > 0)
+    for sample in samples:
+        photo = sample.image.pixels()
+        for view in range(views):
+            name = f"{view}:{sample.key}" if view else sample.key
+            yield from _one_view(sample, photo, photo_seed(seed, name), shifted=view > 0)
 
 
-def _patch_frames(
-    sample: Sample, photo: np.ndarray, seed: int, shifted: bool
-) -> Iterator[RecipeFrame]:
+def _one_view(sample: Sample, photo: np.ndarray, seed: int, shifted: bool) -> Iterator[RecipeFrame]:
     objects = traced(sample.objects, sample.size)
     wide, photo_lefts = with_margins(photo, objects.boxes, seed)
     height, width = wide.shape[:2]

@@ -1,17 +1,20 @@
-"""What every recipe is: a pure function from labelled photos and a seed to fisheye frames."""
+"""A conversion's recipe, and the seeds, rounding and JPEG that it shares with FDDB-360."""
 
 import hashlib
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 import cv2
 import numpy as np
 
+from fddb360_datasets import limits
+from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.geometry.moving import LEAST_VISIBLE, in_view
 from fddb360_datasets.geometry.objects import Frame, Sample
+from fddb360_datasets.lenses.camera import Camera
 
 JPEG_QUALITY = 90
 # Stored numbers are multiples of these steps: exact in float32, and the same on every CPU.
@@ -20,21 +23,43 @@ SHARE_STEP = 1 / 4096
 
 
 @dataclass(frozen=True)
-class Recipe(ABC):
-    """A pure function from samples and a seed to frames. Its fields are its settings.
+class Recipe:
+    """A pure function from labelled photos and a seed to fisheye frames.
+
+    Attributes:
+        camera: Whose frames are filled, each with several photos. With None, each photo gives
+            square images through the paper's lens.
+        views: Passes over the photos. Each pass shows each photo in a new place.
 
     Example:
-        >>> from fddb360_datasets.recipes.recipes import recipe_for
-        >>> recipe_for(camera=None, views=2).to_dict()
+        >>> Recipe(camera=None, views=2).to_dict()
         {'name': 'paper', 'views': 2}
     """
 
-    name: ClassVar[str]
-    group_size: ClassVar[int] = 1
+    camera: Camera | None = None
+    views: int = 1
 
-    @abstractmethod
-    def __call__(self, samples: Sequence[Sample], seed: int) -> Iterable[Frame]:
+    def __post_init__(self) -> None:
+        if not isinstance(self.views, Integral) or not 1 <= self.views <= limits.VIEWS:
+            raise Fddb360Error(
+                f"{argument('views')} cannot be {self.views!r:.80}",
+                f"Give a whole number from 1 to {limits.VIEWS:,}.",
+            )
+
+    def __call__(self, samples: Sequence[Sample], seed: int) -> Iterator["RecipeFrame"]:
         """The frames that one group of samples makes. Safe to call from many threads."""
+        # These load Numba, which a client that only plans does not need.
+        from fddb360_datasets.recipes.camera_recipe import camera_frames
+        from fddb360_datasets.recipes.patch_recipe import patch_frames
+
+        if self.camera is None:
+            return patch_frames(samples, self.views, seed)
+        return camera_frames(self.camera, samples, self.views, seed)
+
+    @property
+    def group_size(self) -> int:
+        """The most samples in one call. For a camera they fill about eight frames."""
+        return 1 if self.camera is None else 64
 
     def groups(self, count: int) -> Iterator[range]:
         """The places of the samples that go into each call, in a split of `count` samples.
@@ -46,7 +71,16 @@ class Recipe(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as JSON data."""
-        return {"name": self.name, **asdict(self)}
+        if self.camera is None:
+            return {"name": "paper", "views": int(self.views)}
+        camera = self.camera.to_dict() | {"pitch": self.camera.pitch}
+        return {"name": "camera", "camera": camera, "views": int(self.views)}
+
+    @staticmethod
+    def from_dict(values: Mapping[str, Any]) -> "Recipe":
+        """The recipe that `to_dict` described."""
+        camera = values.get("camera")
+        return Recipe(Camera.from_dict(camera) if camera else None, values["views"])
 
 
 @dataclass(frozen=True, eq=False)

@@ -130,12 +130,6 @@ def image_id(position: int, patch: int) -> int:
     return PATCHES * position + patch - 1
 
 
-def face_ids(image: int, count: int) -> range:
-    # From 1, because COCO's tools take an annotation id of 0 to mean "unmatched".
-    first = IDS_PER_IMAGE * image + 1
-    return range(first, first + count)
-
-
 def image_name(source: str, patch: int) -> str:
     return f"{source}_fisheye_{patch}"
 

@@ -16,6 +16,7 @@ from PIL import Image
 from fddb360_datasets import Augment, Fddb360Error, build, convert, open_store, verify
 from fddb360_datasets.pipeline import convert as converting
 from fddb360_datasets.pipeline import planning
+from fddb360_datasets.pipeline.splitting import RELATED
 from fddb360_datasets.store.splits import held_out
 from tests.conversion.sources import CAMERA, CAMERA_OPTIONS, COLOURS, break_pixels, make_coco
 from tests.support import (
@@ -161,6 +162,13 @@ def test_a_photo_that_two_splits_have_under_other_names_stays_in_training():
         "test": {"test1", "test2"},
     }
     assert "  3 left out: an equal photo is in another split" in store.manifest.tally.lines()
+
+
+def test_a_video_that_the_sources_own_splits_share_is_counted(converted):
+    source = make_coco("shapes", {"test": 3, "train": 3})
+    renamed(source, ["test7", "test8", "web"])  # these go on from the frames test0 to test2
+    assert convert(source, "out", camera=CAMERA).manifest.tally.notes[RELATED] == 3
+    assert RELATED not in open_store(converted).manifest.tally.notes
 
 
 def test_the_parquet_files_alone_name_the_classes(converted):

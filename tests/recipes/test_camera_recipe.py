@@ -19,7 +19,7 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.recipes import camera_recipe
 from fddb360_datasets.recipes.occlusion import shown_area
 from fddb360_datasets.recipes.placement import layouts
-from fddb360_datasets.recipes.recipes import recipe_for, recipe_from_dict
+from fddb360_datasets.recipes.recipe import Recipe
 from tests.recipes.painted import (
     BACKGROUND,
     KINDS,
@@ -53,7 +53,7 @@ def careless_frame(camera, seed, monkeypatch):
     random = np.random.default_rng(seed)
     windows = [anywhere(camera, random) for _ in range(6)]
     monkeypatch.setattr(camera_recipe, "layouts", lambda *_: [dict(enumerate(windows))])
-    (frame,) = recipe_for(camera)([painted(number) for number in range(6)], 0)
+    (frame,) = Recipe(camera)([painted(number) for number in range(6)], 0)
     return frame, windows
 
 
@@ -119,7 +119,7 @@ def test_visible_and_keypoints_follow_what_hides_an_object(camera, monkeypatch):
 @each_camera
 def test_a_pass_shows_each_photo_once_and_keeps_its_objects(camera):
     samples = [painted(number) for number in range(24)]
-    frames = list(recipe_for(camera)(samples, 0))
+    frames = list(Recipe(camera)(samples, 0))
     assert sorted(sample.id for frame in frames for sample in frame.samples) == [*range(24)]
     assert sum((~frame.objects.ignored).sum() for frame in frames) >= 0.9 * KINDS * len(samples)
     centres = np.dstack(np.meshgrid(*map(np.arange, camera.size))) + 0.5
@@ -137,7 +137,7 @@ def test_gaps_are_filled_and_show_nothing_of_an_object(camera, monkeypatch):
     frame, windows = careless_frame(camera, 3, monkeypatch)
     images = [SimpleNamespace(pixels=lambda s=s: s.image.pixels()[::-1]) for s in frame.samples]
     turned = [replace(s, image=image) for s, image in zip(frame.samples, images, strict=True)]
-    (other,) = recipe_for(camera)(turned, 0)
+    (other,) = Recipe(camera)(turned, 0)
     photos = sum(window.paste(np.full((180, 240, 3), 255, np.uint8)) > 0 for window in windows)
     radii = camera.radius(np.dstack(np.meshgrid(*map(np.arange, camera.size))) + 0.5)
     gaps = ~grown(photos.any(axis=2), 1) & (radii < 1)
@@ -161,7 +161,7 @@ def test_objects_stand_upright_for_the_mount(mount, outward):
     camera = Camera.ideal("equidistant", 180, (200, 200), mount=mount)
     person = Objects(np.array([[100.0, 40, 30, 100]]))
     samples = [replace(painted(0), key=str(k), objects=person) for k in range(20)]
-    corners = np.concatenate([frame.polygons for frame in recipe_for(camera)(samples, 0)])
+    corners = np.concatenate([frame.polygons for frame in Recipe(camera)(samples, 0)])
     head, feet = (camera.radius(corners[:, ends].mean(axis=1)) for ends in ([0, 1], [2, 3]))
     assert (outward * (head - feet) > 0).mean() >= 0.95
 
@@ -175,7 +175,7 @@ def test_a_photo_that_is_halved_first_lands_on_its_keypoints(size):
         photo[..., channel] = 255 * (np.hypot(x - across, y - down) < size[0] / 40)
     objects = Objects(np.hstack([marks - 50, np.full((2, 2), 100)]), keypoints=marks[:, None])
     image = SimpleNamespace(pixels=lambda: photo)
-    (frame,) = recipe_for(CEILING)([Sample("a", "train", image, objects, size, 0)], 0)
+    (frame,) = Recipe(CEILING)([Sample("a", "train", image, objects, size, 0)], 0)
     for channel, ((x, y, flag),) in enumerate(frame.keypoints):
         mark = frame.image[..., channel] * (frame.image[..., channel] > 2)  # the gaps are not black
         centre = np.add(center_of_mass(mark)[::-1], 0.5)
@@ -183,7 +183,7 @@ def test_a_photo_that_is_halved_first_lands_on_its_keypoints(size):
 
 
 def digest(seed=0):
-    frames = recipe_for(CEILING, views=2)([painted(number) for number in range(5)], seed)
+    frames = Recipe(CEILING, views=2)([painted(number) for number in range(5)], seed)
     parts = [(frame.image, frame.boxes, frame.polygons, frame.keypoints) for frame in frames]
     assert len({each[0].tobytes() for each in parts}) == len(parts) > 1
     return hashlib.sha256(b"".join(part.tobytes() for each in parts for part in each)).hexdigest()
@@ -214,42 +214,42 @@ def test_another_process_makes_the_same_frames():
 )
 def test_any_photo_fits_any_field(camera, size):
     whole = Objects(np.array([[0, 0, *size], [1, 1, 0, 5]]))  # the second has no area
-    (frame,) = recipe_for(camera)([replace(painted(0, size), objects=whole)], 0)
+    (frame,) = Recipe(camera)([replace(painted(0, size), objects=whole)], 0)
     assert frame.kept.tolist() == [0] and not frame.objects.ignored.any()
 
 
 def test_photos_with_and_without_objects_or_keypoints_share_a_frame():
     samples = [painted(0), replace(painted(1), objects=Objects(np.empty((0, 4))))]
     crowd = Objects(np.array([[9.0, 9, 50, 50]]), ignored=np.array([True]))
-    (frame,) = recipe_for(CEILING)([*samples, replace(painted(2), objects=crowd)], 0)
+    (frame,) = Recipe(CEILING)([*samples, replace(painted(2), objects=crowd)], 0)
     of_crowd = np.array([frame.samples[k].id == 2 for k in frame.objects.attributes["photo"]])
     assert len(frame.samples) == 3 and (~of_crowd).sum() == KINDS
     assert (frame.objects.ignored == of_crowd).all() and not frame.keypoints[of_crowd].any()
-    (empty,) = recipe_for(CEILING)(samples[1:], 0)
+    (empty,) = Recipe(CEILING)(samples[1:], 0)
     assert empty.boxes.shape == (0, 4) and empty.polygons.shape == (0, 4, 2)
 
 
 def test_splits_never_share_a_frame():
     with pytest.raises(ValueError, match="splits"):
-        list(recipe_for(CEILING)([painted(0), painted(1, split="val")], 0))
+        list(Recipe(CEILING)([painted(0), painted(1, split="val")], 0))
 
 
 @pytest.mark.parametrize("count", [0, 1, 64, 65, 1000])
 def test_groups_are_even_and_hold_each_sample_once(count):
-    groups = list(recipe_for(CEILING).groups(count))
+    groups = list(Recipe(CEILING).groups(count))
     assert [place for group in groups for place in group] == [*range(count)]
     assert all(min(count, 32) <= len(group) <= 64 for group in groups)
-    assert [*map(len, recipe_for(None).groups(count))] == [1] * count
+    assert [*map(len, Recipe(None).groups(count))] == [1] * count
 
 
 @pytest.mark.parametrize("camera", [None, CAMERAS["cut disc"]])
 def test_a_recipe_survives_json_and_pickle(camera):
-    recipe = recipe_for(camera, views=3)
-    assert recipe_from_dict(json.loads(json.dumps(recipe.to_dict()))) == recipe
-    assert pickle.loads(pickle.dumps(recipe)) == recipe != recipe_for(camera)
+    recipe = Recipe(camera, views=3)
+    assert Recipe.from_dict(json.loads(json.dumps(recipe.to_dict()))) == recipe
+    assert pickle.loads(pickle.dumps(recipe)) == recipe != Recipe(camera)
 
 
 @pytest.mark.parametrize("views", [0, 1001, 1.5, "2"])
 def test_views_are_a_whole_number_within_the_limit(views):
     with pytest.raises(Fddb360Error, match="views"):
-        recipe_for(None, views)
+        Recipe(None, views)

@@ -8,9 +8,9 @@ import shapely
 from fddb360_datasets.geometry import polygons
 from fddb360_datasets.geometry.ellipses import ellipse_objects
 from fddb360_datasets.geometry.objects import Objects
-from fddb360_datasets.recipes.paper import PaperRecipe
-from fddb360_datasets.recipes.patch_recipe import PatchRecipe
+from fddb360_datasets.recipes.paper import paper_frames
 from fddb360_datasets.recipes.patches import patch_starts
+from fddb360_datasets.recipes.recipe import Recipe, photo_seed
 from tests.recipes.painted import KINDS, check_labels, filled, painted, pixels_of
 from tests.recipes.scenes import noise, scene
 
@@ -22,7 +22,7 @@ def sample_of(photo, objects):
 
 @pytest.mark.parametrize("size", [(240, 180), (120, 200), (500, 100), (50, 500)])
 def test_labels_match_their_pixels_and_every_object_shows(size):
-    frames = list(PatchRecipe()([painted(3, size)], 0))
+    frames = list(Recipe()([painted(3, size)], 0))
     for frame in frames:
         check_labels(frame)
         for index, points in zip(frame.kept, frame.keypoints, strict=True):
@@ -35,7 +35,8 @@ def test_labels_match_their_pixels_and_every_object_shows(size):
 
 def test_fddbs_photos_get_fddb_360s_pixels_and_tighter_boxes(photo, ellipses):
     sample = sample_of(photo, ellipse_objects(ellipses, 240, 200))
-    for ours, paper in zip(PatchRecipe()([sample], 4), PaperRecipe()([sample], 4), strict=True):
+    frames = paper_frames(photo, sample.objects, photo_seed(4, sample.key))
+    for ours, paper in zip(Recipe()([sample], 4), frames, strict=True):
         assert np.array_equal(ours.image, paper.image)
         whole = paper.objects[paper.visible == 1]
         boxes = ours.boxes[np.isin(ours.kept, whole.index)]
@@ -54,11 +55,11 @@ def test_patches_cover_a_strip_and_overlap_by_half(length, side):
 @pytest.mark.parametrize("size", [(1, 1), (2, 40), (60, 1), (5, 4)])
 def test_tiny_photos_give_frames(size):
     sample = sample_of(noise(*size), Objects(np.array([[0, 0, 1, 1]])))
-    assert any(len(frame.objects) for frame in PatchRecipe()([sample], 0))
+    assert any(len(frame.objects) for frame in Recipe()([sample], 0))
 
 
 def test_later_passes_are_other_frames(photo):
-    frames = list(PatchRecipe(views=3)([sample_of(photo, Objects(np.empty((0, 4))))], 0))
+    frames = list(Recipe(views=3)([sample_of(photo, Objects(np.empty((0, 4))))], 0))
     assert len({frame.image.tobytes() for frame in frames}) == len(frames) == 18
 
 
@@ -69,7 +70,7 @@ def test_margins_copy_no_object_however_much_it_covers(inset):
     mask[inset : 150 - inset, inset : 200 - inset] = True
     objects = Objects(np.array([[90.0, 60, 20, 20]]), masks=[mask])
     photos = [np.where(mask[..., None], fill, scene(200, 150)) for fill in (noise(200, 150), 0)]
-    one, other = (next(PatchRecipe()([sample_of(photo, objects)], 0)) for photo in photos)
+    one, other = (next(Recipe()([sample_of(photo, objects)], 0)) for photo in photos)
     margin = int(one.boxes[0, 0]) - 1
     assert margin > 10 and np.array_equal(one.image[:, :margin], other.image[:, :margin])
     assert not np.array_equal(one.image, other.image)
@@ -91,6 +92,6 @@ def test_polygons_that_cross_themselves_or_have_no_area_still_label_their_object
     line = np.array([(50.0, 50), (90, 90), (70, 70)])
     boxes = np.array([[10.0, 10, 190, 140], [50, 50, 40, 40], [50, 50, 40, 40]])
     objects = Objects(boxes, segments=[[bow, bow + 5], [line], [line[:2]]])
-    frames = list(PatchRecipe()([sample_of(photo, objects)], 0))
+    frames = list(Recipe()([sample_of(photo, objects)], 0))
     assert frames[0].kept.tolist() == [0, 1, 2] and 0 < frames[0].visible[0] < 1
     assert [bool(each) for each in frames[0].objects.segments] == [True, False, False]

@@ -13,9 +13,10 @@ import pytest
 from PIL import Image
 
 from fddb360_datasets import Fddb360Error, fisheye, widen
+from fddb360_datasets.fddb.folds import photo_rows
 from fddb360_datasets.geometry.ellipses import ellipse_objects
 from fddb360_datasets.geometry.objects import Sample
-from fddb360_datasets.recipes.paper import PaperRecipe, paper_frames
+from fddb360_datasets.recipes.paper import paper_frames
 from fddb360_datasets.recipes.patches import patch_lefts
 from fddb360_datasets.recipes.recipe import encode_jpeg, photo_seed
 from fddb360_datasets.store.reading import open_store
@@ -131,11 +132,12 @@ def test_the_recipe_gives_six_frames_a_sample_and_keeps_classes(photo, ellipses)
     faces = replace(ellipse_objects(ellipses, 240, 200), classes=np.arange(len(ellipses)) + 7)
     image = SimpleNamespace(pixels=lambda: photo)
     samples = [Sample(key, "fold_1", image, faces, (240, 200), 0) for key in "ab"]
-    frames = PaperRecipe()(samples, 3)
-    assert len(frames) == 12 and PaperRecipe().to_dict() == {"name": "fddb360"}
-    assert np.array_equal(frames[6].image, PaperRecipe()(samples[1:], 3)[0].image)
-    assert not np.array_equal(frames[0].image, frames[6].image)
-    assert all((frame.objects.classes == frame.kept + 7).all() for frame in frames)
+    first, second = (photo_rows(sample, 3) for sample in samples)
+    assert len(first) == len(second) == 6 and second == photo_rows(samples[1], 3)
+    assert first[0]["image"]["bytes"] != second[0]["image"]["bytes"]
+    assert all(
+        (frame.objects.classes == frame.kept + 7).all() for frame in paper_frames(photo, faces, 3)
+    )
 
 
 @pytest.mark.slow
