@@ -189,11 +189,17 @@ def _areas(a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray) -> tupl
     elif a.ellipses is None and b.ellipses is None:
         both, area_a, area_b = _area(shared), _area(a.windows)[in_a], _area(b.windows)[in_b]
     else:
-        masks = zip(_drawn(a, in_a, shared), _drawn(b, in_b, shared), strict=True)
-        counts = [(np.count_nonzero(one[0] & other[0]), one[1], other[1]) for one, other in masks]
+        drawn = zip(_drawn(a, in_a, shared), _drawn(b, in_b, shared), strict=True)
+        counts = [(_shared_pixels(one[0], other[0]), one[1], other[1]) for one, other in drawn]
         both, area_a, area_b = np.array(counts, np.int64).reshape(-1, 3).T
     kept = both > 0
     return touching[kept], both[kept], area_a[kept], area_b[kept]
+
+
+def _shared_pixels(one: Any, other: Any) -> int:
+    if one is None or other is None:
+        return int(np.count_nonzero(other if one is None else one))
+    return int(np.count_nonzero(one & other))
 
 
 def _area(windows: np.ndarray) -> np.ndarray:
@@ -205,8 +211,8 @@ def _drawn(regions: _Regions, chosen: np.ndarray, shared: np.ndarray) -> Iterato
     import cv2  # scoring rectangles alone never pays for this import
 
     windows = regions.windows[:, chosen]
-    if regions.ellipses is None:  # a rectangle fills the shared window
-        yield from zip(repeat(np.ones((), np.uint8)), _area(windows).tolist())
+    if regions.ellipses is None:  # a rectangle fills the shared window, and needs no mask
+        yield from zip(repeat(None), _area(windows).tolist())
         return
     columns = [chosen[None], windows[2:] - windows[:2], regions.ellipses[chosen].T]
     columns += [shared[:2] - windows[:2], shared[2:] - windows[:2]]

@@ -214,7 +214,10 @@ class Truth:
     @cached_property
     def fddb_folds(self) -> np.ndarray:
         """Each image's fold in FDDB, going by its name; 0 if FDDB has no such photo."""
-        fold_of = {name_key(name): pin.fold for name, pin in photo_pins().items()}
+        pins = photo_pins()
+        if self._named_as_in_fddb:
+            return np.array([pins[name].fold for name in self.names], np.int64)
+        fold_of = {name_key(name): pin.fold for name, pin in pins.items()}
         return np.array([fold_of.get(photo, 0) for photo in self._photos], np.int64)
 
     @cached_property
@@ -335,7 +338,12 @@ class Truth:
 
     @cached_property
     def _photos(self) -> list[str]:
-        return list(map(photo_key, self.names))
+        return self.names if self._named_as_in_fddb else list(map(photo_key, self.names))
+
+    @cached_property
+    def _named_as_in_fddb(self) -> bool:
+        """Such names need no keys, whose cost `fddb-evaluate` would feel."""
+        return photo_pins().keys() >= set(self.names)
 
 
 def only_split(splits: Collection[str], source: object) -> str:
