@@ -1,5 +1,7 @@
 """Checking what a reader found, in any format, and giving each photo and object its fate."""
 
+from itertools import chain
+
 import numpy as np
 
 from fddb360_datasets import limits
@@ -34,11 +36,11 @@ _ORDINARY = 0.9  # a way to write boxes is ordinary if this share of them then f
 def checked(draft: Draft, skip_bad: bool, map_photos: MapPhotos | None) -> Source:
     """The draft without what is left out. Unless `skip_bad` is set, any fault is an error."""
     objects = draft.objects
-    labelled = _check_counts(draft)
+    counts = _check_counts(draft)
     check_photos(draft, map_photos)
-    settle_rotation(draft, labelled)
+    settle_rotation(draft, counts)
     # Each photo's size in its labels' units. It is zero if unknown, as for the photo -1.
-    extents = np.array([*map(_extent, draft.photos), (0, 0)], float)
+    extents = np.fromiter(chain(map(_extent, draft.photos), [(0, 0)]), "2f8")
     extents = extents.clip(max=1) if draft.relative else extents
     if draft.box_formats and (box_format := _box_format(draft, extents)) != "xywh":
         written = objects[~objects["derived"]]
@@ -84,20 +86,20 @@ def _refuse_faults(draft: Draft, remedy: str) -> None:
     )
 
 
-def _check_counts(draft: Draft) -> set[int]:
-    """Apply the limits, leave out splits with no objects, and return the photos that have any."""
+def _check_counts(draft: Draft) -> np.ndarray:
+    """Apply the limits, leave out splits with no objects, and return each photo's count of them."""
     if len(draft.classes) > limits.CLASSES:
         raise Fddb360Error(f"{draft.top}: more classes than the limit of {limits.CLASSES:,}")
-    counts = np.bincount(draft.objects["photo"] + 1)[1:]
+    counts = np.bincount(draft.objects["photo"] + 1, minlength=len(draft.photos) + 1)[1:]
     for position in np.flatnonzero(counts > limits.OBJECTS_PER_PHOTO).tolist():
         cause = f"more objects than the limit of {limits.OBJECTS_PER_PHOTO:,}"
         draft.photo_fault(draft.photos[position], cause)
-    labelled = set(np.flatnonzero(counts).tolist())
-    splits = {p.split for n, p in enumerate(draft.photos) if n in labelled or p.fate == FAULTY}
+    pairs = zip(draft.photos, counts.tolist(), strict=True)
+    splits = {photo.split for photo, count in pairs if count or photo.fate == FAULTY}
     for photo in draft.photos:
         if photo.split not in splits:  # a test set whose labels are withheld is no background
             photo.fate = f"the split {photo.split or 'train'} has no labels"
-    return labelled
+    return counts
 
 
 def _box_format(draft: Draft, extents: np.ndarray) -> str:

@@ -1,7 +1,7 @@
 """FDDB's text format: an image's name, a count, then that many rows of numbers."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -102,34 +102,45 @@ def read_regions(
 
     With `filler_rows`, a row of zeros may follow a count of 0.
     """
-    lines = numbered_lines(source, where)
-    line_of: dict[str, int] = {}
+    name_lines: dict[str, int] = {}
     counts: list[int] = []
-    table = _NumberTable(where)
-    for number, name in lines:
-        if filler_rows and counts[-1:] == [0] and " " in name and not name.strip("0. \t"):
-            continue
-        count_line, text = found = next(lines, (number, ""))
-        if not (text.isdecimal() and len(text) < 20 and int(text) <= limits.DETECTIONS_PER_IMAGE):
-            table.flush()  # an earlier count that was too high shows among the rows
-            earlier = dict(zip(line_of, counts, strict=True))
-            raise Fddb360Error(f"{where}:{_why_no_count(name, number, found, earlier)}")
-        if line_of.setdefault(name, number) != number:
-            table.flush()
-            raise Fddb360Error(
-                f"{where}:{number}: {name!r} is listed twice; it was first on line {line_of[name]}"
-            )
-        counts.append(int(text))
-        rows = list(islice(lines, counts[-1]))
-        table.add(rows)
-        if len(rows) < counts[-1]:
-            table.flush()
-            raise Fddb360Error(
-                f"{where}:{count_line}: the count for {name!r} is {counts[-1]}, "
-                f"but the file ends after {len(rows)} rows"
-            )
+
+    def batches() -> Iterator[list[NumberedLine]]:
+        """The lines of numbers. Before an error it yields them too, as they may show its cause."""
+        lines, batch = numbered_lines(source, where), list[NumberedLine]()
+        for line, name in lines:
+            if filler_rows and counts[-1:] == [0] and " " in name and not name.strip("0. \t"):
+                continue
+            count_line, text = found = next(lines, (line, ""))
+            count, fault = int(text) if text.isdecimal() and len(text) < 20 else -1, ""
+            if not 0 <= count <= limits.DETECTIONS_PER_IMAGE:
+                fault = _why_no_count(name, line, found, dict(zip(name_lines, counts, strict=True)))
+            elif (first := name_lines.setdefault(name, line)) != line:
+                fault = f"{line}: {name!r} is listed twice; it was first on line {first}"
+            else:
+                rows = list(islice(lines, count))
+                counts.append(count)
+                batch += rows
+                if len(rows) < count:
+                    fault = f"{count_line}: the count for {name!r} is {count}, "
+                    fault += f"but the file ends after {len(rows)} rows"
+            if fault or len(batch) >= _BATCH_ROWS:
+                yield batch
+                batch = []
+            if fault:
+                raise Fddb360Error(f"{where}:{fault}")
+        yield batch
+
+    tables, row_lines, first_row = list[np.ndarray](), [np.empty(0, np.int64)], ""
+    for batch in filter(None, batches()):
+        if sum(map(len, tables)) + len(batch) > limits.DETECTIONS:
+            raise Fddb360Error(f"{where}: more rows than the limit of {limits.DETECTIONS:,}")
+        first_row = first_row or batch[0][1]
+        tables.append(parse_numbers(batch, where, tables[0].shape[1] if tables else None))
+        row_lines.append(np.fromiter(map(itemgetter(0), batch), np.int64))
+    rows = np.concatenate(tables) if tables else np.empty((0, 0))
     return RegionList(
-        list(line_of), list(line_of.values()), counts, *table.finish(), table.first_row
+        list(name_lines), [*name_lines.values()], counts, rows, np.concatenate(row_lines), first_row
     )
 
 
@@ -147,39 +158,3 @@ def _why_no_count(name: str, line: int, found: NumberedLine, counts: dict[str, i
         return f"{line}: the count for {last!r} is {counts[last]}, but more rows follow"
     kind = "this seems to be a curve file" if len(fields) < 4 else "found a row of numbers"
     return f"{line}: expected an image's name, but {kind}"
-
-
-class _NumberTable:
-    """Gathers lines of numbers and converts them a batch at a time."""
-
-    def __init__(self, where: str) -> None:
-        self._where = where
-        self._pending: list[NumberedLine] = []
-        self._rows: list[np.ndarray] = []
-        self._lines: list[np.ndarray] = []
-        self._count = 0
-        self.first_row = ""
-
-    def add(self, lines: Sequence[NumberedLine]) -> None:
-        self._pending += lines
-        if len(self._pending) >= _BATCH_ROWS:
-            self.flush()
-
-    def flush(self) -> None:
-        if not self._pending:
-            return
-        self.first_row = self.first_row or self._pending[0][1]
-        self._count += len(self._pending)
-        if self._count > limits.DETECTIONS:
-            raise Fddb360Error(f"{self._where}: more rows than the limit of {limits.DETECTIONS:,}")
-        width = self._rows[0].shape[1] if self._rows else None
-        self._rows.append(parse_numbers(self._pending, self._where, width))
-        self._lines.append(np.fromiter(map(itemgetter(0), self._pending), np.int64))
-        self._pending = []
-
-    def finish(self) -> tuple[np.ndarray, np.ndarray]:
-        """All rows, and the line of each."""
-        self.flush()
-        if not self._rows:
-            return np.empty((0, 0)), np.empty(0, np.int64)
-        return np.concatenate(self._rows), np.concatenate(self._lines)

@@ -74,10 +74,11 @@ def _may_be_one(*names: str) -> bool:
     return one.endswith(other) or other.endswith(one)
 
 
-def settle_rotation(draft: Draft, labelled: set[int]) -> None:
+def settle_rotation(draft: Draft, counts: np.ndarray) -> None:
     """Decide whether each photo with an EXIF rotation was labelled before it or after.
 
     Its stated size tells. Where that cannot, the source's other photos do, if they agree.
+    `counts` has each photo's number of objects.
     """
     before, doubtful = set(), []
     for position, photo in enumerate(draft.photos):
@@ -86,7 +87,7 @@ def settle_rotation(draft: Draft, labelled: set[int]) -> None:
         if photo.size and header.stored != header.upright:
             photo.turn = header.orientation if photo.size == header.stored else 1
             before.add(photo.turn > 1)
-        elif position in labelled:
+        elif counts[position]:
             doubtful.append((photo, header.orientation))
     for photo, orientation in doubtful:
         photo.turn = orientation if any(before) else 1

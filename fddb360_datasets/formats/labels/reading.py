@@ -102,6 +102,7 @@ def _read(source: Any, path: Path | None, draft: Draft) -> Draft:
             f"these {draft.format} labels have one way to write a box",
             f"Leave out {argument(draft.box_format_argument)}.",
         )
+    del draft.finder, draft.label_files  # the checks reuse their memory
     return draft
 
 

@@ -153,13 +153,13 @@ def _parsed(file: Path) -> tuple[Element, tuple[int, int] | None]:
 
 def _box(entry: Element) -> list[float]:
     """An upright box's corners, or a rotated box."""
-    if entry.find("robndbox") is not None:
-        *box, angle = (float(_text(entry, f"robndbox/{tag}", needed=True)) for tag in _ROTATED)
+    if (rotated := entry.find("robndbox")) is not None:
+        *box, angle = (float(_text(rotated, tag, needed=True)) for tag in _ROTATED)
         return [*box, math.degrees(angle)]
-    cvat = entry.find("attributes")
-    if cvat is not None and float(_text(cvat, "attribute[name='rotation']/value") or 0):
+    if float(_text(entry.find("attributes"), "attribute[name='rotation']/value") or 0):
         raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
-    return [float(_text(entry, f"bndbox/{tag}", needed=True)) for tag in _CORNERS]
+    upright = entry.find("bndbox")
+    return [float(_text(upright, tag, needed=True)) for tag in _CORNERS]
 
 
 def _find_photos(photos: list[Photo], stated: list[str], root: Path, draft: Draft) -> None:
@@ -174,9 +174,10 @@ def _find_photos(photos: list[Photo], stated: list[str], root: Path, draft: Draf
         draft.find_photos(photos, near)
 
 
-def _text(element: Element, path: str, needed: bool = False) -> str:
-    if not (text := (element.findtext(path) or "").strip()) and needed:
-        raise ValueError(f"it has no <{path.split('/')[-1]}>")
+def _text(element: Element | None, path: str, needed: bool = False) -> str:
+    text = "" if element is None else element.findtext(path, "").strip()
+    if needed and not text:
+        raise ValueError(f"it has no <{path}>")
     return text
 
 

@@ -183,26 +183,25 @@ class _Reader:
     def _read_folder(self, labels: Path, split: str | None, deep: bool) -> None:
         """Read a folder's label files. Their photos are beside them, or in its twin `images`."""
         draft, files_under = self.draft, self.draft.folders.files_under
-        names = filter(_may_be_labels, files_under(labels, _TEXT, deep))
-        # Making each path anew would add a tenth to the time.
-        files = {n[:-4]: self.found.get(f"{labels}/{n}") or labels / n for n in names}
-        pairs: list[tuple[Photo, Path | None]] = [
-            (Photo(stem, split, str(file)), file)
-            for stem, file in files.items()
-            if draft.label_files.get(file, USED)  # and so is no list of photos
-        ]
-        is_beside = files_under(labels, PHOTO_SUFFIXES, deep)
+        files: dict[Photo, Path] = {}
+        for name in filter(_may_be_labels, files_under(labels, _TEXT, deep)):
+            # Making each path anew would add a tenth to the time.
+            file = self.found.get(f"{labels}/{name}") or labels / name
+            if draft.label_files.get(file, USED):  # and so is no list of photos
+                files[Photo(name[:-4], split, str(file))] = file
+        photos, is_beside = list(files), bool(files_under(labels, PHOTO_SUFFIXES, deep))
         usual = labels if is_beside else _swapped(labels, "labels", IMAGES)
-        folder = draft.find_photos([photo for photo, _ in pairs], [usual, usual.parent])
-        labelled = {without_suffix(photo.file) for photo, _ in pairs if photo.file}
+        folder = draft.find_photos(photos, [usual, usual.parent])
+        for photo in photos:
+            photo.name = photo.file or photo.name
+        labelled = {without_suffix(photo.file) for photo in photos if photo.file}
         # Any other folder may hold the photos of other splits too.
         if folder == usual or (labelled and (not split or split_in(*folder.parts[-2:]))):
             for name in files_under(folder, PHOTO_SUFFIXES, deep):
                 if without_suffix(name) not in labelled:
-                    pairs.append((Photo(name, split, str(labels), folder=folder, file=name), None))
-        for photo, file in sorted(pairs, key=lambda pair: pair[0].file or pair[0].name):
-            photo.name = photo.file or photo.name
-            self._add(photo, file)
+                    photos.append(Photo(name, split, str(labels), folder=folder, file=name))
+        for photo in sorted(photos, key=lambda photo: photo.name):
+            self._add(photo, files.get(photo))
 
     def _read_list(self, file: Path, split: str | None) -> None:
         self.draft.label_files[file] = None
@@ -241,24 +240,20 @@ class _Reader:
         draft.label_files[file] = USED
         rows = [(number, fields) for number, line in lines if (fields := line.split())]
         draft.tally.find(OBJECTS, len(rows))
+        count, depth = self.keypoints
+        with_track = (6 + count * depth,) if count else (6, 10)  # as CVAT ends all but polygons
         for number, fields in rows:
+            if len(fields) in with_track and fields[-1].isdecimal():
+                draft.tally.notes["Rows that end in a track id"] += 1
+                fields.pop()
             try:
-                if (row := self._numbers(fields)) in seen:
+                if (row := tuple(map(float, fields))) in seen:
                     draft.tally.decide(OBJECTS, "a repeated row")
                 else:
                     self._add_row(row[1:], self._class_id(row[0], file), position, number)
                     seen.add(row)
             except ValueError as error:
                 draft.object_fault(photo, number, draft.drop_object(error))
-
-    def _numbers(self, fields: list[str]) -> tuple[float, ...]:
-        """A row's numbers. CVAT ends a box, a rotated box or a pose with the id of its track."""
-        count, depth = self.keypoints
-        with_track = (6 + count * depth,) if count else (6, 10)
-        if len(fields) in with_track and fields[-1].isdecimal():
-            self.draft.tally.notes["Rows that end in a track id"] += 1
-            fields = fields[:-1]
-        return tuple(map(float, fields))
 
     def _add_row(self, row: tuple[float, ...], class_id: int, photo: int, line: int) -> None:
         draft, (count, depth) = self.draft, self.keypoints
