@@ -124,10 +124,8 @@ def read_header(path: Readable, where: str, whole: bool = False) -> Header:
 def _checked_header(image: Image.Image, where: str, length: int) -> Header:
     width, height = image.size
     if isinstance(image, TiffImagePlugin.TiffImageFile):  # its `size` may be turned already
-        width, height = (
-            image.tag_v2[ExifTags.Base.ImageWidth],
-            image.tag_v2[ExifTags.Base.ImageLength],
-        )
+        tags = image.tag_v2
+        width, height = tags[ExifTags.Base.ImageWidth], tags[ExifTags.Base.ImageLength]
     if width * height > limits.PHOTO_PIXELS:
         raise Fddb360Error(
             f"{where} is {width} × {height} pixels; the limit is {limits.PHOTO_PIXELS:,} in all",

@@ -20,10 +20,7 @@ _NOT_TEXT = {
     b"\x1f\x8b": ("a gzip file", "Unpack it."),
     b"BZh91AY": ("a bzip2 file", "Unpack it."),
     b"\xfd7zXZ": ("an xz file", "Unpack it."),
-    b"PK\x03\x04": (
-        "a zip archive, as npz, xlsx and pt files are",
-        "Unpack it, or save it as CSV.",
-    ),
+    b"PK\x03\x04": ("a zip archive, such as npz, xlsx or pt", "Unpack it, or save it as CSV."),
     b"PAR1\x15": ("a Parquet file", "Save it as CSV."),
     b"\x93NUMPY": ("a NumPy file", "Save it as CSV."),
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): ("a pickle", "Save it as CSV."),
@@ -128,9 +125,8 @@ def _fault_of_row(fields: list[str], width: int) -> str | None:
         if not np.isfinite(float(field)):
             return f"{field[:80]!r} is not a finite number"
     if len(fields) != width:
-        return f"expected {width} numbers, but found {len(fields)}" + (
-            "; is the score missing?" if len(fields) == width - 1 else ""
-        )
+        hint = "; is the score missing?" if len(fields) == width - 1 else ""
+        return f"expected {width} numbers, but found {len(fields)}{hint}"
     return None
 
 

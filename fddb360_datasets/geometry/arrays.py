@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, counted
-from fddb360_datasets.geometry.ellipses import ellipse_slip
+from fddb360_datasets.geometry.ellipses import ellipse_fault
 
 _LARGEST_COORDINATE = 1e9
 
@@ -38,8 +38,8 @@ def checked_ellipses(ellipses: ArrayLike) -> np.ndarray:
     """N × 5 floats. The sixth column of FDDB's lists, always 1, may be there too."""
     rows = _checked_rows(ellipses, "ellipses", (5, 6), "major, minor, angle, x, y")
     refuse_rows(rows[:, :2].min(axis=1) <= 0, rows, "ellipses", "has an axis of 0 or less")
-    if slip := ellipse_slip(rows):
-        raise Fddb360Error(f"ellipses[{slip[0]}] is {rows[slip[0]].tolist()}: {slip[1]}")
+    if fault := ellipse_fault(rows):
+        raise Fddb360Error(f"ellipses[{fault[0]}] is {rows[fault[0]].tolist()}: {fault[1]}")
     return rows[:, :5]
 
 

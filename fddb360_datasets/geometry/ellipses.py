@@ -46,10 +46,10 @@ def ellipse_outlines(ellipses: np.ndarray) -> np.ndarray:
     return np.stack([x + along * cos - across * sin, y + along * sin + across * cos], axis=-1)
 
 
-def ellipse_slip(rows: np.ndarray) -> tuple[int, str] | None:
+def ellipse_fault(rows: np.ndarray) -> tuple[int, str] | None:
     """The first of N × 5 or N × 6 rows that is plainly no FDDB ellipse, and what it seems to be."""
     no_angle = np.abs(rows[:, 2]) > _LARGEST_ANGLE
-    slips = {
+    causes = {
         "its numbers seem to run from 0 to 1; give the radii and the centre in pixels": (
             (rows[:, :2] < 1).all(axis=1) & (np.abs(rows[:, 3:5]) <= 1).all(axis=1)
         ),
@@ -61,4 +61,4 @@ def ellipse_slip(rows: np.ndarray) -> tuple[int, str] | None:
             (rows[:, 5:] != 1).any(axis=1)
         ),
     }
-    return next(((int(bad.argmax()), slip) for slip, bad in slips.items() if bad.any()), None)
+    return next(((int(bad.argmax()), cause) for cause, bad in causes.items() if bad.any()), None)

@@ -3,7 +3,6 @@
 Its boxes come from eight points of each, and not from `geometry.moving`, as FDDB-360 is pinned.
 """
 
-
 import numpy as np
 from numpy.typing import ArrayLike
 

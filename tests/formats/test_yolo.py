@@ -248,3 +248,12 @@ def test_a_folder_of_empty_or_damaged_label_files_is_read_too():
     assert boxes(read_labels("set")) == [[BOX], []]
     photo("set/val/x/c.jpg"), text("set/val/x/c.txt", ROW.replace(" ", ","))
     assert "c.txt:1: " in refused("set")
+
+
+@pytest.mark.parametrize("config", ["names: dog", "nc: two", "nc: 2\nkpt_shape: [2, 4]"])
+def test_a_config_that_cannot_be_read_is_named(config):
+    assert "data.yaml: `names` must be a list" in refused(dataset(ROW, config))
+
+
+def test_a_huge_count_of_classes_meets_the_limit():
+    assert "more classes than the limit" in refused(dataset(ROW, f"nc: {10**12}"))

@@ -28,6 +28,7 @@ from fddb360_datasets.formats.labels.tally import (
 )
 from fddb360_datasets.geometry.boxes import readings, to_xywh
 
+_SHOWN = ("class_id", "box", "mask", "keypoints")  # the fields that an object's fault may show
 _BLOCK = 2**16  # objects checked at once
 _SAMPLE = 20_000  # boxes that show how a source writes them
 _ORDINARY = 0.9  # a way to write boxes is ordinary if this share of them then fit their photos
@@ -161,9 +162,7 @@ def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np
     }
     for cause, bad in causes.items():
         for entry in objects[bad & extents.all(axis=1)]:
-            fields = {
-                n: entry[n].round(4).tolist() for n in ("class_id", "box", "mask", "keypoints")
-            }
+            fields = {n: entry[n].round(4).tolist() for n in _SHOWN}
             draft.object_fault(draft.photos[entry["photo"]], entry["place"], cause.format(**fields))
 
     inner_low, inner_high = low.clip(0, extents), high.clip(0, extents)

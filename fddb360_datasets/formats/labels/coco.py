@@ -207,10 +207,8 @@ class _File:
                 try:
                     image, points = _id(entry["image_id"]), entry.get("keypoints") or []
                     pose = float32(points) if any(points) else b""
-                    known, number = (
-                        hash((image, *entry["bbox"])),
-                        self.spool.add(where, place, image, pose),
-                    )
+                    known = hash((image, *entry["bbox"]))
+                    number = self.spool.add(where, place, image, pose)
                     self.poses[known] = (*self.poses.get(known, ()), number)
                 except BAD_ENTRY as error:
                     self.faults.append((where, place, image, cause_of(error)))
@@ -322,9 +320,8 @@ def write(folder: Path, batches: Iterable[Labels], classes: Classes, label: str)
     ]
     if classes.keypoints:
         skeleton = [[start + 1, end + 1] for start, end in classes.skeleton]
-        categories = [
-            {**c, "keypoints": classes.keypoints, "skeleton": skeleton} for c in categories
-        ]
+        for category in categories:
+            category.update(keypoints=classes.keypoints, skeleton=skeleton)
     head = json.dumps({"info": {"description": label}, "licenses": [], "categories": categories})
     folder.mkdir(parents=True, exist_ok=True)
     numbers = count(1)
@@ -353,7 +350,7 @@ def write(folder: Path, batches: Iterable[Labels], classes: Classes, label: str)
 def _append(file: IO[bytes], start: int, entries: Iterable[str]) -> None:
     """Add to the list whose first entry is at `start`."""
     if text := ", ".join(entries):
-        file.writelines([b", " * (file.tell() > start), text.encode()])
+        file.writelines([b", " if file.tell() > start else b"", text.encode()])
 
 
 def _annotations(batch: Labels, classes: Classes, numbers: Iterator[int]) -> Iterator[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines, parse_numbers
-from fddb360_datasets.geometry.ellipses import ellipse_slip
+from fddb360_datasets.geometry.ellipses import ellipse_fault
 
 if TYPE_CHECKING:  # the scorer reads this format, and does not pay for these imports
     from fddb360_datasets.geometry.labels import Labels
@@ -68,7 +68,7 @@ def read_faces(source: Path | bytes, where: str, *, only_ellipses: bool = False)
             f"{where}:{found.row_lines[0]}: expected {expected}, but found {width} numbers"
         )
     if width == 6:
-        if fault := ellipse_slip(rows[:, :5]):
+        if fault := ellipse_fault(rows[:, :5]):
             raise Fddb360Error(f"{where}:{found.row_lines[fault[0]]}: {fault[1]}")
         refuse(rows[:, :2].min(axis=1) <= 0, "an ellipse's radii must be above 0")
     if width > 4:

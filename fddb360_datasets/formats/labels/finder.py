@@ -7,7 +7,7 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
@@ -103,7 +103,7 @@ class Finder:
         is_alike = re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", folder.name)
         return is_alike or name in self._lister.folders(folder.parent)
 
-    def _ranks(self, base: Path, split: str | None) -> Iterator[list[Path]]:
+    def _ranks(self, base: Path, split: str | None) -> tuple[list[Path], list[Path]]:
         """The folders under `base` that are named for the split, and then the other usual ones."""
         of_split, usual, level = [], [], [(base, False)]
         for _ in range(_DEEPEST + 1):
@@ -115,7 +115,7 @@ class Finder:
                 for name in self._lister.folders(folder)
                 if _is_for(name, split) or name.lower() in PHOTO_FOLDERS
             ]
-        yield from (of_split, usual)
+        return of_split, usual
 
     def _index(self, folder: Path, inner: str) -> dict[str, str]:
         """Each way to name a file in `inner`, and that file's path from `folder`."""

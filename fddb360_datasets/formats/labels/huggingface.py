@@ -193,9 +193,8 @@ class _Reader:
             if self.draft.wants(name):
                 self.read_split(rows, name, f"{where}[{name!r}]" if name else where)
                 credit = {"url": rows.info.homepage, "licence": rows.info.license}
-                self.draft.credit = {
-                    k: text for k, text in credit.items() if text
-                } | self.draft.credit
+                stated = {key: text for key, text in credit.items() if text}
+                self.draft.credit = stated | self.draft.credit
 
     def read_split(
         self, rows: Any, split: str | None, where: str, folder: Path | None = None
@@ -225,10 +224,8 @@ class _Reader:
                 photo.split = split_in(*Path(photo.name).parts[:-1][:1])
                 draft.wants(photo.split)
             elif not folder:
-                photo.name = (
-                    re.split(r"[/\\]", path.partition("::")[0])[-1] if path else str(number)
-                )
-                photo.folder, photo.file = held, str(number)
+                name = re.split(r"[/\\]", (path or str(number)).partition("::")[0])[-1]
+                photo.name, photo.folder, photo.file = name, held, str(number)
             self._add_row(row, row[holder] if holder else row, fields, photo)
         if folder:
             draft.find_photos(draft.photos[first:], [folder])
@@ -272,10 +269,8 @@ class _Reader:
 
 def _object_fields(features: Mapping[str, Any]) -> tuple[str | None, dict[str, str], Any]:
     """The column that holds the objects, or None for the row; its fields by COCO's; their types."""
-    for holder, kinds in [
-        *((name, _item(kind)) for name, kind in features.items()),
-        (None, features),
-    ]:
+    columns = [(name, _item(kind)) for name, kind in features.items()]
+    for holder, kinds in [*columns, (None, features)]:
         if isinstance(kinds, Mapping) and any(name in kinds for name in _BOXES):
             fields = {
                 field: name
@@ -310,6 +305,5 @@ def _entries(objects: Any, fields: dict[str, str]) -> list[dict[str, Any]]:
     columns = {field: objects[name] for field, name in fields.items() if objects[name]}
     if len({*map(len, columns.values())}) > 1:
         raise ValueError(f"the lists {', '.join(fields.values())} differ in length")
-    return [
-        dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
-    ]
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, values, strict=True)) for values in rows]

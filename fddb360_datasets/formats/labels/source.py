@@ -222,13 +222,13 @@ def _objects(
 ) -> tuple[Objects, np.ndarray]:
     """The kept objects in pixels, photo by photo, and the place of each one's photo in `photos`.
 
-    The draft's table is sorted in place and gives the largest columns, so call this once.
+    The draft's table is changed in place, as a copy takes a tenth more memory. Call this once.
     """
     table, more = draft.objects, dict[str, Any]()
     rows = np.argsort(table["photo"], kind="stable")
-    index = np.flatnonzero(kept[rows])
-    rows = rows[index]
-    index -= np.bincount(table["photo"] + 1).cumsum()[table["photo"][rows]]  # earlier photos' rows
+    first_rows = np.bincount(table["photo"] + 1).cumsum()  # of each photo, in that order
+    rows, places = rows[kept[rows]], np.flatnonzero(kept[rows])
+    places -= first_rows[table["photo"][rows]]  # among the objects that its photo had
     owners = positions[table["photo"][rows]]
     if draft.corners:
         corners = np.full((len(table), 4, 2), np.nan)
@@ -254,9 +254,8 @@ def _objects(
         ellipses = attributes["ellipse"] = np.reshape(draft.ellipses, (-1, 5))[rows]
         ellipses[:, [0, 1, 3, 4]] /= photos["reduction"][owners, None]
         more["outlines"] = ellipse_outlines(ellipses)
-    return Objects(
-        boxes, classes, table["ignored"], index=index, attributes=attributes, **more
-    ), owners
+    objects = Objects(boxes, classes, table["ignored"], index=places, attributes=attributes, **more)
+    return objects, owners
 
 
 def _classes(draft: Draft) -> tuple[Classes, list[list[int]]]:

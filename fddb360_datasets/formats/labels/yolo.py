@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -111,9 +111,7 @@ class _Reader:
         self.polygons_like_poses = 0
 
     def read_by_config(self, file: Path) -> None:
-        config = _config(file)
-        self.keypoints = _read_config(config, file, self.draft)
-        bases = [file.parent]
+        config, bases = self._read_config(file), [file.parent]
         if isinstance(config.get("path"), str):
             bases.insert(0, _joined(file.parent, config["path"]))
         for split in _SPLITS:
@@ -126,6 +124,43 @@ class _Reader:
                 for entry in entries:
                     if not entry.lower().endswith(PHOTO_SUFFIXES):
                         self._read_entry(entry, split, file, bases)
+
+    def _read_config(self, file: Path) -> dict[str, Any]:
+        """Take the classes, keypoints and credit of a data.yaml, and return all its values."""
+        draft = self.draft
+        try:  # every value is text, so that the classes `no` and `010` keep their names
+            config = yaml.load(small_text(file), yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError) as error:
+            raise Fddb360Error(f"{file}: not valid YAML: {' '.join(str(error).split())}") from None
+        try:
+            config = {key: value for key, value in config.items() if value not in ("", "null", "~")}
+            names = config.get("names") or map(str, range(int(config["nc"])))
+            if isinstance(names, str):
+                raise TypeError
+            pairs = (
+                names.items()
+                if isinstance(names, dict)
+                else enumerate(islice(names, limits.CLASSES + 1))
+            )
+            draft.classes = {int(number): class_name(name) for number, name in pairs}
+            count, depth = map(int, config.get("kpt_shape", (0, 0)))
+            self.keypoints = count, depth
+            if count and (depth not in (2, 3) or not 0 < count <= limits.LINE_LENGTH):
+                raise ValueError
+            named = config.get("kpt_names", {})
+            for number, name in draft.classes.items() if count and draft.for_pixels else []:
+                own = named.get(str(number)) or named.get(name) or map(str, range(count))
+                draft.keypoints[number] = [keypoint.strip() for keypoint in own]
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise Fddb360Error(
+                f"{file}: `names` must be a list, or a map from whole numbers to names; "
+                "and `kpt_shape`, if there is one, a count followed by 2 or 3"
+            ) from None
+        if isinstance(roboflow := config.get("roboflow"), dict):
+            for its, ours in _CREDIT.items():
+                if isinstance(roboflow.get(its), str):
+                    draft.credit[ours] = roboflow[its]
+        return config
 
     def _read_entry(self, entry: str, split: str, config: Path, bases: list[Path]) -> None:
         """Read the folder or the list that data.yaml gives a split."""
@@ -163,7 +198,7 @@ class _Reader:
         for folder, file in class_lists.items():
             draft.classes = {}
             if file and file.name == "data.yaml":
-                self.keypoints = _read_config(_config(file), file, draft)
+                self._read_config(file)
             elif file:
                 lines = small_text(file).strip().split("\n")
                 draft.classes = dict(enumerate(map(class_name, lines)))
@@ -331,58 +366,19 @@ def _settle_four_points(draft: Draft) -> None:
         objects["shapes"][is_plain], objects["start"][is_plain] = 0, np.nan
 
 
-def _config(file: Path) -> dict[str, Any]:
-    """Every value as text, so that the classes `no` and `010` keep their names."""
-    try:
-        config = yaml.load(small_text(file), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise Fddb360Error(f"{file}: not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(config, dict):
-        raise Fddb360Error(f"{file}: expected the keys train, val and names")
-    return {key: value for key, value in config.items() if value not in ("", "null", "~")}
-
-
-def _read_config(config: dict[str, Any], file: Path, draft: Draft) -> tuple[int, int]:
-    """Take the classes and the credit. Returns the count of keypoints, and of numbers for each."""
-    try:
-        names = config.get("names") or [
-            *map(str, range(min(int(config["nc"]), limits.CLASSES + 1)))
-        ]
-        if isinstance(names, str):
-            raise TypeError
-        pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        draft.classes = {int(number): class_name(name) for number, name in pairs}
-        count, depth = map(int, config.get("kpt_shape", (0, 0)))
-        if count and (depth not in (2, 3) or not 0 < count <= limits.LINE_LENGTH):
-            raise ValueError
-        named = config.get("kpt_names", {})
-        for number, name in draft.classes.items() if count and draft.for_pixels else []:
-            own = named.get(str(number)) or named.get(name) or map(str, range(count))
-            draft.keypoints[number] = [keypoint.strip() for keypoint in own]
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise Fddb360Error(
-            f"{file}: `names` must be a list, or a map from whole numbers to names; "
-            "and `kpt_shape`, if there is one, a count followed by 2 or 3"
-        ) from None
-    if isinstance(roboflow := config.get("roboflow"), dict):
-        for its, ours in _CREDIT.items():
-            if isinstance(roboflow.get(its), str):
-                draft.credit[ours] = roboflow[its]
-    return count, depth
-
-
 def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
-    """Roboflow writes ../train/images for train/images, and paths outlive their machines."""
+    """The places that a path in data.yaml may stand for, the likeliest first.
+
+    Roboflow writes ../train/images for train/images, and a path may start on another machine.
+    """
     for spelling in dict.fromkeys(
         [entry, re.sub(r"\bval\b", "valid", entry), re.sub(r"\bvalid\b", "val", entry)]
     ):
         parts = inner_path(spelling).split("/")
         yield from (base.joinpath(*parts) for base in bases)
         yield from (_joined(base, spelling) for base in bases)
-        yield from (
-            bases[-1].joinpath(*parts[n:])
-            for n in range(1, len(parts) - (not entry.endswith(_TEXT)))
-        )
+        least = 1 if entry.endswith(_TEXT) else 2  # `images` alone may be another split's
+        yield from (bases[-1].joinpath(*parts[n:]) for n in range(1, len(parts) - least + 1))
 
 
 def _joined(base: Path, path: str) -> Path:
