@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import accumulate, pairwise
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.recipes.labels import shown_objects, traced
 from fddb360_datasets.recipes.occlusion import shown_area
-from fddb360_datasets.recipes.placement import layouts, least_fov
+from fddb360_datasets.recipes.placement import Layout, layouts, least_fov
 from fddb360_datasets.recipes.recipe import RecipeFrame, photo_seed
 
 _LEAST_SHRINK = 0.9  # pixels of a halved photo for one of the frame
@@ -30,12 +31,12 @@ def camera_frames(
     objects = [traced(sample.objects, size) for sample, size in zip(samples, sizes, strict=True)]
     boxes = [each.boxes[~each.ignored] for each in objects]
     for _ in range(views):
-        for layout in layouts(camera, sizes, boxes, random):
+        frames = list(layouts(camera, sizes, boxes, random))
+        for layout, shown in zip(frames, _labels(camera, objects, frames), strict=True):
             pictures = [_halved(samples[photo], window) for photo, window in layout.items()]
             image = _backdrop(camera, pictures)
             for picture, window in reversed(pictures):
                 window.paste_into(image, picture)
-            shown = _labels([objects[photo] for photo in layout], [*layout.values()])
             yield RecipeFrame(image, shown, tuple(samples[photo] for photo in layout))
 
 
@@ -72,20 +73,30 @@ def _backdrop(camera: Camera, pictures: Sequence[tuple[np.ndarray, CameraWindow]
     squared = (steps - centres[:, 0]) ** 2 + ((steps - centres[:, 1]) ** 2)[:, None]
     weights = (squared + 0.01) ** -3
     coarse = weights @ colours / weights.sum(axis=2, keepdims=True)
-    return cv2.copyTo(cv2.resize(coarse.round().astype(np.uint8), camera.size), _field(camera))
+    frame = cv2.resize(coarse.round().astype(np.uint8), camera.size)
+    frame &= _field(camera)
+    return frame
 
 
 @lru_cache(maxsize=2)
 def _field(camera: Camera) -> np.ndarray:
-    """H × W bytes, which are 1 at the pixels inside the rim."""
+    """H × W × 3 bytes, which are 255 at the pixels inside the rim."""
     x = np.arange(camera.size[0])
     rows = (np.column_stack([x, np.full_like(x, y)]) + 0.5 for y in range(camera.size[1]))
-    return np.array([camera.radius(row) < 1 for row in rows], np.uint8)
+    inside = np.array([camera.radius(row) < 1 for row in rows], np.uint8)
+    return cv2.cvtColor(255 * inside, cv2.COLOR_GRAY2RGB)
 
 
-def _labels(objects: Sequence[Objects], windows: Sequence[CameraWindow]) -> Objects:
-    """The objects of a frame whose photos have these windows, from front to back."""
-    camera = windows[0].camera
+def _labels(camera: Camera, objects: Sequence[Objects], frames: list[Layout]) -> Iterator[Objects]:
+    """Each frame's objects. All frames' move together, which saves most of NumPy's overhead."""
+    photos, areas = [], []
+    windows = [window for layout in frames for window in layout.values()]
+    for layout in frames:
+        in_front: list[CameraWindow] = []
+        for photo, window in layout.items():
+            photos.append(objects[photo])
+            areas.append(shown_area(window, in_front))
+            in_front.append(window)
     # A window's rays are linear in its points: these are their steps across and down, and start.
     start, across, down = np.stack([each.rays([(0, 0), (1, 0), (0, 1)]) for each in windows], 1)
     across, down = across - start, down - start
@@ -97,5 +108,9 @@ def _labels(objects: Sequence[Objects], windows: Sequence[CameraWindow]) -> Obje
     def radii(boxes: np.ndarray) -> np.ndarray:
         return np.minimum(camera.radius(boxes[:, :2] + boxes[:, 2:] / 2), 1)
 
-    areas = [shown_area(window, windows[:depth]) for depth, window in enumerate(windows)]
-    return shown_objects(objects, areas, to_frame, camera.size, radii)
+    shown = shown_objects(photos, areas, to_frame, camera.size, radii)
+    owners = shown.attributes["photo"]
+    for first, stop in pairwise(accumulate(map(len, frames), initial=0)):
+        in_frame = shown[(first <= owners) & (owners < stop)]
+        in_frame.attributes["photo"][:] -= first
+        yield in_frame

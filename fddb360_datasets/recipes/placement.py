@@ -13,6 +13,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,14 +32,16 @@ MISFITS = 12  # photos that find no place, after which a frame is full
 MAP_SIDE = 96  # cells across the equal-area map of the field's directions
 _GRID = np.array([(x, y) for x in (-0.5, 0.5, 0) for y in (-0.5, 0.5, 0)])  # on a unit square
 
+Layout = dict[int, CameraWindow]  # a frame's photos, by their places, from front to back
+
 
 def layouts(
     camera: Camera,
     sizes: Sequence[tuple[int, int]],
     boxes: Sequence[np.ndarray],
     random: np.random.Generator,
-) -> Iterator[dict[int, CameraWindow]]:
-    """Deal each photo to one frame. A frame is its photos' places in `sizes`, and their windows.
+) -> Iterator[Layout]:
+    """Deal each photo to one frame.
 
     Args:
         camera: Whose field is filled.
@@ -50,18 +53,19 @@ def layouts(
     ranks = random.normal(0, 0.3, len(sizes))  # so that each pass has another order
     if looks_down:
         ranks += [_log_size(each, size) for each, size in zip(boxes, sizes, strict=True)]
+    probes = [_probes(each, size) for each, size in zip(boxes, sizes, strict=True)]
     waiting = deque(ranks.argsort().tolist())
     while waiting:
         start = camera.down + random.normal(0, 0.03, 3) if looks_down else random.normal(size=3)
         room = _Room(camera, start)
-        layout: dict[int, CameraWindow] = {}
+        layout: Layout = {}
         misfits: list[int] = []
         while waiting and len(misfits) < MISFITS:
             far = looks_down and room.taken >= NEAR_SHARE
             photo = waiting.popleft() if far else waiting.pop()
             widest = random.uniform(*FIRST_FOV) * min(camera.fov / NARROW_FIELD, 1)
             fovs = widest, (widest + least) / 2, least
-            window = room.first_free(sizes[photo], boxes[photo], fovs, far)
+            window = room.first_free(sizes[photo], probes[photo], fovs, far)
             if window is None and layout:
                 misfits.append(photo)
             else:  # a photo that even an empty frame cannot hold goes on the axis
@@ -83,6 +87,26 @@ def _log_size(boxes: np.ndarray, size: tuple[int, int]) -> float:
     return float(np.log(boxes[:, 2:] / max(size)).mean())
 
 
+class _Probes(NamedTuple):
+    """What must show of a photo, in lengths of its longer side, from its centre."""
+
+    points: (
+        np.ndarray
+    )  # M × 2, on its middle and its boxes; the outermost first, as they fail soonest
+    outwards: np.ndarray  # M × 2: from its box's centre toward each point, or zero
+    top: float  # the least y of the boxes' centres and of the photo's
+    bottom: float
+
+
+def _probes(boxes: np.ndarray, size: tuple[int, int]) -> _Probes:
+    centres = (boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(size, 2)) / max(size)
+    on_boxes = centres[:, None] + OF_BOX / max(size) * boxes[:, None, 2:] * _GRID
+    points = np.concatenate([_GRID * size * OF_PHOTO / max(size), *on_boxes])
+    outwards = np.concatenate([0 * _GRID, *[_GRID] * len(boxes)])
+    order, heights = np.argsort(-np.hypot(*points.T)), [0.0, *centres[:, 1].tolist()]
+    return _Probes(points[order], outwards[order], min(heights), max(heights))
+
+
 class _Room:
     """The directions of one frame that no photo covers yet, in order from the ray `start`."""
 
@@ -92,9 +116,11 @@ class _Room:
         self._free = np.zeros(MAP_SIDE * MAP_SIDE, bool)
         self._free[self._cells] = True
         self._rays = np.ascontiguousarray(self._axes[:, 2].T)
-        nearness = start @ self._rays
-        self._near_first = np.argsort(-nearness)
-        self._far_first = np.argsort(abs(nearness - math.sin(math.radians(FAR_DEPRESSION))))
+        # Windows are aimed at every other cell, which is fine enough and takes half the time.
+        aims = np.flatnonzero((self._cells + self._cells // MAP_SIDE) % 2 == 0)
+        nearness = (start @ self._rays)[aims]
+        self._near_first = aims[np.argsort(-nearness)]
+        self._far_first = aims[np.argsort(abs(nearness - math.sin(math.radians(FAR_DEPRESSION))))]
         # On the plane of each direction's window, 1 / the y of the point straight down or up.
         self._poles = (camera.down @ self._rays) / (self._axes[:, 1] @ camera.down)
 
@@ -104,25 +130,18 @@ class _Room:
         return 1 - np.count_nonzero(self._free) / len(self._cells)
 
     def first_free(
-        self, size: tuple[int, int], boxes: np.ndarray, fovs: Sequence[float], far: bool
+        self, size: tuple[int, int], probes: _Probes, fovs: Sequence[float], far: bool
     ) -> CameraWindow | None:
         """The first window, at the first of these fields of view, that shows a photo's objects."""
-        # These are in lengths of the photo's longer side, from its centre.
-        centres = (boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(size, 2)) / max(size)
-        sides = OF_BOX * boxes[:, 2:] / max(size)
-        middle = _GRID * size * OF_PHOTO / max(size)
-        top, bottom = centres[:, 1].min(initial=0), centres[:, 1].max(initial=0)
         order = self._far_first if far else self._near_first
         order = order[self._free[self._cells[order]]]
         poles = self._poles[order]
+        towards_pole = np.maximum(poles * probes.top, poles * probes.bottom)
+        padding = probes.outwards * (2 / self._scale)  # a cell, as the map is no finer
         for fov in fovs:
             span = 2 * math.tan(math.radians(fov / 2))
-            # An object that lay past a pole would hang head down.
-            upright = order[np.maximum(poles * top, poles * bottom) < 1 / span]
-            padded = sides * span + 2 / self._scale  # by a cell, as the map is no finer
-            objects = centres[:, None] * span + padded[:, None] * _GRID
-            points = np.concatenate([middle * span, objects.reshape(-1, 2)])
-            points = points[np.argsort(-np.hypot(*points.T))]  # the outermost fail soonest
+            upright = order[towards_pole < 1 / span]  # an object past a pole would hang head down
+            points = probes.points * span + padding
             place = _first_showing(self._free, self._scale, self._axes, upright, points)
             if place >= 0:
                 return self._camera.window(self._axes[place, 2], fov, size)
