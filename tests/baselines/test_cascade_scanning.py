@@ -116,7 +116,7 @@ def test_a_model_written_by_release_1_gives_the_scores_that_it_gave_there():
 def test_the_logarithm_is_right_whether_or_not_eigenvalues_repeat(logs, seed):
     axes, _ = np.linalg.qr(np.random.RandomState(seed).normal(size=(3, 3)))
     rows = np.float32((axes * np.exp(logs) @ axes.T)[UPPER][:, None])
-    descriptor.to_tangent(rows, descriptor.congruence(np.eye(3)), 1)
+    descriptor.to_tangent(rows, descriptor.congruence(np.eye(3)), 1, rows.copy())
     assert rows[:, 0] == pytest.approx((axes * logs @ axes.T)[UPPER], abs=1e-3)
 
 

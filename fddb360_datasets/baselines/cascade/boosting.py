@@ -11,6 +11,7 @@ from fddb360_datasets.baselines.cascade.descriptor import (
     ROW,
     SIZE,
     SUMS,
+    WORK,
     channels_of,
     congruence,
     describe,
@@ -91,6 +92,7 @@ class _Samples:
             ]
             self.integrals[..., start : start + 64] = np.moveaxis(np.array(block), 0, -1)
         self.sums = np.empty((SUMS, self.count), np.int32)
+        self.work = np.empty((WORK, self.count), np.float32)
         self.lighting = np.empty((3, self.count), np.float32)
         self._add_up(np.array([0, 0, CELLS, CELLS]), LIGHTING_CHANNELS)
         measure_lighting(self.sums, self.count, self.lighting)
@@ -102,7 +104,7 @@ class _Samples:
     def describe(self, candidate: Candidate, out: np.ndarray) -> None:
         cells, subset = candidate
         self._add_up(cells, channels_of(subset))
-        describe(self.sums, self.lighting, subset, self.count, out)
+        describe(self.sums, self.lighting, subset, self.count, self.work, out)
 
 
 @vectorised
@@ -130,8 +132,9 @@ def _best_learner(
     def fit(candidate: Candidate, mean_steps: int) -> tuple[float, np.ndarray, np.ndarray]:
         samples.describe(candidate, rows)
         whitening = mean_whitening(rows[:6, : samples.faces], face_weights, mean_steps)
-        to_tangent(rows, congruence(whitening), samples.count)
-        moments = _weighted_moments(rows, weights)
+        to_tangent(rows, congruence(whitening), samples.count, samples.work)
+        moments = np.zeros((len(rows), len(rows)))
+        _add_moments(rows, weights, np.empty(512, np.float32), moments)
         slopes = np.linalg.solve(moments[:-1, :-1] + ridge, moments[-1, :-1])
         return slopes @ moments[-1, :-1], whitening, slopes
 
@@ -149,9 +152,10 @@ def _best_learner(
 
 
 @vectorised
-def _weighted_moments(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    moments = np.zeros((len(rows), len(rows)))
-    weighted = np.empty(512, np.float32)
+def _add_moments(
+    rows: np.ndarray, weights: np.ndarray, weighted: np.ndarray, moments: np.ndarray
+) -> None:
+    """Add the weighted sum of each product of two rows. `weighted` is a working array."""
     for start in range(0, len(weights), 512):  # in pieces that stay in the CPU's cache
         share = weights[start : start + 512]
         for j in range(len(rows)):
@@ -163,7 +167,6 @@ def _weighted_moments(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
                 for i in range(len(share)):
                     total += weighted[i] * second[i]
                 moments[k, j] = moments[j, k] = moments[j, k] + total
-    return moments
 
 
 def mean_whitening(covariances: np.ndarray, weights: np.ndarray, steps: int) -> np.ndarray:
@@ -176,7 +179,7 @@ def mean_whitening(covariances: np.ndarray, weights: np.ndarray, steps: int) -> 
         values, vectors = np.linalg.eigh(mean)
         root = vectors * np.sqrt(values) @ vectors.T
         tangents = covariances.copy()
-        to_tangent(tangents, congruence(np.linalg.inv(root)), len(weights))
+        to_tangent(tangents, congruence(np.linalg.inv(root)), len(weights), tangents.copy())
         values, vectors = np.linalg.eigh(_matrix(tangents @ weights))
         mean = root @ (vectors * np.exp(values) @ vectors.T) @ root
     values, vectors = np.linalg.eigh(mean)

@@ -4,6 +4,8 @@ Every array here has one column a window, so that each loop runs on many windows
 symmetric matrix is six rows: its entries 00, 01, 02, 11, 12 and 22.
 """
 
+import math
+
 import numpy as np
 
 from fddb360_datasets.baselines.cascade.features import (
@@ -12,7 +14,7 @@ from fddb360_datasets.baselines.cascade.features import (
     GREY,
     MEANS,
     PRODUCT,
-    vectorised,
+    inlined,
 )
 
 ROW, COLUMN = np.triu_indices(3)
@@ -21,6 +23,10 @@ SIZE = 6 + MEANS  # a descriptor's rows: the covariance, then the means
 # The rows of what is known of a subwindow: the sums of SIZE channels, then its rectangle.
 LEFT, TOP, WIDTH, HEIGHT = range(SIZE, SIZE + 4)
 SUMS = SIZE + 4
+
+# The rows of `describe`'s working array: three features' sums, their scales, and 1 / area.
+TOTAL, SCALE, SHARE = 0, 3, 6
+WORK = 7
 
 RIDGE = np.float32(0.02)  # added to each variance, so that a flat subwindow has a logarithm
 FLAT_GREY, FLAT_GRADIENT = 4.0, 4.0  # grey levels; contrast below this is mostly noise
@@ -43,26 +49,31 @@ def channels_of(subsets: np.ndarray) -> np.ndarray:
     return np.concatenate([products, means], axis=-1)
 
 
-@vectorised
+@inlined
 def measure_lighting(sums: np.ndarray, count: int, out: np.ndarray) -> None:
     """Each window's mean grey, and the factors that normalise its grey and its gradients."""
     for i in range(count):
         share = 1 / np.float64(sums[WIDTH, i] * sums[HEIGHT, i])
         mean = sums[0, i] * share
         out[0, i] = mean
-        out[1, i] = 1 / (np.sqrt(max(sums[1, i] * share - mean * mean, 0)) + FLAT_GREY)
+        variance = sums[1, i] * share - mean * mean
+        out[1, i] = 1 / (math.sqrt(variance if variance > 0 else 0.0) + FLAT_GREY)
         out[2, i] = 1 / ((sums[2, i] + sums[3, i]) * share / 2 + FLAT_GRADIENT)
 
 
-@vectorised
+@inlined
 def describe(
-    sums: np.ndarray, lighting: np.ndarray, subset: np.ndarray, count: int, out: np.ndarray
+    sums: np.ndarray,
+    lighting: np.ndarray,
+    subset: np.ndarray,
+    count: int,
+    work: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Turn the sums over subwindows into normalised descriptors."""
-    work = np.empty((7, count), np.float32)
-    totals, scales, shares = work[:3], work[3:6], work[6]
     for i in range(count):
-        shares[i] = ONE / (np.float32(sums[WIDTH, i]) * np.float32(sums[HEIGHT, i]))
+        work[SHARE, i] = ONE / (np.float32(sums[WIDTH, i]) * np.float32(sums[HEIGHT, i]))
+        out[6, i] = (np.float32(sums[6, i]) * work[SHARE, i] - lighting[0, i]) * lighting[1, i]
     for j in range(3):
         feature = subset[j]
         if feature < GREY:  # a position gets unit variance, however the subwindow is moved
@@ -70,13 +81,15 @@ def describe(
                 side = np.float32(sums[WIDTH + feature, i])
                 other = np.float32(sums[HEIGHT - feature, i])
                 middle = np.float32(sums[LEFT + feature, i]) + (side - ONE) * HALF
-                totals[j, i] = middle * side * other
-                scales[j, i] = shares[i] / np.sqrt((side * side - ONE) / np.float32(12))
+                work[TOTAL + j, i] = middle * side * other
+                work[SCALE + j, i] = work[SHARE, i] / math.sqrt(
+                    (side * side - ONE) / np.float32(12)
+                )
         else:
             factor = 1 if feature == GREY else 2
             for i in range(count):
-                totals[j, i] = sums[6 + feature - GREY, i]
-                scales[j, i] = shares[i] * lighting[factor, i]
+                work[TOTAL + j, i] = sums[6 + feature - GREY, i]
+                work[SCALE + j, i] = work[SHARE, i] * lighting[factor, i]
 
     for entry in range(6):
         j, k = ROW[entry], COLUMN[entry]
@@ -84,14 +97,12 @@ def describe(
         for i in range(count):
             # In doubles, where the large sums of positions cancel exactly.
             area = np.float64(np.int32(sums[WIDTH, i] * sums[HEIGHT, i]))
-            scatter = area * sums[entry, i] - np.float64(totals[j, i]) * totals[k, i]
-            out[entry, i] = np.float32(scatter) * scales[j, i] * scales[k, i] + ridge
+            scatter = area * sums[entry, i] - np.float64(work[TOTAL + j, i]) * work[TOTAL + k, i]
+            out[entry, i] = np.float32(scatter) * work[SCALE + j, i] * work[SCALE + k, i] + ridge
 
-    for i in range(count):
-        out[6, i] = (np.float32(sums[6, i]) * shares[i] - lighting[0, i]) * lighting[1, i]
     for row in range(7, SIZE):
         for i in range(count):
-            out[row, i] = np.float32(sums[row, i]) * shares[i] * lighting[2, i]
+            out[row, i] = np.float32(sums[row, i]) * work[SHARE, i] * lighting[2, i]
 
 
 def congruence(whitening: np.ndarray) -> np.ndarray:
@@ -101,12 +112,15 @@ def congruence(whitening: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(both / np.where(ROW == COLUMN, 2, 1), np.float32)
 
 
-@vectorised
-def to_tangent(rows: np.ndarray, whiten: np.ndarray, count: int) -> None:
-    """Replace each covariance C in `rows` with log(W C Wᵀ); `whiten` is `congruence(W)`."""
-    white = np.empty((6, count), np.float32)
+@inlined
+def to_tangent(rows: np.ndarray, whiten: np.ndarray, count: int, white: np.ndarray) -> None:
+    """Replace each covariance C in `rows` with log(W C Wᵀ); `whiten` is `congruence(W)`.
+
+    `white` is a working array of six rows or more.
+    """
     for entry in range(6):
-        w0, w1, w2, w3, w4, w5 = whiten[entry]
+        w0, w1, w2 = whiten[entry, 0], whiten[entry, 1], whiten[entry, 2]
+        w3, w4, w5 = whiten[entry, 3], whiten[entry, 4], whiten[entry, 5]
         identity = ONE if ROW[entry] == COLUMN[entry] else np.float32(0)
         for i in range(count):
             upper = w0 * rows[0, i] + w1 * rows[1, i] + w2 * rows[2, i]

@@ -7,7 +7,10 @@ import numpy as np
 from fddb360_datasets.kernels import kernel
 
 # Sums may be reordered, so that a loop runs on many windows at once. Infinities keep their meaning.
-vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"})
+# These kernels make no arrays and count no references to them, which is slow to compile.
+vectorised = partial(kernel, fastmath={"reassoc", "contract", "arcp", "nsz"}, _nrt=False)
+# A kernel that Numba pastes into its callers. LLVM would optimise a linked one twice.
+inlined = partial(vectorised, inline="always")
 
 WINDOW = 24  # pixels a side
 GRID = 2  # pixels; training puts the corners of subwindows on this grid
@@ -43,22 +46,28 @@ def integrate(grey: np.ndarray, dx: np.ndarray, dy: np.ndarray, cell: int = 1) -
     The shape is (H // cell + 1) × CHANNELS × (W // cell + 1). Totals wrap around in 32 bits. A
     subwindow's own sum fits, so it comes out exact.
     """
-    # NumPy asks for huge pages, which Numba does not; page faults would take most of the time.
-    integral = np.empty((grey.shape[0] // cell + 1, CHANNELS, grey.shape[1] // cell + 1), np.int32)
-    _integrate(grey, dx, dy, cell, integral)
+    height, width = grey.shape[0] // cell, grey.shape[1] // cell
+    integral = np.empty((height + 1, CHANNELS, width + 1), np.int32)
+    integral[0] = 0
+    # Each feature, then ones, at each pixel of a row of cells. A cell's sums are exact in float32.
+    values = np.ones((COUNT + 1, cell * cell, width), np.float32)
+    columns = np.zeros((CHANNELS, width), np.int32)  # each column of cells, summed down to a row
+    _integrate(grey, dx, dy, cell, values, columns, integral)
     return integral
 
 
 @vectorised
 def _integrate(
-    grey: np.ndarray, dx: np.ndarray, dy: np.ndarray, cell: int, integral: np.ndarray
+    grey: np.ndarray,
+    dx: np.ndarray,
+    dy: np.ndarray,
+    cell: int,
+    values: np.ndarray,
+    columns: np.ndarray,
+    integral: np.ndarray,
 ) -> None:
-    height, width = grey.shape[0] // cell, grey.shape[1] // cell
-    integral[0] = 0
-    # Each feature, then ones, at each pixel of a row of cells. A cell's sums are exact in float32.
-    values = np.ones((COUNT + 1, cell * cell, width), np.float32)
-    columns = np.zeros((CHANNELS, width), np.int32)  # each column of cells, summed down to this row
-    for row in range(height):
+    width = columns.shape[1]
+    for row in range(len(integral) - 1):
         for part in range(cell * cell):
             y, first = row * cell + part // cell, part % cell
             for i in range(width):

@@ -6,7 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.descriptor import channels_of, congruence
+from fddb360_datasets.baselines.cascade.descriptor import (
+    LIGHTING_CHANNELS,
+    SIZE,
+    channels_of,
+    congruence,
+)
 from fddb360_datasets.baselines.cascade.features import GREY, MIRROR_FEATURE, MIRROR_SIGN, WINDOW
 
 SCREEN = 0.55  # the share of the levels in the screen; about one window in 300 passes them
@@ -42,10 +47,11 @@ class Cascade:
 
     @cached_property
     def compiled(self) -> tuple[np.ndarray, ...]:
-        """The arrays that the scanning loop reads."""
+        """What the scanning loop reads. As in a layout, the channels start with the window's."""
+        channels = np.vstack([np.resize(LIGHTING_CHANNELS, SIZE), channels_of(self.subsets)])
         return (
             self.subsets.astype(np.int64),
-            np.ascontiguousarray(channels_of(self.subsets), np.int64),
+            np.ascontiguousarray(channels, np.int64),
             congruence(self.whitenings),
             self.weights.astype(np.float32),
             self.floors.astype(np.float32),

@@ -11,15 +11,17 @@ from fddb360_datasets.baselines.cascade.descriptor import (
     SUMS,
     TOP,
     WIDTH,
+    WORK,
     describe,
     measure_lighting,
     to_tangent,
 )
-from fddb360_datasets.baselines.cascade.features import CHANNELS, WINDOW, vectorised
+from fddb360_datasets.baselines.cascade.features import CHANNELS, WINDOW, inlined, vectorised
 from fddb360_datasets.baselines.cascade.model import Cascade
 
 BATCH = 256  # windows that go through a learner together; their sums stay in the CPU's cache
 LANES = 8  # windows in one vector instruction; a batch is rounded up to whole vectors
+LIGHTING_SUMS = len(LIGHTING_CHANNELS)
 
 # A regression extrapolates without bound on a window unlike any that it was fitted on.
 LARGEST_VOTE = np.float32(1.5)
@@ -53,71 +55,70 @@ def score_windows(
     those of the integral image's cells.
     """
     windows = np.ascontiguousarray(windows, np.int32)
-    return _score(integral, cell, windows, layouts, *cascade.compiled)
+    scores = np.zeros(len(windows), np.float32)
+    buffers = (
+        np.arange(len(windows)),
+        np.full((SUMS, BATCH), 2, np.int32),
+        np.ones((3, BATCH), np.float32),
+        np.empty((SIZE, BATCH), np.float32),
+        np.empty((WORK, BATCH), np.float32),
+        np.empty(BATCH, np.float32),
+    )
+    flat, width = integral.reshape(-1), integral.shape[2]
+    _score((flat, width, cell // 2, windows, layouts), cascade.compiled, buffers, scores)
+    return scores
 
 
 @vectorised
-def _score(
-    integral: np.ndarray,
-    cell: int,
-    windows: np.ndarray,
-    layouts: np.ndarray,
-    subsets: np.ndarray,
-    channels: np.ndarray,
-    whitens: np.ndarray,
-    weights: np.ndarray,
-    floors: np.ndarray,
-) -> np.ndarray:
+def _score(scene: tuple, cascade: tuple, buffers: tuple, scores: np.ndarray) -> None:
     """Level by level, so that the few windows that get far go through a learner together."""
-    alive = np.arange(len(windows))
-    scores = np.zeros(len(windows), np.float32)
-    sums = np.full((SUMS, BATCH), 2, np.int32)
-    lighting = np.ones((3, BATCH), np.float32)
-    rows = np.empty((SIZE, BATCH), np.float32)
-    votes = np.empty(BATCH, np.float32)
-    first = 0
-    while first < len(floors) and len(alive):
+    subsets, channels, whitens, weights, floors = cascade
+    alive, sums, lighting, rows, work, votes = buffers
+    first, remaining = 0, len(scores)
+    while first < len(floors) and remaining:
         last = first
         while floors[last] == -np.inf and last < len(floors) - 1:
             last += 1
         kept = 0
-        for start in range(0, len(alive), BATCH):
-            batch = alive[start : start + BATCH]
-            count = -(-len(batch) // LANES) * LANES  # the spare columns hold stale sums
-            _add_up(integral, cell, windows, batch, layouts, 0, LIGHTING_CHANNELS, sums)
-            measure_lighting(sums, count, lighting)
-            votes[:count] = 0
-            for k in range(first, last + 1):
-                _add_up(integral, cell, windows, batch, layouts, k + 1, channels[k], sums)
-                describe(sums, lighting, subsets[k], count, rows)
-                to_tangent(rows, whitens[k], count)
-                _regress(rows, weights[k], count, votes)
-            for i, window in enumerate(batch):
-                scores[window] += votes[i]
+        for start in range(0, remaining, BATCH):
+            size = BATCH if start + BATCH < remaining else remaining - start
+            count = -(-size // LANES) * LANES  # the spare columns hold stale sums
+            for i in range(count):
+                votes[i] = 0
+            # The first pass measures the lighting. A second call of `_add_up` would compile again.
+            for k in range(first - 1, last + 1):
+                rectangle = 0 if k < first else k + 1
+                _add_up(scene, alive, start, size, rectangle, channels, sums)
+                if rectangle == 0:
+                    measure_lighting(sums, count, lighting)
+                else:
+                    describe(sums, lighting, subsets[k], count, work, rows)
+                    to_tangent(rows, whitens[k], count, work)
+                    _regress(rows, weights[k], count, votes)
+            for i in range(size):
+                window = alive[start + i]
+                score = scores[window] + votes[i]
+                passes = score >= floors[last]
+                scores[window] = score if passes else -np.inf
                 alive[kept] = window
-                kept += scores[window] >= floors[last]
-        alive, first = alive[:kept], last + 1
-    result = np.full(len(windows), -np.inf, np.float32)
-    for window in alive:
-        result[window] = scores[window]
-    return result
+                kept += passes
+        first, remaining = last + 1, kept
 
 
-@vectorised
+@inlined
 def _add_up(
-    integral: np.ndarray,
-    cell: int,
-    windows: np.ndarray,
-    batch: np.ndarray,
-    layouts: np.ndarray,
+    scene: tuple,
+    alive: np.ndarray,
+    start: int,
+    size: int,
     rectangle: int,
     channels: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Sum these channels over one rectangle of each window in the batch."""
-    flat, width, shift = integral.reshape(-1), integral.shape[2], cell // 2
-    for i in range(len(batch)):
-        window = np.uint64(batch[i])  # unsigned: Numba need not test for negatives
+    """Sum a rectangle's channels in each window of the batch `alive[start : start + size]`."""
+    flat, width, shift, windows, layouts = scene
+    for i in range(size):
+        window = np.uint64(alive[start + i])  # unsigned: Numba need not test for negatives
         x, y, layout = windows[window, 0], windows[window, 1], np.uint64(windows[window, 2])
         left, top = x + layouts[layout, rectangle, 0], y + layouts[layout, rectangle, 1]
         right, bottom = x + layouts[layout, rectangle, 2], y + layouts[layout, rectangle, 3]
@@ -127,16 +128,17 @@ def _add_up(
         a, b = np.uint64(upper + (left >> shift)), np.uint64(upper + (right >> shift))
         c, d = np.uint64(lower + (left >> shift)), np.uint64(lower + (right >> shift))
         for row in range(SIZE):  # a fixed bound, so that the loop is unrolled
-            if row == len(channels):
+            if row == LIGHTING_SUMS and rectangle == 0:
                 break
-            at = np.uint64(channels[row] * width)
+            at = np.uint64(channels[rectangle, row] * width)
             sums[row, i] = flat[at + d] - flat[at + c] - flat[at + b] + flat[at + a]
 
 
-@vectorised
+@inlined
 def _regress(rows: np.ndarray, weights: np.ndarray, count: int, votes: np.ndarray) -> None:
     for i in range(count):
         output = weights[SIZE]
         for row in range(SIZE):
             output += weights[row] * rows[row, i]
-        votes[i] += min(max(output, -LARGEST_VOTE), LARGEST_VOTE)
+        output = -LARGEST_VOTE if output < -LARGEST_VOTE else output
+        votes[i] += LARGEST_VOTE if output > LARGEST_VOTE else output

@@ -21,7 +21,7 @@ from fddb360_datasets.baselines.cascade.scanning import upright_layout
 from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.detection.fitting import matched_shapes
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, counted
 from fddb360_datasets.geometry.ellipses import ellipse_boxes
 from fddb360_datasets.geometry.objects import Sample
 
@@ -81,7 +81,7 @@ def train(
             progress.set_postfix(learners=len(cascade), refresh=False)
             progress.update()
     if cascade is None:
-        raise Fddb360Error(f"{len(examples)} photos are too few to give {NEGATIVES:,} negatives")
+        raise Fddb360Error(f"{counted(len(examples), 'photo')} cannot give {NEGATIVES:,} negatives")
     return cascade
 
 
