@@ -8,11 +8,10 @@ from typing import Literal
 import numpy as np
 
 from fddb360_datasets.augmentation.affine import Affine
+from fddb360_datasets.augmentation.labels import KeypointFormat
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.objects import Objects
-
-Rotation = Literal["none", "quarter", "any"]
 
 
 @dataclass
@@ -34,6 +33,8 @@ class Augment(RandomTransform):
         flip_keypoints: For each keypoint, the one that it becomes in a mirror, such as
             `[1, 0, 2]` for two eyes and a nose. Without it, images with keypoints are not
             mirrored, since a left eye would be labelled as a right one.
+        keypoint_format: "xy", or "xyv" with COCO's flags. It is needed only for flat lists whose
+            length fits both.
 
     Example:
         >>> image = np.zeros((300, 400, 3), np.uint8)
@@ -45,10 +46,11 @@ class Augment(RandomTransform):
     _: KW_ONLY
     flip: bool = True
     scale: tuple[float, float] = (2 / 3, 3 / 2)
-    rotation: Rotation = "quarter"
+    rotation: Literal["none", "quarter", "any"] = "quarter"
     rotation_share: float = 1.0
     size: int | None = None
     flip_keypoints: Sequence[int] | None = None
+    keypoint_format: KeypointFormat = None
 
     def __post_init__(self) -> None:
         self._start(self.seed)

@@ -1,17 +1,18 @@
 """A user's labels, in the forms that datasets have them, as `Objects`; and what moves them."""
 
 from collections.abc import Mapping, Sized
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import Fddb360Error, counted
 from fddb360_datasets.geometry.arrays import checked_boxes
 from fddb360_datasets.geometry.boxes import ellipses_in
 from fddb360_datasets.geometry.masks import decoded, encoded
 from fddb360_datasets.geometry.objects import Frame, Objects, in_view
 
 Column = TypeVar("Column", bound=Sized)
+KeypointFormat = Literal["xy", "xyv"] | None  # of a flat list: with no flags, or with COCO's
 
 
 class Warp(Protocol):
@@ -41,7 +42,12 @@ def warped_frame(pixels: np.ndarray, objects: Objects, warp: Warp) -> Frame:
 
 
 def objects_of(
-    pixels: np.ndarray, boxes: Any, outlines: Any = None, keypoints: Any = None, masks: Any = None
+    pixels: np.ndarray,
+    boxes: Any,
+    outlines: Any = None,
+    keypoints: Any = None,
+    masks: Any = None,
+    keypoint_format: KeypointFormat = None,
 ) -> Objects:
     """Check the labels of one image. An object with no outline gets the ellipse in its box."""
     boxes = checked_boxes(boxes)
@@ -53,7 +59,7 @@ def objects_of(
         if polygons := [polygon for shape in segments for polygon in shape]:
             _in_pixels(np.concatenate(polygons), "polygons")
     if keypoints is not None:
-        keypoints = _in_pixels(_keypoints(one_each(keypoints, boxes, "keypoints")), "keypoints")
+        keypoints = _keypoints(one_each(keypoints, boxes, "keypoints"), keypoint_format)
     if outlines is None:
         outlines = ellipses_in(boxes)
     else:
@@ -76,7 +82,9 @@ def one_each(values: Column, objects: Sized, name: str) -> Column:
     is_list = isinstance(values, Sized) and not isinstance(values, str | Mapping)
     if not is_list or len(values) != len(objects):
         got = len(values) if is_list else f"{values!r:.80}"
-        raise Fddb360Error(f"expected {name} for each of {len(objects)} boxes; got {got}")
+        raise Fddb360Error(
+            f"expected {name} for {counted(len(objects), 'box', 'boxes')}; got {got}"
+        )
     return values
 
 
@@ -90,32 +98,40 @@ def point_sets(values: Any, boxes: np.ndarray) -> np.ndarray:
     return points.reshape(len(boxes), -1, 2)
 
 
-def _keypoints(values: Any) -> np.ndarray:
+def _keypoints(values: Any, keypoint_format: KeypointFormat) -> np.ndarray:
     """N × K × 2 or N × K × 3. An object with None or [] gets points that are not labelled."""
     given = [row for row, each in enumerate(values) if each is not None and len(each)]
     if not given:
         return np.empty((len(values), 0, 2))
     points = _numbers([values[row] for row in given], "keypoints")
-    if points.ndim == 2 and (numbers := _numbers_a_point(points)):
-        points = points.reshape(len(given), -1, numbers)
+    if points.ndim == 2:
+        points = _nested(points, keypoint_format)
     if points.ndim != 3 or points.shape[2] not in (2, 3):
         raise Fddb360Error(
             f"keypoints are x, y or x, y, flag for each point, but these have shape {points.shape}"
         )
     keypoints = np.full((len(values), *points.shape[1:]), np.nan if points.shape[2] == 2 else 0.0)
-    keypoints[given] = points
+    keypoints[given] = _in_pixels(points, "keypoints")
     return keypoints
 
 
-def _numbers_a_point(flat: np.ndarray) -> int | None:
-    """Whether flat rows of keypoints are triples or pairs, which nested ones say by their shape.
-
-    They are triples if each third number lies from 0 to 2, as a flag or a confidence does.
-    """
-    length, thirds = flat.shape[1], flat[:, 2::3]
-    if length % 3 == 0 and ((thirds >= 0) & (thirds <= 2)).all():
-        return 3
-    return 2 if length % 2 == 0 else None
+def _nested(flat: np.ndarray, keypoint_format: KeypointFormat) -> np.ndarray:
+    """Split flat rows of keypoints as declared, or in the one way that their length allows."""
+    length = flat.shape[1]
+    widths = [len(keypoint_format)] if keypoint_format else [2, 3]
+    fitting = [width for width in widths if length % width == 0]
+    if not fitting:
+        wanted = keypoint_format or "x, y or x, y, flag"
+        raise Fddb360Error(
+            f"keypoints are {wanted} for each point, but a list has {length} numbers"
+        )
+    if len(fitting) > 1:
+        raise Fddb360Error(
+            f"a flat list of {length} numbers may be {length // 2} keypoints as x, y, or "
+            f"{length // 3} as x, y, flag",
+            'Give the transform keypoint_format="xy" or keypoint_format="xyv".',
+        )
+    return flat.reshape(len(flat), -1, fitting[0])
 
 
 def _mask(mask: Any, pixels: np.ndarray) -> np.ndarray | list[np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fddb360_datasets.augmentation.labels import Warp
+from fddb360_datasets.augmentation.labels import KeypointFormat, Warp
 from fddb360_datasets.augmentation.transform import RandomTransform
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
@@ -34,6 +34,7 @@ class RandomFisheye(RandomTransform):
         roll: Photos lean by up to this many degrees each way.
         size: The result's side, or its width and height, in pixels. None keeps the photo's size.
             The part of the frame is never stretched, and is black where the photo is not.
+        keypoint_format: As in `Augment`.
 
     Example:
         >>> turn = RandomFisheye(Camera.ideal("equidistant", mount="ceiling"), seed=0)
@@ -48,6 +49,7 @@ class RandomFisheye(RandomTransform):
     fov: tuple[float, float] = (50, 80)
     roll: float = 0
     size: int | tuple[int, int] | None = None
+    keypoint_format: KeypointFormat = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.camera, Camera):

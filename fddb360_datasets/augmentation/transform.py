@@ -11,15 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fddb360_datasets.augmentation.labels import Warp, objects_of, one_each, warped_frame
-from fddb360_datasets.augmentation.rows import has_keypoints, objects_in, rows_of, warped_row
+from fddb360_datasets.augmentation.labels import (
+    KeypointFormat,
+    Warp,
+    objects_of,
+    one_each,
+    warped_frame,
+)
+from fddb360_datasets.augmentation.rows import warped_row
 from fddb360_datasets.checks import checked_seed
+from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.geometry.objects import Frame, Objects
 
 
 class RandomTransform(ABC):
     """A subclass draws one `Warp` for each image, and calls `_start` when it is made."""
+
+    keypoint_format: KeypointFormat
 
     def apply(
         self,
@@ -46,7 +55,7 @@ class RandomTransform(ABC):
             in the input. `objects` has the `classes`, `masks` and `segments`.
         """
         pixels = _rgb(image)
-        objects = objects_of(pixels, boxes, outlines, keypoints, masks)
+        objects = objects_of(pixels, boxes, outlines, keypoints, masks, self.keypoint_format)
         if classes is not None:
             objects = replace(objects, classes=one_each(np.atleast_1d(classes), objects, "classes"))
         warp = self.draw(pixels, objects, keypoints is not None)
@@ -56,12 +65,19 @@ class RandomTransform(ABC):
         """Transform a batch of dataset rows, given as columns. Images come back as arrays."""
         if not {"image", "objects"} & batch.keys():  # as when only the names are read
             return dict(batch)
-        rows = rows_of(batch, type(self).__name__)
-        for row in rows:
-            pixels = _rgb(row["image"])
-            objects = objects_in(row["objects"], pixels)
-            warp = self.draw(pixels, objects, has_keypoints(row))
-            row.update(warped_row(row, pixels, objects, warp))
+        if not {"image", "objects"} <= batch.keys() or not all(
+            isinstance(objects, Mapping) and "bbox" in objects for objects in batch["objects"]
+        ):
+            raise Fddb360Error(
+                f"{type(self).__name__} takes a batch of whole rows, with `image`, and `objects` "
+                "that has a list `bbox`",
+                "Use with_transform(transform) or map(transform, batched=True). For anything else, "
+                "call transform.apply(image, boxes) with boxes in pixels.",
+            )
+        rows = [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)]
+        rows = [
+            warped_row(row, _rgb(row["image"]), self.draw, self.keypoint_format) for row in rows
+        ]
         return {column: [row[column] for row in rows] for column in batch}
 
     @abstractmethod
@@ -70,6 +86,8 @@ class RandomTransform(ABC):
 
     def _start(self, seed: int, stream: int = 0) -> None:
         """Each kind of transform has its own `stream`, so that two with one seed are unrelated."""
+        if self.keypoint_format not in (None, "xy", "xyv"):
+            raise Fddb360Error(f'keypoint_format is "xy" or "xyv", not {self.keypoint_format!r}')
         self._seed, self._process = checked_seed(seed, bits=64) + (stream << 64), os.getpid()
         self._random = np.random.default_rng(self._seed)
 

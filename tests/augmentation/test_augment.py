@@ -178,7 +178,7 @@ def test_loader_workers_and_epochs_differ_and_a_run_repeats(persistent):
         (lambda: rotate(painted().transpose(2, 0, 1), BOXES, 5), "channels last"),
         (lambda: rotate(painted(), [[1, 2, 3, 4, 0.9]], 5), "N × 4"),
         (lambda: rotate(painted(), [[1, 2, -3, 4]], 5), "0 or less"),
-        (lambda: rotate(painted(), BOXES, 5, [[0, 0, 1, 1]]), "each of 2 boxes"),
+        (lambda: rotate(painted(), BOXES, 5, [[0, 0, 1, 1]]), "for 2 boxes"),
         (lambda: Augment()({"image": [painted()], "objects.bbox": [BOXES]}), "whole rows"),
         (lambda: Augment().apply(painted(), BOXES / 100), "bbox_xywh"),
         (lambda: Augment()({"image": [painted()], "objects": [{"bbox": BOXES / 100}]}), "pixels"),

@@ -64,11 +64,12 @@ KEYPOINTS = {
 @pytest.mark.parametrize("seed", range(3))
 def test_keypoints_land_on_their_marks(form, place, seed):
     points = KEYPOINTS[form]
+    augment = Augment(seed, rotation="any", keypoint_format="xyv" if form == "coco" else None)
     if place == "objects":
-        row = moved(seed, {"keypoints": [points]})
+        row = moved(seed, {"keypoints": [points]}, augment)
         (found,) = row["objects"]["keypoints"]
     else:
-        row = moved(seed, keypoints=points if place == "row" else [points])
+        row = moved(seed, None, augment, keypoints=points if place == "row" else [points])
         found = row["keypoints"] if place == "row" else row["keypoints"][0]
     assert np.shape(found) == np.shape(points)
     assert np.reshape(found, (2, -1))[:, :2] == pytest.approx(marks_in(row["image"]), abs=0.15)
@@ -160,10 +161,36 @@ def test_ignored_regions_move_and_gain_the_objects_that_a_crop_hides():
 
 
 def test_flat_keypoints_keep_their_confidences():
-    row = moved(3, {"keypoints": [np.c_[MARKS, [0.9, 0.4]].ravel().tolist()]})
+    row = moved(
+        3,
+        {"keypoints": [np.c_[MARKS, [0.9, 0.4]].ravel().tolist()]},
+        Augment(3, keypoint_format="xyv"),
+    )
     points = np.reshape(row["objects"]["keypoints"], (2, 3))
     np.testing.assert_allclose(points[:, :2], marks_in(row["image"]), atol=0.3)
     assert points[:, 2].tolist() == [0.9, 0.4]
+
+
+@pytest.mark.parametrize(
+    ("flat", "members", "declared", "expected"),
+    [
+        ([40, 30, 2, 50, 30, 1], {}, "xy", [80, 60, 4, 100, 60, 2]),
+        ([40, 30, 2, 50, 30, 1], {}, "xyv", [80, 60, 2, 100, 60, 1]),
+        ([40, 30, 2, 50, 30, 1], {"source_index": [0]}, None, [80, 60, 2, 100, 60, 1]),
+        ([40, 30, 3], {}, None, [80, 60, 3]),
+        ([40, 30, 2, 1], {}, None, [80, 60, 4, 2]),
+    ],
+)
+def test_a_flat_list_is_read_by_its_length_or_as_declared(flat, members, declared, expected):
+    double = Augment(scale=(2, 2), rotation="none", keypoint_format=declared)
+    assert moved(0, {"keypoints": [flat], **members}, double)["objects"]["keypoints"] == [expected]
+
+
+def test_a_declared_format_must_fit():
+    with pytest.raises(Fddb360Error, match="xyv for each point, but a list has 4 numbers"):
+        Augment(keypoint_format="xyv").apply(scene(), [BOX], keypoints=[[40, 30, 50, 30]])
+    with pytest.raises(Fddb360Error, match="not 'coco'"):
+        Augment(keypoint_format="coco")
 
 
 def test_what_is_missing_stays_missing():
@@ -187,11 +214,13 @@ def test_an_image_with_no_object():
     "objects, columns, message",
     [
         ({"keypoints": [[1, 2, 3, 4, 5]]}, {}, "x, y or x, y, flag"),
-        ({"keypoints": [[1, 2], [3, 4]]}, {}, "each of 1 boxes"),
+        ({"keypoints": [[40, 30, 2, 50, 30, 2]]}, {}, "3 keypoints as x, y, or 2.*keypoint_format"),
+        ({}, {"landmarks": [40, 30, 45, 50, 30, 60]}, "keypoint_format"),
+        ({"keypoints": [[1, 2], [3, 4]]}, {}, "for 1 box; got 2"),
         ({"keypoints": [[[0.4, 0.3], [0.5, 0.3]]]}, {}, "not from 0 to 1"),
         ({"segmentation": [[[0.3, 0.2, 0.7, 0.3, 0.4, 0.7]]]}, {}, "not from 0 to 1"),
         ({"segmentation": [{"counts": [1, 2]}]}, {}, "size and counts"),
-        ({"count": 1}, {}, "count for each of 1 boxes"),
+        ({"count": 1}, {}, "count for 1 box;"),
         ({}, {"landmarks": {"nose_x": 3}}, "not a dict"),
         ({"segmentation": [[[1, 2, 3]]]}, {}, "in pairs"),
         ({"mask": [np.zeros((8, 10), np.uint8)]}, {}, "image's height and width"),
