@@ -51,8 +51,9 @@ def store_with(folds: list[int], source: str | list[str] | None) -> Store:
     try:
         return ensure_built(folds, source)
     except Fddb360Error as error:
+        noun = "fold" if len(missing) == 1 else "folds"
         raise Fddb360Error(
-            f"fold {', '.join(map(str, missing))} is not built in {dataset_folder()}, and building "
+            f"{dataset_folder()} lacks {noun} {', '.join(map(str, missing))}, and building "
             f"failed: {error.cause}",
             f"{error.remedy}\nGive FDDB's folder or archive as data_dir= (`datasets`), in the "
             "manual folder (TFDS) or in $FDDB360_SOURCE, or run "

@@ -11,7 +11,12 @@ CAMERA = "--camera", "equidistant:180", "--mount", "ceiling"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", default="fddb360-demo", metavar="DIR", help="default: %(default)s")
+    parser.add_argument(
+        "--out",
+        default="fddb360-demo",
+        metavar="DIR",
+        help="the folder to write in (default: %(default)s)",
+    )
 
 
 def run(args: Namespace) -> None:

@@ -50,7 +50,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         "(default: %(default)s)",
     )
     options.add_seed(parser, "of the first weights and of the batches")
-    options.add_dataset(parser)
+    parser.add_argument(
+        "--dataset",
+        metavar="DIR",
+        help="a dataset from `fddb360 build`, with all ten folds "
+        "(default: ./fddb360, else $FDDB360_HOME/fddb360)",
+    )
     options.add_source(parser)
     options.add_workers(parser)
 

@@ -1,4 +1,4 @@
-"""`fddb360 push`"""
+"""`fddb360 push`: upload a dataset to the Hugging Face Hub."""
 
 from argparse import ArgumentParser, Namespace
 

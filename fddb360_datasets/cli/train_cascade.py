@@ -1,8 +1,9 @@
-"""`fddb360 train-cascade`."""
+"""`fddb360 train-cascade`: train the cascade on one split's plain photos."""
 
 from argparse import ArgumentParser, Namespace
 
 from fddb360_datasets.cli import options
+from fddb360_datasets.errors import counted
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 
@@ -40,7 +41,9 @@ def run(args: Namespace) -> None:
         examples = examples_of(source.samples)
     cascade = train(examples, levels=args.levels, seed=args.seed, workers=args.workers)
     write_model(args.out, Model(cascade, fit_box(cascade, examples), folds, args.seed))
-    print(f"{args.out}: {cascade.levels} levels, {len(cascade)} weak learners")
+    print(
+        f"{args.out}: {counted(cascade.levels, 'level')}, {counted(len(cascade), 'weak learner')}"
+    )
     if args.levels and cascade.levels < args.levels:
         print(f"The photos hold too few negatives for {args.levels} levels.")
     print(f'Run it with: fddb360 detect --detector cascade-lens --model "{args.out}" --out FILE')

@@ -164,7 +164,7 @@ def test_listing_builds_nothing(monkeypatch):
         ({"name": "cv_1", "split": "fold_1"}, "Use one of train, test"),
         ({"data_files": "x.parquet"}, "takes no data_files"),
         ({"split": "fold_1", "data_dir": "nowhere"}, "the source nowhere does not exist"),
-        ({"split": "fold_1"}, "(?s)fold 1 is not built.*no source was given.*data_dir="),
+        ({"split": "fold_1"}, "(?s)lacks fold 1.*no source was given.*data_dir="),
     ],
 )
 def test_mistakes_get_one_clear_message(options, message):
@@ -212,7 +212,7 @@ def test_a_torch_data_loader_with_workers_gives_each_image_once(local, stored, s
 def test_a_missing_fold_is_built_from_data_dir(partly_built, real_fddb):
     partly_built(Path("fddb360"), folds=[1, 2, 3, 4, 5, 6, 7, 8, 10])
     assert len(load_dataset("fddb360", split="fold_1")) == 1740
-    with pytest.raises(Fddb360Error, match="fold 9 is not built"):
+    with pytest.raises(Fddb360Error, match="lacks fold 9"):
         load_dataset("fddb360", "cv_5", split="test")
     test = load_dataset("fddb360", "cv_5", split="test", data_dir=str(real_fddb))
     assert len(test) == 6 * (259 + 280)

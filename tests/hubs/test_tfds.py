@@ -171,7 +171,7 @@ def test_the_tfds_build_command(local, stored):
 def test_a_partly_built_dataset_serves_what_it_has(partly_built):
     partly_built(Path("fddb360"), folds=[1])
     assert len(tfds.data_source("fddb360", split="fold_1", data_dir="tfds")) == 1740
-    with pytest.raises(Fddb360Error, match="fold 2 is not built"):
+    with pytest.raises(Fddb360Error, match="lacks fold 2"):
         tfds.data_source("fddb360", split="fold_1+fold_2", data_dir="tfds")
 
 
