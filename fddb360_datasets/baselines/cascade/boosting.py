@@ -136,7 +136,7 @@ def _best_learner(
         moments = np.zeros((len(rows), len(rows)))
         _add_moments(rows, weights, np.empty(512, np.float32), moments)
         slopes = np.linalg.solve(moments[:-1, :-1] + ridge, moments[-1, :-1])
-        return slopes @ moments[-1, :-1], whitening, slopes
+        return float(slopes @ moments[-1, :-1]), whitening, slopes
 
     best, best_gain = _random_candidate(random), -np.inf
     for attempt in range(RANDOM_TRIES + NEARBY_TRIES):
