@@ -18,7 +18,7 @@ from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.pipeline.rows import LEAST_SIDE
+from fddb360_datasets.pipeline.converted_shards import LEAST_SIDE
 from fddb360_datasets.recipes.placement import layouts
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, encode_jpeg
 

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from itertools import count
 from pathlib import Path
 
 from benchmarks.measuring import folder_from, report, run, seconds
@@ -12,8 +13,23 @@ def timed(what: str, *command: object, repeats: int = 3) -> None:
     report(what, f"{seconds(lambda: run(*command), repeats):.3f} s")
 
 
+def first_and_later(command: str, scratch: Path, *inputs: object) -> None:
+    """The first run starts with no compiled kernel. Each run writes into a new folder."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    os.environ["NUMBA_CACHE_DIR"] = str(folder / "compiled")
+    outs = (folder / str(number) for number in count())
+
+    def job() -> None:
+        run("fddb360", *command.split(), *inputs, "--out", next(outs))
+
+    first, later = seconds(job, repeats=1), seconds(job)
+    figures = f"first {first:.1f} s, later {later:.1f} s, compiling {first - later:.1f} s"
+    report(f"fddb360 {command}", figures)
+
+
 def main() -> None:
     fddb = folder_from("FDDB360_TEST_FDDB")
+    voc = folder_from("FDDB360_TEST_DATA") / "datasets/voc"
     timed("python -c pass", "python", "-c", "pass", repeats=9)
     timed(
         "python -c 'import fddb360_datasets'", "python", "-c", "import fddb360_datasets", repeats=9
@@ -29,13 +45,9 @@ def main() -> None:
         show = ["fddb360", "show", "--out", scratch / "sheet.png"]
         timed("fddb360 show", *show)
         timed("fddb360 show, one photo's stages", *show, "2002/08/11/big/img_591", "--source", fddb)
-        os.environ["NUMBA_CACHE_DIR"] = str(scratch / "compiled")
-        for when in ("first run, which compiles", "second run"):
-            fold = ["--source", fddb, "--folds", 1, "--out", scratch / when]
-            timed(f"fddb360 build --folds 1, {when}", "fddb360", "build", *fold, repeats=1)
-        for when in ("first run, which compiles the detector", "second run"):
-            demo = ["fddb360", "demo", "--out", scratch / f"demo, {when}"]
-            timed(f"fddb360 demo, {when}", *demo, repeats=1)
+        first_and_later("build --folds 1", scratch, "--source", fddb)
+        first_and_later("convert --camera equidistant:180 --mount ceiling", scratch, voc)
+        first_and_later("demo", scratch)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ from fddb360_datasets.recipes.recipe import photo_seed
 from fddb360_datasets.store import schema
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
 from fddb360_datasets.store.parquet import Row
-from fddb360_datasets.store.records import split_of
 from fddb360_datasets.store.splits import PATCHES, fold_number
 
 
@@ -33,12 +32,6 @@ class FoldShard(Shard[Manifest, FoldRecord]):
     def accepts(self, record: FoldRecord) -> bool:
         is_named = record.file == self.origin.file_name(self.fold, record)
         return is_named and not self.origin.misses_pins(record)
-
-
-def plan_fold(folder: Path, earlier: Manifest | None, origin: Manifest, fold: int) -> FoldShard:
-    known = {record.file: record for record in earlier.records()} if earlier else {}
-    files = [file for file in Manifest.files_in(folder) if split_of(file) == f"fold_{fold}"]
-    return FoldShard(folder, origin, {file: known.get(file) for file in files}, fold)
 
 
 def make_folds(

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Iterator
 
 from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 
@@ -27,12 +26,3 @@ def photo_name(path: str) -> str:
     """One spelling for a photo's path or a list's entry: forward slashes and no extension."""
     name = path[: len(path) - len(photo_suffix(path))].replace("\\", "/").removeprefix("./")
     return unicodedata.normalize("NFC", name)
-
-
-def listed_names(path: str, names: Container[str]) -> Iterator[str]:
-    """Those of `names` that this photo's path ends with, the longest first."""
-    tail = photo_name(path) if photo_suffix(path) else ""
-    while tail:
-        if tail in names:
-            yield tail
-        tail = tail.partition("/")[2]

@@ -64,7 +64,10 @@ class OfficialFiles:
         fold = naming.fold_of_list(path) or 0
         if fold in self._folds:
             return fold
-        return next(naming.listed_names(path, self._pins), "")
+        name = naming.photo_name(path) if naming.photo_suffix(path) else ""
+        while name and name not in self._pins:  # a photo may lie under any prefix
+            name = name.partition("/")[2]
+        return name
 
     def _checked_photo(self, name: str, file: File) -> File:
         found, pinned = sha256_of(file.path), self._pins[name].sha256

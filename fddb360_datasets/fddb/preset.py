@@ -7,16 +7,16 @@ from pathlib import Path
 
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.fddb.folds import make_folds, plan_fold
+from fddb360_datasets.fddb.folds import FoldShard, make_folds
 from fddb360_datasets.fddb.official import SOURCE_DIGEST
 from fddb360_datasets.fddb.source import Places, open_source
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pipeline.card import card_is_sound
-from fddb360_datasets.pipeline.shards import make_dataset
+from fddb360_datasets.pipeline.shards import found_files, make_dataset
 from fddb360_datasets.store.manifest import DATASET_VERSION, FORMAT_VERSION, Manifest
 from fddb360_datasets.store.reading import Store, dataset_folder, home_dataset
-from fddb360_datasets.store.records import split_of
+from fddb360_datasets.store.records import DATA, split_of
 from fddb360_datasets.store.splits import FOLDS, checked_folds, fold_number
 
 
@@ -122,7 +122,8 @@ def _bring_up_to_date(
                 f"{argument('folds')} asks for",
                 f"Add the list, or give another {argument('out')}.",
             )
-        shards = [plan_fold(folder, earlier, origin, fold) for fold in needed]
+        found = found_files(folder, earlier or origin)
+        shards = [FoldShard(folder, origin, found[f"{DATA}/fold_{fold}"], fold) for fold in needed]
         records = {shard.fold: record for shard in shards if (record := shard.finished())}
         missing = [shard for shard in shards if shard.fold not in records]
         if not (earlier or records or folders.is_unfinished(folder)):

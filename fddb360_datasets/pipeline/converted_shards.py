@@ -1,12 +1,13 @@
 """The shards of a conversion: making each, and counting what became of its objects."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fddb360_datasets.cards.facts import class_names
@@ -14,19 +15,21 @@ from fddb360_datasets.errors import Fddb360Error, some_of
 from fddb360_datasets.files import is_ours
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
-from fddb360_datasets.geometry.objects import Sample
+from fddb360_datasets.geometry.objects import Objects, Sample
+from fddb360_datasets.geometry.polygons import Rings
 from fddb360_datasets.pipeline.planning import Portion
 from fddb360_datasets.pipeline.privacy import without_places
-from fddb360_datasets.pipeline.rows import shard_rows
-from fddb360_datasets.pipeline.shards import Shard, one_opencv_thread
+from fddb360_datasets.pipeline.shards import Shard, found_files, image_columns, one_opencv_thread
 from fddb360_datasets.pipeline.splitting import HashedPhoto
 from fddb360_datasets.recipes.labels import traced
-from fddb360_datasets.recipes.recipe import Recipe
+from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
 from fddb360_datasets.store.parquet import Row, entries
 from fddb360_datasets.store.reading import forget_listings
 from fddb360_datasets.store.records import DATA, FileRecord, short_hash
+from fddb360_datasets.store.schema import IDS_PER_SHARD
 
+LEAST_SIDE = 4  # pixels; an object that is less both ways is an ignored region
 UNSEEN = "no frame shows it"
 HIDDEN = "Objects that are ignored because each frame hides half or more, or shows them tiny"
 
@@ -130,18 +133,31 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
         return self.write(self._rows(without=faults), names)
 
     def _rows(self, without: Collection[int]) -> Iterator[Row]:
-        recipe = Recipe.from_dict(self.origin.recipe)
-        groups = (
-            [self._sample(place) for place in group if place not in without]
-            for group in self.groups
-        )
-        return shard_rows(
-            (recipe(group, self.origin.seed) for group in groups if group),
-            self.split,
-            self.number,
-            keypoints=len(self.source.classes.keypoints),
-            linked=recipe.camera is None or recipe.views > 1,
-        )
+        recipe, row = Recipe.from_dict(self.origin.recipe), 0
+        frames_share_photos = recipe.camera is None or recipe.views > 1
+        for group in self.groups:
+            samples = [self._sample(place) for place in group if place not in without]
+            first_of_group = row
+            for frame in recipe(samples, self.origin.seed) if samples else ():
+                yield self._row(frame, row, first_of_group if frames_share_photos else row)
+                row += 1
+
+    def _row(self, frame: RecipeFrame, row: int, first_of_group: int) -> Row:
+        if row >= IDS_PER_SHARD:
+            raise Fddb360Error(
+                f"a shard passed the limit of {IDS_PER_SHARD:,} images", "Use fewer views."
+            )
+        first_id, name = IDS_PER_SHARD * self.number, f"{self.split}_{self.number:04d}_{row:06d}"
+        keys, objects = [sample.key for sample in frame.samples], frame.objects
+        ignored = objects.ignored | (objects.boxes[:, 2:] < LEAST_SIDE).all(axis=1)
+        keypoints = len(self.source.classes.keypoints)
+        return {
+            **image_columns(first_id + row, name, frame.image),
+            "sources": keys,
+            "group": first_id + first_of_group,
+            "objects": _members(objects[~ignored], keys, keypoints),
+            "ignored": _members(objects[ignored], keys, keypoints),
+        }
 
     def _decoding_faults(self, places: Iterable[int]) -> dict[int, str]:
         faults = {}
@@ -173,14 +189,38 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
         return fates
 
 
+def _members(objects: Objects, keys: list[str], keypoints: int) -> dict[str, Any]:
+    assert objects.polygons is not None and objects.segments is not None
+    area = objects.boxes[:, 2] * objects.boxes[:, 3]
+    if any(objects.segments):
+        masked = Rings.of(objects.segments).areas()
+        area = np.where(masked > 0, masked, area)
+    members = {
+        "bbox": objects.boxes.tolist(),
+        "category": objects.classes.tolist(),
+        "area": area.tolist(),
+        "polygon": objects.polygons.reshape(-1, 8).tolist(),
+        "segmentation": [
+            [polygon.astype(np.float32).ravel() for polygon in polygons]
+            for polygons in objects.segments
+        ],
+        "radius": objects.attributes["radius"].tolist(),
+        "visible": objects.visible.tolist(),
+        "source": [keys[photo] for photo in objects.attributes["photo"].tolist()],
+        "source_index": objects.index.tolist(),
+    }
+    if numbers := 3 * keypoints:
+        points = objects.keypoints
+        points = np.zeros((len(objects), numbers)) if points is None else points
+        members["keypoints"] = points.reshape(-1, numbers).tolist()
+    return members
+
+
 def shards_of(
     folder: Path, manifest: Conversion, portions: Iterable[Portion], skip_bad: bool
 ) -> Iterator[ConvertedShard]:
     """A task for each portion, which knows the files that an earlier run may have made of it."""
-    known = {shard.file: shard for shard in manifest.shards}
-    found: dict[str, dict[str, ShardRecord | None]] = defaultdict(dict)
-    for file in Conversion.files_in(folder):
-        found[file.rpartition("-")[0]][file] = known.get(file)
+    found = found_files(folder, manifest)
     origin = replace(manifest, skipped=[], shards=[])
     for number, (split, source, groups) in enumerate(portions):
         files = found[_stem(split, number)]

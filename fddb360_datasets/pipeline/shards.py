@@ -5,11 +5,12 @@ run that goes on knows a finished file from a damaged or an outdated one by that
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 import cv2
@@ -78,6 +79,15 @@ class Shard(ABC, Generic[Origin, Record]):
         finally:
             draft.unlink(missing_ok=True)
         return record
+
+
+def found_files(folder: Path, manifest: AnyManifest) -> dict[str, dict[str, Any]]:
+    """Each shard's `found`, by its file's name without the hash."""
+    known = {record.file: record for record in manifest.records()}
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
+    for file in manifest.files_in(folder):
+        found[file.rpartition("-")[0]][file] = known.get(file)
+    return found
 
 
 def make_dataset(

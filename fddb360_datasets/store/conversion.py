@@ -170,7 +170,7 @@ class Conversion(BaseManifest):
         )
 
     def configs(self) -> dict[str, dict[str, str]]:
-        """Config -> split -> its name in `records`."""
+        """What the loaders offer: config -> split -> its name in `records`."""
         return {"default": {split: split for split in self.splits}}
 
     def repair_advice(self, folder: Path) -> str:

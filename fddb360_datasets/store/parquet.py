@@ -18,8 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.files import sha256_of
-from fddb360_datasets.store.schema import RADIUS_BANDS, annotation_columns, dtype_name
+from fddb360_datasets.store.schema import RADIUS_BANDS, dtype_name
 
 Row = dict[str, Any]
 
@@ -84,23 +83,6 @@ def batches(file: pq.ParquetFile) -> Iterator[pa.RecordBatch]:
         yield from file.read_row_group(group, use_threads=False).to_batches()
 
 
-def scan(path: Path, schema: pa.Schema) -> tuple[dict[str, Any], pa.Table]:
-    """Read a whole file. Return its size, hash and digests, and its flattened annotations."""
-    pixels, columns, parts = _Digest(["image"]), annotation_columns(schema), []
-    with opened(path, schema) as file:
-        for batch in batches(file):
-            pixels.update(batch)
-            parts.append(batch.select(columns))
-        annotations = pa.Table.from_batches(parts, pa.schema(map(schema.field, columns)))
-        hashes = {
-            "size": path.stat().st_size,
-            "sha256": sha256_of(path),
-            "image_digest": pixels.hexdigest(),
-            "annotation_digest": annotation_digest(annotations),
-        }
-    return hashes, annotations.flatten()
-
-
 def entries(flat: pa.Table, member: str) -> pa.ChunkedArray:
     """One member, such as `objects.bbox`, of all the objects in a flattened table."""
     return pc.list_flatten(flat[member])
@@ -108,33 +90,19 @@ def entries(flat: pa.Table, member: str) -> pa.ChunkedArray:
 
 def count_by_radius(flat: pa.Table) -> list[int]:
     """How many objects lie in the centre, in the middle and at the rim."""
-    bands = np.digitize(entries(flat, "objects.radius").to_numpy(), RADIUS_BANDS)
+    bands = np.digitize(entries(flat, "objects.radius").to_pylist(), RADIUS_BANDS)
     return np.bincount(bands, minlength=len(RADIUS_BANDS) + 1).tolist()
 
 
-class _Digest:
-    """Hashes columns batch by batch; the result does not depend on where batches end."""
-
-    def __init__(self, columns: list[str]) -> None:
-        self._columns = columns
-        self._hashes: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
-
-    def update(self, batch: pa.RecordBatch) -> None:
-        for column in self._columns:
+def digest_of(batches: Iterable[pa.RecordBatch]) -> str:
+    """A hash of all columns, which does not depend on where the batches end."""
+    hashes: dict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
+    for batch in batches:
+        for column in batch.column_names:
             for part, data in _parts(column, batch[column]):
-                self._hashes[part].update(data)
-
-    def hexdigest(self) -> str:
-        lines = (f"{part} {self._hashes[part].hexdigest()}\n" for part in sorted(self._hashes))
-        return hashlib.sha256("".join(lines).encode()).hexdigest()
-
-
-def annotation_digest(table: pa.Table) -> str:
-    """The digest of all of a table's columns but `image`."""
-    digest = _Digest([name for name in table.column_names if name != "image"])
-    for batch in table.to_batches():
-        digest.update(batch)
-    return digest.hexdigest()
+                hashes[part].update(data)
+    lines = (f"{part} {hashes[part].hexdigest()}\n" for part in sorted(hashes))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def _parts(name: str, array: pa.Array) -> Iterator[tuple[str, bytes | memoryview]]:

@@ -14,10 +14,9 @@ from fddb360_datasets.files import StrPath, is_address, local_path, located, sha
 from fddb360_datasets.home import default_home
 from fddb360_datasets.store.conversion import Conversion
 from fddb360_datasets.store.manifest import AnyManifest, holds_manifest, read_manifest
-from fddb360_datasets.store.parquet import annotation_digest, batches, opened
+from fddb360_datasets.store.parquet import batches, digest_of, opened
 from fddb360_datasets.store.protocols import checked_protocol
 from fddb360_datasets.store.records import FileRecord, Part, split_of
-from fddb360_datasets.store.schema import annotation_columns
 
 if TYPE_CHECKING:
     from fddb360_datasets.geometry.labels import Classes
@@ -136,11 +135,11 @@ class Store:
 
     def annotation_tables(self, part: Part) -> Iterator[pa.Table]:
         """As `annotations`, one file at a time."""
-        columns = annotation_columns(self.manifest.schema)
+        columns = self.manifest.annotation_schema.names
         for record in self.records(part):
             with self._opened(record) as file:
                 table = file.read(columns, use_threads=False).combine_chunks()
-                if annotation_digest(table) != record.annotation_digest:
+                if digest_of(table.to_batches()) != record.annotation_digest:
                     raise self.damage(record, "holds other annotations than the manifest records")
             yield table
 

@@ -4,14 +4,15 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from fddb360_datasets.store.parquet import scan
+from fddb360_datasets.files import sha256_of
+from fddb360_datasets.store.parquet import batches, digest_of, opened
 
 MANIFEST = "manifest.json"
 DATA = "data"
@@ -60,16 +61,13 @@ class BaseManifest(ABC):
         """The files of a split or of some folds; by default all."""
 
     @abstractmethod
-    def configs(self) -> Mapping[str, Mapping[str, Part]]:
-        """What the loaders offer: config -> split -> its part."""
-
-    @abstractmethod
-    def repair_advice(self, folder: Path) -> str:
-        """A sentence that says how to make damaged files again."""
-
-    @abstractmethod
     def _counts(self, flat: pa.Table) -> dict[str, Any]:
         """The counts in a record, from the file's flattened annotations."""
+
+    @property
+    def annotation_schema(self) -> pa.Schema:
+        """Every column but `image`."""
+        return self.schema.remove(self.schema.get_field_index("image"))
 
     @property
     def files(self) -> list[str]:
@@ -96,8 +94,23 @@ class BaseManifest(ABC):
 
     def measure(self, path: Path) -> tuple[dict[str, Any], pa.Table]:
         """Read a whole file. Return its record's digests and counts, and its flat annotations."""
-        hashes, flat = scan(path, self.schema)
-        return hashes | {"images": len(flat)} | self._counts(flat), flat
+        rest = []
+
+        def images() -> Iterator[pa.RecordBatch]:
+            """One pass serves both digests, since the file may be remote."""
+            with opened(path, self.schema) as file:
+                for batch in batches(file):
+                    rest.append(batch.select(self.annotation_schema.names))
+                    yield batch.select(["image"])
+
+        measured = {
+            "image_digest": digest_of(images()),
+            "annotation_digest": digest_of(rest),
+            "size": path.stat().st_size,
+            "sha256": sha256_of(path),
+        }
+        flat = pa.Table.from_batches(rest, self.annotation_schema).flatten()
+        return measured | {"images": len(flat)} | self._counts(flat), flat
 
     def to_json(self) -> str:
         """The text of manifest.json."""

@@ -121,10 +121,6 @@ def dtype_name(arrow: pa.DataType) -> str:
     return f"float{arrow.bit_width}" if pa.types.is_floating(arrow) else str(arrow)
 
 
-def annotation_columns(schema: pa.Schema) -> list[str]:
-    return [name for name in schema.names if name != "image"]
-
-
 def image_id(position: int, patch: int) -> int:
     """`position` counts photos from 0 and `patch` counts from 1."""
     return PATCHES * position + patch - 1

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fddb360_datasets import export, open_store, verify
 from fddb360_datasets.cards.files import card_files
-from fddb360_datasets.store.parquet import annotation_digest
+from fddb360_datasets.store.parquet import digest_of
 from fddb360_datasets.store.splits import FOLDS
 from tests.support import contents, refusal
 
@@ -46,5 +46,5 @@ def test_digests_do_not_depend_on_batches(cuts, demo_dataset):
     table = open_store(demo_dataset).annotations(FOLDS)
     edges = sorted({0, *cuts, len(table)})
     parts = [b for a, z in pairwise(edges) for b in table[a:z].to_batches()]
-    assert annotation_digest(table.from_batches(parts)) == annotation_digest(table)
-    assert annotation_digest(table[1:]) != annotation_digest(table)
+    assert digest_of(parts) == digest_of(table.to_batches())
+    assert digest_of(table[1:].to_batches()) != digest_of(parts)
