@@ -18,7 +18,7 @@ from benchmarks.measuring import folder_from, report
 from fddb360_datasets.baselines.cascade.detector import ZOOM
 from fddb360_datasets.baselines.cascade.features import WINDOW
 from fddb360_datasets.baselines.cascade.merging import detections
-from fddb360_datasets.baselines.cascade.model import Cascade, symmetric
+from fddb360_datasets.baselines.cascade.model import Cascade, joined, symmetric
 from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
 from fddb360_datasets.baselines.cascade.pose import PAPER, Ellipsoid, turned
 from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
@@ -36,20 +36,17 @@ CURVE = range(41)  # false positives
 
 def finder(cascade: Cascade, layout: np.ndarray) -> Finder:
     def find(image: np.ndarray) -> np.ndarray:
-        (windows,) = flat_windows(
-            [(cascade, layout)], cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), ZOOM
-        )
+        (windows,) = flat_windows(cascade, [layout], cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), ZOOM)
         return detections(reshaped(windows, MODEL.box))
 
     return find
 
 
-def paper_layout(
-    cascade: Cascade, yaw: float, *, mirror: bool = True
-) -> tuple[Cascade, np.ndarray]:
+def paper_layout(cascade: Cascade, yaw: float) -> tuple[Cascade, np.ndarray]:
     """The paper's steps alone. A subwindow that turns out of sight is mirrored."""
     _, in_sight = PAPER.turn(corners(cascade.subwindows).mean(axis=1), yaw, 0)
-    cascade = cascade.mirrored(~in_sight & mirror)
+    mirror = cascade.mirrored()
+    cascade = joined([(cascade if seen else mirror)[k : k + 1] for k, seen in enumerate(in_sight)])
     moved, _ = PAPER.turn(corners(cascade.subwindows), yaw, 0)
     layout = upright_layout(cascade)
     layout[1:] = as_layout(moved.min(axis=1), moved.max(axis=1), 0, WINDOW)
@@ -92,25 +89,6 @@ class Study:
         for pans in ([30], [45], [60], [75], [15, 30, 45, 60, 75]):
             rates = f"{right.found(pans).mean():.0%} and {left.found(pans).mean():.0%}"
             report(f"{name}, pan {pans}, looking right and left", rates)
-
-    def causes(self) -> None:
-        """From the paper's layout for 60° to ours, one change at a time."""
-        half = MODEL.cascade
-        centred, _ = turned(half, 60)
-        steps = {
-            "the upright layout": (half, upright_layout(half)),
-            "the paper's layout for 60°": paper_layout(half, 60),
-            "no subwindow mirrored": paper_layout(half, 60, mirror=False),
-            "none clipped": (half, np.vstack([upright_layout(half)[:1], centred[1:]])),
-            "the lighting turned too": (half, centred),
-        }
-        trials = {name: self.trial(*pose) for name, pose in steps.items()}
-        trials["with the mirror cascade"] = self.adapted(60, PAPER)
-        trials["the layout for 45° instead"] = self.adapted(45, PAPER)
-        for name, trial in trials.items():
-            wrong = len(trial.false_positives)
-            rate, passing = (trial.found([60], 0, count).mean() for count in (10, wrong))
-            report(f"pan 60, {name}", f"{rate:.0%}; {passing:.0%} at all {wrong} false positives")
 
     def angles(self) -> Figure:
         """The paper's figures 3 and 4."""
@@ -160,7 +138,6 @@ def main() -> None:
         sys.exit(__doc__)
     study = Study(Path(sys.argv[1]), folder_from("FDDB360_TEST_FDDB"))
     study.detectors()
-    study.causes()
     for name, figure_of in (("ellipsoid", study.ellipsoids), ("poses", study.angles)):
         figure = figure_of()
         if len(sys.argv) == 3:

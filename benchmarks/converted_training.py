@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.baselines.cnn.batches import Batches
 from fddb360_datasets.baselines.cnn.model import Model, new_network, open_model
-from fddb360_datasets.baselines.cnn.rows import in_folds
+from fddb360_datasets.baselines.cnn.samples import in_folds
 from fddb360_datasets.baselines.cnn.settings import FIRST, Arm, Settings
 from fddb360_datasets.baselines.cnn.training import share_cores, train
 from fddb360_datasets.detection.unwarping import through_lens
@@ -30,6 +30,7 @@ from fddb360_datasets.recipes.recipe import Recipe, encode_jpeg
 from fddb360_datasets.scoring.bootstrap import difference
 from fddb360_datasets.scoring.evaluation import evaluate_on
 from fddb360_datasets.scoring.truth import plain_truth
+from fddb360_datasets.store.labels import StoredImage
 from fddb360_datasets.store.splits import CROSS_VALIDATION, folds_of
 
 FOCAL = 384 / np.pi  # pixels a radian, on the axis
@@ -48,22 +49,16 @@ TURNED = Arm("turned", "plain photos, turned", plain_share=0, rotation="any")
 CONVERTED = Arm("converted", "converted photos", plain_share=0)
 
 
-class StoredRows:
+def stored(frames: Iterable[Frame]) -> list[Sample]:
     """Training images, kept as JPEG as a dataset keeps them."""
-
-    def __init__(self, frames: Iterable[Frame]) -> None:
-        self.jpegs, self.objects = [], []
-        for frame in frames:
-            faces = frame.objects[~frame.objects.ignored]
-            outlines = {} if faces.outlines is None else {"outline": faces.outlines}
-            self.jpegs.append(np.frombuffer(encode_jpeg(frame.image), np.uint8))
-            self.objects.append({"bbox": faces.boxes, **outlines})
-        self.face_counts = np.array([len(faces["bbox"]) for faces in self.objects])
-
-    def __getitem__(self, indices: list[int]) -> dict[str, list[Any]]:
-        coded = [cv2.imdecode(self.jpegs[index], cv2.IMREAD_COLOR) for index in indices]
-        images = [cv2.cvtColor(image, cv2.COLOR_BGR2RGB) for image in coded]
-        return {"image": images, "objects": [self.objects[index] for index in indices]}
+    samples = []
+    for number, frame in enumerate(frames):
+        image, faces = (
+            StoredImage("", encode_jpeg(frame.image)),
+            frame.objects[~frame.objects.ignored],
+        )
+        samples.append(Sample(str(number), "train", image, faces, frame.image.shape[1::-1], number))
+    return samples
 
 
 def shrunk(photo: Sample) -> Frame:
@@ -164,9 +159,9 @@ def trained(
             network = trained(FIRST, lens, photos, settings, folder).network
         start = time.process_time()
         if arm == CONVERTED:
-            rows = StoredRows(converted(photos, lens, settings.seed))
+            rows = stored(converted(photos, lens, settings.seed))
         else:
-            rows = StoredRows(map(shrunk, in_folds(photos, TRAINING)))
+            rows = stored(map(shrunk, in_folds(photos, TRAINING)))
         checkpoint = path.with_suffix(".checkpoint")
         train(network, Batches(arm, rows, rows, settings), settings, checkpoint)
         Model(network, arm.title, TRAINING).save(path)

@@ -3,6 +3,7 @@
 from functools import partial
 from unittest.mock import patch
 
+import datasets
 import numpy as np
 import torch
 from PIL import Image
@@ -12,9 +13,10 @@ from fddb360_datasets import Augment, rotate
 from fddb360_datasets.baselines.cnn import network, training
 from fddb360_datasets.baselines.cnn.batches import Batches
 from fddb360_datasets.baselines.cnn.model import Model, new_network
-from fddb360_datasets.baselines.cnn.rows import FisheyeRows, PlainRows, Rows, load_folds
+from fddb360_datasets.baselines.cnn.samples import fisheye_samples, plain_samples
 from fddb360_datasets.baselines.cnn.settings import FIRST, RETRAINED, Settings
 from fddb360_datasets.fddb.source import open_source
+from fddb360_datasets.geometry.objects import Sample
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 STEPS = 8
@@ -23,7 +25,7 @@ FOLDS = CROSS_VALIDATION["cv_1"]
 
 
 def augmentation() -> None:
-    row = load_folds(None, [1])[0]
+    row = datasets.load_dataset("fddb360", split="fold_1")[0]
     for side in (row["width"], 4096):
         image = row["image"].resize((side, side))
         pixels, faces = np.asarray(image), row["objects"]
@@ -34,12 +36,12 @@ def augmentation() -> None:
         }
         for name, job in jobs.items():
             report(f"{name}, {side} px", f"{1000 * seconds(job):.2f} ms")
-    rows = load_folds(None, [1]).with_transform(Augment(size=256))
+    rows = datasets.load_dataset("fddb360", split="fold_1").with_transform(Augment(size=256))
     rate = 500 / seconds(lambda: rows[:500])
     report("with_transform(Augment(size=256)), decoding included", f"{rate:,.0f} images/s")
 
 
-def experiment(plain: Rows, fisheye: Rows, precision: str) -> None:
+def experiment(plain: list[Sample], fisheye: list[Sample], precision: str) -> None:
     """Steps take as long with random weights, so nothing is downloaded."""
     settings = Settings()
     model = Model(new_network(None, 0), "untrained", ())
@@ -62,10 +64,10 @@ def experiment(plain: Rows, fisheye: Rows, precision: str) -> None:
 
     model.network.eval()
     detecting = 0.0
-    test = {"FDDB-360": FisheyeRows(None, FOLDS["test"]), "plain": plain}
-    views = len(test["FDDB-360"].face_counts)
+    test = {"FDDB-360": fisheye_samples(None, FOLDS["test"]), "plain": plain}
+    views = len(test["FDDB-360"])
     for (name, rows), count in zip(test.items(), (views, views // 6), strict=True):
-        images = rows[list(range(0, 6 * IMAGES, 6))]["image"]
+        images = [sample.image.pixels() for sample in rows[: 6 * IMAGES : 6]]
         each = seconds(partial(detect, model, images), repeats=2) / IMAGES
         report(f"{precision} detection, a {name} image", f"{1000 * each:.0f} ms")
         detecting += each * count
@@ -86,7 +88,7 @@ def main() -> None:
     training.share_cores(2)
     augmentation()
     with open_source(folder_from("FDDB360_TEST_FDDB")) as source:
-        rows = PlainRows(source.samples, FOLDS["train"]), FisheyeRows(None, FOLDS["train"])
+        rows = plain_samples(source.samples, FOLDS["train"]), fisheye_samples(None, FOLDS["train"])
         if network.has_bfloat16(torch.device("cuda" if torch.cuda.is_available() else "cpu")):
             experiment(*rows, "bfloat16")
         with patch.object(network, "has_bfloat16", return_value=False):

@@ -82,7 +82,7 @@ def test_a_window_is_rejected_by_the_first_floor_that_it_misses(cascade):
 def test_a_mirrored_cascade_gives_a_mirrored_patch_the_same_score(cascade):
     cascade = without_floors(cascade)
     patches = np.array([texture(seed, 26, 26) for seed in range(20)])
-    mirrored = cascade.mirrored(np.ones(len(cascade), bool))
+    mirrored = cascade.mirrored()
     scores = score_patches(cascade, patches)
     assert score_patches(mirrored, patches[..., ::-1]) == pytest.approx(scores, abs=0.01)
     assert score_patches(mirrored, patches) != pytest.approx(scores, abs=0.01)

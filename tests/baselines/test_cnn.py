@@ -28,7 +28,7 @@ from fddb360_datasets.baselines.cnn import experiment, model, training  # noqa: 
 from fddb360_datasets.baselines.cnn.batches import Batches  # noqa: E402
 from fddb360_datasets.baselines.cnn.loss import detection_loss  # noqa: E402
 from fddb360_datasets.baselines.cnn.network import ResNet18, cell_centres  # noqa: E402
-from fddb360_datasets.baselines.cnn.rows import FisheyeRows, PlainRows, load_folds  # noqa: E402
+from fddb360_datasets.baselines.cnn.samples import fisheye_samples, plain_samples  # noqa: E402
 from fddb360_datasets.baselines.cnn.settings import (  # noqa: E402
     ARMS,
     FIRST,
@@ -59,7 +59,7 @@ def photos(demo_source):
 
 @pytest.fixture(scope="module")
 def rows(photos, demo_dataset):
-    return PlainRows(photos, TRAINING), FisheyeRows(str(demo_dataset), TRAINING)
+    return plain_samples(photos, TRAINING), fisheye_samples(str(demo_dataset), TRAINING)
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +81,8 @@ def command(demo_dataset, demo_source):
 
 def test_the_model_learns_and_detect_runs_it(trained, demo_dataset):
     untrained = model.Model(model.new_network(None, 0).eval(), "untrained", ())
-    test = load_folds(str(demo_dataset), (1, 2))
-    before = {row["name"]: untrained(row["image"]) for row in test}
+    test = fisheye_samples(str(demo_dataset), (1, 2))
+    before = {each.key: untrained(each.image.pixels()) for each in test}
     options = ["--dataset", demo_dataset, "--out", "found.txt", "--workers", 1]
     assert fddb360("detect", "--detector", trained, *options) == 0
     assert evaluate(before, demo_dataset, "cv_1").ap < 0.1
@@ -147,9 +147,9 @@ def test_the_loss_vanishes_only_for_the_right_answer(face):
 
 def test_the_mixed_arm_draws_on_both_kinds_of_rows(rows):
     parts = Batches(MIXED, *rows, TINY).parts
-    assert [(type(source), order.shape) for source, _, order in parts] == [
-        (PlainRows, (4, 1)),
-        (FisheyeRows, (4, 3)),
+    assert [(source, order.shape) for source, _, order in parts] == [
+        (rows[0], (4, 1)),
+        (rows[1], (4, 3)),
     ]
 
 
@@ -219,15 +219,11 @@ def test_no_test_fold_is_trained_on(
     split, validate, trained_on, scored_on, photos, demo_dataset, monkeypatch
 ):
     fold_of = {photo.key: fold_number(photo.split) for photo in photos}
-    names = load_folds(str(demo_dataset), range(1, 11)).select_columns(["fold", "objects"])
-    fold_of_face = {face: row["fold"] for row in names for face in row["objects"]["id"]}
+    fold_of |= {row["name"]: row["fold"] for row in open_store(demo_dataset).rows("all")}
     seen = []
 
     def note(network, batches, *rest):
-        (plain, *_), *others = batches.parts
-        seen.append({fold_of[photo.key] for photo in plain.photos})
-        for fisheye, *_ in others:
-            seen.append({fold_of_face[i] for row in fisheye.rows for i in row["objects"]["id"]})
+        seen.extend({fold_of[each.key] for each in samples} for samples, *_ in batches.parts)
 
     monkeypatch.setattr(experiment, "train", note)
     run = experiment.Experiment(Path("out"), photos, str(demo_dataset), TINY, [FIRST, MIXED])

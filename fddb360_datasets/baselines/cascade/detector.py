@@ -46,7 +46,7 @@ def _in_poses(cascade: Cascade, box: np.ndarray, poses: Poses, zoom: float) -> D
     layouts, places = zip(*(turned(cascade, *pose) for pose in poses), strict=True)
 
     def find(image: np.ndarray) -> np.ndarray:
-        found = flat_windows([(cascade, layout) for layout in layouts], _grey(image), zoom)
+        found = flat_windows(cascade, layouts, _grey(image), zoom)
         faces = [
             reshaped(windows, box + np.append(place, [0, 0])) * [1, 1, 1, 1, weight]
             for windows, place, weight in zip(found, places, poses.values(), strict=True)

@@ -1,7 +1,7 @@
 """A trained cascade: one row a weak learner, in the order they are applied."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -63,18 +63,13 @@ class Cascade:
     def first_levels(self, levels: int) -> "Cascade":
         return self[: self.level_ends[:levels][-1]]
 
-    def mirrored(self, chosen: np.ndarray) -> "Cascade":
-        """Make the chosen learners (K booleans) read the other half of the face, as in a mirror."""
-        subwindows, subsets = self.subwindows.copy(), self.subsets.copy()
-        whitenings, weights = self.whitenings.copy(), self.weights.copy()
-        subwindows[chosen, 0::2] = WINDOW - subwindows[chosen, 2::-2]
-        whitenings[chosen] *= MIRROR_SIGN[subsets[chosen]][:, None, :]
-        subsets[chosen] = MIRROR_FEATURE[subsets[chosen]]
-        of_means = weights[chosen, 6:-1]
-        weights[chosen, 6:-1] = (of_means * MIRROR_SIGN[GREY:])[:, MIRROR_FEATURE[GREY:] - GREY]
-        return replace(
-            self, subwindows=subwindows, subsets=subsets, whitenings=whitenings, weights=weights
-        )
+    def mirrored(self) -> "Cascade":
+        """The cascade whose learners read the other half of the face, as in a mirror."""
+        subwindows, weights = self.subwindows.copy(), self.weights.copy()
+        subwindows[:, 0::2] = WINDOW - subwindows[:, 2::-2]
+        weights[:, 6:-1] = (weights[:, 6:-1] * MIRROR_SIGN[GREY:])[:, MIRROR_FEATURE[GREY:] - GREY]
+        whitenings = self.whitenings * MIRROR_SIGN[self.subsets][:, None, :]
+        return Cascade(subwindows, MIRROR_FEATURE[self.subsets], whitenings, weights, self.floors)
 
 
 def symmetric(cascade: Cascade) -> Cascade:
@@ -84,7 +79,7 @@ def symmetric(cascade: Cascade) -> Cascade:
     that look one way better than the other. The mirror image joins in after the screen, which few
     windows pass. Two cascades seldom share a false positive, so the floors can be lower.
     """
-    mirror = cascade.mirrored(np.ones(len(cascade), bool))
+    mirror = cascade.mirrored()
     ends = cascade.level_ends
     later = ends[min(cascade.screen.levels, len(ends) - 1) :]
     start = ends[ends < later[0]].max(initial=0)

@@ -39,17 +39,13 @@ def face_windows(ellipses: np.ndarray) -> np.ndarray:
     return np.hstack([centres - unit * WINDOW_SIDE / 2, unit * [WINDOW_SIDE, WINDOW_SIDE]])
 
 
-def surroundings(grey: np.ndarray, window: np.ndarray, windows: float, side: int) -> np.ndarray:
-    """The square of `windows` times the window's side around its centre, `side` pixels across."""
-    size = round(window[2] * windows)
+def face_crop(grey: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """The square of 1.5 times the window's side around its centre, which leaves room for jitter."""
+    size, side = round(window[2] * 1.5), FINE * WINDOW * 3 // 2
     centre = window[:2] + window[2:] / 2 - 0.5
     square = cv2.getRectSubPix(grey, (size, size), (centre[0], centre[1]))
     method = cv2.INTER_AREA if size > side else cv2.INTER_LINEAR
     return cv2.resize(square, (side, side), interpolation=method)
-
-
-def face_crop(grey: np.ndarray, window: np.ndarray) -> np.ndarray:
-    return surroundings(grey, window, 1.5, FINE * WINDOW * 3 // 2)
 
 
 def jittered(crop: np.ndarray, random: np.random.RandomState) -> np.ndarray:

@@ -15,22 +15,22 @@ from fddb360_datasets.baselines.cascade.scanning import score_windows
 
 
 def flat_windows(
-    poses: Sequence[tuple[Cascade, np.ndarray]], grey: np.ndarray, zoom: float = 1.0
+    cascade: Cascade, layouts: Sequence[np.ndarray], grey: np.ndarray, zoom: float
 ) -> list[np.ndarray]:
-    """The windows that pass, in pixels, for each cascade with its layout."""
+    """The windows that pass, in pixels, for each layout."""
     # Corners on training's grid need only a quarter of the integral image.
-    cell = 1 if any((layout % GRID).any() for _, layout in poses) else GRID
-    found = [[np.empty((0, 5))] for _ in poses]
+    cell = 1 if any((layout % GRID).any() for layout in layouts) else GRID
+    found = [[np.empty((0, 5))] for _ in layouts]
     for scale in pyramid.scales(grey, zoom):
         integral = integrate(*grey_and_gradients(scale.grey), cell)
         grid = pyramid.grid(scale.width, scale.height)
-        for rows, (cascade, layout) in zip(found, poses, strict=True):
+        for rows, layout in zip(found, layouts, strict=True):
             passed, margins = _passing(cascade, integral, cell, grid, layout[None])
             rows.append(np.column_stack([pyramid.window_boxes(passed, scale, grey.shape), margins]))
     return [np.vstack(rows) for rows in found]
 
 
-def lens_windows(cascade: Cascade, grey: np.ndarray, zoom: float = 1.0) -> np.ndarray:
+def lens_windows(cascade: Cascade, grey: np.ndarray, zoom: float) -> np.ndarray:
     """The windows that pass in a fisheye view, in shares of the side of its patch."""
     rows = [np.empty((0, 5))]
     for scale in pyramid.scales(lens.without_black(grey), zoom):

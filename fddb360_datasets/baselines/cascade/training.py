@@ -89,7 +89,7 @@ def fit_box(cascade: Cascade, examples: Sequence[Example]) -> np.ndarray:
     """The face box that suits the cascade's windows, in shares of a window."""
     found, faces = [], []
     for example in examples[:: max(len(examples) // BOX_PHOTOS, 1)]:
-        (windows,) = flat_windows([(cascade, upright_layout(cascade))], example.grey, zoom=0.5)
+        (windows,) = flat_windows(cascade, [upright_layout(cascade)], example.grey, zoom=0.5)
         found.append(detections(windows))
         faces.append(ellipse_boxes(example.ellipses, *example.grey.shape[::-1]))
     return np.median(matched_shapes(found, faces), axis=0)

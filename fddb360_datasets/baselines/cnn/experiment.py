@@ -5,8 +5,9 @@ file that the user put or changed in the folder is replaced.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -17,21 +18,36 @@ from tqdm import tqdm
 from fddb360_datasets.baselines.cnn.batches import Batches
 from fddb360_datasets.baselines.cnn.comparison import COMPARISON_FILES, write_comparison
 from fddb360_datasets.baselines.cnn.model import FORMAT_VERSION, Model, new_network, open_model
-from fddb360_datasets.baselines.cnn.rows import FisheyeRows, PlainRows
+from fddb360_datasets.baselines.cnn.samples import fisheye_samples, in_folds, plain_samples, turned
 from fddb360_datasets.baselines.cnn.settings import ANY_ANGLE, FIRST, Arm, Settings
 from fddb360_datasets.baselines.cnn.training import train
-from fddb360_datasets.baselines.cnn.trials import Trial, fisheye_trial, plain_trial, turned_trial
 from fddb360_datasets.detection.photos import photos_of
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import check_folder, filling, write_text
 from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.geometry.objects import Sample
+from fddb360_datasets.scoring.evaluation import evaluate, evaluate_on
+from fddb360_datasets.scoring.result import Result
 from fddb360_datasets.scoring.submission import describe
+from fddb360_datasets.scoring.truth import plain_truth
 from fddb360_datasets.scoring.writing import write_submission
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, folds_of
 
 KEPT_PER_IMAGE = 5  # on average; it keeps a split's submission under 500 kB
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Test images that each model is run on."""
+
+    title: str
+    folder: str  # where its detections lie, inside a split's folder
+    samples: Sequence[Sample]
+    evaluate: Callable[..., Result]
+
+    def path(self, folder: Path, arm: Arm) -> Path:
+        return folder / self.folder / f"cnn-{arm.name}.txt"
 
 
 @dataclass(frozen=True)
@@ -66,11 +82,10 @@ class Experiment:
                 trials = self._trials(split)
                 for arm in self.arms:
                     for trial in trials:
-                        if not _detections_path(folder, trial, arm).exists():
+                        if not trial.path(folder, arm).exists():
                             model = self._model(arm, training, folder)
                             with filling(folder) as draft:
-                                path = _detections_path(draft, trial, arm)
-                                self._detect(model, trial, split, path)
+                                self._detect(model, trial, split, trial.path(draft, arm))
                 return self._compare(folder, trials)
         except Timeout as error:
             raise Fddb360Error(f"another experiment is running in {folder}") from error
@@ -80,9 +95,9 @@ class Experiment:
         folder, trials = self.out / "all", self._trials("all")
         with filling(folder) as draft:
             for arm, trial in product(self.arms, trials):
-                parts = [_detections_path(self.out / k, trial, arm) for k in CROSS_VALIDATION]
+                parts = [trial.path(self.out / k, arm) for k in CROSS_VALIDATION]
                 text = "".join(part.read_text(encoding="utf-8") for part in parts)
-                write_text(_detections_path(draft, trial, arm), text)
+                write_text(trial.path(draft, arm), text)
         return self._compare(folder, trials)
 
     def _model(self, arm: Arm, folds: tuple[int, ...], folder: Path) -> Model:
@@ -92,7 +107,7 @@ class Experiment:
                 network = new_network(self.settings.backbone, self.settings.seed)
             else:
                 network = self._model(FIRST, folds, folder).network
-            plain, fisheye = PlainRows(self.photos, folds), FisheyeRows(self.dataset, folds)
+            plain, fisheye = plain_samples(self.photos, folds), fisheye_samples(self.dataset, folds)
             batches = Batches(arm, plain, fisheye, self.settings)
             checkpoint = path.with_suffix(".checkpoint")
             train(network, batches, self.settings, checkpoint, self.workers)
@@ -104,13 +119,23 @@ class Experiment:
 
     def _trials(self, split: str) -> list[Trial]:
         folds = folds_of(split)
-        trials = [fisheye_trial(self.dataset, split, folds), plain_trial(self.photos, folds)]
-        return trials + ([turned_trial(self.dataset, folds)] if ANY_ANGLE in self.arms else [])
+        images, photos = fisheye_samples(self.dataset, folds), in_folds(self.photos, folds)
+        ellipses = {photo.key: photo.objects.attributes["ellipse"] for photo in photos}
+        truth = plain_truth(ellipses, {photo.key: photo.size for photo in photos})
+        trials = [
+            Trial("FDDB-360", ".", images, partial(evaluate, dataset=self.dataset, split=split)),
+            Trial("plain FDDB", "plain-fddb", photos, partial(evaluate_on, truth)),
+        ]
+        if ANY_ANGLE in self.arms:
+            title, images = "turned FDDB-360", [turned(image) for image in images]
+            boxes = {image.key: image.objects.boxes for image in images}
+            truth = plain_truth(boxes, {image.key: image.size for image in images}, title)
+            trials.append(Trial(title, "turned", images, partial(evaluate_on, truth)))
+        return trials
 
     def _detect(self, model: Model, trial: Trial, split: str, path: Path) -> None:
-        label = f"{path.stem} on {trial.title}"
-        images = tqdm(trial.images(), label, trial.size, unit="image", disable=None)
-        detections = _best({name: model(pixels) for name, pixels in images})
+        samples = tqdm(trial.samples, f"{path.stem} on {trial.title}", unit="image", disable=None)
+        detections = _best({sample.key: model(sample.image.pixels()) for sample in samples})
         if trial.folder == ".":
             about = describe(model.name, self.dataset, split, training_folds=model.training_folds)
             write_submission(path, detections, about)
@@ -120,7 +145,7 @@ class Experiment:
     def _compare(self, folder: Path, trials: Sequence[Trial]) -> str:
         results = {
             trial.title: {
-                arm: trial.score(_detections_path(folder, trial, arm)) for arm in self.arms
+                arm: trial.evaluate(trial.path(folder, arm), box_format="xywh") for arm in self.arms
             }
             for trial in trials
         }
@@ -156,7 +181,3 @@ def _best(detections: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     scores = np.sort(np.concatenate([rows[:, 4] for rows in detections.values()]))
     floor = scores[: -KEPT_PER_IMAGE * len(detections)].max(initial=0)
     return {name: rows[rows[:, 4] > floor] for name, rows in detections.items()}
-
-
-def _detections_path(folder: Path, trial: Trial, arm: Arm) -> Path:
-    return folder / trial.folder / f"cnn-{arm.name}.txt"
