@@ -89,14 +89,10 @@ def named_splits(request: str, config: str, splits: Splits) -> list[str]:
     names = [name.strip() for name in re.sub(r"\[.*?]|\(.*?\)", "", request).split("+")]
     for name in names:
         if name != "all" and name not in splits:
-            raise _unknown_split(name, config, splits)
+            remedy = f"Use one of {', '.join(splits)}."
+            if name in CONFIGS[config]:
+                remedy += " Or add the folds that it needs with `fddb360 build --custom`."
+            elif config == "default":
+                remedy += " The configs cv_1 … cv_5 have the splits train and test."
+            raise Fddb360Error(f"config {config!r} of fddb360 has no split {name!r}", remedy)
     return list(splits) if "all" in names else names
-
-
-def _unknown_split(name: str, config: str, splits: Splits) -> Fddb360Error:
-    remedy = f"Use one of {', '.join(splits)}."
-    if name in CONFIGS[config]:
-        remedy += " Or add the folds that it needs with `fddb360 build --custom`."
-    elif config == "default":
-        remedy += " The configs cv_1 … cv_5 have the splits train and test."
-    return Fddb360Error(f"config {config!r} of fddb360 has no split {name!r}", remedy)

@@ -209,7 +209,7 @@ class Fddb360(parquet.Parquet):
         return parquet.Parquet(data_files=datasets.data_files.DataFilesDict(files), **options)
 
 
-def _cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool = False) -> Path:
+def _cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool) -> Path:
     """The fold as an Arrow file, which `datasets` can map into memory. All configs share it.
 
     Its name holds the Parquet file's hash, so it is never stale.
@@ -220,7 +220,13 @@ def _cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool = False)
         cache.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):
             if refresh or _rows_in(target) != images:
-                _convert(store.checked_file(fold), target)
+                with (
+                    pq.ParquetFile(store.checked_file(fold)) as reader,
+                    replacing(target) as draft,
+                    pa.ipc.new_stream(str(draft), reader.schema_arrow) as writer,
+                ):
+                    for batch in reader.iter_batches(batch_size=1000):
+                        writer.write_batch(batch)
     return target
 
 
@@ -231,13 +237,3 @@ def _rows_in(arrow: Path) -> int:
             return sum(map(len, pa.ipc.open_stream(file)))
     except (OSError, pa.ArrowInvalid):
         return 0
-
-
-def _convert(shard: Path, target: Path) -> None:
-    with (
-        pq.ParquetFile(shard) as reader,
-        replacing(target) as draft,
-        pa.ipc.new_stream(str(draft), reader.schema_arrow) as writer,
-    ):
-        for batch in reader.iter_batches(batch_size=1000):
-            writer.write_batch(batch)

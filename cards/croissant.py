@@ -1,6 +1,5 @@
 """Croissant 1.0 metadata: the Parquet files, and one record set with every column."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -48,7 +47,7 @@ CONTEXT = {
 
 def croissant(manifest: AnyManifest) -> dict[str, Any]:
     wording = WORDING[manifest.command]
-    files = _Files(f"{wording.file}s", manifest.fields)
+    file_set = f"{wording.file}s"
     return {
         "@context": CONTEXT,
         "@type": "sc:Dataset",
@@ -59,7 +58,7 @@ def croissant(manifest: AnyManifest) -> dict[str, Any]:
         "distribution": [
             {
                 "@type": "cr:FileSet",
-                "@id": files.name,
+                "@id": file_set,
                 "description": f"One Parquet file a {wording.file}. "
                 "manifest.json holds their SHA-256.",
                 "encodingFormat": PARQUET,
@@ -72,7 +71,7 @@ def croissant(manifest: AnyManifest) -> dict[str, Any]:
                 "@id": "images",
                 "description": f"One record an image. {wording.split} its split.",
                 "key": {"@id": "images/image_id"},
-                "field": [files.column(column) for column in manifest.schema],
+                "field": [_column(column, file_set, manifest.fields) for column in manifest.schema],
             }
         ],
     }
@@ -112,38 +111,32 @@ def _unknown_licence(position: str) -> dict[str, str]:
     return {"@type": "sc:CreativeWork", "name": "unknown", "description": position}
 
 
-@dataclass(frozen=True)
-class _Files:
-    """Describes the columns of the file set `name`."""
+def _column(column: pa.Field, file_set: str, meanings: dict[str, str]) -> dict[str, Any]:
+    """A column's field. A struct has a subfield for each member."""
 
-    name: str
-    meanings: dict[str, str]
+    def heading(path: str) -> dict[str, Any]:
+        named = {"@type": "cr:Field", "@id": f"images/{path}"}
+        meaning = meanings.get(path.replace("/", ".").replace("ignored.", "objects."))
+        return {**named, "description": meaning} if meaning else named
 
-    def column(self, column: pa.Field) -> dict[str, Any]:
-        name = column.name
-        if name == "image":
-            return self._field(name, "sc:ImageObject", member="bytes")
-        if pa.types.is_list(column.type):
-            return {**self._field(name, _data_type(column.type)), "repeated": True}
-        if not pa.types.is_struct(column.type):
-            return self._field(name, _data_type(column.type))
-        members = [
-            {**self._field(name, _data_type(member.type), member.name), "repeated": True}
-            | self._heading(f"{name}/{member.name}")
-            for member in column.type
-        ]
-        return {**self._heading(name), "subField": members}
-
-    def _heading(self, path: str) -> dict[str, Any]:
-        heading = {"@type": "cr:Field", "@id": f"images/{path}"}
-        meaning = self.meanings.get(path.replace("/", ".").replace("ignored.", "objects."))
-        return {**heading, "description": meaning} if meaning else heading
-
-    def _field(self, column: str, data_type: str, member: str | None = None) -> dict[str, Any]:
-        source = {"fileSet": {"@id": self.name}, "extract": {"column": column}}
+    def values(data_type: str, member: str | None = None) -> dict[str, Any]:
+        source = {"fileSet": {"@id": file_set}, "extract": {"column": column.name}}
         if member:
             source["transform"] = {"jsonPath": member}
-        return {**self._heading(column), "dataType": data_type, "source": source}
+        return {"dataType": data_type, "source": source}
+
+    if column.name == "image":
+        return heading(column.name) | values("sc:ImageObject", "bytes")
+    if pa.types.is_struct(column.type):
+        members = [
+            heading(f"{column.name}/{member.name}")
+            | values(_data_type(member.type), member.name)
+            | {"repeated": True}
+            for member in column.type
+        ]
+        return heading(column.name) | {"subField": members}
+    repeated = {"repeated": True} if pa.types.is_list(column.type) else {}
+    return heading(column.name) | values(_data_type(column.type)) | repeated
 
 
 def _data_type(arrow: pa.DataType) -> str:

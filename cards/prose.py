@@ -5,6 +5,7 @@ import re
 import jinja2
 
 from fddb360_datasets.cards.facts import FOLDER, LICENCE, citation, method_citation, summary
+from fddb360_datasets.errors import counted
 from fddb360_datasets.fddb.pins import duplicate_photos, photo_pins
 from fddb360_datasets.store.manifest import AnyManifest
 from fddb360_datasets.store.schema import RADIUS_BANDS
@@ -16,8 +17,6 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-
-
 MOST_CLASSES = 500  # in a card's table
 
 
@@ -27,7 +26,7 @@ def as_text(value: object) -> str:
     return re.sub(r"[\\`*_{}\[\]<>|&!#~$]", r"\\\g<0>", line)
 
 
-TEMPLATES.filters["text"] = as_text
+TEMPLATES.filters.update(text=as_text, counted=counted)
 
 
 def card_text(manifest: AnyManifest, audience: str) -> str:
@@ -36,7 +35,6 @@ def card_text(manifest: AnyManifest, audience: str) -> str:
         manifest=manifest,
         audience=audience,
         summary=summary(manifest),
-        fields=manifest.fields,
         bands=RADIUS_BANDS,
         most_classes=MOST_CLASSES,
         duplicates=[] if manifest.custom else _duplicates(),

@@ -112,3 +112,10 @@ def test_stock_datasets_finds_the_splits_of_a_card_whose_header_it_misses(local,
     splits = datasets.load_dataset(str(local), "cv_1")
     assert splits.num_rows == {"train": 96, "test": 24}
     assert splits["test"][0]["image"].mode == "RGB"
+
+
+def test_a_card_s_plurals_agree(demo_dataset):
+    manifest = open_store(demo_dataset).manifest
+    one = replace(manifest.folds[1], images=6, faces=1, photos=1)
+    card = card_text(replace(manifest, folds={1: one}), "hub")
+    assert "It holds 6 images and 1 face, made from 1 photo by" in card
