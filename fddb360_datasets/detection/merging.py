@@ -34,8 +34,9 @@ from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.lenses.covering import CoveringWindow
 from fddb360_datasets.lenses.panorama import Panorama, mercator_places
 
-SAME_OBJECT = 0.3  # intersection over union, in the part that both windows show
+SAME_OBJECT = 0.2  # intersection over union, in the part that both windows show
 EDGE = 0.01  # of a window's shorter side: a box that ends this near its edge is cut by it
+JITTER = 0.25  # of a box's side: how far two windows' boxes of one object may differ
 GUESS = 0.5  # of an object's best score: a box with less does not give the object its shape
 _BOTTOM_AND_TOP = [8, 24]  # among the points of an outline
 _OUTWARD = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # from the top, right, bottom and left
@@ -96,7 +97,7 @@ class _View:
     def __init__(
         self, window: CoveringWindow, found: Detections, strips: Sequence[Panorama], first: int
     ) -> None:
-        camera, margin = window.camera, max(EDGE * min(window.size), 1)
+        camera, margin = window.camera, max(EDGE * min(window.size), 1.0)
         boxes = trimmed(found.boxes, window.size)
         past_sides = box_points(boxes)[:, 1::2] + margin * _OUTWARD
         outside = ((past_sides < 0) | (past_sides > window.size)).any(axis=2)
@@ -105,8 +106,10 @@ class _View:
         middles = window.rays(boxes[:, :2] + boxes[:, 2:] / 2)
         keep = (boxes[:, 2:] > 0).all(axis=1) & camera.sees(middles)
 
-        # The other window must have room around the piece, wherever the camera sees.
+        # The other window must have room around the piece, wherever the camera sees. With too
+        # little, its own box of the object may be cut as well, and both would be dropped.
         room = np.where(outside & ~cut_sides, -2 * margin, margin)
+        room += JITTER * boxes[:, [3, 2, 3, 2]] * (cut_sides | np.roll(cut_sides, 2, axis=1))
         reach = past_sides + room[..., None] * _OUTWARD
         keep[cut] &= ~_in_a_strip(strips, window.rays(reach[cut]))
         self.window, self.found = window, found.with_boxes(boxes).only(keep)
@@ -171,9 +174,9 @@ def _matches_at_pole(strip: _View, pole: _View) -> Matches:
     carried = np.hstack([low, high - low])
     i, j = _meeting(carried, pole.found.boxes)
     mine, theirs, i = carried[i], pole.found.boxes[j], near[i]
-    # A piece need only lie in the other box. Half of it counts as much as SAME_OBJECT does.
+    # A piece need only lie in the other box. A third of it counts as much as SAME_OBJECT does.
     per_pixel = np.maximum(strip.cut[i] / areas(mine), pole.cut[j] / areas(theirs))
-    held = 2 * SAME_OBJECT * intersections(mine, theirs) * per_pixel
+    held = 3 * SAME_OBJECT * intersections(mine, theirs) * per_pixel
     return strip.numbers[i], pole.numbers[j], np.maximum(iou(mine, theirs), held)
 
 
@@ -191,8 +194,9 @@ def _meeting(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches]) -> np.ndarray:
     """For each box, the number of its object's highest-scoring box.
 
-    Close matches of high scores are joined first. An object takes one box from a source, and a
-    guess does not tie two likelier objects together.
+    An object takes one box from a source. So pairs are joined by their lower score, highest first,
+    and then by overlap: a weak box that fits better must not take the place of a strong one, which
+    would be left as a second object. A guess does not tie two likelier objects together.
     """
     if not matches:
         return np.arange(len(found))
@@ -201,7 +205,7 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
     if found.classes is not None:
         same &= found.classes[first] == found.classes[second]
     scores = found.scores - found.scores.min(initial=0)
-    order = np.argsort(-overlap * np.minimum(scores[first], scores[second]), kind="stable")
+    order = np.lexsort([-overlap, -np.minimum(scores[first], scores[second])])
     order = order[same[order]]
     score, source = scores.tolist(), sources.tolist()
     groups = [[box] for box in range(len(found))]  # each box's object, highest score first

@@ -87,6 +87,43 @@ def test_the_piece_of_an_object_that_another_tile_holds_is_not_reported():
     )
 
 
+def in_tiles(camera, *rows):
+    """What `through_lens` makes of these rows in the first tiles, which are 160 pixels wide."""
+
+    def answer(images):
+        return [*rows, *[None] * (len(images) - len(rows))]
+
+    detector = through_lens(Detector(answer, "rows", batched=True), camera, window_side=160)
+    return detector(np.zeros((256, 256, 3), np.uint8))
+
+
+def test_a_weak_box_that_fits_better_does_not_leave_a_strong_one_as_a_second_object():
+    first, second = [[115, 40, 30, 60, 0.95]], [[18, 50, 30, 60, 0.9], [8.3, 40, 30, 60, 0.6]]
+    assert in_tiles(CEILING, first, second).scores.tolist() == [0.95, 0.6]
+
+
+def test_an_object_that_both_tiles_seem_to_cut_is_not_lost():
+    wall = Camera.ideal("equidistant", 180, (256, 256), mount="wall")
+    found = in_tiles(wall, [[89, 80, 70, 50, 0.6]], [[-3, 80, 74, 50, 0.7]])
+    assert found.scores.tolist() == [0.7]
+
+
+@settings(max_examples=40)
+@given(st.floats(45, 75), st.floats(0, 360), st.floats(10, 30), st.integers(0, 2**16))
+def test_an_object_whose_boxes_jitter_has_one_high_score(off_axis, turn, degrees, seed):
+    random = np.random.default_rng(seed)
+
+    def jittering(image):
+        boxes = np.reshape([each["bbox"] for each in find(image)], (-1, 4))
+        scores = random.uniform((0.8, 0.05, 0.05), (1, 0.7, 0.7), (len(boxes), 3))
+        boxes = boxes.repeat(3, axis=0)
+        shifts = random.uniform(-0.1, 0.1, boxes.shape) * np.tile(boxes[:, 2:], 2)
+        return boxes + shifts, scores.ravel()
+
+    frame = scene(CEILING, [(ray(off_axis, turn), (degrees * 0.7, degrees), "red")])
+    assert (through_lens(jittering, CEILING)(frame).scores >= 0.8).sum() == 1
+
+
 def test_an_object_that_no_window_holds_is_put_together():
     frame = scene(CEILING, [(ray(45, 10), (110, 25), "red")])
     found = through_lens(find, CEILING)(frame)
