@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.measuring import report
 from fddb360_datasets import load_detector, open_store, through_lens
-from fddb360_datasets.detection.workers import decoded
+from fddb360_datasets.store.labels import decoded
 
 IMAGES = 360  # sixty photos in the dataset's order, so the maps are made as often as in a real run
 

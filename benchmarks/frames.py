@@ -38,6 +38,11 @@ from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, encode_jpeg
 CEILING = Camera.ideal("equidistant", 180, (1920, 1080), mount="ceiling")
 SURE = 0.5  # YuNet's least score, wherever faces are counted
 BANDS = np.array([0, 0.25, 0.5, 0.75, 1.01])  # of the radius
+STREET_CLASSES = ["Bus", "Bike=motorcycle,bicycle", "Car", "Pedestrian=person", "Truck"]
+REAL_LABELS = [
+    ("ceiling", "frames/ceiling/annotations.json", "person", ["rotated", "upright"]),
+    ("street", "frames/street", STREET_CLASSES, ["upright"]),
+]
 
 
 @cache
@@ -162,14 +167,16 @@ def detr() -> Detector:
 
 
 def people() -> None:
-    frames, camera = real_frames("frames/ceiling/images", "ceiling")
-    raw, truth = detr(), shared("frames/ceiling/annotations.json")
-    for name, detector in {"raw": raw, "in windows": through_lens(raw, camera)}.items():
-        found = {key: detector(frame) for key, frame in frames.items()}
-        for protocol in ("rotated", "upright"):
-            result = evaluate(found, truth=truth, class_name="person", protocol=protocol)
-            figures = f"mAP {result.coco['mAP']:.3f}, AP50 {result.coco['AP50']:.3f}"
-            report(f"DETR on the ceiling frames, {name}, {protocol}", figures)
+    """DETR on the labelled real frames. Both cameras are taken to look straight down."""
+    raw = detr()
+    for folder, truth, classes, protocols in REAL_LABELS:
+        frames, camera = real_frames(f"frames/{folder}/images", "ceiling")
+        for name, detector in {"raw": raw, "in windows": through_lens(raw, camera)}.items():
+            found = {key: detector(frame) for key, frame in frames.items()}
+            for protocol in protocols:
+                result = evaluate(found, truth=shared(truth), class_name=classes, protocol=protocol)
+                figures = f"mAP {result.coco['mAP']:.3f}, AP50 {result.coco['AP50']:.3f}"
+                report(f"DETR on the {folder} frames, {name}, {protocol}", figures)
 
 
 def cpu_seconds(*jobs: Callable[[], object], repeats: int = 9) -> np.ndarray:
@@ -207,8 +214,8 @@ def film(path: Path, frames: Iterable[np.ndarray]) -> Path:
 
 def seconds_a_frame(detector: Detector, video: Path, clock: Callable[[], float]) -> float:
     """From the first frame's result to the last one's, so the windows' maps are ready."""
-    with detecting(detector, read_frames(find_files([video]))) as results:
-        return float(np.diff([clock() for _ in results]).mean())
+    results = detecting(detector, read_frames(find_files([video])))
+    return float(np.diff([clock() for _ in results]).mean())
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Fitting a detector's box shape to a dataset's, with four constants."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from math import gcd
 
@@ -79,25 +80,18 @@ def fit_boxes(
             f"{LEAST_MATCHES}",
             "Check that it returns x, y, width and height in the image's pixels.",
         )
-    shape = tuple(np.median(shapes, axis=0).round(3).tolist())
-    function: DetectorFunction = Reshaped(detector, shape)
+    shape = np.median(shapes, axis=0).round(3)
+    function: DetectorFunction = partial(_fitted, detector, shape)
     if lens := lens_of(detector):
-        flat = lens.flat.with_function(Reshaped(lens.flat, shape), "fitted")
+        flat = lens.flat.with_function(partial(_fitted, lens.flat, shape), "fitted")
         function = replace(lens, flat=flat, tight=protocol == "tight")
     fitted = detector.with_function(function, "fitted")
     return replace(fitted, fitted_folds=folds, fitted_photos=photos_of(store))
 
 
-@dataclass(frozen=True)
-class Reshaped:
-    """The function of a detector that `fit_boxes` made."""
-
-    detector: Detector
-    shape: tuple[float, ...]
-
-    def __call__(self, image: np.ndarray) -> Detections:
-        found = self.detector(image)
-        return found.with_boxes(reshaped(found.boxes, np.array(self.shape)).round(1))
+def _fitted(detector: Detector, shape: np.ndarray, image: np.ndarray) -> Detections:
+    found = detector(image)
+    return found.with_boxes(reshaped(found.boxes, shape).round(1))
 
 
 def reshaped(rows: np.ndarray, shape: np.ndarray) -> np.ndarray:

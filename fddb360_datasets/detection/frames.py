@@ -4,9 +4,9 @@ import re
 import sys
 import tempfile
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import repeat, takewhile
@@ -89,7 +89,7 @@ def detect_frames(
         if drawings:
             stack.enter_context(drawings.writing())
         frames = read_frames(files, warnings.append)
-        pairs = stack.enter_context(detecting(detector, frames, workers))
+        pairs = stack.enter_context(closing(detecting(detector, frames, workers)))
         progress = tqdm(
             pairs, detector.name, total, leave=False, unit="frame", disable=None, delay=2
         )
@@ -250,10 +250,9 @@ class _Names(Sequence[str]):
         return frame_name(name, numbers[0] + place - self._starts[stretch] if numbers else None)
 
 
-@contextmanager
 def detecting(
     detector: Detector, frames: Iterator[FileFrame], workers: int = 1
-) -> Iterator[Iterator[tuple[FileFrame, Detections]]]:
+) -> Generator[tuple[FileFrame, Detections], None, None]:
     """Each frame with its detections, in order. A thread decodes the next frame meanwhile.
 
     If a frame cannot be read, or does not fit the camera, all before it are given before the error.
@@ -274,11 +273,9 @@ def detecting(
         except Fddb360Error as error:
             failures.append(error)
 
-    def paired() -> Iterator[tuple[FileFrame, Detections]]:
-        for part in parts:
-            yield waiting.popleft(), *part.values()  # type: ignore[misc]
-        if failures:
-            raise failures[0]
-
     with ThreadPoolExecutor(1) as decoder, running(detector, tasks(), workers, 2) as parts:
-        yield paired()
+        for part in parts:
+            frame = waiting.popleft()
+            yield frame, part[frame.place]
+    if failures:
+        raise failures[0]

@@ -83,7 +83,7 @@ def through_lens(
     return replace(flat.with_function(lens, "unwarped"), protocol=protocol)
 
 
-@dataclass
+@dataclass(eq=False)
 class ThroughLens:
     """The function of a detector that `through_lens` made."""
 

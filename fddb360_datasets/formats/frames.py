@@ -19,6 +19,7 @@ from fddb360_datasets.formats.video import VIDEO_SUFFIXES, read_video, sample_vi
 Paths: TypeAlias = StrPath | Iterable[StrPath]
 Warn: TypeAlias = Callable[[str], object]
 
+_SAMPLES = 24
 _SUFFIXES = PHOTO_SUFFIXES + VIDEO_SUFFIXES
 _TEXT_SUFFIXES = ".txt", ".json", ".csv", ".xml", ".yaml", ".yml", ".md"  # labels and results
 
@@ -142,16 +143,16 @@ def read_frames(files: Iterable[FrameFile], warn: Warn = str) -> Iterator[FileFr
             yield FileFrame(file, PhotoFile(file.path, where, header[:2]).pixels())
 
 
-def sample_frames(files: Sequence[FrameFile], count: int = 24) -> Iterator[FileFrame]:
-    """About `count` frames, spread over the files and over each video's length.
+def sample_frames(files: Sequence[FrameFile]) -> Iterator[FileFrame]:
+    """About 24 frames, spread over the files and over each video's length.
 
     An unreadable file is passed over. Reading every frame reports it.
     """
-    places = np.linspace(0, len(files) - 1, min(count, len(files))).round().astype(int)
+    places = np.linspace(0, len(files) - 1, min(_SAMPLES, len(files))).round().astype(int)
     for file in (files[place] for place in places):
         with suppress(Fddb360Error):
             if file.is_video:
-                for seconds, pixels in sample_video(file.path, count // len(places)):
+                for seconds, pixels in sample_video(file.path, _SAMPLES // len(places)):
                     yield FileFrame(file, pixels, seconds=seconds)
             else:
                 yield from read_frames([file])

@@ -252,8 +252,7 @@ def test_the_next_frame_is_decoded_while_the_detector_runs():
 
     following = iter([*decoded[1:], decoded[0]])
     waiting = Detector(lambda image: [[0, 0, 1, 1, next(following).wait(5)]], "waiting")
-    with detecting(waiting, frames()) as found:
-        assert [each.scores[0] for _, each in found] == [1, 1, 1]
+    assert [each.scores[0] for _, each in detecting(waiting, frames())] == [1, 1, 1]
 
 
 def test_memory_does_not_grow_with_a_video():
