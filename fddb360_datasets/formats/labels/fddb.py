@@ -126,7 +126,7 @@ def read_regions(
                     fault += f"but the file ends after {len(rows)} rows"
             if fault or len(batch) >= _BATCH_ROWS:
                 yield batch
-                batch = []
+                batch.clear()
             if fault:
                 raise Fddb360Error(f"{where}:{fault}")
         yield batch
