@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
+from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, USED, Tally
 from fddb360_datasets.scoring.names import base_key, without_view
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
@@ -79,7 +80,7 @@ def labelled_truth(
         protocol = checked_protocol(protocol, offered, label)
     elif protocol is not None:
         raise Fddb360Error("ellipses are scored as they are", f"Leave out {argument('protocol')}.")
-    notes = [f"In the labels: {sentence.rstrip('.')}" for sentence in read.tally.settled]
+    notes = [f"In the labels: {line.rstrip('.')}" for line in _worth_saying(read.tally)]
     origin = Origin(
         label, files=files, format=read.format, notes=notes, pictures=partial(_pictures, read)
     )
@@ -96,11 +97,22 @@ def labelled_truth(
     return truth if camera is None else _seen_by(truth, camera, read, stems)
 
 
+def _worth_saying(tally: Tally) -> list[str]:
+    """What bears on a score: the objects that were dropped, and the tally's remarks."""
+    dropped = [
+        f"{counted(count, OBJECTS)} left out: {cause}"
+        for cause, count in tally.fates[OBJECTS].items()
+        if count and cause not in (USED, IGNORED)
+    ]
+    return dropped + tally.remarks()
+
+
 def _as_fddb(truth: Truth) -> Truth:
     """Named by the split that its photos make up, whichever lists were given."""
     folds, here = sorted(pin.fold for pin in photo_pins().values()), sorted(truth.folds.tolist())
     split = next((name for name in SPLITS if [f for f in folds if f in SPLITS[name]] == here), None)
-    origin = truth.origin._replace(label="FDDB", official=True, all_images=fddb_like(truth.names))
+    others = fddb_like(truth.names)
+    origin = truth.origin._replace(label="FDDB", official=True, notes=(), all_images=others)
     return replace(truth, origin=origin, split=split, subset_of=None if split else len(folds))
 
 

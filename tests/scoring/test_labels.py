@@ -628,3 +628,14 @@ def test_other_peoples_results(shared_data):
     folder = shared_data / "datasets/voc-twins"
     metrics = evaluate(folder / "detections.json", truth=folder / "coco.json").coco()
     assert [round(value, 4) for value in [*metrics.values()][:3]] == [0.3470, 0.6100, 0.3537]
+
+
+def test_a_result_says_what_became_of_the_labels():
+    boxes = [[10, 10, 40, 40], [90, 90, 0, 40], [380, 10, 40, 40]]
+    truth = save("labels.json", labels_of([(0, 2, box) for box in boxes]))
+    result = evaluate([result_of(0, 2, boxes[0])], truth=truth)
+    assert result.ap == 0.5
+    assert result.notes() == [
+        "In the labels: 1 object left out: no area in the photo",
+        "In the labels: Boxes past the photo's edge: 1",
+    ]

@@ -66,8 +66,11 @@ class Tally:
             for cause, count in fates.items():
                 if count and cause not in (USED, IGNORED):
                     lines.append(f"  {count:,} left out: {cause}")
-        lines += [f"{note}: {count:,}" for note, count in self.notes.items() if count]
-        return lines + self.settled
+        return lines + self.remarks()
+
+    def remarks(self) -> list[str]:
+        """A line for each note, and for each thing that was settled."""
+        return [f"{note}: {count:,}" for note, count in self.notes.items() if count] + self.settled
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON holds it. It is checked first."""
