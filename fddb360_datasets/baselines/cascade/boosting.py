@@ -130,7 +130,7 @@ def _best_learner(
     ridge = 1e-4 * np.eye(SIZE + 1)
 
     def fit(candidate: Candidate, mean_steps: int) -> tuple[float, np.ndarray, np.ndarray]:
-        samples.describe(candidate, rows)
+        samples.describe(candidate, rows[:SIZE])
         whitening = mean_whitening(rows[:6, : samples.faces], face_weights, mean_steps)
         to_tangent(rows, congruence(whitening), samples.count, samples.work)
         moments = np.zeros((len(rows), len(rows)))

@@ -2,6 +2,9 @@
 
 Every array here has one column a window, so that each loop runs on many windows at once. A
 symmetric matrix is six rows: its entries 00, 01, 02, 11, 12 and 22.
+
+Outer loops take their bounds from the arrays. With constants, LLVM would unroll them, which
+doubles the code and makes it no faster.
 """
 
 import math
@@ -70,11 +73,11 @@ def describe(
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Turn the sums over subwindows into normalised descriptors."""
+    """Turn the sums over subwindows into normalised descriptors. `out` has exactly SIZE rows."""
     for i in range(count):
         work[SHARE, i] = ONE / (np.float32(sums[WIDTH, i]) * np.float32(sums[HEIGHT, i]))
         out[6, i] = (np.float32(sums[6, i]) * work[SHARE, i] - lighting[0, i]) * lighting[1, i]
-    for j in range(3):
+    for j in range(len(subset)):
         feature = subset[j]
         if feature < GREY:  # a position gets unit variance, however the subwindow is moved
             for i in range(count):
@@ -91,7 +94,7 @@ def describe(
                 work[TOTAL + j, i] = sums[6 + feature - GREY, i]
                 work[SCALE + j, i] = work[SHARE, i] * lighting[factor, i]
 
-    for entry in range(6):
+    for entry in range(len(out) - MEANS):
         j, k = ROW[entry], COLUMN[entry]
         ridge = RIDGE if j == k else np.float32(0)
         for i in range(count):
@@ -100,7 +103,7 @@ def describe(
             scatter = area * sums[entry, i] - np.float64(work[TOTAL + j, i]) * work[TOTAL + k, i]
             out[entry, i] = np.float32(scatter) * work[SCALE + j, i] * work[SCALE + k, i] + ridge
 
-    for row in range(7, SIZE):
+    for row in range(7, len(out)):
         for i in range(count):
             out[row, i] = np.float32(sums[row, i]) * work[SHARE, i] * lighting[2, i]
 
@@ -118,7 +121,7 @@ def to_tangent(rows: np.ndarray, whiten: np.ndarray, count: int, white: np.ndarr
 
     `white` is a working array of six rows or more.
     """
-    for entry in range(6):
+    for entry in range(len(whiten)):
         w0, w1, w2 = whiten[entry, 0], whiten[entry, 1], whiten[entry, 2]
         w3, w4, w5 = whiten[entry, 3], whiten[entry, 4], whiten[entry, 5]
         identity = ONE if ROW[entry] == COLUMN[entry] else np.float32(0)
