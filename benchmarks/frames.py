@@ -175,7 +175,7 @@ def people() -> None:
             found = {key: detector(frame) for key, frame in frames.items()}
             for protocol in protocols:
                 result = evaluate(found, truth=shared(truth), class_name=classes, protocol=protocol)
-                figures = f"mAP {result.coco['mAP']:.3f}, AP50 {result.coco['AP50']:.3f}"
+                figures = f"mAP {result.coco()['mAP']:.3f}, AP50 {result.coco()['AP50']:.3f}"
                 report(f"DETR on the {folder} frames, {name}, {protocol}", figures)
 
 
