@@ -1,9 +1,11 @@
 """A conversion on a real Dask cluster, whose workers and client die midway."""
 
 import subprocess
+import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 
 from fddb360_datasets import Fddb360Error, convert, open_store, verify
@@ -38,7 +40,11 @@ def test_a_cluster_gives_the_local_files_though_a_client_and_a_worker_are_killed
         with started("fddb360_datasets.cli.main", *args, stderr=subprocess.PIPE) as client:
             wait_until(lambda: len(finished()) >= len(kept) + 4, client, *workers)
             workers[0].kill()
+            survivor = psutil.Process(workers[1].pid)
+            survivor.suspend()
+            time.sleep(2)  # progress is shown only on work that takes this long
             assert len(finished()) < len(local.manifest.shards)
+            survivor.resume()
             progress = client.communicate(timeout=300)[1].decode()
             assert client.returncode == 0, progress
         assert "704/704" in progress
