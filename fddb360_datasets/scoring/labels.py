@@ -161,10 +161,7 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source, needed: set[str]) -> Tr
     of_each_size = {tuple(truth.sizes[at].tolist()): at for at in images or range(len(truth.names))}
     for size, image in of_each_size.items():
         try:
-            if callable(camera):
-                resized = camera(size, _local_photos(read, size))
-            else:
-                resized = camera.resized(size)
+            resized = _for_photos(camera, size, _local_photos(read, size))
         except Fddb360Error as error:
             raise Fddb360Error(f"{truth.names[image]}: {error.cause}", error.remedy) from None
         chosen = (sizes == size).all(axis=1)
@@ -172,6 +169,16 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source, needed: set[str]) -> Tr
     objects = replace(objects, attributes={**objects.attributes, "radius": radius})
     labels = replace(truth.labels, objects=objects)
     return replace(truth, labels=labels, origin=truth.origin._replace(camera=resized))
+
+
+def _for_photos(camera: "Lens", size: tuple[int, int], photos: list[Path]) -> "Camera":
+    """The camera at this size. A field that was not stated is found from the photos."""
+    from fddb360_datasets.lenses.disc import with_lit_field
+
+    if callable(camera):
+        return camera(size, photos)
+    resized = camera.resized(size)
+    return with_lit_field(resized, photos, size) if photos and not resized.fov_stated else resized
 
 
 def _local_photos(read: Source, size: tuple[int, int]) -> list[Path]:

@@ -639,3 +639,18 @@ def test_a_result_says_what_became_of_the_labels():
         "In the labels: 1 object left out: no area in the photo",
         "In the labels: Boxes past the photo's edge: 1",
     ]
+
+
+def test_python_and_the_command_find_the_same_field_in_the_photos(capsys):
+    matrix = [[100, 0, 199.5], [0, 100, 199.5], [0, 0, 1]]  # the default field ends at 200 pixels
+    save("lens.json", {"model": "fisheye", "K": matrix, "D": [0] * 4, "width": 400, "height": 400})
+    lit = cv2.circle(np.zeros((400, 400, 3), np.uint8), (200, 200), 220, (150, 150, 150), -1)
+    Image.fromarray(lit).save("a.jpg")
+    box = [330, 190, 20, 20]  # its centre is 140 pixels from the axis
+    truth = save("labels.json", labels_of([(0, 2, box)]))
+    found = save("found.json", [result_of(0, 2, box)])
+    result = evaluate(found, truth=truth, camera=Camera.from_file("lens.json"))
+    assert result.truth.radius == pytest.approx([140 / 220], abs=0.01)
+    fddb360("evaluate", found, "--truth", truth, "--camera", "lens.json", "--json")
+    printed = json.loads(capsys.readouterr().out)
+    assert printed["recall_by_radius"] == result.to_dict()["recall_by_radius"]
