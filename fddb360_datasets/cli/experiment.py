@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out",
         default="fddb360-experiment",
         metavar="DIR",
-        help="for models, detections and figures; a second run resumes (default: %(default)s)",
+        help="the folder for models, detections and figures; a second run resumes (default: %(default)s)",
     )
     parser.add_argument(
         "--split",
@@ -45,6 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--backbone",
+        metavar="WEIGHTS",
         default=Settings.backbone,
         help="ResNet-18 weights: a name on the Hugging Face Hub, a .safetensors file, or none "
         "(default: %(default)s)",
@@ -70,7 +71,7 @@ def run(args: Namespace) -> None:
 
     store = open_store(args.dataset)
     check_output(args.out, [store.folder], folder=True)
-    for fold in FOLDS:
+    for fold in store.folds_of(FOLDS):
         store.checked_file(fold)
     with open_source_of(store, args.source) as source:
         from fddb360_datasets.baselines.cnn.experiment import Experiment

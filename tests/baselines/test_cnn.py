@@ -251,6 +251,11 @@ def test_all_splits_and_arms_are_pooled(photos, demo_dataset, monkeypatch):
     assert len(pooled.detections.scores) == 6 * len(photos)
 
 
+def test_the_command_refuses_a_converted_dataset(capsys):
+    converted = Path(__file__).parents[1] / "store" / "format_2"
+    assert "`fddb360 build` made" in refusal(capsys, "experiment", "--dataset", converted)
+
+
 def test_a_backbone_file_is_loaded_and_its_early_layers_stay_fixed(rows):
     weights = ResNet18().state_dict()
     save_file({**weights, "fc.bias": torch.zeros(1000)}, "resnet.safetensors")
