@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out",
         default="fddb360-experiment",
         metavar="DIR",
-        help="the folder for models, detections and figures; a second run resumes (default: %(default)s)",
+        help="the folder to write in; a second run resumes (default: %(default)s)",
     )
     parser.add_argument(
         "--split",
