@@ -1,14 +1,17 @@
-"""Does converting help? One CNN trained three ways, equally long, for three ceiling cameras.
+"""Does converting help? One CNN trained four ways, equally long, for three ceiling cameras.
 
 A seed's models all go on from one first stage on plain photos. They learn from `cv_1`'s training
 photos, and are tested on its other photos, which this file renders with none of the package's lens
 code. The lenses have one scale on their axes, so the plain and turned models serve all three.
+One model learns from frames that are rendered as the test's are, which is the most that any
+conversion could do.
 """
 
 import argparse
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -47,16 +50,15 @@ TRAINING = CROSS_VALIDATION["cv_1"]["train"]
 PLAIN = Arm("plain", "plain photos", plain_share=1)
 TURNED = Arm("turned", "plain photos, turned", plain_share=0, rotation="any")
 CONVERTED = Arm("converted", "converted photos", plain_share=0)
+RENDERED = Arm("rendered", "frames like the test's", plain_share=0)
 
 
 def stored(frames: Iterable[Frame]) -> list[Sample]:
     """Training images, kept as JPEG as a dataset keeps them."""
     samples = []
     for number, frame in enumerate(frames):
-        image, faces = (
-            StoredImage("", encode_jpeg(frame.image)),
-            frame.objects[~frame.objects.ignored],
-        )
+        image = StoredImage("", encode_jpeg(frame.image))
+        faces = frame.objects[~frame.objects.ignored]
         samples.append(Sample(str(number), "train", image, faces, frame.image.shape[1::-1], number))
     return samples
 
@@ -128,10 +130,10 @@ def rendered(photo: Sample, lens: str, random: np.random.Generator) -> tuple[Fra
     return Frame(image[..., :3].copy(), faces), image[..., 3] > 0
 
 
-def test_frames(photos: Sequence[Sample], lens: str) -> dict[str, Frame]:
+def test_frames(photos: Sequence[Sample], lens: str, seed: int = 0) -> dict[str, Frame]:
     """Each photo joins the first frame in which it touches no other."""
     frames: list[tuple[Frame, np.ndarray]] = []
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     for photo in photos:
         new, needed = rendered(photo, lens, random)
         for place, (old, taken) in enumerate(frames):
@@ -149,7 +151,7 @@ def trained(
     arm: Arm, lens: str, photos: Sequence[Sample], settings: Settings, folder: Path
 ) -> Model:
     """A model that `folder` holds from a run with these settings is not trained again."""
-    name = f"{arm.name}-{lens}" if arm == CONVERTED else arm.name
+    name = f"{arm.name}-{lens}" if arm in (CONVERTED, RENDERED) else arm.name
     schedule = settings.first_steps, settings.retraining_steps, settings.seed
     path = folder / "{}-{}-{}-{}.safetensors".format(name, *schedule)
     if not path.exists():
@@ -160,6 +162,10 @@ def trained(
         start = time.process_time()
         if arm == CONVERTED:
             rows = stored(converted(photos, lens, settings.seed))
+        elif arm == RENDERED:
+            passes = product(range(1, VIEWS + 1), TRAINING)
+            parts = (test_frames(in_folds(photos, [f]), lens, 100 * n + f) for n, f in passes)
+            rows = stored(frame for part in parts for frame in part.values())
         else:
             rows = stored(map(shrunk, in_folds(photos, TRAINING)))
         checkpoint = path.with_suffix(".checkpoint")
@@ -218,7 +224,7 @@ def main() -> None:
             for lens in args.lenses:
                 detectors: dict[str, Any] = {
                     arm.name: trained(arm, lens, source.samples, settings, folder)
-                    for arm in (TURNED, CONVERTED, PLAIN)
+                    for arm in (TURNED, CONVERTED, RENDERED, PLAIN)
                 }
                 camera = camera_with(lens)
                 detectors["plain, in the panorama"] = through_lens(detectors[PLAIN.name], camera)
