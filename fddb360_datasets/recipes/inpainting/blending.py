@@ -21,11 +21,8 @@ HEALED_COLUMNS = 8
 def blend(cells: Cells, guide: Guide, sources: np.ndarray) -> np.ndarray:
     """The canvas's pixels, given the source of each place on it."""
     colours = cv2.cvtColor(cells.looks, cv2.COLOR_RGBA2RGB)
-    slopes = np.zeros((*colours.shape[:2], 6), np.int16)
-    np.subtract(colours[:, 1:], colours[:, :-1], out=slopes[:, :-1, :3], dtype=np.int16)
-    np.subtract(colours[1:], colours[:-1], out=slopes[:-1, :, 3:], dtype=np.int16)
     solved = guide.looks[..., :3].astype(np.int32) * ONE
-    _solve(GUIDE_PULL * _rises(_mosaic(slopes, sources, 1)) + solved, guide.known, solved)
+    _solve(GUIDE_PULL * _rises(colours, sources) + solved, guide.known, solved)
     base = enlarge(((solved + ONE // 2) // ONE).clip(0, 255).astype(np.uint8), cells.size)
     detail = cv2.subtract(cells.pixels, enlarge(colours, cells.size), dtype=cv2.CV_16S)
     _add(_mosaic(detail, sources, cells.size).reshape(-1), base.reshape(-1))
@@ -39,15 +36,16 @@ def enlarge(colours: np.ndarray, size: int) -> np.ndarray:
 
 def heal(gap: np.ndarray, edge: np.ndarray, hidden: np.ndarray) -> None:
     """Spread what is left of the step from the photo's `edge` over the gap's first columns."""
-    step = np.where(hidden[:, None], 0, edge.astype(np.int64) - gap[:, 0]) * ONE
-    strip = gap[:, : min(HEALED_COLUMNS, gap.shape[1] // 2)]
-    rows, width = np.arange(len(gap)), strip.shape[1]
+    step = np.where(hidden[:, None], 0, edge.astype(np.int32) - gap[:, 0]) * ONE
+    rows, width = np.arange(len(gap)), min(HEALED_COLUMNS, gap.shape[1] // 2)
+    changes = np.empty((width, *step.shape), np.int32)
     for x in range(width):
         reach = 1 + x // 3
         above, below = (step.take(rows + shift, axis=0, mode="clip") for shift in (-reach, reach))
-        step = (above + 2 * step + below) // 4
-        change = (step * (width - x) ** 2 // width**2 + ONE // 2) // ONE
-        strip[:, x] = np.minimum(np.maximum(strip[:, x] + change, 0), 255)
+        step = (above + 2 * step + below) >> 2
+        changes[x] = step * (width - x) ** 2
+    columns = gap[:, :width].swapaxes(0, 1)
+    columns[:] = ((changes // width**2 + ONE // 2) // ONE + columns).clip(0, 255)
 
 
 def _mosaic(layer: np.ndarray, sources: np.ndarray, size: int) -> np.ndarray:
@@ -65,10 +63,14 @@ def _mosaic(layer: np.ndarray, sources: np.ndarray, size: int) -> np.ndarray:
     return out.reshape(rows, columns, channels)
 
 
-def _rises(slopes: np.ndarray) -> np.ndarray:
-    """By how much each cell should exceed its neighbours, summed over them."""
-    across, down = slopes[:, :-1, :3], slopes[:-1, :, 3:]
-    rises = np.zeros((*slopes.shape[:2], 3), np.int32)
+def _rises(colours: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """By how much each cell of the canvas should exceed its neighbours, summed over them."""
+    slopes = np.zeros((2, *colours.shape), np.int16)
+    np.subtract(colours[:, 1:], colours[:, :-1], out=slopes[0, :, :-1], dtype=np.int16)
+    np.subtract(colours[1:], colours[:-1], out=slopes[1, :-1], dtype=np.int16)
+    across, down = (_mosaic(each, sources, 1) for each in slopes)
+    rises = np.zeros_like(across)
+    across, down = across[:, :-1], down[:-1]
     rises[:, 1:] += across
     rises[:, :-1] -= across
     rises[1:] += down
