@@ -20,11 +20,6 @@ def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return compiled
 
 
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A step of a kernel, compiled into it so that its loop can be vectorised."""
-    return numba.njit(error_model="numpy", inline="always")(function)
-
-
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that only kernels call. It compiles sooner, as it needs no entry from Python."""
-    return register_jitable(**_OPTIONS)(function)
+    """A function that only kernels call. LLVM inlines it, so that their loops can be vectorised."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)

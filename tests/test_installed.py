@@ -68,7 +68,7 @@ def test_no_kernel_needs_scipy():
         node
         for node in source_nodes()
         if isinstance(node, ast.FunctionDef)
-        and {"kernel", "inlined", "vectorised"} & set(map(ast.unparse, node.decorator_list))
+        and {"kernel", "step", "inlined", "vectorised"} & set(map(ast.unparse, node.decorator_list))
     ]
     assert len(kernels) > 10
     for kernel in kernels:

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from fddb360_datasets.kernels import inlined, kernel
+from fddb360_datasets.kernels import kernel, step
 
 F, I32 = np.float32, np.int32  # Numba widens to 64 bits unless told, which halves a vector
 PHASE_BITS = 6
@@ -29,15 +29,14 @@ FINE_BITS = 10  # of a phase, while stepping from part to part
 FIRST_TAP = 1.5 - 0.5 / PHASES  # pixels before a point; rounding down then finds the nearest phase
 MARGIN = 3.6  # pixels from the source's edge, within which 16 bytes a row would pass it
 OUTSIDE, IN_PARTS = -1, -2  # in place of a footprint's offset
-BAND = 12  # rows mapped at a time, so that their maps stay in the processor's cache
+BAND = 2**15  # pixels mapped at a time, so that their maps stay in the processor's cache
 
 # From a frame to a pinhole picture: 2 × 3 from pixels to the lens's plane, where the field is the
 # unit disc; the `Curve`'s depths; and 3 × 3 from x, y and depth to homogeneous pixels.
 Lens = tuple[np.ndarray, np.ndarray, np.ndarray]
-Tables = tuple[np.ndarray, np.ndarray]
 
 
-def _weight_tables() -> Tables:
+def _weight_tables() -> tuple[np.ndarray, np.ndarray]:
     """For each width and phase: the weights of 16 bytes across, and of 4 rows down."""
     widths = np.sqrt(np.arange(WIDEST + 1) / SPREADS).clip(1e-3)[:, None, None]
     gaps = np.arange(-1, 3) - np.arange(PHASES)[:, None] / PHASES
@@ -68,14 +67,13 @@ class Footprints:
     def __init__(self, corners: np.ndarray, source_size: tuple[int, int]) -> None:
         shape = corners.shape[1] - 1, corners.shape[2] - 1
         self._corners, self._source_size = corners, source_size
-        self._plan = np.empty((*shape, 2), np.int32)
+        self._plan = np.empty((shape[0], 2 * shape[1]), np.int32)
         _plan(corners, *source_size, self._plan, np.empty(shape, bool), 0)
 
     def drawn(self, source: np.ndarray) -> np.ndarray:
         """The new image. Nothing checks that `source` is H × W × 3 uint8 of the stated size."""
-        image = np.zeros((*self._plan.shape[:2], 3), np.uint8)
-        tables = _ACROSS, _DOWN
-        _draw(_bytes(source), *self._source_size, self._corners, self._plan, tables, image, 0)
+        image = np.zeros((len(self._plan), self._plan.shape[1] // 2, 3), np.uint8)
+        _draw(_bytes(source), *self._source_size, self._corners, self._plan, image, 0)
         return image
 
 
@@ -85,8 +83,22 @@ def draw_pinhole(
     """Draw a picture over this part of a fisheye frame. Flag the pixels whose centres it covers."""
     covered = np.zeros(frame.shape[:2], bool)
     width, height = picture.shape[1::-1]
-    _draw_pinhole(_bytes(picture), width, height, lens, (_ACROSS, _DOWN), frame, covered, bounds)
+    source, (left, top, right, bottom) = _bytes(picture), bounds
+    band = BAND // (right - left + 1) + 1
+    for start in range(top, bottom, band):
+        rows = min(band, bottom - start)
+        corners = pinhole_map(lens, float(left), float(start), right - left + 1, rows + 1)
+        plan = np.empty((rows, 2 * (right - left)), np.int32)
+        _plan(corners, width, height, plan, covered[start:], left)
+        _draw(source, width, height, corners, plan, frame[start:], left)
     return covered
+
+
+def pinhole_map(lens: Lens, left: float, top: float, count: int, rows: int) -> np.ndarray:
+    """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
+    corners = np.empty((3, rows, count), F)
+    _map(*lens, left, top, corners, np.empty(count, np.int32), np.empty(count, F))
+    return corners
 
 
 def _bytes(image: np.ndarray) -> np.ndarray:
@@ -139,7 +151,7 @@ def _weighed_in_llvm(
 _weighed: Any = intrinsic(_weighed_in_llvm)
 
 
-@inlined
+@step
 def _footprint(corners: np.ndarray, part: int, row: int, column: int) -> tuple[Any, Any, Any]:
     """One part of the map at a pixel's centre, and its change across and down the pixel."""
     a, b = corners[part, row, column], corners[part, row, column + 1]
@@ -147,19 +159,19 @@ def _footprint(corners: np.ndarray, part: int, row: int, column: int) -> tuple[A
     return (a + b + c + d) * F(0.25), (d - a + (b - c)) * F(0.5), (d - a - (b - c)) * F(0.5)
 
 
-@inlined
+@step
 def _spread(across: Any, down: Any) -> Any:
     """The first row of the weight tables for a footprint with these sides along one axis."""
     return I32(min(F(WIDEST), (across * across + down * down) * F(SPREADS) + F(0.5))) * PHASES
 
 
-@inlined
+@step
 def _position(x: Any) -> Any:
     """In phases, such that its whole pixels give the first of four taps."""
     return I32(min(F(1e8), max(F(0), (x - F(FIRST_TAP)) * F(PHASES))))
 
 
-@inlined
+@step
 def _phases(at_x: Any, at_y: Any) -> Any:
     return I32(at_x & PHASES - 1 | (at_y & PHASES - 1) << 16)
 
@@ -170,8 +182,8 @@ def _plan(
 ) -> None:
     """Give each pixel the offset of its first tap and its two rows of the weight tables."""
     for row in range(len(plan)):
-        steps, flags = plan[row].reshape(-1), covered[row, left:]
-        for column in range(plan.shape[1]):
+        steps, flags = plan[row], covered[row, left:]
+        for column in range(len(steps) // 2):
             x, x_across, x_down = _footprint(corners, 0, row, column)
             y, y_across, y_down = _footprint(corners, 1, row, column)
             room, room_across, room_down = _footprint(corners, 2, row, column)
@@ -192,45 +204,47 @@ def _plan(
             flags[column] = (inset > 0) & (room > 0)
 
 
-@kernel
 def _draw(
     source: np.ndarray,
     width: int,
     height: int,
     corners: np.ndarray,
     plan: np.ndarray,
-    tables: Tables,
     image: np.ndarray,
     left: int,
 ) -> None:
-    rest, border = np.empty(plan.shape[1], np.uint32), np.zeros(64, np.uint8)
-    for row in range(len(plan)):
-        line = image[row, left:].reshape(-1)
-        count = _draw_whole(source, 3 * width, plan[row].reshape(-1), tables, line, rest)
-        _draw_parts(source, width, height, corners, row, rest[:count], tables, line, border)
+    """Follow a plan, from the image's first row and its column `left`."""
+    lines = image.reshape(len(image), -1)
+    rest, border = np.empty((plan.size // 2, 2), np.uint32), np.zeros(64, np.uint8)
+    count = _draw_whole(source, 3 * width, plan, _ACROSS, _DOWN, lines, left, rest)
+    _draw_parts(source, width, height, corners, rest[:count], _ACROSS, _DOWN, lines, left, border)
 
 
 @kernel
 def _draw_whole(
     source: np.ndarray,
     stride: int,
-    steps: np.ndarray,
-    tables: Tables,
-    line: np.ndarray,
+    plan: np.ndarray,
+    across: np.ndarray,
+    down: np.ndarray,
+    lines: np.ndarray,
+    left: int,
     rest: np.ndarray,
 ) -> int:
-    """Draw the pixels of a row that one set of taps covers. List the others in `rest`."""
-    (across, down), count = tables, 0
-    for column in range(len(steps) // 2):
-        offset = steps[np.uint64(2 * column)]
-        if offset >= 0:
-            weights = np.uint32(steps[np.uint64(2 * column + 1)])
-            sums = _weighed(source, offset, stride, across, down, weights) + ROUNDING
-            for channel in range(3):
-                line[np.uint64(3 * column + channel)] = sums >> 16 * channel + ONE_BITS
-        elif offset == IN_PARTS:
-            rest[count] = column
-            count += 1
+    """Draw the pixels that one set of taps covers. List the others' rows and columns in `rest`."""
+    count = 0
+    for row in range(len(plan)):
+        steps, line = plan[row], lines[row, 3 * left :]
+        for column in range(len(steps) // 2):
+            offset = steps[np.uint64(2 * column)]
+            if offset >= 0:
+                weights = np.uint32(steps[np.uint64(2 * column + 1)])
+                sums = _weighed(source, offset, stride, across, down, weights) + ROUNDING
+                for channel in range(3):
+                    line[np.uint64(3 * column + channel)] = sums >> 16 * channel + ONE_BITS
+            elif offset == IN_PARTS:
+                rest[count, 0], rest[count, 1] = row, column
+                count += 1
     return count
 
 
@@ -240,15 +254,16 @@ def _draw_parts(
     width: int,
     height: int,
     corners: np.ndarray,
-    row: int,
-    columns: np.ndarray,
-    tables: Tables,
-    line: np.ndarray,
+    pixels: np.ndarray,
+    across: np.ndarray,
+    down: np.ndarray,
+    lines: np.ndarray,
+    left: int,
     border: np.ndarray,
 ) -> None:
     """Draw pixels whose footprints are long or near an edge. An edge blends with what is there."""
-    across, down = tables
-    for column in columns:
+    for pixel in range(len(pixels)):
+        row, column = np.int64(pixels[pixel, 0]), np.int64(pixels[pixel, 1])
         x, x_across, x_down = _footprint(corners, 0, row, column)
         y, y_across, y_down = _footprint(corners, 1, row, column)
         room, room_across, room_down = _footprint(corners, 2, row, column)
@@ -288,28 +303,28 @@ def _draw_parts(
             x, y = x + x_down, y + y_down
         scale = share / (F(ONE) * wide * high)
         for channel, total in enumerate((red_blue & 0xFFFF_FFFF, green, red_blue >> 32)):
-            at = np.uint64(3 * column + channel)
-            line[at] = I32(F(total) * scale + F(line[at]) * (F(1) - share) + F(0.51))
+            at = np.uint64(row), np.uint64(3 * (left + column) + channel)
+            lines[at] = I32(F(total) * scale + F(lines[at]) * (F(1) - share) + F(0.51))
 
 
-@inlined
+@step
 def _share(inset: Any, across: Any, down: Any) -> Any:
     """How much of a pixel is inside an edge."""
     return min(F(1), max(F(0), F(0.5) + inset / math.sqrt(across**2 + down**2 + F(1e-20))))
 
 
-@inlined
+@step
 def _parts(x: Any, y: Any) -> Any:
     """Into how many parts a footprint's side is split."""
     return np.floor(min(F(MOST_PARTS - 1), math.sqrt(x * x + y * y) * F(1 / LONGEST))) + F(1)
 
 
-@inlined
+@step
 def _fine(x: Any) -> Any:
     return np.int64(x * F(PHASES << FINE_BITS))
 
 
-@inlined
+@step
 def _copy_taps(
     source: np.ndarray, width: int, height: int, x: int, y: int, border: np.ndarray
 ) -> None:
@@ -323,32 +338,21 @@ def _copy_taps(
 
 
 @kernel
-def _draw_pinhole(
-    source: np.ndarray,
-    width: int,
-    height: int,
-    lens: Lens,
-    tables: Tables,
-    frame: np.ndarray,
-    covered: np.ndarray,
-    bounds: tuple[int, int, int, int],
+def _map(
+    to_plane: np.ndarray,
+    depths: np.ndarray,
+    to_picture: np.ndarray,
+    left: float,
+    top: float,
+    corners: np.ndarray,
+    steps: np.ndarray,
+    z: np.ndarray,
 ) -> None:
-    left, top, right, bottom = bounds
-    for start in range(top, bottom, BAND):
-        rows = min(BAND, bottom - start)
-        corners = pinhole_map(lens, float(left), float(start), right - left + 1, rows + 1)
-        plan = np.empty((rows, right - left, 2), np.int32)
-        _plan(corners, width, height, plan, covered[start:], left)
-        _draw(source, width, height, corners, plan, tables, frame[start:], left)
-
-
-@kernel
-def pinhole_map(lens: Lens, left: float, top: float, count: int, rows: int) -> np.ndarray:
-    """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
-    to_plane, depths, to_picture = lens
-    corners, last = np.empty((3, rows, count), F), F(len(depths) - 1)
-    steps, z = np.empty(count, np.int32), np.empty(count, F)
-    (a, b, c), (d, e, f), (g, h, i) = to_picture[0], to_picture[1], to_picture[2]
+    """Fill the `corners` of `pinhole_map`. `steps` and `z` are scratch space for one row."""
+    rows, count, last = corners.shape[1], corners.shape[2], F(len(depths) - 1)
+    a, b, c = to_picture[0, 0], to_picture[0, 1], to_picture[0, 2]
+    d, e, f = to_picture[1, 0], to_picture[1, 1], to_picture[1, 2]
+    g, h, i = to_picture[2, 0], to_picture[2, 1], to_picture[2, 2]
     x_step, y_step = F(to_plane[0, 0]), F(to_plane[1, 0])
     for row in range(rows):
         x0 = F(to_plane[0, 0] * left + to_plane[0, 1] * (top + row) + to_plane[0, 2])
@@ -361,12 +365,11 @@ def pinhole_map(lens: Lens, left: float, top: float, count: int, rows: int) -> n
             steps[column] = I32(place)
             z[column] = place - F(I32(place))
         for column in range(count):
-            step = np.uint32(steps[column])
-            z[column] = depths[step] + z[column] * (depths[step + np.uint32(1)] - depths[step])
+            at = np.uint32(steps[column])
+            z[column] = depths[at] + z[column] * (depths[at + np.uint32(1)] - depths[at])
         for column in range(count):
             x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
             forward = g * x + h * y + i * z[column]
             scale = F(1) / forward if forward > F(1e-6) else F(np.nan)
             xs[column] = (a * x + b * y + c * z[column]) * scale
             ys[column] = (d * x + e * y + f * z[column]) * scale
-    return corners
