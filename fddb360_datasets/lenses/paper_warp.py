@@ -31,8 +31,9 @@ def warp(image: np.ndarray, lefts: Sequence[int], side: int, corners: np.ndarray
     words = np.empty(height * width, np.uint32)
     _pack(image.reshape(-1), words)
     span = height // 4 + 8  # no footprint is wider: the rim's worst grows as the root of the side
-    sums, taps = np.zeros((span, span), np.int64), np.empty((span * span, 4), np.int64)
-    _resample(words, width, height, np.array(lefts, np.int64), corners, views, sums, taps)
+    sums, taps = np.zeros((span, span), np.int64), np.empty((span * span, 3), np.int64)
+    offsets = np.empty(span * span, np.int64)
+    _resample(words, width, height, np.array(lefts, np.int64), corners, views, sums, taps, offsets)
     return views
 
 
@@ -100,6 +101,7 @@ def _resample(
     views: np.ndarray,
     sums: np.ndarray,
     taps: np.ndarray,
+    offsets: np.ndarray,
 ) -> None:
     """Go through one eighth of the disc, and apply each footprint eight ways to every view."""
     side = views.shape[1]
@@ -113,13 +115,13 @@ def _resample(
                 for t in range(count):
                     x, y = taps[t, swap], taps[t, 1 - swap]
                     x, y = height - 1 - x if flip_x else x, height - 1 - y if flip_y else y
-                    taps[t, 3] = y * width + x  # its offset in `words`
+                    offsets[t] = y * width + x
                 x, y = (row, column) if swap else (column, row)
                 x, y = side - 1 - x if flip_x else x, side - 1 - y if flip_y else y
                 for k in range(len(lefts)):
                     mean = HALF
                     for t in range(count):
-                        word = np.int64(words[np.uint64(taps[t, 3] + lefts[k])])
+                        word = np.int64(words[np.uint64(offsets[t] + lefts[k])])
                         mean += taps[t, 2] * ((word | word << 32) & LANES)
                     for channel in range(3):
                         views[k, y, x, channel] = mean >> channel * LANE + WEIGHT_BITS & 255
