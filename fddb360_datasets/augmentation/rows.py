@@ -29,8 +29,6 @@ def warped_row(
 ) -> dict[str, Any]:
     """The new row. Objects that are left half or less in view go to `cut_faces` or `ignored`."""
     members = row["objects"]
-    if "source_index" in members:  # a row from `convert`, whose stored format has COCO's flags
-        keypoint_format = "xyv"
     read = partial(_objects_in, pixels=pixels, keypoint_format=keypoint_format)
     objects = read(members)
     warp = draw(pixels, objects, any(name in row or name in members for name in KEYPOINT_COLUMNS))
@@ -78,6 +76,8 @@ def _objects_in(
 ) -> Objects:
     """A row's `objects` or `ignored`. Boxes follow the first mask column, else the outlines."""
     masks, keypoints = _first(members, MASK_COLUMNS), _first(members, KEYPOINT_COLUMNS)
+    if "source_index" in members and members.get("keypoints") is not None:
+        keypoint_format = "xyv"  # as `convert` stores them
     objects = objects_of(
         pixels, members["bbox"], members.get("outline"), keypoints, masks, keypoint_format
     )

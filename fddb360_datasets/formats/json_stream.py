@@ -71,16 +71,18 @@ class JsonStream:
     ) -> Iterator[tuple[int, Any]]:
         """As `items`, with each one's line. Millions of objects take the short way.
 
-        `at_once` is offered the text up to a chunk's last `}`. Unless it returns None, it vouches
+        `at_once` is offered each chunk once, up to its last `}`. Unless it returns None, it vouches
         that those are whole objects, and what it returns is yielded in their place.
         """
+        offered = None
         for _ in self._entries("[", "]"):
             line, buffer, start = self.line, self._buffer, self._position
-            end = buffer.rfind("}") + 1
-            if at_once and start < end and (many := at_once(buffer[start:end])) is not None:
-                self._position = end
-                yield line, many
-                continue
+            if at_once and buffer is not offered:
+                offered, end = buffer, buffer.rfind("}") + 1
+                if start < end and (many := at_once(buffer[start:end])) is not None:
+                    self._position = end
+                    yield line, many
+                    continue
             try:
                 while buffer[start] == "{":
                     value, end = _decode(buffer, start)

@@ -79,8 +79,12 @@ class Recipe:
     @staticmethod
     def from_dict(values: Mapping[str, Any]) -> "Recipe":
         """The recipe that `to_dict` described."""
-        camera = values.get("camera")
-        return Recipe(Camera.from_dict(camera) if camera else None, values["views"])
+        match values:
+            case {"name": "paper", "views": views}:
+                return Recipe(None, views)
+            case {"name": "camera", "camera": camera, "views": views}:
+                return Recipe(Camera.from_dict(camera), views)
+        raise Fddb360Error(f"this release knows no recipe {values!r:.80}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -186,6 +186,15 @@ def test_a_flat_list_is_read_by_its_length_or_as_declared(flat, members, declare
     assert moved(0, {"keypoints": [flat], **members}, double)["objects"]["keypoints"] == [expected]
 
 
+def test_a_converted_row_s_other_columns_are_read_as_declared():
+    double = Augment(scale=(2, 2), rotation="none", keypoint_format="xy")
+    flat = [40, 30, 2, 50, 30, 1]
+    members = {"keypoints": [flat], "landmarks": [flat], "source_index": [0]}
+    objects = moved(0, members, double)["objects"]
+    assert objects["keypoints"] == [[80, 60, 2, 100, 60, 1]]
+    assert objects["landmarks"] == [[80, 60, 4, 100, 60, 2]]
+
+
 def test_a_declared_format_must_fit():
     with pytest.raises(Fddb360Error, match="xyv for each point, but a list has 4 numbers"):
         Augment(keypoint_format="xyv").apply(scene(), [BOX], keypoints=[[40, 30, 50, 30]])

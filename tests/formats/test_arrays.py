@@ -97,7 +97,8 @@ def test_other_output_is_refused(output, cause):
 
 
 def test_classes_that_differ_only_between_images_are_noticed():
-    cat, dog = ({"boxes": [[1] * 4], "scores": [1], "labels": [name]} for name in ("cat", "dog"))
+    cat = {"boxes": [[1] * 4], "scores": [1], "labels": ["cat"]}
+    dog = {"boxes": [[1] * 4], "scores": [1], "classes": ["dog"]}
     run = read_mapping({"a": cat, "b": None, "c": dog})
     assert (run.image.tolist(), run.classes.tolist()) == ([0, 2], [0, 1])
     classes = run.class_names

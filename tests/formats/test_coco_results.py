@@ -69,3 +69,10 @@ def test_batches_give_what_single_entries_do(layout, changes, indent, step):
 def test_each_usual_layout_is_read_in_batches():
     for layout in LAYOUTS:
         assert len(coco._batch(json.dumps(entries_of(layout) * 1000)[1:-1]).offsets) == 9000
+
+
+def test_a_chunk_that_is_no_batch_is_tried_once():
+    text = json.dumps(entries_of(LAYOUTS[0]), separators=(" , ", ":"))
+    with patch.object(coco, "_batch", return_value=None) as batch:
+        assert len(coco.read_coco(iter([text]), "f").scores) == 9
+    assert batch.call_count == 1

@@ -249,6 +249,11 @@ def test_a_recipe_survives_json_and_pickle(camera):
     assert pickle.loads(pickle.dumps(recipe)) == recipe != Recipe(camera)
 
 
+def test_an_unknown_recipe_is_refused():
+    with pytest.raises(Fddb360Error, match="no recipe"):
+        Recipe.from_dict({"name": "future", "views": 1})
+
+
 @pytest.mark.parametrize("views", [0, 1001, 1.5, "2"])
 def test_views_are_a_whole_number_within_the_limit(views):
     with pytest.raises(Fddb360Error, match="views"):

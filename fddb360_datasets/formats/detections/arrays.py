@@ -226,7 +226,8 @@ def _unpacked(output: Any, width: int) -> tuple[Detections, bool]:
         if len(output) == 2 and (first is None or _numbers(first).shape != (width,)):
             return _joined(first, output[1], None, width), False
     elif isinstance(output, Mapping):
-        return _joined(output["boxes"], output["scores"], output.get("labels"), width), True
+        labels = output.get("labels", output.get("classes"))
+        return _joined(output["boxes"], output["scores"], labels, width), True
     elif hasattr(output, "orig_shape"):  # Ultralytics' Results, or their Boxes
         return _from_ultralytics(output, width), True
     return Detections(_rows(_numbers(output), width)), False
