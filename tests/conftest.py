@@ -2,6 +2,7 @@ import inspect
 import os
 import re
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,8 @@ os.environ.update(
     YOLO_OFFLINE="true",  # no downloads and no telemetry
 )
 os.environ.pop("TQDM_DISABLE", None)  # some tests read the progress bars
+# A shell's background job ignores Ctrl-C, and so would the commands that some tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -215,7 +215,10 @@ def test_no_worker_outlives_the_command(detect, how):
         children = psutil.Process(parent.pid).children(recursive=True)
         parent.send_signal(signal.SIGINT if how == "Ctrl-C" else signal.SIGKILL)
         # The children share the pipe, so it closes only when the last of them has gone.
-        _, message = parent.communicate(timeout=60)
+        try:
+            _, message = parent.communicate(timeout=60)
+        finally:
+            parent.kill()
     assert len(children) >= 2
     assert parent.returncode == (130 if how == "Ctrl-C" else -signal.SIGKILL)
     assert "Traceback" not in message

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import datasets
@@ -80,10 +79,8 @@ def progress_bars(monkeypatch):
 
 def started(*args):
     """A build that has begun to make photos."""
-    # A shell starts background jobs with Ctrl-C ignored, and their children inherit that.
-    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     command = [*FDDB360, *map(str, args)]
-    process = psutil.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c)
+    process = psutil.Popen(command, stderr=subprocess.PIPE)
     seen = b""
     while b"Building" not in seen:
         more = process.stderr.read1()
