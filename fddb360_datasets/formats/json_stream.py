@@ -14,6 +14,7 @@ from fddb360_datasets.errors import Fddb360Error
 
 _SPACE = re.compile(r"\s*")
 _COMMA = re.compile(r",\s*(?=\S)")
+_OFFERED = 2**19  # characters; Arrow 27 parses no JSON document of over a million bytes
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -71,18 +72,19 @@ class JsonStream:
     ) -> Iterator[tuple[int, Any]]:
         """As `items`, with each one's line. Millions of objects take the short way.
 
-        `at_once` is offered each chunk once, up to its last `}`. Unless it returns None, it vouches
-        that those are whole objects, and what it returns is yielded in their place.
+        `at_once` is offered the text ahead, up to a `}`. Unless it returns None, it vouches that
+        those are whole objects, and what it returns is yielded in their place.
         """
-        offered = None
+        refused = None  # that chunk is not offered again
         for _ in self._entries("[", "]"):
             line, buffer, start = self.line, self._buffer, self._position
-            if at_once and buffer is not offered:
-                offered, end = buffer, buffer.rfind("}") + 1
-                if start < end and (many := at_once(buffer[start:end])) is not None:
+            if at_once and buffer is not refused:
+                end = buffer.rfind("}", start, start + _OFFERED) + 1
+                if end and (many := at_once(buffer[start:end])) is not None:
                     self._position = end
                     yield line, many
                     continue
+                refused = buffer
             try:
                 while buffer[start] == "{":
                     value, end = _decode(buffer, start)

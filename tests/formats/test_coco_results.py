@@ -2,14 +2,17 @@
 
 import json
 import math
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error
 from fddb360_datasets.formats.detections import coco
+from fddb360_datasets.formats.detections.sources import read_run
 
 LAYOUTS = [
     lambda n: {"image_id": n // 3, "category_id": n % 2},
@@ -66,9 +69,12 @@ def test_batches_give_what_single_entries_do(layout, changes, indent, step):
     assert outcome(text, step, 0) == outcome(text, step, math.inf)
 
 
-def test_each_usual_layout_is_read_in_batches():
-    for layout in LAYOUTS:
-        assert len(coco._batch(json.dumps(entries_of(layout) * 1000)[1:-1]).offsets) == 9000
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_most_of_a_long_file_is_read_in_batches(layout):
+    Path("long.json").write_text(json.dumps(entries_of(layout) * 3000))
+    with patch.object(coco, "_detection", wraps=coco._detection) as singly:
+        assert len(read_run("long.json").scores) == 27_000
+    assert singly.call_count < 7_000
 
 
 def test_a_chunk_that_is_no_batch_is_tried_once():

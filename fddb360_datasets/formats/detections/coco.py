@@ -24,7 +24,7 @@ from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 _ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
 _NUMBER_TYPES = {int, float}  # and so not bool
-_LEAST_BATCH = 2**19  # characters; fewer are read before Arrow is imported
+_LEAST_BATCH = 500_000  # characters; fewer are read before Arrow is imported
 _WIDTHS = {"bbox": 4, "rotated_box": 5}
 
 
