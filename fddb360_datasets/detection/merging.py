@@ -208,15 +208,17 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
     order = np.lexsort([-overlap, -np.minimum(scores[first], scores[second])])
     order = order[same[order]]
     score, source = scores.tolist(), sources.tolist()
-    groups = [[box] for box in range(len(found))]  # each box's object, highest score first
+    groups: dict[int, list[int]] = {}  # each joined box's object, highest score first
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
-        mine, theirs = groups[a], groups[b]
+        mine, theirs = groups.get(a, [a]), groups.get(b, [b])
         is_guess = min(score[a], score[b]) < GUESS * min(score[mine[0]], score[theirs[0]])
         both = sorted(mine + theirs, key=score.__getitem__, reverse=True)
         if not is_guess and len({source[box] for box in both}) == len(both):
             for box in both:
                 groups[box] = both
-    return np.array([group[0] for group in groups])
+    objects = np.arange(len(found))
+    objects[list(groups)] = [group[0] for group in groups.values()]
+    return objects
 
 
 def _boxes_to_use(

@@ -1,6 +1,7 @@
 """Stage 3: matching detections with targets, the objects to find, at every score in one pass."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -129,8 +130,8 @@ def reassignments(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
     Returns the pair that took effect, and the detection whose arrival caused it.
     """
     order = np.lexsort((-pairs.overlap, pairs.detection))
-    changes = list(_Assignment(Pairs(*(column[order] for column in pairs))).changes())
-    pair, cause = np.array(changes, np.int64).reshape(-1, 2).T
+    changes = _Assignment(Pairs(*(column[order] for column in pairs))).changes()
+    pair, cause = np.fromiter(chain.from_iterable(changes), np.int64).reshape(-1, 2).T
     return order[pair], cause
 
 
@@ -164,9 +165,7 @@ class _Assignment:
         targets, worths, price, match = self.target, self.worth, self.price, self.match
         waiting: dict[int, float] = {}  # target -> the gain from a chain that takes it
         settled: dict[int, float] = {}
-        route: dict[
-            int, tuple[int, int | None]
-        ] = {}  # target -> new pair, and the target it leaves
+        route: dict[int, tuple[int, int | None]] = {}  # target -> new pair, and the target left
         best, last = _LEAST_GAIN, None
         mover, left, gain = newcomer, None, 0.0
         while True:

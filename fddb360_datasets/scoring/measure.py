@@ -125,7 +125,8 @@ def curve_of(scores: np.ndarray, matches: Matches, faces: int) -> Curve:
     ordered = np.sort(-scores)
     ends = np.flatnonzero(ordered != np.append(ordered[1:], np.inf))
     levels = ordered[ends]
-    level = np.searchsorted(levels, -matches.threshold)
+    wanted, place = np.unique(-matches.threshold, return_inverse=True)  # sorted keys search faster
+    level = levels.searchsorted(wanted)[place]
     hits, overlap = (np.bincount(level, gain, len(levels)).cumsum() for gain in matches.gains())
     return Curve(0.0 - levels, ends + 1, hits.astype(np.int64), overlap, faces)
 
