@@ -162,7 +162,7 @@ def _run_on_frames(args: Namespace, detector: "Detector") -> None:
 
 
 def _run_on_split(args: Namespace, detector: "Detector") -> None:
-    from fddb360_datasets.detection.datasets import describe_run, detect
+    from fddb360_datasets.detection.datasets import describe_run, run_described
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
     from fddb360_datasets.files import check_output
@@ -189,9 +189,8 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
     checked_target(args.out, detector.files, about)
 
-    given = {name: getattr(args, name) for name in ("training_folds", "class_name", "workers")}
-    found = detect(detector, args.dataset, about.split, **given)
-    write_submission(args.out, found, replace(about, warnings=found.description.warnings))
+    found = run_described(detector, store, about, args.workers, args.class_name)
+    write_submission(args.out, found, found.description)
     for warning in found.description.warnings or ():
         _say(warning)
     print(f"{args.out}: {found}")

@@ -90,9 +90,7 @@ def _log_size(boxes: np.ndarray, size: tuple[int, int]) -> float:
 class _Probes(NamedTuple):
     """What must show of a photo, in lengths of its longer side, from its centre."""
 
-    points: (
-        np.ndarray
-    )  # M × 2, on its middle and its boxes; the outermost first, as they fail soonest
+    points: np.ndarray  # M × 2, on its middle and boxes; the outermost first, which fail soonest
     outwards: np.ndarray  # M × 2: from its box's centre toward each point, or zero
     top: float  # the least y of the boxes' centres and of the photo's
     bottom: float

@@ -116,10 +116,10 @@ def resample(result: "Result", false_positives: int | None, resamples: int, seed
     np.add.at(faces, (band_of_face, face_group), 1)
 
     # The discrete figures depend only on the scores at which a face's hit is gained or lost.
-    hits, _ = matches.gains()
+    hits, overlap_gains = matches.gains()
     changes = hits != 0
     hits, face = hits[changes], matches.target[changes]
-    ranking = _Ranking(result)
+    ranking = _Ranking(result, overlap_gains)
     spans, false, point = _corners(ranking, -matches.threshold[changes], face_group[face], hits)
     true, *true_in_band = (
         _Tally(values, point, face_group[face], len(spans))
@@ -143,13 +143,13 @@ def resample(result: "Result", false_positives: int | None, resamples: int, seed
 class _Ranking:
     """The counted detections and the changes of matches, by level. A level is a negated score."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: "Result", overlap_gains: np.ndarray) -> None:
         truth, matches, scores = result.truth, result.matches, result.detections.scores
         order = np.argsort(-scores)
         order = order[result.counted[order]]
         self.level, self._group = -scores[order], truth.groups[result.detections.image[order]]
         order = np.argsort(-matches.threshold, kind="stable")
-        self._match_level, self._gain = -matches.threshold[order], matches.gains()[1][order]
+        self._match_level, self._gain = -matches.threshold[order], overlap_gains[order]
         self._match_group = truth.groups[truth.face_image[matches.target[order]]]
 
     def counts(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

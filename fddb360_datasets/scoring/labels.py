@@ -19,7 +19,7 @@ from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, USED, Tally
+from fddb360_datasets.formats.labels.tally import OBJECTS, Tally
 from fddb360_datasets.scoring.names import base_key, without_view
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
@@ -101,8 +101,7 @@ def _worth_saying(tally: Tally) -> list[str]:
     """What bears on a score: the objects that were dropped, and the tally's remarks."""
     dropped = [
         f"{counted(count, OBJECTS)} left out: {cause}"
-        for cause, count in tally.fates[OBJECTS].items()
-        if count and cause not in (USED, IGNORED)
+        for cause, count in tally.left_out(OBJECTS).items()
     ]
     return dropped + tally.remarks()
 
@@ -161,7 +160,7 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source, needed: set[str]) -> Tr
     of_each_size = {tuple(truth.sizes[at].tolist()): at for at in images or range(len(truth.names))}
     for size, image in of_each_size.items():
         try:
-            resized = _for_photos(camera, size, _local_photos(read, size))
+            resized = _for_photos(camera, size, read)
         except Fddb360Error as error:
             raise Fddb360Error(f"{truth.names[image]}: {error.cause}", error.remedy) from None
         chosen = (sizes == size).all(axis=1)
@@ -171,14 +170,16 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source, needed: set[str]) -> Tr
     return replace(truth, labels=labels, origin=truth.origin._replace(camera=resized))
 
 
-def _for_photos(camera: "Lens", size: tuple[int, int], photos: list[Path]) -> "Camera":
+def _for_photos(camera: "Lens", size: tuple[int, int], read: Source) -> "Camera":
     """The camera at this size. A field that was not stated is found from the photos."""
+    if callable(camera):
+        return camera(size, _local_photos(read, size))
+    resized = camera.resized(size)
+    if resized.fov_stated or not (photos := _local_photos(read, size)):
+        return resized
     from fddb360_datasets.lenses.disc import with_lit_field
 
-    if callable(camera):
-        return camera(size, photos)
-    resized = camera.resized(size)
-    return with_lit_field(resized, photos, size) if photos and not resized.fov_stated else resized
+    return with_lit_field(resized, photos, size)
 
 
 def _local_photos(read: Source, size: tuple[int, int]) -> list[Path]:

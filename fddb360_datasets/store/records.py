@@ -94,13 +94,13 @@ class BaseManifest(ABC):
 
     def measure(self, path: Path) -> tuple[dict[str, Any], pa.Table]:
         """Read a whole file. Return its record's digests and counts, and its flat annotations."""
-        rest = []
+        annotations, rest = self.annotation_schema, []
 
         def images() -> Iterator[pa.RecordBatch]:
             """One pass serves both digests, since the file may be remote."""
             with opened(path, self.schema) as file:
                 for batch in batches(file):
-                    rest.append(batch.select(self.annotation_schema.names))
+                    rest.append(batch.select(annotations.names))
                     yield batch.select(["image"])
 
         measured = {
@@ -109,7 +109,7 @@ class BaseManifest(ABC):
             "size": path.stat().st_size,
             "sha256": sha256_of(path),
         }
-        flat = pa.Table.from_batches(rest, self.annotation_schema).flatten()
+        flat = pa.Table.from_batches(rest, annotations).flatten()
         return measured | {"images": len(flat)} | self._counts(flat), flat
 
     def to_json(self) -> str:

@@ -1,6 +1,6 @@
 """The cascade's detectors: RGB image in, N × 5 rows of x, y, w, h and score out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 import cv2
@@ -16,7 +16,6 @@ from fddb360_datasets.detection.unwarping import ThroughLens, carried_back, pape
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.arrays import checked_image
 from fddb360_datasets.lenses.paper import DISC_RADIUS
-from fddb360_datasets.lenses.window import Window
 
 ZOOM = 0.85  # of the finest scale; it finds faces from about 30 pixels wide
 
@@ -38,7 +37,7 @@ def cascade_detector(name: str, model: Model) -> DetectorFunction:
         return _in_poses(cascade, box, UPRIGHT if name == "cascade" else TURNED, ZOOM)
     # The flat picture is larger than its frame, and is searched at as many pixels.
     lens = ThroughLens(Detector(_in_poses(cascade, box, UPRIGHT, ZOOM * DISC_RADIUS), name))
-    return lens if name == "cascade-unwarp" else partial(_in_disc, cascade, box, paper_window)
+    return lens if name == "cascade-unwarp" else partial(_in_disc, cascade, box)
 
 
 def _in_poses(cascade: Cascade, box: np.ndarray, poses: Poses, zoom: float) -> DetectorFunction:
@@ -55,11 +54,9 @@ def _in_poses(cascade: Cascade, box: np.ndarray, poses: Poses, zoom: float) -> D
     return find
 
 
-def _in_disc(
-    cascade: Cascade, box: np.ndarray, window_of: Callable[[int, int], Window], image: np.ndarray
-) -> np.ndarray:
+def _in_disc(cascade: Cascade, box: np.ndarray, image: np.ndarray) -> np.ndarray:
     grey = _grey(image)
-    window = window_of(*grey.shape[::-1])
+    window = paper_window(*grey.shape[::-1])
     found = detections(reshaped(lens_windows(cascade, grey, ZOOM), box))
     found[:, :4] *= window.size[0]
     return carried_back(Detections(found), window).rows.round(2)

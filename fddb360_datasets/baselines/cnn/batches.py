@@ -49,9 +49,8 @@ class Batches(torch.utils.data.Dataset):
         for padded, frame in zip(boxes, frames, strict=True):
             padded[: len(frame.boxes)] = frame.boxes
         boxes[..., 2:] += boxes[..., :2]
-        return torch.from_numpy(np.stack([frame.image for frame in frames])), torch.from_numpy(
-            boxes
-        )
+        images = np.stack([frame.image for frame in frames])
+        return torch.from_numpy(images), torch.from_numpy(boxes)
 
 
 def _passes(

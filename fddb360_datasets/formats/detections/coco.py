@@ -240,7 +240,7 @@ def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[in
 
 
 def _batch(text: str) -> _Batch | None:
-    """Read plain entries with Arrow's parser, three times as fast. None if any is unusual."""
+    """Read plain entries with Arrow's faster parser. None if any is unusual."""
     if len(text) < _LEAST_BATCH or text[0] != "{" or '"incomplete"' in text or '"rbox"' in text:
         return None
     optional = ("file_name", "category_id", "category", "rotated_box")

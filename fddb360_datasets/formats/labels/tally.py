@@ -56,6 +56,11 @@ class Tally:
                 found = counted(self.found[kind], kind)
                 raise RuntimeError(f"the tally does not balance: {found}, but {dict(fates)}")
 
+    def left_out(self, kind: str) -> dict[str, int]:
+        """How many things of this kind were left out, for each cause that occurred."""
+        fates = self.fates[kind].items()
+        return {cause: count for cause, count in fates if count and cause not in (USED, IGNORED)}
+
     def lines(self) -> list[str]:
         """The summary: a line for each kind and each cause, and then the notes."""
         lines = []
@@ -63,9 +68,8 @@ class Tally:
             fates = self.fates[kind]
             ignored = f", {fates[IGNORED]:,} {IGNORED}" if fates[IGNORED] else ""
             lines.append(f"{counted(self.found[kind], kind)}: {fates[USED]:,} used{ignored}")
-            for cause, count in fates.items():
-                if count and cause not in (USED, IGNORED):
-                    lines.append(f"  {count:,} left out: {cause}")
+            for cause, count in self.left_out(kind).items():
+                lines.append(f"  {count:,} left out: {cause}")
         return lines + self.remarks()
 
     def remarks(self) -> list[str]:
