@@ -8,7 +8,7 @@ from fddb360_datasets.cards.facts import FOLDER, LICENCE, citation, method_citat
 from fddb360_datasets.errors import counted
 from fddb360_datasets.fddb.pins import duplicate_photos, photo_pins
 from fddb360_datasets.store.manifest import AnyManifest
-from fddb360_datasets.store.schema import RADIUS_BANDS
+from fddb360_datasets.store.protocols import RADIUS_BANDS
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 
 TEMPLATES = jinja2.Environment(

@@ -21,6 +21,15 @@ class Fddb360Error(ValueError):
         self.cause, self.remedy = cause, remedy
 
 
+@contextmanager
+def errors_at(place: object) -> Iterator[None]:
+    """Put a place, such as a file's name, before the cause of an error from the block."""
+    try:
+        yield
+    except Fddb360Error as error:
+        raise Fddb360Error(f"{place}: {error.cause}", error.remedy) from None
+
+
 def argument(name: str, value: object = None) -> str:
     """An argument as this caller writes it: `--box-format xyxy`, or `box_format='xyxy'`."""
     if not _on_command_line:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -20,10 +19,10 @@ from fddb360_datasets.files import StrPath, check_output, local_path, refilling,
 from fddb360_datasets.formats.labels import coco, fddb, voc, yolo
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.pools import map_ahead
+from fddb360_datasets.store.naming import file_stem
 from fddb360_datasets.store.reading import Store, open_store
 from fddb360_datasets.store.records import Part
-from fddb360_datasets.store.schema import file_stem
-from fddb360_datasets.store.splits import CROSS_VALIDATION, checked_share, held_out
+from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, checked_share, held_out
 
 Writer = Callable[[Path, Iterable[Labels], Classes, str], None]
 # Format -> the folder of a part's images, and the writer of its labels.
@@ -161,38 +160,28 @@ def _check_options(store: Store, format: str, protocol: str | None) -> None:
 
 
 def _folders(store: Store, split: str, val: float | None) -> list[_Folder]:
-    if store.converted:
-        return _converted_folders(store, split, val)
     if val is not None:
         return _train_and_val(store, split, checked_share(val))
-    parts = CROSS_VALIDATION.get(split) or {split: store.folds_of(split)}
-    folds = sorted(fold for part in parts.values() for fold in part)
-    if store.manifest.custom_source and not {*store.folds_of()}.issuperset(folds):
+    parts = store.manifest.parts(split)
+    if split in CROSS_VALIDATION and store.manifest.custom and len(store.splits) < len(FOLDS):
         raise Fddb360Error(
             f"{split} needs ten folds, and {store.folder} has {len(store.splits)}",
             f"For a training and a validation part, give {argument('split', 'all')} and "
             f"{argument('val', 0.2)}.",
         )
-    store.folds_of(folds)  # refuses those that are not built
+    for part in parts.values():
+        store.require(part)
     return [_Folder(name, part) for name, part in parts.items()]
-
-
-def _converted_folders(store: Store, split: str, val: float | None) -> list[_Folder]:
-    if val is not None:
-        raise Fddb360Error(
-            "the frames of a converted dataset share photos",
-            f"Give {argument('val')} to `convert`, which divides the photos first.",
-        )
-    store.records(split)  # refuses an unknown split
-    names = list(store.splits) if split == "all" else [split]
-    if not all(re.fullmatch(r"\w+", name) for name in names):
-        raise Fddb360Error(f"{store.folder} has a split whose name cannot be a folder's: {names}")
-    return [_Folder(name, name) for name in names]
 
 
 def _train_and_val(store: Store, split: str, share: float) -> list[_Folder]:
     """Divide a custom dataset. A photo's images stay together."""
-    if not store.manifest.custom_source or split in CROSS_VALIDATION:
+    if store.converted:
+        raise Fddb360Error(
+            "the frames of a converted dataset share photos",
+            f"Give {argument('val')} to `convert`, which divides the photos first.",
+        )
+    if not store.manifest.custom or split in CROSS_VALIDATION:
         raise Fddb360Error(
             f"{argument('val')} divides `all` or one fold of a custom dataset",
             f"For a fixed training and test part, give {argument('split', 'cv_1')} without it.",

@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.errors import errors_at
 from fddb360_datasets.geometry.objects import Frame, Sample
 from fddb360_datasets.pipeline.shards import Shard, image_columns
 from fddb360_datasets.pools import on_threads
 from fddb360_datasets.recipes.recipe import photo_seed
-from fddb360_datasets.store import schema
+from fddb360_datasets.store import naming
 from fddb360_datasets.store.manifest import FoldRecord, Manifest
 from fddb360_datasets.store.parquet import Row
+from fddb360_datasets.store.schema import IDS_PER_IMAGE
 from fddb360_datasets.store.splits import PATCHES, fold_number
 
 
@@ -77,18 +78,16 @@ def photo_rows(photo: Sample, seed: int) -> list[Row]:
     from fddb360_datasets.recipes.paper import paper_frames  # a finished build never loads Numba
 
     pixels = photo.image.pixels()
-    try:
+    with errors_at(photo.image):
         frames = paper_frames(pixels, photo.objects, photo_seed(seed, photo.key))
-    except Fddb360Error as error:
-        raise Fddb360Error(f"{photo.image}: {error.cause}", error.remedy) from error
     return [_row(photo, patch, frame) for patch, frame in enumerate(frames, 1)]
 
 
 def _row(photo: Sample, patch: int, frame: Frame) -> Row:
-    name, image_id = schema.image_name(photo.key, patch), schema.image_id(photo.id, patch)
+    name, image_id = naming.image_name(photo.key, patch), naming.image_id(photo.id, patch)
     cut, face = frame.objects.ignored, ~frame.objects.ignored
     boxes = frame.boxes[face]
-    first_face = schema.IDS_PER_IMAGE * image_id + 1  # COCO's tools take 0 to mean "unmatched"
+    first_face = IDS_PER_IMAGE * image_id + 1  # COCO's tools take 0 to mean "unmatched"
     return {
         **image_columns(image_id, name, frame.image),
         "fold": fold_number(photo.split),

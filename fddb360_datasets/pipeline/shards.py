@@ -22,10 +22,10 @@ from fddb360_datasets.pipeline import folder as folders
 from fddb360_datasets.pools import WorkerLostError
 from fddb360_datasets.recipes.recipe import encode_jpeg
 from fddb360_datasets.store.manifest import AnyManifest
+from fddb360_datasets.store.naming import file_stem
 from fddb360_datasets.store.parquet import Row, write_rows
 from fddb360_datasets.store.reading import Store
 from fddb360_datasets.store.records import BaseManifest, FileRecord
-from fddb360_datasets.store.schema import file_stem
 
 Record = TypeVar("Record", bound=FileRecord)
 Origin = TypeVar("Origin", bound=BaseManifest)

@@ -31,7 +31,7 @@ def _remembered(folder: Path, split: str, protocol: str, state: Hashable) -> Tru
 
 
 def _read(store: Store, split: str, protocol: str) -> Truth:
-    labels, manifest = store.labels(split), store.manifest
+    labels, manifest = store.labels(split, protocol), store.manifest
     origin = Origin(
         manifest.label,
         official=not manifest.marks,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, errors_at
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
@@ -210,10 +210,8 @@ def _checked(
     if whole and not files:
         descriptions["the detections' description"] = whole
     for place, description in descriptions.items():
-        try:
+        with errors_at(place):
             description.check(truth, part=description is not whole)
-        except Fddb360Error as error:
-            raise Fddb360Error(f"{place}: {error.cause}", error.remedy) from None
     return descriptions
 
 

@@ -20,9 +20,9 @@ from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import OBJECTS, Tally
-from fddb360_datasets.scoring.names import base_key, without_view
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
+from fddb360_datasets.store.naming import base_key, without_view
 from fddb360_datasets.store.protocols import checked_protocol
 from fddb360_datasets.store.splits import SPLITS, photo_groups
 

@@ -5,43 +5,16 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from fddb360_datasets.errors import nearest_name
+from fddb360_datasets.store.naming import image_name, is_view, name_key, without_view
 
 OUTSIDE = -1  # a real image, but not one of those being scored
-_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
-_VIEW = "_fisheye_"
 _DIGITS = re.compile(r"(\d{1,18})(\.0)?")
-
-
-def name_key(name: str) -> str:
-    """What all spellings of a name share: no extension, and `_` between folders."""
-    if name.lower().endswith(_EXTENSIONS):
-        name = name.rpartition(".")[0]
-    return name.replace("\\", "_").replace("/", "_")
-
-
-def base_key(name: str) -> str:
-    """The key of a name without its folders."""
-    return name_key(re.split(r"[/\\]", name)[-1])
-
-
-def photo_key(name: str) -> str:
-    """The key of the photo that an image was made from; for a photo, its own."""
-    return without_view(name_key(name))
-
-
-def without_view(name: str) -> str:
-    return name.rsplit(_VIEW, 1)[0]
 
 
 def whole_number(key: str | int) -> int | None:
     """The number that a name or an id spells, as `7`, `007` and `7.0` do."""
     digits = _DIGITS.fullmatch(str(key))
     return int(digits[1]) if digits else None
-
-
-def is_view(name: str) -> bool:
-    """Whether the name is like those of FDDB-360's images."""
-    return _VIEW in name
 
 
 class NameIndex:
@@ -70,12 +43,12 @@ class NameIndex:
 
     def why_unknown(self, name: str) -> str:
         """What is wrong with a name that `find` does not know, and the remedy."""
-        if self._fisheye and self.find(f"{name_key(name)}{_VIEW}1") is not None:
+        if self._fisheye and self.find(image_name(name_key(name), 1)) is not None:
             return (
                 "it is a plain photo's name, and FDDB-360's end in _fisheye_1 to _fisheye_6. "
                 "To score detections on plain FDDB, use fddb-evaluate"
             )
-        if not self._fisheye and is_view(name) and self.find(photo_key(name)) is not None:
+        if not self._fisheye and is_view(name) and self.find(without_view(name)) is not None:
             return "it is a name from FDDB-360. To score detections on that, use `fddb360 evaluate`"
         key = name_key(name[-200:])
         name_of = {name_key(known): known for known in self.exact}

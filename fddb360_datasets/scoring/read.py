@@ -19,9 +19,10 @@ from fddb360_datasets.formats.resizing import (
     parse_resizing,
 )
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners, rotated_corners
-from fddb360_datasets.scoring.names import OUTSIDE, base_key, name_key, whole_number
+from fddb360_datasets.scoring.names import OUTSIDE, whole_number
 from fddb360_datasets.scoring.regions import first_bad_shape
 from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.store.naming import base_key, name_key
 
 UNKNOWN = -2  # an id that no image has; the diagnosis may explain it
 _FRAME = re.compile(r"(.*_)\d{6,}")  # as `detect` names a video's frames

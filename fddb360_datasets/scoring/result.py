@@ -36,6 +36,7 @@ from fddb360_datasets.scoring.measure import (
 from fddb360_datasets.scoring.printing import result_table
 from fddb360_datasets.scoring.regions import HIT, Shapes, best_overlaps
 from fddb360_datasets.scoring.truth import Truth
+from fddb360_datasets.store.protocols import RADIUS_BANDS
 from fddb360_datasets.store.splits import CROSS_VALIDATION, FOLDS, SPLITS
 
 if TYPE_CHECKING:
@@ -111,8 +112,6 @@ class Result:
     @property
     def radius_edges(self) -> Sequence[float]:
         """The edges between the bands of radius."""
-        from fddb360_datasets.store.schema import RADIUS_BANDS  # `fddb-evaluate` never loads Arrow
-
         return self.radius_bands or RADIUS_BANDS
 
     def tpr_at(self, false_positives: int | None = None, continuous: bool = False) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fddb360_datasets.checks import check_format_version
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, errors_at
 from fddb360_datasets.files import StrPath, local_path
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
 from fddb360_datasets.formats.detections.run import Frames, checked_frames
@@ -248,15 +248,13 @@ def read_description(path: Path) -> Description:
         raise Fddb360Error(
             f"{path}: unknown key {unknown[0]!r:.80}", f"Use {', '.join(known)} or notes."
         )
-    try:
+    with errors_at(path):
         if fields.get("frames") is not None:
             fields["frames"] = checked_frames(fields["frames"])
         if fields.get("camera") is not None:
             fields["camera"] = _camera(fields["camera"])
         method = path.stem.removesuffix(".meta").removesuffix(".csv")
         return Description(**{**known, "method": method, **fields})
-    except Fddb360Error as error:
-        raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
 
 
 def _camera(values: Any) -> "Camera":

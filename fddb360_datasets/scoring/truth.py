@@ -12,20 +12,12 @@ from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.formats.detections.run import image_key
 from fddb360_datasets.formats.labels.fddb import ellipse_digest
-from fddb360_datasets.geometry.boxes import bounding_boxes
 from fddb360_datasets.geometry.labels import Labels
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import corners_of
-from fddb360_datasets.scoring.names import (
-    OUTSIDE,
-    NameIndex,
-    base_key,
-    is_view,
-    name_key,
-    photo_key,
-    whole_number,
-)
+from fddb360_datasets.scoring.names import OUTSIDE, NameIndex, whole_number
 from fddb360_datasets.scoring.regions import NO_SHAPES, Shapes, bounds, first_bad_shape
+from fddb360_datasets.store import naming
 from fddb360_datasets.store.protocols import LABEL_PROTOCOLS
 from fddb360_datasets.store.splits import PATCHES
 
@@ -144,7 +136,7 @@ class Truth:
     @cached_property
     def ignored(self) -> Shapes:
         """Regions in which a detection counts neither as true nor as false."""
-        return self.cut if self.protocol == "tight" else self._shapes(self.labels.objects.ignored)
+        return self._shapes(self.labels.objects.ignored)
 
     @cached_property
     def cut(self) -> Shapes:
@@ -174,11 +166,9 @@ class Truth:
         return None if values is None else values[~self.labels.objects.ignored].astype(np.float64)
 
     def _shapes(self, chosen: np.ndarray) -> Shapes:
-        objects: Any = self.labels.objects
+        objects = self.labels.objects
         ellipses = objects.attributes.get("ellipse")
-        if self.protocol == "tight":
-            rows = bounding_boxes(objects.outlines[chosen].astype(np.float64))
-        elif self.protocol == "rotated":
+        if self.protocol == "rotated":
             rows = corners_of(objects)[chosen].reshape(-1, 8)
         elif ellipses is not None and not np.isnan(ellipses[chosen]).any():
             rows = ellipses[chosen]
@@ -214,11 +204,11 @@ class Truth:
     @cached_property
     def fddb_folds(self) -> np.ndarray:
         """Each image's fold in FDDB, going by its name; 0 if FDDB has no such photo."""
-        pins = photo_pins()
-        if self._named_as_in_fddb:
-            return np.array([pins[name].fold for name in self.names], np.int64)
-        fold_of = {name_key(name): pin.fold for name, pin in pins.items()}
-        return np.array([fold_of.get(photo, 0) for photo in self._photos], np.int64)
+        fold_of = {name: pin.fold for name, pin in photo_pins().items()}
+        if not fold_of.keys() >= set(self.names):  # FDDB's own names spare `fddb-evaluate` 2 ms
+            fold_of = {naming.file_stem(name): fold for name, fold in fold_of.items()}
+            return np.array([fold_of.get(photo, 0) for photo in self._photos], np.int64)
+        return np.array([fold_of[name] for name in self.names], np.int64)
 
     @cached_property
     def whole_folds(self) -> tuple[int, ...]:
@@ -268,7 +258,7 @@ class Truth:
     @cached_property
     def image_of_number(self) -> dict[Any, int]:
         """The images whose file's name is a number, by that number; none if two share one."""
-        numbers = [whole_number(base_key(name)) for name in self.names]
+        numbers = [whole_number(naming.base_key(name)) for name in self.names]
         found = {number: image for image, number in enumerate(numbers) if number is not None}
         return found if len(found) == len(numbers) - numbers.count(None) else {}
 
@@ -338,12 +328,7 @@ class Truth:
 
     @cached_property
     def _photos(self) -> list[str]:
-        return self.names if self._named_as_in_fddb else list(map(photo_key, self.names))
-
-    @cached_property
-    def _named_as_in_fddb(self) -> bool:
-        """Such names need no keys, whose cost `fddb-evaluate` would feel."""
-        return photo_pins().keys() >= set(self.names)
+        return [naming.without_view(naming.name_key(name)) for name in self.names]
 
 
 def only_split(splits: Collection[str], source: object) -> str:
@@ -360,17 +345,15 @@ def fddb_images(fisheye: bool) -> Truth:
     names = list(photo_pins())
     ids: Sequence[int | str] = names
     if fisheye:
-        from fddb360_datasets.store.schema import image_id, image_name
-
         patches = range(1, PATCHES + 1)
-        ids = [image_id(photo, patch) for photo in range(len(names)) for patch in patches]
-        names = [image_name(photo, patch) for photo in names for patch in patches]
+        ids = [naming.image_id(photo, patch) for photo in range(len(names)) for patch in patches]
+        names = [naming.image_name(photo, patch) for photo in names for patch in patches]
     return Truth(replace(labels_of(names, np.zeros((len(names), 2))), ids=ids), Origin("FDDB"))
 
 
 def fddb_like(names: Sequence[str]) -> Callable[[], Truth]:
     """For `Origin.all_images`: FDDB-360's if these names are like its own, and else FDDB's."""
-    return partial(fddb_images, fisheye=any(map(is_view, names[:1])))
+    return partial(fddb_images, fisheye=any(map(naming.is_view, names[:1])))
 
 
 def plain_truth(

@@ -11,8 +11,8 @@ from fddb360_datasets.fddb.naming import photo_name
 from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, TILE, Tile, boxed, sheet
 from fddb360_datasets.store.labels import StoredLabels, labels_in, without_masks
+from fddb360_datasets.store.naming import file_stem
 from fddb360_datasets.store.reading import Store
-from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import PATCHES
 
 LEGEND = "Green: faces. Orange: cut faces, which are not ground truth."

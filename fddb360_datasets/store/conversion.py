@@ -169,6 +169,10 @@ class Conversion(BaseManifest):
             f"{self.label}, has no split {part!r:.80}", f"Use {', '.join(self.splits)} or all."
         )
 
+    def parts(self, split: str) -> dict[str, Part]:
+        """What a trainer gets of a split, by name: each split of `all`, else itself."""
+        return {shard.split: shard.split for shard in self.records(split)}
+
     def configs(self) -> dict[str, dict[str, str]]:
         """What the loaders offer: config -> split -> its name in `records`."""
         return {"default": {split: split for split in self.splits}}

@@ -13,7 +13,8 @@ from PIL import Image
 from fddb360_datasets.geometry.boxes import bounding_boxes
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.objects import Objects, Sample
-from fddb360_datasets.store.schema import IDS_PER_IMAGE, file_stem
+from fddb360_datasets.store.naming import file_stem
+from fddb360_datasets.store.schema import IDS_PER_IMAGE
 from fddb360_datasets.store.splits import PATCHES
 
 FIRST_CUT_FACE = 10**12  # its id; the faces' own are lower

@@ -26,7 +26,7 @@ from fddb360_datasets.store.records import (
     split_of,
 )
 from fddb360_datasets.store.schema import ARROW_SCHEMA, CATEGORIES, FIELDS
-from fddb360_datasets.store.splits import CONFIGS, PATCHES, fold_number, folds_of
+from fddb360_datasets.store.splits import CONFIGS, CROSS_VALIDATION, PATCHES, fold_number, folds_of
 
 FORMAT_VERSION = 1  # of the folder's layout and schema
 DATASET_VERSION = "1.0.0"  # of the pixels and boxes
@@ -135,6 +135,10 @@ class Manifest(BaseManifest):
     def records(self, part: Part | None = None) -> list[FoldRecord]:
         """The files of a split or of some folds, which must be built; by default all."""
         return [self.folds[fold] for fold in self.folds_of(part)]
+
+    def parts(self, split: str) -> dict[str, Part]:
+        """What a trainer gets of a split, by name: `train` and `test` of `cv_K`, else itself."""
+        return dict(CROSS_VALIDATION.get(split) or {split: self.folds_of(split)})
 
     def configs(self) -> dict[str, dict[str, tuple[int, ...]]]:
         """The split table, less the splits that lack a fold."""

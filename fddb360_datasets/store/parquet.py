@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.store.schema import RADIUS_BANDS, dtype_name
+from fddb360_datasets.store.protocols import RADIUS_BANDS
+from fddb360_datasets.store.schema import dtype_name
 
 Row = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""The protocols: which of an object's shapes is the ground truth."""
+"""How labels are scored: which of an object's shapes is the truth, and the bands of radius."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from fddb360_datasets.errors import Fddb360Error, argument
 FDDB360_PROTOCOLS = ("paper", "tight")
 LABEL_PROTOCOLS = ("upright", "rotated")  # for converted datasets, and for a user's own labels
 PROTOCOLS = (*FDDB360_PROTOCOLS, *LABEL_PROTOCOLS)
+RADIUS_BANDS = (0.5, 0.75)  # the edges between centre, middle and rim
 
 
 def checked_protocol(protocol: str | None, offered: Sequence[str], labels: str) -> str:

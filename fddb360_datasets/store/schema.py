@@ -1,15 +1,12 @@
-"""The columns of both stored formats, and how their images are named.
+"""The columns of both stored formats.
 
 They are frozen: the digests cover every one. Other columns make another format.
 """
 
 import pyarrow as pa
 
-from fddb360_datasets.store.splits import PATCHES
-
 CATEGORIES = ("face",)
 IDS_PER_IMAGE = 10_000
-RADIUS_BANDS = (0.5, 0.75)  # the edges between centre, middle and rim
 
 
 def _per_object(length: int) -> pa.DataType:
@@ -119,17 +116,3 @@ CONVERTED_FIELDS = {
 def dtype_name(arrow: pa.DataType) -> str:
     """What `datasets` calls a type of single values."""
     return f"float{arrow.bit_width}" if pa.types.is_floating(arrow) else str(arrow)
-
-
-def image_id(position: int, patch: int) -> int:
-    """`position` counts photos from 0 and `patch` counts from 1."""
-    return PATCHES * position + patch - 1
-
-
-def image_name(source: str, patch: int) -> str:
-    return f"{source}_fisheye_{patch}"
-
-
-def file_stem(name: str) -> str:
-    """A name as one file name. Base names alone would not do: FDDB repeats them."""
-    return name.replace("/", "_").replace("\\", "_")

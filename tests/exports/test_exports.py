@@ -18,8 +18,8 @@ from fddb360_datasets.formats.labels import coco as coco_format
 from fddb360_datasets.formats.labels import voc
 from fddb360_datasets.formats.labels.fddb import format_regions
 from fddb360_datasets.geometry.labels import Classes
+from fddb360_datasets.store.naming import file_stem
 from fddb360_datasets.store.reading import open_store
-from fddb360_datasets.store.schema import file_stem
 from fddb360_datasets.store.splits import CROSS_VALIDATION
 from tests.formats.made import batch
 from tests.support import contents, die_at_step, fddb360, refusal, resource_limit, run_after

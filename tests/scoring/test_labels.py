@@ -12,7 +12,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fddb360_datasets import Camera, Detections, Fddb360Error, convert, describe, evaluate, rank
+from fddb360_datasets import (
+    Camera,
+    Detections,
+    Fddb360Error,
+    convert,
+    describe,
+    evaluate,
+    limits,
+    rank,
+)
+from fddb360_datasets.formats.detections.sources import read_run
+from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
 from fddb360_datasets.geometry.boxes import rotated_corners
 from fddb360_datasets.scoring.regions import Shapes, best_overlaps
 from fddb360_datasets.scoring.submission import Description
@@ -654,3 +665,21 @@ def test_python_and_the_command_find_the_same_field_in_the_photos(capsys):
     fddb360("evaluate", found, "--truth", truth, "--camera", "lens.json", "--json")
     printed = json.loads(capsys.readouterr().out)
     assert printed["recall_by_radius"] == result.to_dict()["recall_by_radius"]
+
+
+@pytest.mark.parametrize("suffix", PHOTO_SUFFIXES)
+def test_a_name_needs_no_extension_whichever_the_photo_has(suffix):
+    labels = labels_of([(0, 2, [10, 10, 50, 50])])
+    labels["images"][0]["file_name"] = f"a{suffix.upper()}"
+    for name in ("a", f"a{suffix}"):
+        found = [result_of(name, 2, [10, 10, 50, 50])]
+        assert evaluate(found, truth=save("labels.json", labels)).ap == 1
+
+
+def test_results_may_name_as_many_images_as_a_source_may_hold(monkeypatch):
+    monkeypatch.setattr(limits, "ARCHIVE_MEMBERS", 1)
+    monkeypatch.setattr(limits, "PHOTOS", 2)
+    found = [result_of(name, 2, [10, 10, 50, 50]) for name in "abc"]
+    assert list(read_run(found[:2])) == ["a", "b"]
+    with pytest.raises(Fddb360Error, match="more images than the limit of 2"):
+        read_run(found)

@@ -179,8 +179,10 @@ class RunBuilder:
         if image is None:
             image = self._image_of[name] = len(self._image_of)
             self._name_positions.append(position)
-            if image >= limits.ARCHIVE_MEMBERS:
-                raise Fddb360Error(f"{self._source}: names more images than any dataset has")
+            if image >= limits.PHOTOS:
+                raise Fddb360Error(
+                    f"{self._source}: more images than the limit of {limits.PHOTOS:,}"
+                )
         return image
 
     def add(self, position: int, name: str | int, numbers: list[float], label: Hashable) -> None:
