@@ -13,7 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from fddb360_datasets.baselines.cascade.search import merged
+from fddb360_datasets.baselines.cascade.merging import merged
 from fddb360_datasets.detection.datasets import detect
 from fddb360_datasets.detection.detector import Detector
 from fddb360_datasets.detection.fitting import fit_boxes

@@ -17,11 +17,12 @@ from benchmarks.cascade_trials import Finder, Trial, read_heads, read_photos, wi
 from benchmarks.measuring import folder_from, report
 from fddb360_datasets.baselines.cascade.detector import ZOOM
 from fddb360_datasets.baselines.cascade.features import WINDOW
+from fddb360_datasets.baselines.cascade.merging import detections
 from fddb360_datasets.baselines.cascade.model import Cascade, joined, symmetric
 from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
 from fddb360_datasets.baselines.cascade.pose import PAPER, Ellipsoid, turned
 from fddb360_datasets.baselines.cascade.scanning import as_layout, corners, upright_layout
-from fddb360_datasets.baselines.cascade.search import detections, flat_windows
+from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.baselines.cascade.training import examples_of, train
 from fddb360_datasets.baselines.detectors import load_detector
 from fddb360_datasets.detection.fitting import reshaped

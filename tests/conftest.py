@@ -123,7 +123,7 @@ def real_dataset(request, made_once):
 
 @pytest.fixture(scope="session")
 def demo_source(made_once):
-    from fddb360_datasets.demo import make_source
+    from fddb360_datasets.demo.photos import make_source
 
     return made_once("demo-source", make_source)
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fddb360_datasets.demo import build_demo, demo_folder
+from fddb360_datasets.demo.folder import build_demo, demo_folder
 from fddb360_datasets.store.reading import home_dataset
 from tests.support import contents, refusal
 

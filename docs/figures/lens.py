@@ -7,7 +7,7 @@ from PIL import Image
 
 from fddb360_datasets import build
 from fddb360_datasets.cli.main import main
-from fddb360_datasets.demo import make_source
+from fddb360_datasets.demo.photos import make_source
 from fddb360_datasets.sheets.drawing import TILE, boxed
 from fddb360_datasets.sheets.views import select, view_tiles
 

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fddb360_datasets.demo import build_demo, demo_folder, loaded_by_datasets
+    from fddb360_datasets.demo.folder import build_demo, demo_folder, loaded_by_datasets
 
     out = demo_folder(args.out)
     print("1. Load it: a small dataset, built from a public-domain portrait. A first run compiles.")

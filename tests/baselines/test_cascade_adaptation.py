@@ -10,10 +10,10 @@ from PIL import Image
 
 from fddb360_datasets import fisheye
 from fddb360_datasets.baselines.cascade import lens, pyramid
+from fddb360_datasets.baselines.cascade.merging import detections, merged
 from fddb360_datasets.baselines.cascade.model_file import SHIPPED, read_model
 from fddb360_datasets.baselines.cascade.pose import PAPER, Ellipsoid, turned
 from fddb360_datasets.baselines.cascade.scanning import corners, upright_layout
-from fddb360_datasets.baselines.cascade.search import detections, merged
 from fddb360_datasets.baselines.detectors import CASCADES, load_detector
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.geometry.boxes import overlaps

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error, build
-from fddb360_datasets.demo import make_source
+from fddb360_datasets.demo.photos import make_source
 from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import CONFIGS
 

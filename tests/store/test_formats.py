@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fddb360_datasets import export, open_store, verify
+from fddb360_datasets import evaluate, export, open_store, verify
 from fddb360_datasets.cards.files import card_files
 from fddb360_datasets.store.parquet import digest_of
 from fddb360_datasets.store.splits import FOLDS
 from tests.support import contents, refusal
 
-FORMAT_2 = Path(__file__).with_name("format_2")
+FORMAT_2, FORMAT_3 = (Path(__file__).with_name(f"format_{number}") for number in (2, 3))
 
 
 def test_a_dataset_stored_in_format_1_opens_whole():
@@ -28,6 +28,22 @@ def test_a_conversion_stored_in_format_2_opens_whole():
     assert [sample.image.pixels().shape for sample in store.samples("all")] == [(160, 160, 3)] * 2
     assert "6 photos: 5 used" in card_files(store.manifest)["README.md"]
     assert len(list(export("coco", "out", FORMAT_2).rglob("*.jpg"))) == 2
+
+
+def test_a_conversion_stored_in_format_3_opens_whole():
+    store = verify(FORMAT_3)
+    assert (store.manifest.digest(), store.splits) == ("12449a5d86d57006", {"train": 1, "val": 1})
+    assert store.labels("all").objects.ignored.tolist().count(False) == 11
+    assert "12 objects: 11 used, 1 kept as ignored regions" in store.manifest.tally.lines()
+    assert store.camera.size == (160, 160)
+
+
+@pytest.mark.parametrize("name", ["found.json", "found.csv"])
+@pytest.mark.parametrize(("release", "mean_ap"), [("1.1.0", 0.8721122), ("1.2.0", 0.7268152)])
+def test_results_of_detect_score_as_in_the_release_that_wrote_them(release, mean_ap, name):
+    labels = export("coco", "out", FORMAT_3) / "train"
+    result = evaluate(Path(__file__).with_name("results") / release / name, truth=labels)
+    assert (result.ap, result.coco()["mAP"]) == (1, pytest.approx(mean_ap))
 
 
 def test_other_recipes_never_change_a_conversion_in_format_2(demo_source, capsys):

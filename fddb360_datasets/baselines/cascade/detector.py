@@ -6,10 +6,11 @@ from functools import partial
 import cv2
 import numpy as np
 
+from fddb360_datasets.baselines.cascade.merging import detections
 from fddb360_datasets.baselines.cascade.model import Cascade, symmetric
 from fddb360_datasets.baselines.cascade.model_file import Model
 from fddb360_datasets.baselines.cascade.pose import turned
-from fddb360_datasets.baselines.cascade.search import detections, flat_windows, lens_windows
+from fddb360_datasets.baselines.cascade.search import flat_windows, lens_windows
 from fddb360_datasets.detection.detector import Detector, DetectorFunction
 from fddb360_datasets.detection.fitting import reshaped
 from fddb360_datasets.detection.unwarping import ThroughLens, carried_back, paper_window

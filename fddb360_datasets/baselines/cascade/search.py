@@ -1,4 +1,4 @@
-"""Search a grey image, at every scale, for windows that pass the cascade, and merge them.
+"""Search a grey image, at every scale, for windows that pass the cascade.
 
 A search gives N × 5 rows: a window's xywh box, and its score's margin over the last level's floor.
 """
@@ -12,11 +12,6 @@ from fddb360_datasets.baselines.cascade import lens, pyramid
 from fddb360_datasets.baselines.cascade.features import GRID, grey_and_gradients, integrate
 from fddb360_datasets.baselines.cascade.model import Cascade
 from fddb360_datasets.baselines.cascade.scanning import score_windows
-from fddb360_datasets.geometry.boxes import areas, intersections, overlaps
-
-SAME_FACE = 0.3  # intersection over union above which two boxes are of one face
-NESTED = 0.6  # share of the smaller of two boxes above which it lies inside the other
-MOST_WINDOWS = 20_000  # only a cascade of few levels passes more, and merging is quadratic
 
 
 def flat_windows(
@@ -67,35 +62,3 @@ def _passing(
     indices, scores = score(cascade, cv2.dilate(chosen, np.ones((3, 3), np.uint8)))
     margins = scores - np.float32(cascade.floors[-1])
     return grid.reshape(-1, 3)[indices[margins >= 0]], margins[margins >= 0]
-
-
-def detections(windows: np.ndarray) -> np.ndarray:
-    """Merge N × 5 windows whose scores are margins. A detection scores their root sum of squares.
-
-    Squares let a face's few high margins outweigh the many low ones of a texture.
-    """
-    found = merged(np.column_stack([windows[:, :4], windows[:, 4] ** 2]))
-    found[:, 4] **= 0.5
-    return found
-
-
-def merged(windows: np.ndarray) -> np.ndarray:
-    """One row for each cluster of N × 5 windows: their weighted mean box, and their total score.
-
-    A cluster inside or around a stronger one is an eye or the head of that face, and is dropped.
-    """
-    rest, clusters = _best_first(windows)[:MOST_WINDOWS], []
-    while len(rest):
-        same = overlaps(rest[:1], rest)[0] > SAME_FACE
-        same[0] = True
-        boxes, weights = rest[same, :4], rest[same, 4] + 1e-6
-        clusters.append([*(weights @ boxes / weights.sum()), weights.sum()])
-        rest = rest[~same]
-    found = _best_first(np.array(clusters).reshape(-1, 5))
-    smaller = np.minimum.outer(areas(found), areas(found))
-    nested = intersections(found[:, None], found[None]) > NESTED * smaller
-    return found[~np.tril(nested, -1).any(axis=1)]
-
-
-def _best_first(boxes: np.ndarray) -> np.ndarray:
-    return boxes[np.argsort(-boxes[:, 4], kind="stable")]

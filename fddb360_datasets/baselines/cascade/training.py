@@ -14,10 +14,11 @@ from tqdm import tqdm
 from fddb360_datasets.baselines.cascade import samples
 from fddb360_datasets.baselines.cascade.boosting import fit_level
 from fddb360_datasets.baselines.cascade.features import WINDOW
+from fddb360_datasets.baselines.cascade.merging import detections
 from fddb360_datasets.baselines.cascade.model import Cascade, joined
 from fddb360_datasets.baselines.cascade.samples import Example
 from fddb360_datasets.baselines.cascade.scanning import upright_layout
-from fddb360_datasets.baselines.cascade.search import detections, flat_windows
+from fddb360_datasets.baselines.cascade.search import flat_windows
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.detection.fitting import matched_shapes
 from fddb360_datasets.errors import Fddb360Error, counted
