@@ -10,6 +10,7 @@ import numpy as np
 from fddb360_datasets.augmentation import labels
 from fddb360_datasets.augmentation.labels import KeypointFormat, Warp, objects_of
 from fddb360_datasets.errors import Fddb360Error
+from fddb360_datasets.geometry.boxes import ellipses_in
 from fddb360_datasets.geometry.objects import Objects, in_view
 from fddb360_datasets.geometry.polygons import bridged, polygon_area
 
@@ -76,16 +77,26 @@ def _objects_in(
 ) -> Objects:
     """A row's `objects` or `ignored`. Boxes follow the first mask column, else the outlines."""
     masks, keypoints = _first(members, MASK_COLUMNS), _first(members, KEYPOINT_COLUMNS)
-    if "source_index" in members and members.get("keypoints") is not None:
-        keypoint_format = "xyv"  # as `convert` stores them
+    is_converted = "source_index" in members
+    if is_converted and members.get("keypoints") is not None:
+        keypoint_format = "xyv"
     objects = objects_of(
         pixels, members["bbox"], members.get("outline"), keypoints, masks, keypoint_format
     )
     if "polygon" in members:
-        objects = replace(objects, polygons=labels.point_sets(members["polygon"], objects.boxes))
+        polygons, outlines = labels.point_sets(members["polygon"], objects.boxes), objects.outlines
+        if polygons.shape[1] == 4 and members.get("outline") is None:  # rotated boxes
+            outlines = _ellipses_in(polygons) if is_converted else None
+        objects = replace(objects, polygons=polygons, outlines=outlines)
     if "visible" in members:
         objects = replace(objects, visible=np.asarray(members["visible"], np.float64))
     return objects
+
+
+def _ellipses_in(corners: np.ndarray) -> np.ndarray:
+    """The ellipse that fills each rotated box. `convert` took each bare box to hold one."""
+    circle = ellipses_in(np.array([[0, 0, 1, 1]]))
+    return corners[:, :1] + circle @ (corners[:, [1, 3]] - corners[:, :1])
 
 
 def _column(name: str, values: Any, moved: Objects, chosen: np.ndarray) -> list[Any] | None:

@@ -53,7 +53,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--resized-to",
         metavar="N",
         help="the boxes are for images resized to N x N; also WxH, long:N, letterbox:N, short:N, "
-        "scale:N, pad:N, border:N, or none",
+        "scale:N, pad:N, border:N, stored (before the EXIF rotation), or none",
     )
 
 

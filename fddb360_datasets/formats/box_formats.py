@@ -27,3 +27,4 @@ RESIZINGS = {
     "border": "given a border of {} pixels",
 }
 NOT_RESIZED = "none"
+STORED = "stored"  # not resized, and not turned by its EXIF rotation either

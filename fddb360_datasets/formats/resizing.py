@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.box_formats import NOT_RESIZED, RESIZINGS
+from fddb360_datasets.formats.box_formats import NOT_RESIZED, RESIZINGS, STORED
 from fddb360_datasets.geometry.boxes import to_xywh
 
 _SPELLING = re.compile(r"(?:([a-z]+):)?(\d{1,5}(?:\.\d+)?)(?:[x×](\d{1,5}))?")
@@ -46,8 +46,8 @@ class Resizing(NamedTuple):
 
 
 def parse_resizing(given: object, name: str) -> Resizing | None:
-    """Read `640`, `640x480`, `KIND:N` or `none`. `name` is the argument or key that gave it."""
-    if given is None or str(given) == NOT_RESIZED:
+    """Read `640`, `640x480`, `KIND:N`, `none` or `stored`. `name` is where it was given."""
+    if given is None or str(given) in (NOT_RESIZED, STORED):
         return None
     if found := _SPELLING.fullmatch(str(given).lower()):
         kind, x, y = found[1] or "stretch", float(found[2]), float(found[3] or found[2])

@@ -46,6 +46,8 @@ def with_classes(
                 f"{run.source}: its detections have no class, and the labels have {_listed(kept)}",
                 f"Say which they are with {argument('class_name')}.",
             )
+        if len(truth.classes) > 1 and len(found.scores):
+            notes.append(f"The detections have no class, so all are taken as {names[0]!r}")
         classes = np.zeros(len(found.scores), np.int64)
         return kept, replace(found, classes=classes, class_names=names), notes
 
@@ -62,6 +64,10 @@ def with_classes(
 
     kept_class = new_places[label_class]
     labels_of_class = np.bincount(_target_classes(kept), minlength=len(names))
+    scored = classes != LEFT_OUT
+    # Roboflow's COCO files begin with a class that has no labels, and that its YOLO files lack.
+    by_place = run.class_numbers == "places" and truth.origin.format == "COCO"
+    scores_nothing = not (labels_of_class[classes[scored]] if by_place else scored).any()
     for place, name in enumerate(names):
         strays, count = _kinds_mostly_on(kept_class == place, kind_on_label, new != place)
         if not strays:
@@ -69,7 +75,7 @@ def with_classes(
         confusion = f"of {some_names([kinds[kind] for kind in strays], 3)} lie mostly on {name!r}"
         option = argument("class_name", f"{name}={kinds[strays[0]]}")
         may_be_it = places[strays[0]] == LEFT_OUT or (numbers and len(kinds) == 1)
-        if may_be_it and (classes == LEFT_OUT).all():
+        if may_be_it and scores_nothing:
             raise Fddb360Error(
                 f"{run.source}: no detection is of a class that is scored, and boxes {confusion}",
                 f"The labels have {_listed(truth)}. If they are one class, pass {option}.",
@@ -83,7 +89,6 @@ def with_classes(
     known = set(map(spelling, [*kinds, *truth.classes.values(), *choice.names]))
     if unused := [name for name in choice.place_of if name not in known]:
         notes.append(f"No label or detection is of these classes: {some_names(unused)}")
-    scored = classes != LEFT_OUT
     placed = replace(found, classes=classes, class_names=names)
     if not scored.all():
         counts = np.bincount(found.classes[~scored])
@@ -130,17 +135,22 @@ def _places(kinds: list[str], truth: Truth, run: Run) -> tuple[np.ndarray, list[
     names, counts = list(truth.classes.values()), np.bincount(_target_classes(truth))
     # Roboflow repeats a name for a class with no labels, so a class that has some wins.
     by_name = {spelling(name): place for place, name in enumerate(names)}
-    by_name |= {spelling(names[place]): place for place in np.flatnonzero(counts).tolist()}
-    named, numbers = _looked_up(map(spelling, kinds), by_name), list(map(whole_number, kinds))
+    exact = {names[place]: place for place in np.flatnonzero(counts).tolist()}
+    by_name |= {spelling(name): place for name, place in exact.items()}
+    named = np.array([exact.get(kind, by_name.get(spelling(kind), LEFT_OUT)) for kind in kinds])
+    numbers = list(map(whole_number, kinds))
     is_text = run.class_numbers is None and isinstance(run.class_names[0], str)
     for kind, name in enumerate(run.class_names if None in numbers else ()):
         if not (isinstance(name, str) and name.strip()):
             row = int(np.argmax(run.classes == kind))
             raise Fddb360Error(f"{run.place_of_row(row)}: its class is missing, or has no name")
-    if None in numbers or (is_text and LEFT_OUT not in named):
+    if None in numbers:
         return named, []
+    if is_text and LEFT_OUT not in named:  # the labels' classes are named by digits
+        return named, numbers
     labels_format, table = truth.origin.format, _by_id(truth)
-    if run.class_numbers == "places from 1" and labels_format == "COCO":
+    labels_use_0 = table.get(0) in exact.values()
+    if run.class_numbers == "places from 1" and labels_format == "COCO" and not labels_use_0:
         return _looked_up(numbers, table), numbers  # Ultralytics aims at COCO's ids
     # A converted dataset's `category` column counts from 0. In YOLO's labels, ids are places.
     counts_places = run.class_numbers in ("places", "places from 1")
@@ -189,7 +199,7 @@ def _check_numbering(
         name, number = list(truth.classes.values())[label_class[first]], numbers[kind[first]]
         raise Fddb360Error(
             f"{source}: its classes are numbered unlike the labels', and seem to be {meaning}",
-            "Give the classes by name, or map each number, as with "
+            "Give the classes by name, title a table's numbers class_id, or map each, as with "
             f"{argument('class_name', f'{name}={number}')}.",
         )
 

@@ -13,7 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument
-from fddb360_datasets.formats.box_formats import BOX_FORMATS, ELLIPSE, NOT_RESIZED, RESIZINGS
+from fddb360_datasets.formats.box_formats import (
+    BOX_FORMATS,
+    ELLIPSE,
+    NOT_RESIZED,
+    RESIZINGS,
+    STORED,
+)
 from fddb360_datasets.formats.detections.run import Run
 from fddb360_datasets.formats.resizing import Resizing, boxes_in_image
 from fddb360_datasets.geometry.boxes import iou, readings, rotated_corners
@@ -149,7 +155,7 @@ def _other_formats_and_frames(sample: "_Sample") -> Iterator[_Alternative]:
     formats = sample.likely_formats if _has_formats(run) else [sample.box_format]
     tries = [(box_format, resizing) for box_format in formats]
     in_pixels = not sample.norm if _has_formats(run) else not run.box_format.endswith("_norm")
-    if run.resized_to != NOT_RESIZED and in_pixels:
+    if run.resized_to not in (NOT_RESIZED, STORED) and in_pixels:
         tries += [(box_format, None) for box_format in formats if resizing]
         tries += [(f, frame) for f in formats for frame in _fitted_frames(sample, f)]
     for box_format, frame in tries:

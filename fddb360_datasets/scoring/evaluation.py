@@ -10,9 +10,11 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument, errors_at
 from fddb360_datasets.files import StrPath, local_path
+from fddb360_datasets.formats.box_formats import ELLIPSE, STORED
 from fddb360_datasets.formats.detections.sources import Source
 from fddb360_datasets.formats.text import numbered_lines
 from fddb360_datasets.geometry.labels import ClassChoice
+from fddb360_datasets.scoring import orientation
 from fddb360_datasets.scoring.classes import with_classes
 from fddb360_datasets.scoring.coverage import check_coverage, covered_images
 from fddb360_datasets.scoring.diagnose import check_not_annotations, diagnose
@@ -62,7 +64,8 @@ def evaluate(
             `ellipse`. If it is not given, boxes that are plainly in another format are refused.
         resized_to: The size of the detector's input, such as 640, if the boxes are in that
             frame. Also `"640x480"`, `"long:640"`, `"letterbox:640"`, `"short:800"`, `"scale:2"`,
-            `"pad:512"` or `"border:32"`. `"none"` vouches that they are in the image's pixels.
+            `"pad:512"` or `"border:32"`. `"none"` vouches that they are in the image's pixels,
+            and `"stored"` that they are in its pixels before its EXIF rotation.
         images: The names or ids of the only images to score, or a file with one a line.
         protocol: On FDDB-360, `paper` (the default) or `tight`. On other data, `upright` or
             `rotated`; labels that have rotated boxes default to those.
@@ -178,12 +181,17 @@ def evaluate_on(
     run, paired = read(
         detections, truth, box_format, resized_to, whole=not is_part, covered=covered
     )
+    has_turned_boxes = truth.origin.turned and run.box_format != ELLIPSE
+    if has_turned_boxes and resized_to == STORED:
+        run = orientation.turned_upright(run, truth, paired)
     notes = diagnose(run, truth, paired)
     if not covered:
         check_coverage(run, truth, paired, whole.seen_folds if whole else ())
     notes += whole.remarks(truth) if whole else []
     found = placed(run, truth, paired)
     check_not_annotations(run, truth, found)
+    if has_turned_boxes and resized_to is None and not covered:
+        orientation.check_upright(run, truth, paired)
     left_out = {
         "images_left_out": int(np.count_nonzero(~among(paired, truth))),
         "images_outside_split": int(np.count_nonzero(paired < 0)),

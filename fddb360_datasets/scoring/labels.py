@@ -81,8 +81,14 @@ def labelled_truth(
     elif protocol is not None:
         raise Fddb360Error("ellipses are scored as they are", f"Leave out {argument('protocol')}.")
     notes = [f"In the labels: {line.rstrip('.')}" for line in _worth_saying(read.tally)]
+    turns = zip(labels.keys, read.photos["turn"].tolist(), strict=True)
     origin = Origin(
-        label, files=files, format=read.format, notes=notes, pictures=partial(_pictures, read)
+        label,
+        files=files,
+        format=read.format,
+        notes=notes,
+        pictures=partial(_pictures, read),
+        turned={name: turn for name, turn in turns if turn > 1},
     )
     truth = Truth(labels, origin, protocol)
 

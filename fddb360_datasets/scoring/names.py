@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from fddb360_datasets.errors import nearest_name
-from fddb360_datasets.store.naming import image_name, is_view, name_key, without_view
+from fddb360_datasets.store.naming import file_stem, image_name, is_view, name_key, without_view
 
 OUTSIDE = -1  # a real image, but not one of those being scored
 _DIGITS = re.compile(r"(\d{1,18})(\.0)?")
@@ -59,7 +59,9 @@ class NameIndex:
 
     @cached_property
     def _by_key(self) -> dict[str, int | None]:
-        return _unique((name_key(name), image) for name, image in self.exact.items())
+        """A name may have lost its extension already, and still end as a photo does: `a.png`."""
+        stripped = _unique((name_key(name), image) for name, image in self.exact.items())
+        return stripped | _unique((file_stem(name), image) for name, image in self.exact.items())
 
     @cached_property
     def _endings(self) -> dict[str, int | None]:

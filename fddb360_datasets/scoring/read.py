@@ -115,15 +115,16 @@ def placed(run: Run, truth: Truth, images: np.ndarray) -> Run:
     if truth.protocol == "rotated" and run.rotated is None:
         shapes = box_corners(shapes).reshape(-1, 8)
     elif truth.protocol == "rotated":
-        shapes = _rotated_corners(run, rows, truth.sizes[image]).reshape(-1, 8)
+        shapes = rotated_corners_of(run, rows, truth.sizes[image]).reshape(-1, 8)
     elif run.rotated is not None and not truth.store and truth.labels.objects.polygons is not None:
         # These labels' upright boxes are the bounds of their corners, so the detections' are too.
-        shapes = bounding_boxes(_rotated_corners(run, rows, truth.sizes[image]))
+        shapes = bounding_boxes(rotated_corners_of(run, rows, truth.sizes[image]))
     classes = run.classes[rows] if truth.own_labels and run.classes is not None else None
     return Run(truth.names, image, shapes, run.scores[rows], classes, run.class_names)
 
 
-def _rotated_corners(run: Run, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def rotated_corners_of(run: Run, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """N × 4 × 2: the corners of these rows' rotated boxes, in images of these sizes."""
     assert run.rotated is not None
     boxes = run.rotated[rows]
     if boxes.shape[1] == 8:

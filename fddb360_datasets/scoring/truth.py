@@ -39,6 +39,7 @@ class Origin(NamedTuple):
     camera: "Camera | None" = None
     notes: Sequence[str] = ()  # for a result's notes
     pictures: Callable[[list[str]], Mapping[str, bytes]] | None = None  # JPEG files, by name
+    turned: Mapping[str, int] = {}  # the EXIF orientation by which an image's labels were turned
     all_images: "Callable[[], Truth] | None" = None  # lists them, with their ids and folds
 
 

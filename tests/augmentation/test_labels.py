@@ -240,3 +240,21 @@ def test_an_image_with_no_object():
 def test_labels_that_do_not_fit_are_refused(objects, columns, message):
     with pytest.raises(Fddb360Error, match=message):
         moved(0, objects, **columns)
+
+
+@pytest.mark.parametrize(("more", "fills"), [({}, "box"), ({"source_index": [0]}, "ellipse")])
+def test_a_rotated_box_stays_tight_when_a_row_turns(more, fills):
+    """A user's rotated box is bounded by its corners. A converted one holds an ellipse."""
+    rotated = (200, 200), (30, 150), 40
+    image, corners = np.zeros((400, 400, 3), np.uint8), cv2.boxPoints(rotated)
+    if fills == "box":
+        cv2.fillConvexPoly(image, corners.round().astype(np.int32), (255, 255, 255))
+    else:
+        cv2.ellipse(image, rotated, (255, 255, 255), -1)
+    box = list(cv2.boundingRect(image[..., 0].copy()))
+    row = {"image": [image], "objects": [{"bbox": [box], "polygon": [corners.ravel()], **more}]}
+    augment = Augment(rotation="any", scale=(1, 1))
+    for _ in range(10):
+        new = augment(row)
+        painted = cv2.boundingRect((new["image"][0][..., 0] > 127).astype(np.uint8))
+        assert new["objects"][0]["bbox"][0] == pytest.approx(painted, abs=3.5)

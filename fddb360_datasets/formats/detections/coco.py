@@ -6,7 +6,7 @@ They may also be the `annotations` of a whole COCO file, whose own tables then g
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from io import StringIO
 from itertools import chain, starmap
@@ -17,7 +17,14 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.detections.arrays import Detections, plain_rows
-from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key, written_name
+from fddb360_datasets.formats.detections.run import (
+    CLASS_TITLES,
+    Run,
+    RunBuilder,
+    image_key,
+    title_key,
+    written_name,
+)
 from fddb360_datasets.formats.json_stream import JsonStream
 from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
@@ -135,10 +142,11 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
 
 
 def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
-    has_names, by_ultralytics = False, None
+    has_names, by_ultralytics, class_key = False, None, "category_id"
     for position, entry in entries:
         if by_ultralytics is None:  # the first entry settles it for all
-            by_ultralytics = _is_from_ultralytics(entry.first if type(entry) is _Batch else entry)
+            first = entry.first if type(entry) is _Batch else entry
+            by_ultralytics, class_key = _is_from_ultralytics(first), _class_key(first)
         try:
             if type(entry) is _Batch:
                 _add_batch(builder, position, entry, by_ultralytics)
@@ -152,7 +160,7 @@ def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
             name, numbers = _detection(entry)
             if "rotated_box" in entry:
                 numbers[5:] = _numbers(entry["rotated_box"], "rotated_box must be five numbers", 5)
-            label = entry.get("category_id")
+            label = entry.get(class_key)
             if type(entry.get("category")) is str:
                 label, has_names = entry["category"], True
             elif type(label) is not int and label is not None:
@@ -162,7 +170,8 @@ def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
             raise
         except (ValueError, OverflowError) as error:
             raise Fddb360Error(f"{builder.place(position)}: {error}") from None
-    run = builder.run(class_numbers=None if has_names else "ids", image_numbers="ids or names")
+    are_ids = class_key == "category_id" and not has_names
+    run = builder.run(class_numbers="ids" if are_ids else None, image_numbers="ids or names")
     if by_ultralytics and not has_names and 0 not in run.class_names:
         run = replace(run, class_numbers="places from 1")
     if run.rotated is not None:  # a `bbox` of five numbers has no upright box yet
@@ -177,6 +186,14 @@ def _add_batch(builder: RunBuilder, position: int, batch: _Batch, by_file: bool)
     numbers = [columns[key] for key in ("bbox", "score", "rotated_box") if key in columns]
     labels = columns.get("category", columns.get("category_id", np.full(len(names), None)))
     builder.extend(position + batch.offsets, names, np.column_stack(numbers), labels)
+
+
+def _class_key(entry: Any) -> str:
+    """COCO's `category_id` or, if the entry lacks it, another usual key for the class."""
+    if not isinstance(entry, Mapping) or "category_id" in entry:
+        return "category_id"
+    keys = {title_key(str(key)): key for key in entry}
+    return next((keys[title] for title in CLASS_TITLES if title in keys), "category_id")
 
 
 def _is_from_ultralytics(entry: Any) -> bool:
@@ -247,6 +264,8 @@ def _batch(text: str) -> _Batch | None:
     keys = ["image_id", "bbox", "score", *(key for key in optional if f'"{key}"' in text)]
     try:
         first, _ = json.JSONDecoder().raw_decode(text)
+        if _class_key(first) not in optional:
+            return None
         columns = _columns(encoded := text.encode(), {key: first[key] for key in keys})
     except (ValueError, KeyError, RecursionError):
         return None

@@ -13,6 +13,12 @@ import numpy as np
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, counted
 
+# The keys or columns that may hold a detection's class, as `title_key` spells them. Names go first.
+CLASS_TITLES = (
+    *("classname", "categoryname", "labelname", "classlabel", "label", "category", "class"),
+    *("labels", "categories", "classes", "cls", "classid", "categoryid", "labelid"),
+)
+
 
 class Frames(NamedTuple):
     """A photo that a run covered, or a stretch of a video's frames.
@@ -266,6 +272,11 @@ def image_key(key: Any) -> str | int:
     if isinstance(key, Integral) or (isinstance(key, float) and key.is_integer()):
         return int(key)
     return str(key)
+
+
+def title_key(title: str) -> str:
+    """What all spellings of a column's title share: lower case, with no spaces, `-` or `_`."""
+    return re.sub(r'[\s_"#-]', "", title.lower())
 
 
 def written_name(name: str) -> str:

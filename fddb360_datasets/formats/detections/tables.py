@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, NamedTuple, TextIO
@@ -13,18 +14,27 @@ import numpy as np
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections, plain_rows
 from fddb360_datasets.formats.detections.coco import read_coco_list
-from fddb360_datasets.formats.detections.run import Run, RunBuilder, image_key, written_name
+from fddb360_datasets.formats.detections.run import (
+    CLASS_TITLES,
+    Run,
+    RunBuilder,
+    image_key,
+    title_key,
+    written_name,
+)
 from fddb360_datasets.formats.text import NumberedLine, is_number, numbered_lines
+from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
 HEADER = (  # as it is written
     "name,x,y,w,h,score,class,rotated_cx,rotated_cy,rotated_w,rotated_h,rotated_degrees,"
     "azimuth,elevation,seconds"
 )
-# Titles are compared in lower case, without spaces, hyphens or underscores. The first found counts.
+# Titles, as `title_key` spells them. The first found counts.
 _NAMES = ("name", "filename", "imagename", "imagepath", "file", "path", "image", "imageid")
 _SCORES = ("score", "confidence", "conf")
-_CLASSES = ("classname", "label", "category", "class", "cls", "classid", "categoryid")
-_CLASS_NUMBERS = {"categoryid": "ids", "classid": "ids or places", "cls": "ids or places"}
+_CLASS_NUMBERS = dict.fromkeys(["classid", "labelid", "cls"], "ids or places")
+_CLASS_NUMBERS["categoryid"] = "ids"
+_ANGLES = ("angle", "rotation", "theta", "degrees")  # beside a centre, it makes a rotated box
 _ROTATED = ("rotatedcx", "rotatedcy", "rotatedw", "rotatedh", "rotateddegrees")
 _INCOMPLETE = "# incomplete:"  # begins the last line of a run that failed
 # Corners stand before `width` and `height`, which beside them are usually the image's.
@@ -76,7 +86,7 @@ def read_csv(chunks: Iterable[str], where: str, box_format: str | None) -> Run:
             f"{line_of_mark['.']} a point",
             "Use one decimal mark, and none for thousands.",
         )
-    return builder.run(**columns.meanings)
+    return _run(builder, columns)
 
 
 def read_data_frame(frame: Any, box_format: str | None) -> Run:
@@ -107,7 +117,16 @@ def read_data_frame(frame: Any, box_format: str | None) -> Run:
             builder.add_image(row, name)
         else:
             builder.add(row, name, numbers, label)
-    return builder.run(**columns.meanings)
+    return _run(builder, columns)
+
+
+def _run(builder: RunBuilder, columns: _Columns) -> Run:
+    """The finished run. If the box's own columns are a rotated box's, its bounds replace them."""
+    run = builder.run(**columns.meanings)
+    if run.rotated is not None and columns.numbers[:4] == columns.numbers[5:9]:
+        bounds = bounding_boxes(rotated_corners(run.rotated))
+        return replace(run, shapes=bounds, usual_format="xywh")
+    return run
 
 
 class CsvWriter:
@@ -154,7 +173,7 @@ def _from_header(lines: Iterator[NumberedLine], where: str) -> tuple[str, Iterat
     """The delimiter, and the lines from the header on. The header is the first to name a score."""
     start = list(islice(filter(_has_cells, lines), _LINES_BEFORE_HEADER + 1))
     for place, (_, line) in enumerate(start):
-        if not set(_SCORES).isdisjoint(map(_key, re.split("[,;\t|]", line))):
+        if not set(_SCORES).isdisjoint(map(title_key, re.split("[,;\t|]", line))):
             start = start[place:]
             break
     try:
@@ -248,14 +267,12 @@ def _add_row(
     builder.add(line, name, numbers, label)
 
 
-def _key(title: str) -> str:
-    return re.sub(r'[\s_"#-]', "", title.lower())
-
-
 def _columns(titles: list[str], place: str, box_format: str | None) -> _Columns:
     while titles and not titles[-1]:
         titles.pop()
-    keys = list(map(_key, titles))
+    keys = list(map(title_key, titles))
+    if "confidence,class,name" in ",".join(keys) and len({*_NAMES} & {*keys}) > 1:
+        keys[keys.index("name")] = "classname"  # as in YOLOv5's tables
     name, score = (next((t for t in known if t in keys), known[0]) for known in (_NAMES, _SCORES))
     boxes = [box for box in _BOXES if set(box.split()) <= set(keys)] or ["x y w h"]
     named = box_format and box_format.removesuffix("_norm")
@@ -272,8 +289,12 @@ def _columns(titles: list[str], place: str, box_format: str | None) -> _Columns:
         raise Fddb360Error(
             f"{place}: the columns {box} contradict {argument('box_format', box_format)}"
         )
-    label = next((key for key in _CLASSES if key in keys), None)
-    numbers = [*wanted[1:], *(_ROTATED if set(_ROTATED) <= set(keys) else ())]
+    label = next((key for key in CLASS_TITLES if key in keys), None)
+    numbers, angles = wanted[1:], [key for key in _ANGLES if key in keys]
+    if set(_ROTATED) <= set(keys):
+        numbers += _ROTATED
+    elif angles and _BOXES[box] == "cxcywh":
+        numbers += [*box.split(), angles[0]]
     return _Columns(
         titles,
         keys.index(name),

@@ -145,6 +145,8 @@ def read_yolo(folder: Path, files: Sequence[Path], box_format: str | None) -> Ru
 
     if not are_boxes:
         rows, corners = _boxes_of_long_rows(rows, image, place_of_row, box_format)
+    if (above := rows[:, 5] > 1).any() and not (rows[:, 5] % 1).any():  # the ids of tracks
+        raise _no_score(place_of_row(int(above.argmax())), len(first_line.split()))
     if (fractions := rows[:, 0] % 1 != 0).any():
         row = int(fractions.argmax())
         raise Fddb360Error(
