@@ -24,7 +24,7 @@ def current_store() -> Store | None:
 
 
 def checked_source(data_dir: str) -> str | None:
-    """`data_dir` is FDDB, and goes unused once all is built. So a mistake must show here."""
+    """Check `data_dir` at once, since a finished dataset never reads it. Return it, or None."""
     if is_address(data_dir):
         return data_dir
     folder = dataset_folder(data_dir)
@@ -41,7 +41,7 @@ def checked_source(data_dir: str) -> str | None:
 
 
 def store_with(folds: list[int], source: str | list[str] | None) -> Store:
-    """That dataset, once it has `folds`. Missing folds are built from `source`."""
+    """The dataset that the bare name finds. Any of `folds` that it lacks are built first."""
     store = current_store()
     missing = sorted({*folds} - {*(store.folds_of() if store else ())})
     if store and not missing:

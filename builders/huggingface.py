@@ -194,6 +194,7 @@ class Fddb360(parquet.Parquet):
         return concat_tables([kind.from_file(str(file)) for file in files])
 
     def _stock(self, splits: Splits, **more: Any) -> parquet.Parquet:
+        """The stock Parquet builder for these splits' files, after checking them."""
         store = self._store_with(splits)
         files = {
             name: datasets.data_files.DataFilesList(
@@ -231,7 +232,7 @@ def _cached_fold(store: Store, fold: int, cache: Path, *, refresh: bool) -> Path
 
 
 def _rows_in(arrow: Path) -> int:
-    """0 for a file that is absent or unreadable."""
+    """The number of rows in an Arrow file, or 0 if it is absent or unreadable."""
     try:
         with pa.memory_map(str(arrow)) as file:
             return sum(map(len, pa.ipc.open_stream(file)))

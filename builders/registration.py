@@ -36,7 +36,7 @@ def unsupported(library: str, cause: Exception) -> Exception:
 
 
 def _adapt(library: str) -> None:
-    """Adapters rely on a library's internals. If one fails, only our name may fail with it."""
+    """Import a library's adapter. If that fails, only loading our name raises an error."""
     adapter, entry = ADAPTERS[library]
     try:
         import_module(f"{__package__}.{adapter}")

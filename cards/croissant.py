@@ -89,7 +89,7 @@ def _built(manifest: Manifest) -> dict[str, Any]:
 
 
 def _converted(manifest: Conversion) -> dict[str, Any]:
-    """All credit goes to the source. The dataset's only page is its card."""
+    """The fields that credit a converted dataset's source. Its only page is its card."""
     source, credit = manifest.source, manifest.source["credit"]
     maker = {
         "@type": "sc:Organization",

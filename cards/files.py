@@ -72,7 +72,7 @@ def hub_header(manifest: AnyManifest) -> dict[str, Any]:
 
 
 def hub_configs(manifest: AnyManifest) -> list[dict[str, Any]]:
-    """Exact names, because with a pattern `datasets` would serve a partly built split.
+    """The card's configs. They list each file, since a pattern would match a partial split.
 
     The description is part of its cache key, so a rebuild never gets the old rows.
     """

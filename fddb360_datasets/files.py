@@ -211,7 +211,7 @@ def check_folder(folder: StrPath, names: Iterable[str] | None = None, option: st
 
 
 def _stamps(folder: Path, names: Iterable[str] | None = None) -> dict[str, bytes]:
-    """Relative path -> its line in a receipt, for the files at or under these names."""
+    """Each file's line for a receipt, by its relative path, at or under these names."""
     if not folder.is_dir():
         return {}
     stamps, pending = {}, os.listdir(folder) if names is None else list(names)  # noqa: PTH208
@@ -243,7 +243,7 @@ def discard_drafts(target: Path) -> None:
 
 @contextmanager
 def _drafts_beside(final: Path) -> Iterator[Path]:
-    """A hidden folder on the same file system, which only its owner can enter."""
+    """Yield a hidden folder beside `final`, which only its owner can enter."""
     final.parent.mkdir(parents=True, exist_ok=True)
     drafts = tempfile.mkdtemp(".partial", f".{final.name}.", final.parent)
     try:

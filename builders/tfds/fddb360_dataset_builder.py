@@ -113,7 +113,7 @@ class Fddb360Converted(StoreBackedBuilder):
 
 
 def _manual_source(given: Any, downloads: Any) -> list[str]:
-    """The manual folder if one was given. The default one is shared, so take only FDDB from it."""
+    """The files of FDDB in TFDS's manual folder. The default one holds other datasets too."""
     if given:
         return [os.fspath(given)]
     entries = sorted(Path(downloads, "manual").glob("*"))
@@ -122,7 +122,7 @@ def _manual_source(given: Any, downloads: Any) -> list[str]:
 
 
 def _from_files_first(*args: Any, **options: Any) -> bool:
-    """For a versioned name, TFDS skips the builder and reads whatever was once prepared."""
+    """Keep TFDS from skipping our builder for a versioned name, as its files may be stale."""
     if not _stock_from_files_first(*args, **options):
         return False
     ours = Builder in (*args, options.get("cls"))

@@ -28,7 +28,7 @@ class ExactJpeg(features.Image):
 
 
 def tfds_features(manifest: AnyManifest | None) -> features.FeaturesDict:
-    """None stands for FDDB-360 before it is built."""
+    """A dataset's columns as TFDS features. None stands for FDDB-360 before it is built."""
     schema, meanings, classes = ARROW_SCHEMA, FIELDS, list(CATEGORIES)
     if manifest:
         schema, meanings, classes = manifest.schema, manifest.fields, class_names(manifest)
@@ -36,7 +36,7 @@ def tfds_features(manifest: AnyManifest | None) -> features.FeaturesDict:
 
 
 def tfds_example(row: dict[str, Any]) -> dict[str, Any]:
-    """`bbox` becomes TFDS's kind of box, and the exact pixel box moves to `bbox_xywh`."""
+    """A row as a TFDS example. `bbox` runs from 0 to 1, and `bbox_xywh` has the pixels."""
     width, height = row["width"], row["height"]
     example = dict(row)
     for column in row.keys() & {"objects", "cut_faces", "ignored"}:

@@ -120,7 +120,7 @@ class StoreBackedBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True
         return super().as_data_source(split=split, **options)
 
     def _make_ready(self, split: Any, file_format: tfds.core.FileFormat) -> None:
-        """TFDS names the splits and the format only when it reads, after it has prepared."""
+        """Prepare these splits in this format. TFDS names them only when it starts to read."""
         if _is_mocked():
             return
         checked_format(file_format)

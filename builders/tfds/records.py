@@ -12,7 +12,7 @@ TFRECORD, ARRAY_RECORD = FileFormat.TFRECORD, FileFormat.ARRAY_RECORD
 
 
 def checked_format(wanted: str | FileFormat | None) -> FileFormat:
-    """The format to prepare first. TFDS's Parquet writer loses rows, so it is refused."""
+    """Choose the format to prepare first. TFDS's Parquet writer loses rows, so it is refused."""
     if wanted is None:
         return TFRECORD if _has_tensorflow() else ARRAY_RECORD
     chosen = FileFormat.from_value(wanted)
@@ -48,7 +48,7 @@ def switch_format(info: DatasetInfo, wanted: FileFormat, splits: list[str]) -> N
 
 
 def _has_tensorflow() -> bool:
-    """Found without importing it, which takes seconds."""
+    """Whether TensorFlow is installed. It is not imported, which takes seconds."""
     try:
         return find_spec("tensorflow") is not None
     except ImportError:
@@ -65,7 +65,7 @@ def _all_of(records: Iterator[bytes], length: int, path: Path) -> Iterator[bytes
 
 
 def _read_tfrecord(path: Path) -> Iterator[bytes]:
-    """The records before any damage. TFDS's own reader needs TensorFlow, which we must not."""
+    """Yield the records up to any damage. TFDS's own reader would need TensorFlow."""
     with path.open("rb") as file:
         while (header := file.read(12))[8:] == _checksum(header[:8]):
             record = file.read(int.from_bytes(header[:8], "little"))

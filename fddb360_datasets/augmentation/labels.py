@@ -89,7 +89,7 @@ def one_each(values: Column, objects: Sized, name: str) -> Column:
 
 
 def point_sets(values: Any, boxes: np.ndarray) -> np.ndarray:
-    """N × P × 2, from that or from N × 2P."""
+    """Check each object's points, given as N × P × 2 or N × 2P. Return them as N × P × 2."""
     if not len(boxes):
         return ellipses_in(boxes)
     points = _numbers(one_each(values, boxes, "an outline"), "outlines")
@@ -99,7 +99,7 @@ def point_sets(values: Any, boxes: np.ndarray) -> np.ndarray:
 
 
 def _keypoints(values: Any, keypoint_format: KeypointFormat) -> np.ndarray:
-    """N × K × 2 or N × K × 3. An object with None or [] gets points that are not labelled."""
+    """Check keypoints, as N × K × 2 or N × K × 3. None or [] stands for unlabelled ones."""
     given = [row for row, each in enumerate(values) if each is not None and len(each)]
     if not given:
         return np.empty((len(values), 0, 2))

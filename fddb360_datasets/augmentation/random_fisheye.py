@@ -102,7 +102,7 @@ class RandomFisheye(RandomTransform):
         return WindowWarp(replace(window, camera=camera.cropped([*start, *sides], size)))
 
     def _directions(self, random: np.random.Generator) -> list[list[float]]:
-        """The rays of random pixels that are in both the field and the frame; then the axis."""
+        """Directions to try: those of random pixels that the camera sees, and last its axis."""
         camera = self.camera
         matrix = np.array(camera.matrix)
         reach = camera.curve.radii[-1] * np.hypot(matrix[:, 0], matrix[:, 1])

@@ -28,7 +28,7 @@ def warped_row(
     draw: Callable[[np.ndarray, Objects, bool], Warp],
     keypoint_format: KeypointFormat,
 ) -> dict[str, Any]:
-    """The new row. Objects that are left half or less in view go to `cut_faces` or `ignored`."""
+    """Warp one row. Objects that are left half or less in view go to `cut_faces` or `ignored`."""
     members = row["objects"]
     read = partial(_objects_in, pixels=pixels, keypoint_format=keypoint_format)
     objects = read(members)
@@ -75,7 +75,7 @@ def warped_row(
 def _objects_in(
     members: Mapping[str, Any], pixels: np.ndarray, keypoint_format: KeypointFormat
 ) -> Objects:
-    """A row's `objects` or `ignored`. Boxes follow the first mask column, else the outlines."""
+    """Read a row's `objects` or `ignored`. Boxes follow the first mask column, else outlines."""
     masks, keypoints = _first(members, MASK_COLUMNS), _first(members, KEYPOINT_COLUMNS)
     is_converted = "source_index" in members
     if is_converted and members.get("keypoints") is not None:
@@ -108,7 +108,7 @@ def _column(name: str, values: Any, moved: Objects, chosen: np.ndarray) -> list[
 
 
 def _new_value(name: str, value: Any, moved: Objects, row: int) -> Any:
-    """A column's name says what it holds. One with any other name does not change."""
+    """One object's new value in a column. Columns that hold no geometry do not change."""
     if name == "bbox":
         return moved.boxes[row].tolist()
     if name == "visible":
@@ -166,7 +166,7 @@ def _mask_like(given: Any, moved: Objects, row: int) -> Any:
 
 
 def _area(objects: Objects, row: int) -> float:
-    """As in COCO, the mask's if there is one, else the box's."""
+    """An object's area as COCO has it: its mask's if it has one, and else its box's."""
     if (mask := _entry(objects.masks, row)) is not None:
         return float(np.count_nonzero(mask))
     if polygons := _entry(objects.segments, row):

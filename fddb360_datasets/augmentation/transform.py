@@ -85,7 +85,7 @@ class RandomTransform(ABC):
         """The next random change of geometry for an H × W × 3 image with these objects."""
 
     def _start(self, seed: int, stream: int = 0) -> None:
-        """Each kind of transform has its own `stream`, so that two with one seed are unrelated."""
+        """Seed the draws. Each kind of transform has its own `stream`, so equal seeds differ."""
         if self.keypoint_format not in (None, "xy", "xyv"):
             raise Fddb360Error(f'keypoint_format is "xy" or "xyv", not {self.keypoint_format!r}')
         self._seed, self._process = checked_seed(seed, bits=64) + (stream << 64), os.getpid()
@@ -102,7 +102,7 @@ class RandomTransform(ABC):
 
 
 def _rgb(image: Any) -> np.ndarray:
-    """Datasets such as COCO hold a few grey or CMYK photos, which Pillow opens as they are."""
+    """An image as RGB pixels. Datasets such as COCO hold a few grey or CMYK photos."""
     if getattr(image, "mode", None) in ("1", "L", "LA", "P", "RGBA", "CMYK"):
         image = image.convert("RGB")
     return checked_image(image, "image")

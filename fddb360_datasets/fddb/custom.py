@@ -102,7 +102,7 @@ class CustomFiles:
             yield sample, f"{name} {fold} {sha256_of(path)} {ellipse_digest(ellipses)}\n"
 
     def _check_names(self, spellings: list[str], fold: int, listing: File) -> None:
-        """Exports name a file after each image, on file systems that may ignore case."""
+        """Refuse names that would clash as exported files, on a file system that ignores case."""
         for name in map(naming.photo_name, spellings):
             key = name.replace("/", "_").casefold()
             if key in self._listed:
@@ -114,7 +114,7 @@ class CustomFiles:
             self._listed[key] = f"{name} in fold {fold}"
 
     def _find(self, names: list[str], listing: File) -> dict[str, File]:
-        """Each name's photo. Names start near the list, or else in one of the other sources."""
+        """Find each name's photo, near the list or else in one of the other sources."""
         places = [list(_path_of(listing).parents)]
         for container, folders in self._photo_folders.items():
             if container == listing.container:
@@ -148,7 +148,7 @@ def _path_of(file: File) -> Path:
 
 
 def _only(copies: list[File]) -> File:
-    """The first of a list's copies, which must be equal."""
+    """Return the first of a list's copies, and refuse them if they differ."""
     first, *others = copies
     for other in others:
         if other.read_list() != first.read_list():

@@ -68,6 +68,7 @@ def dead_addresses(urls: set[str]) -> dict[str, str]:
 
 
 def _probe(url: str) -> str | None:
+    """The reason that an address sends no gzipped archive, or None if it does."""
     try:
         with requests.get(url, stream=True, timeout=PROBE_SECONDS) as response:
             response.raise_for_status()

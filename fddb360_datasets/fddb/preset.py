@@ -107,6 +107,7 @@ def _bring_up_to_date(
     workers: int | None,
     writable: bool,
 ) -> Store:
+    """Build the folds that the folder lacks or has damaged, and commit the dataset."""
     files = earlier.files if earlier else Manifest.files_in(folder)
     held = {fold_number(split_of(file)) for file in files}
     with ExitStack() as stack:
@@ -148,7 +149,7 @@ def _bring_up_to_date(
 
 
 def _refuse_a_variants_folds(folder: Path, origin: Manifest) -> None:
-    """With no manifest to go by, whole files that this build would not make are a variant's."""
+    """Refuse a folder with no manifest whose folds are whole, but not those of this build."""
     for file in Manifest.files_in(folder):
         try:
             origin.measure(folder / file)

@@ -20,7 +20,7 @@ class FoldPhotos:
 def sample_of(
     name: str, fold: int, position: int, photo: PhotoFile, ellipses: np.ndarray
 ) -> Sample:
-    """`position` counts through the joined fold lists from 0. `ellipses` are as listed."""
+    """A photo with its faces. `position` counts through the joined fold lists from 0."""
     reduced = ellipses / [photo.reduction, photo.reduction, 1, photo.reduction, photo.reduction]
     faces = ellipse_objects(reduced, *photo.size)
     return Sample(name, f"fold_{fold}", photo, faces, photo.size, position)

@@ -52,7 +52,7 @@ def draw_board(ax: Axes, board: Leaderboard, kind: str, curves: Mapping[str, Str
 
 
 def column_figure(board: Leaderboard, kind: str, curves: Mapping[str, StrPath]) -> Figure:
-    """Its text is 7 and 8 points at its own size. The legend is below, where it hides nothing."""
+    """Draw the board at a paper column's width, with 7 and 8 point text and the legend below."""
     with rc_context({"font.size": 8, "lines.linewidth": 1.1, "axes.linewidth": 0.6}):
         figure = plots.NotebookFigure(layout="constrained", dpi=150)
         draw_board(ax := figure.subplots(), board, kind, curves)
@@ -84,7 +84,7 @@ def column_figure(board: Leaderboard, kind: str, curves: Mapping[str, StrPath]) 
 
 
 def save(figure: Figure, path: Path) -> None:
-    """As PDF, SVG or PNG, with the same bytes each time."""
+    """Write a figure as PDF, SVG or PNG, with the same bytes each time."""
     suffix = path.suffix.lower()
     with replacing(path) as draft, rc_context(_SAVING), warnings.catch_warnings():
         warnings.filterwarnings("once", "Glyph .* missing from")

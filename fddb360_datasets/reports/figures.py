@@ -28,7 +28,7 @@ def missed_centres(result: Result, false_positives: int | None = None) -> np.nda
 
 
 def draw_missed_faces(ax: Axes, result: Result) -> None:
-    """The paper's figure 7."""
+    """Mark where on the disc the missed objects lie, as the paper's figure 7 does."""
     points = missed_centres(result)
     size = float(np.clip(8000 / max(len(points), 1), 1.5, 20))
     ax.scatter(points[:, 0], points[:, 1], s=size, c="C3", alpha=0.55, lw=0, rasterized=True)

@@ -205,7 +205,7 @@ def _common_camera(paths: list[Path]) -> "Camera | None":
 
 
 def _checked_description(path: Path, others: list[Path], truth: Truth) -> Description | None:
-    """A ranked entry needs more than `evaluate` does: one description, of this very split."""
+    """A submission's description. To be ranked, it may have only one, for this very split."""
     description, files = descriptions_of(path)
     beside = description_path(path)
     if description is None:
@@ -235,6 +235,7 @@ def _reason(error: Fddb360Error | OSError, submission: Path) -> str:
 def _row(
     file: str, description: Description | None, result: Result, samples: Samples | None, coco: bool
 ) -> dict[str, Any]:
+    """A submission's entry in the leaderboard's JSON, without its rank."""
     description, truth = description or Description(file, None), result.truth
     stateable = {
         "dataset_digest": truth.digest,

@@ -61,7 +61,7 @@ def write_report(
 
 
 def _worst_images(result: Result) -> list[dict[str, Any]]:
-    """The images with most misses and false positives, and first one from each group."""
+    """The images with most misses and false positives, taking one from each group first."""
     truth, detections = result.truth, result.detections
     found, wrong = result.found(), result.false_positive_rows()
     missed = np.bincount(truth.face_image[~found], minlength=len(truth.names))

@@ -213,6 +213,7 @@ def _notes(data: dict[str, Any]) -> list[str]:
 
 
 def _flat(entry: dict[str, Any]) -> dict[str, Any]:
+    """An entry as one row of a CSV file."""
     row = {key: entry[key] for key in ("rank", "method", "file", "link", "status", "detections")}
     for name in ("tpr", "continuous_tpr", "ap"):
         value, low, high = entry[name].values()

@@ -18,7 +18,7 @@ from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, labels_of
 def annotations_truth(
     annotations: str, image_list: str | None, images: str | None, extension: str | None
 ) -> Truth:
-    """With no list, every annotated image is scored. With no images, they must be FDDB's."""
+    """Read what `-a`, `-l`, `-i` and `-z` name. Without `-i`, the photos must be FDDB's."""
     found = read_faces(local_path(annotations), annotations)
     faces = found.rows
     if not len(faces):
@@ -39,6 +39,7 @@ def annotations_truth(
 
 
 def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
+    """The sizes of FDDB's photos, from the table that the package ships."""
     pins, sizes = list(photo_pins().values()), []
     index = NameIndex(list(photo_pins()), list)
     for name in names:
@@ -52,6 +53,7 @@ def _known_sizes(names: list[str]) -> list[tuple[int, int]]:
 
 
 def _read_sizes(names: list[str], images: str, extension: str | None) -> list[tuple[int, int]]:
+    """The photos' upright sizes. Only headers are read, without the checks that a source gets."""
     from PIL import ExifTags, Image
 
     def path_of(name: str, extension: str) -> str:

@@ -77,14 +77,14 @@ def difference(
 
 
 def p_value(differences: np.ndarray) -> float:
-    """Two-sided: how often the resampled difference falls on the rarer side of zero."""
+    """The two-sided p of a paired test: how often the draws fall on the rarer side of zero."""
     draws = differences[1:]
     rarer = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))
     return min(1.0, 2 * (int(rarer) + 1) / (len(draws) + 1))
 
 
 def why_no_intervals(truth: Truth) -> str | None:
-    """A sentence, if the truth's stated groups are too few for resampling to mean anything."""
+    """The reason that the truth has too few groups to resample, or None if it has enough."""
     if truth.stated_groups is None:
         return None
     images = np.bincount(truth.groups)
@@ -99,7 +99,7 @@ def why_no_intervals(truth: Truth) -> str | None:
 
 
 def resample(result: "Result", false_positives: int | None, resamples: int, seed: int) -> Samples:
-    """`ap`, `tpr`, `continuous_tpr` and each radius band's recall. Each draw has its own curve."""
+    """Compute `ap`, `tpr`, `continuous_tpr` and each radius band's recall for every draw."""
     if resamples < 1:
         raise Fddb360Error(f"intervals need {argument('resamples')} of 1 or more, not {resamples}")
     if reason := why_no_intervals(result.truth):
@@ -141,7 +141,7 @@ def resample(result: "Result", false_positives: int | None, resamples: int, seed
 
 
 class _Ranking:
-    """The counted detections and the changes of matches, by level. A level is a negated score."""
+    """The detections and the changes of matches, sorted by level: the negated score."""
 
     def __init__(self, result: "Result", overlap_gains: np.ndarray) -> None:
         truth, matches, scores = result.truth, result.matches, result.detections.scores
@@ -153,7 +153,7 @@ class _Ranking:
         self._match_group = truth.groups[truth.face_image[matches.target[order]]]
 
     def counts(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """How many detections each of these levels adds to each group: place, group and count."""
+        """Count the detections that each level adds to each group: level, group and count."""
         groups = int(self._group.max(initial=0)) + 1
         added = np.diff(self.level.searchsorted(levels, "right"), prepend=0)
         cells = (groups * np.arange(len(levels))).repeat(added)
@@ -162,7 +162,7 @@ class _Ranking:
         return cells // groups, cells % groups, counts
 
     def overlap_sum(self, draw: np.ndarray, span: np.ndarray, spare: float) -> float:
-        """The sum at the last level of the span that adds at most `spare` detections to its first.
+        """A draw's sum of overlaps, at the lowest score in `span` with `spare` detections more.
 
         The span's end is not part of it.
         """
@@ -203,7 +203,7 @@ class _Tally:
 def _corners(
     ranking: _Ranking, hit_level: np.ndarray, hit_group: np.ndarray, hits: np.ndarray
 ) -> tuple[np.ndarray, _Tally, np.ndarray]:
-    """The points that can be a corner of some draw's discrete curve. Point 0 is the origin.
+    """Find the scores at which some draw's curve can have a corner. Point 0 is the origin.
 
     Returns:
         Each point's level and the next at which a hit may change; the tally of false positives;

@@ -99,7 +99,7 @@ def with_classes(
 
 
 def _chosen(truth: Truth, choice: ClassChoice) -> tuple[Truth, np.ndarray]:
-    """The truth with the kept classes, and each old class's new place.
+    """Keep the chosen classes. Return the new truth, and each old class's place in it.
 
     The places end in one for LEFT_OUT, so that it can be looked up like any other.
     """
@@ -115,7 +115,7 @@ def _chosen(truth: Truth, choice: ClassChoice) -> tuple[Truth, np.ndarray]:
 
 
 def _renamed(kinds: list[str], choice: ClassChoice, truth: Truth, kept: Truth) -> np.ndarray:
-    """Each kind's kept class, if the choice lists it under a name that the labels do not have."""
+    """For each kind that `NAME=OTHER` lists as an OTHER, its kept class; else LEFT_OUT."""
     kept_place = {
         choice.place_of.get(spelling(name), choice.place_of.get(str(number))): place
         for place, (number, name) in enumerate(kept.classes.items())
@@ -131,7 +131,7 @@ def _renamed(kinds: list[str], choice: ClassChoice, truth: Truth, kept: Truth) -
 
 
 def _places(kinds: list[str], truth: Truth, run: Run) -> tuple[np.ndarray, list[Any]]:
-    """Each kind's class in the labels. Also the kinds as numbers, unless they are names."""
+    """Pair each kind with a class of the labels. Also return the kinds' numbers, if any."""
     names, counts = list(truth.classes.values()), np.bincount(_target_classes(truth))
     # Roboflow repeats a name for a class with no labels, so a class that has some wins.
     by_name = {spelling(name): place for place, name in enumerate(names)}
@@ -162,7 +162,7 @@ def _places(kinds: list[str], truth: Truth, run: Run) -> tuple[np.ndarray, list[
 
 
 def _best_on_each_label(truth: Truth, found: Run) -> tuple[np.ndarray, np.ndarray]:
-    """For each label that a high-scoring box lies on: the best such box's kind, and its class."""
+    """For each label that a high-scoring box hits: that box's kind, and the label's class."""
     assert found.classes is not None
     rows = np.sort(np.argsort(-found.scores, kind="stable")[:_SAMPLE])
     best = Shapes(found.image[rows], found.shapes[rows])
@@ -205,7 +205,7 @@ def _check_numbering(
 
 
 def _numberings(truth: Truth) -> dict[str, dict[int, int]]:
-    """What class numbers may be, each with a table from a number to the labels' class."""
+    """The usual ways to number classes, each as a table from a number to the labels' class."""
     by_id, places = _by_id(truth), range(len(truth.classes))
     coco = {count: by_id[its_id] for count, its_id in enumerate(_COCO_IDS) if its_id in by_id}
     return {
@@ -225,7 +225,7 @@ def _numberings(truth: Truth) -> dict[str, dict[int, int]]:
 def _kinds_mostly_on(
     of_class: np.ndarray, kind: np.ndarray, among: np.ndarray
 ) -> tuple[list[int], int]:
-    """The kinds, of those flagged in `among`, whose boxes lie mostly on the labels `of_class`.
+    """Find the kinds flagged in `among` whose boxes mostly hit the labels `of_class`.
 
     The commonest comes first. Also returns how many of those labels they lie on.
     """
@@ -235,6 +235,7 @@ def _kinds_mostly_on(
 
 
 def _commonest(counts: np.ndarray) -> list[int]:
+    """The places of the counts above 0, from the largest count down."""
     return np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
 
 

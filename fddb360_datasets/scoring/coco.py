@@ -19,7 +19,7 @@ _METRICS = (
 
 
 def coco_notes(truth: Truth, detections: Run) -> list[str]:
-    """What the result should say if COCO's cap on detections was met."""
+    """Notes that say what COCO's cap of 100 detections left out, if anything."""
     notes, rule = [], f"COCO's rules keep {_MOST_DETECTIONS} detections an image and class, so"
     if beyond := _past_the_cap(Shapes.of(detections)):
         notes.append(f"{rule} they leave out {counted(beyond, 'detection')}")
@@ -35,7 +35,7 @@ def _past_the_cap(shapes: Shapes) -> int:
 
 
 def coco_metrics(truth: Truth, detections: Run) -> dict[str, float | None]:
-    """Ignored regions are crowds, ellipses are their bounds, and rotated boxes are masks."""
+    """COCO's twelve metrics. Ignored regions count as crowds, and rotated boxes as masks."""
     # COCO takes equal scores in the order of their images' ids.
     ids = np.argsort(np.argsort(truth.labels.ids, kind="stable"))
     images = [

@@ -24,7 +24,7 @@ _LEFT_OUT = 0.05  # the share of images that a source may omit though it lists e
 
 
 def covered_images(truth: Truth, frames: Sequence[Frames], *, resized: bool) -> np.ndarray:
-    """Those of the truth's images that a description lists. They must have the labels' size."""
+    """The truth's images that a run's description lists. Their sizes must agree."""
     covered = np.zeros(len(truth.names), bool)
     for stretch in frames:
         for name in stretch.names():
@@ -77,14 +77,14 @@ def check_coverage(
 
 
 def _unlisted_folds(truth: Truth, listed: np.ndarray, lists_empty_images: bool) -> list[int]:
-    """The folds that a run does not name, unless it names so few images that this is chance."""
+    """The folds of which a run names no image, unless it names so few that chance explains it."""
     folds, found, rest, chance = _missing_folds(truth, listed)
     is_sparse = found < rest / 2 and len(set(truth.folds[listed].tolist())) > 1 and chance > 1e-6
     return [] if is_sparse and not lists_empty_images else folds
 
 
 def _empty_folds(truth: Truth, detected: np.ndarray) -> list[int]:
-    """The folds with no detection, unless that is chance."""
+    """The folds in which a run has no detection, unless chance explains it."""
     folds, found, rest, chance = _missing_folds(truth, detected)
     # A small dataset cannot reach `_NOT_CHANCE`, even if every other photo has a detection.
     return folds if found and chance < (1e-3 if found == rest else _NOT_CHANCE) else []
@@ -108,6 +108,7 @@ def _missing_folds(truth: Truth, covered: np.ndarray) -> tuple[list[int], int, i
 
 
 def _signs_of_a_broken_run(truth: Truth, listed: np.ndarray, detected: np.ndarray) -> Iterator[str]:
+    """Yield a phrase for each pattern in the run that an interrupted or split job leaves."""
     own_order = np.arange(len(listed))
     # One process of several takes every k-th image.
     if _LEAST_STRIDES <= np.count_nonzero(detected) <= (len(detected) + 1) / 2:
@@ -129,11 +130,12 @@ def _signs_of_a_broken_run(truth: Truth, listed: np.ndarray, detected: np.ndarra
 
 
 def _stride(flags: np.ndarray) -> int:
+    """The greatest number that divides all the distances between set flags."""
     return int(np.gcd.reduce(np.diff(np.flatnonzero(flags))))
 
 
 def _gap(truth: Truth, covered: np.ndarray, order: np.ndarray, how: str) -> Iterator[str]:
-    """The longest stretch of groups with no covered image, in this order, unless it is chance."""
+    """Describe the longest stretch of `order` with no covered image, unless it is chance."""
     if not covered.any():
         return
     group_is_covered = np.bincount(truth.groups, covered) > 0
@@ -158,7 +160,7 @@ def _gap(truth: Truth, covered: np.ndarray, order: np.ndarray, how: str) -> Iter
 
 
 def _chance_of_avoiding(total: int, avoided: int, drawn: int) -> float:
-    """That `drawn` of `total` things, taken at random, include none of `avoided` given ones."""
+    """The chance that `drawn` of `total` things, taken at random, miss `avoided` given ones."""
     rest = total - avoided
     if drawn > rest:
         return 1.0  # some group lies on both sides, so nothing can be told
@@ -174,7 +176,7 @@ def _advice(
     outside: np.ndarray,
     training_folds: Collection[int],
 ) -> str:
-    """The remedy for a run that covers these of the truth's images, and these of its other names.
+    """The remedy for a run that lacks images, from the folds that it does cover.
 
     It names a split only if the run covers just that one, as more folds may be training folds.
     """

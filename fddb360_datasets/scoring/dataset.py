@@ -26,7 +26,7 @@ def dataset_truth(
 
 @lru_cache(maxsize=8)
 def _remembered(folder: Path, split: str, protocol: str, state: Hashable) -> Truth:
-    """`state` changes when the dataset does, so that it is read again."""
+    """`_read`, cached. `state` is part of the key, and changes when the dataset's files do."""
     return _read(open_store(folder), split, protocol)
 
 

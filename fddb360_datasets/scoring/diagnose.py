@@ -61,7 +61,7 @@ class _Alternative(NamedTuple):
 
 
 def diagnose(run: Run, truth: Truth, images: np.ndarray) -> list[str]:
-    """Refuse a run that is misread. Return what the result should say about any other."""
+    """Refuse a run that is plainly misread. Otherwise, return notes for its result."""
     sample = _Sample(run, truth, images)
     if sample.hits <= (1 - _LEAST_GAIN) * len(sample.rows) and (advice := _better_reading(sample)):
         raise Fddb360Error(f"{run.source}: {advice[0]}", advice[1])
@@ -88,6 +88,7 @@ def check_not_annotations(run: Run, truth: Truth, found: Run) -> None:
 
 
 def _better_reading(sample: "_Sample") -> Advice | None:
+    """The advice for the reading that explains the boxes far better, if there is one."""
     kinds = _other_ids, _neighbours, _other_formats_and_frames, _other_columns
     better = [other for kind in kinds for other in kind(sample) if _finds_far_more(other)]
     # Readings are listed from the simplest, which wins a tie.
@@ -122,7 +123,7 @@ def _notes(sample: "_Sample") -> Iterator[str]:
 
 
 def _finds_far_more(other: _Alternative) -> bool:
-    """The one test. A weak detector or a lucky guess is no evidence, so chance must fail it."""
+    """Whether another reading hits far more objects than the given one, and more than chance."""
     sample, hits = other.sample, other.overlap > HIT
     given = sample.as_given > HIT
     # Few boxes land on an object by luck when read as corners, so a small file is judged too.
@@ -146,11 +147,12 @@ def _is_only_biased(sample: "_Sample", other: _Alternative) -> bool:
 
 
 def _has_formats(run: Run) -> bool:
-    """Ellipses and rotated boxes are written in one way only."""
+    """Whether the boxes may be in another format. Ellipses and rotated boxes have only one."""
     return run.box_format != ELLIPSE and run.rotated is None
 
 
 def _other_formats_and_frames(sample: "_Sample") -> Iterator[_Alternative]:
+    """Read the numbers in each likely box format, and as boxes of resized images."""
     run, resizing = sample.run, sample.resizing
     formats = sample.likely_formats if _has_formats(run) else [sample.box_format]
     tries = [(box_format, resizing) for box_format in formats]
@@ -166,6 +168,7 @@ def _other_formats_and_frames(sample: "_Sample") -> Iterator[_Alternative]:
 
 
 def _other_columns(sample: "_Sample") -> Iterator[_Alternative]:
+    """Read the numbers with their columns in other usual orders."""
     run = sample.run
     if not _has_formats(run) or not len(sample.rows):
         return
@@ -187,7 +190,7 @@ def _other_columns(sample: "_Sample") -> Iterator[_Alternative]:
 
 
 def _other_ids(sample: "_Sample") -> Iterator[_Alternative]:
-    """Ids that a program counted for itself, along some list of the images."""
+    """Read the image ids as places in some list of the images, or as their files' names."""
     truth, names = sample.truth, sample.run.names
     if truth.image_ids is None or not names:
         return
@@ -209,7 +212,7 @@ def _other_ids(sample: "_Sample") -> Iterator[_Alternative]:
 
 
 def _image_lists(sample: "_Sample") -> Iterator[tuple[str, np.ndarray]]:
-    """Each list that ids may count along, as the truth's images, with −1 for any other."""
+    """Yield the lists that ids may count along: each entry's image in the truth, or −1."""
     truth = sample.truth
     yield "the images in their own order", np.arange(len(truth.names))
     yield "a sorted list of the images' files", truth.by_name
@@ -222,7 +225,7 @@ def _image_lists(sample: "_Sample") -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _neighbours(sample: "_Sample") -> Iterator[_Alternative]:
-    """Names and outputs that a loop paired one step apart."""
+    """Read each image's boxes as those of the image that is listed before or after it."""
     if sample.hits < len(sample.rows) / 2:
         for step, side in ((1, "before"), (-1, "after")):
             cause = f"each image's boxes seem to be those of the image that is listed {side} it"
@@ -231,7 +234,7 @@ def _neighbours(sample: "_Sample") -> Iterator[_Alternative]:
 
 
 def _fitted_frames(sample: "_Sample", box_format: str) -> Iterator[Resizing]:
-    """For each kind of resizing, the amount that puts most boxes on objects."""
+    """For each kind of resizing, estimate the size that puts most boxes on objects."""
     box, targets = sample.pairs
     sizes = sample.sizes[box]
     boxes = boxes_in_image(sample.numbers, box_format, sample.sizes)[box]
@@ -263,7 +266,7 @@ def _fitted_frames(sample: "_Sample", box_format: str) -> Iterator[Resizing]:
 
 
 def _rounded(kind: str, amount: float) -> float:
-    """The likeliest true value: a detector's bias moves the estimate by a few percent."""
+    """Round an estimated size to a usual one, since a detector's bias moves it a little."""
     if kind == "scale":
         usual = np.array([0.25, 0.5, 0.75, 1.5, 2, 2.5, 3, 4])
     else:
@@ -277,7 +280,7 @@ def _rounded(kind: str, amount: float) -> float:
 
 
 def _only_format_that_fits(sample: "_Sample") -> str | None:
-    """With no objects to go by: numbers on the wrong scale, or boxes that fit only as corners."""
+    """Another box format, if the images' sizes alone rule out the given one."""
     usual, frame = sample.box_format, sample.resizing
     if not len(sample.rows) or not _has_formats(sample.run):
         return None
@@ -301,6 +304,7 @@ def _only_format_that_fits(sample: "_Sample") -> str | None:
 
 
 def _advice(run: Run, box_format: str, frame: Resizing | None) -> Advice:
+    """Word what the boxes seem to be, and the options that would score them so."""
     seems, options, denial, resizing = [], [], None, resizing_of(run)
     if box_format != run.box_format != ELLIPSE:
         seems.append(f"{BOX_FORMATS[box_format]}, not {BOX_FORMATS[run.box_format]}")
@@ -320,6 +324,7 @@ def _advice(run: Run, box_format: str, frame: Resizing | None) -> Advice:
 
 
 def _check_angles(sample: "_Sample") -> None:
+    """Refuse rotated boxes that hit far more objects if their angles are read another way."""
     truth, rotated = sample.truth, sample.run.rotated
     if rotated is None or truth.protocol != "rotated" or sample.resizing:
         return

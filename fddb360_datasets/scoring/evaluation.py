@@ -213,7 +213,7 @@ def evaluate_on(
 def _checked(
     whole: Description | None, files: dict[Path, Description], truth: Truth
 ) -> dict[str, Description]:
-    """A source's descriptions by their places, unless a score on the truth contradicts one."""
+    """Refuse a description that contradicts the truth. Return all, by their places."""
     descriptions = {str(file): each for file, each in files.items()}
     if whole and not files:
         descriptions["the detections' description"] = whole
@@ -224,6 +224,7 @@ def _checked(
 
 
 def _listed(images: Iterable[Any] | StrPath | None) -> list[Any] | None:
+    """The names that `images=` gives, as a list or in a file."""
     if not isinstance(images, str | os.PathLike):
         return None if images is None else list(images)
     if local_path(images).is_dir():
@@ -235,7 +236,7 @@ def _listed(images: Iterable[Any] | StrPath | None) -> list[Any] | None:
 
 
 def _agreed(key: str, given: Any, descriptions: dict[str, Description]) -> Any:
-    """The value that the caller or a description states. They must not differ."""
+    """The value of an option that the caller or a description states. They must not differ."""
     origin = argument(key, given)
     for place, description in descriptions.items():
         stated = getattr(description, key)

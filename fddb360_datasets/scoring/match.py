@@ -44,7 +44,7 @@ class Matches(NamedTuple):
 
 
 def counted_detections(truth: Truth, detections: Run) -> np.ndarray:
-    """Whether each counts. One that lies mostly in an ignored region, on no target, does not."""
+    """Flag the detections that count: all but those in ignored regions that hit no target."""
     counted, found = np.ones(len(detections.scores), bool), Shapes.of(detections)
     if len(truth.ignored.image):
         inside = best_overlaps(truth.ignored, found, truth.sizes, of_detection=True) > 0.5
@@ -107,7 +107,7 @@ def _changes(pairs: Pairs) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _linked(pairs: Pairs, chosen: np.ndarray) -> np.ndarray:
-    """The pairs of the chosen pairs' targets, and of every target that these could displace."""
+    """Flag the pairs of the chosen pairs' targets, and of all that those could displace."""
     shared = np.flatnonzero(np.bincount(pairs.detection)[pairs.detection] > 1)
     target, detection = pairs.target[shared], pairs.detection[shared]
     is_linked = np.bincount(pairs.target, chosen) > 0

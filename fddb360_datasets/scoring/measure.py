@@ -174,7 +174,7 @@ class Band(NamedTuple):
 def recall_in_bands(
     values: np.ndarray, edges: Sequence[float], found: np.ndarray, unit: str = ""
 ) -> list[Band]:
-    """From each face's radius or size, and whether it was found."""
+    """The recall in each band, from each object's radius or size and whether it was found."""
     middle = [f"{low:g} to {high:g}" for low, high in pairwise(edges)]
     labels = [f"under {edges[0]:g}", *middle, f"from {edges[-1]:g}"]
     band_of_face, bands = np.digitize(values, edges), []
@@ -186,7 +186,7 @@ def recall_in_bands(
 
 
 def checked_bands(edges: Sequence[float] | None) -> tuple[float, ...] | None:
-    """The edges between radius bands, as a caller gave them."""
+    """Check the edges between radius bands that a caller gave."""
     if edges is None:
         return None
     try:

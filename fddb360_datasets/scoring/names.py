@@ -77,7 +77,7 @@ class NameIndex:
 
 
 def _unique(keys: Iterable[tuple[str, int]]) -> dict[str, int | None]:
-    """A key that two images share stands for neither."""
+    """Each key's image. A key that two images share gets None."""
     by_key: dict[str, int | None] = {}
     for key, image in keys:
         by_key[key] = None if key in by_key else image

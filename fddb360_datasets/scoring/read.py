@@ -90,7 +90,7 @@ def rows_of_names(run: Run) -> np.ndarray:
 
 
 def among(images: np.ndarray, truth: Truth) -> np.ndarray:
-    """For each of the truth's images, whether it is one of these."""
+    """Flag the truth's images that occur in `images`."""
     return np.bincount(images[images >= 0], minlength=len(truth.names)) > 0
 
 
@@ -141,7 +141,7 @@ def rotated_corners_of(run: Run, rows: np.ndarray, sizes: np.ndarray) -> np.ndar
 
 
 def _paired(run: Run, truth: Truth, covered: Collection[str]) -> tuple[Run, np.ndarray]:
-    """The image of each of the run's names, and the run with its ids as numbers."""
+    """Find the truth's image for each of the run's names. Ids in the run become numbers."""
     if not truth.own_labels and None not in (exact := list(map(truth.index.exact.get, run.names))):
         return run, np.array(exact, np.int64)  # the usual case, at a tenth of the time
     names, images = list(run.names), truth.find(run.names, run.source, run.image_numbers == "names")
@@ -174,12 +174,13 @@ def _paired(run: Run, truth: Truth, covered: Collection[str]) -> tuple[Run, np.n
 
 
 def _video(name: str) -> str | None:
+    """The video that a frame's name belongs to, or None if it is not named as a frame."""
     frame = _FRAME.fullmatch(base_key(name))
     return frame[1] if frame else None
 
 
 def _check_each_image_once(run: Run, truth: Truth, images: np.ndarray) -> None:
-    """An image in two files, or under two folders, would have each detection counted twice."""
+    """Refuse an image that is listed twice, since its detections would count twice."""
     for image in np.flatnonzero(np.bincount(images[images >= 0]) > 1):
         places = np.flatnonzero(images == image).tolist()
         if run.names_once or len({name_key(str(run.names[at])) for at in places}) > 1:

@@ -146,7 +146,7 @@ def _polygons(shapes: np.ndarray) -> _Regions:
 
 
 def _regions(shapes: np.ndarray, sizes: np.ndarray) -> _Regions:
-    """From N × 4 `x y w h` or N × 5 `major minor angle x y`, and each one's image size, N × 2."""
+    """Turn boxes or ellipses into FDDB's regions of pixels. `sizes` has each one's image size."""
     if shapes.shape[1] == 4:
         x, y, width, height = shapes.T
         with np.errstate(over="ignore"):
@@ -172,7 +172,7 @@ def _clipped(corners: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def _areas(a: _Regions, in_a: np.ndarray, b: _Regions, in_b: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Of the pairs `in_a[i], in_b[i]` that share pixels: i, the shared area, and their own two."""
+    """For the pairs `in_a[i], in_b[i]` that overlap: i, the shared area, and both own areas."""
     shared = np.array(
         [
             (np.maximum if side < 2 else np.minimum)(a.windows[side][in_a], b.windows[side][in_b])

@@ -452,7 +452,7 @@ def _metrics(curve: Curve) -> dict[str, Any]:
 
 
 def _repeats(run: Run) -> int:
-    """Rows that equal another. A 64-bit hash stands for each, as sorting rows is slow."""
+    """Count the detections that equal another. Hashes are compared, as sorting rows is slow."""
     hashes = run.image.astype(np.uint64)
     classes = () if run.classes is None else (run.classes.astype(np.int64),)
     for column in (*run.shapes.T, run.scores, *classes):
@@ -462,6 +462,7 @@ def _repeats(run: Run) -> int:
 
 
 def _located(truth: Truth, kind: str, shapes: Shapes) -> dict[str, Any]:
+    """The columns that say where each shape is: its image, place there, class and numbers."""
     columns = {
         "name": np.array(truth.names, object)[shapes.image],
         kind: _within_image(shapes.image),
@@ -476,6 +477,7 @@ def _within_image(image: np.ndarray) -> np.ndarray:
 
 
 def _scattered(values: np.ndarray, places: np.ndarray, count: int, otherwise: float) -> np.ndarray:
+    """A column of `count` entries, with `values` at `places` and `otherwise` elsewhere."""
     column = np.full(count, otherwise, values.dtype)
     column[places] = values
     return column

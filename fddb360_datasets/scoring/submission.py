@@ -85,7 +85,7 @@ class Description:
         object.__setattr__(self, "warnings", tuple(map(str, self.warnings or ())) or None)
 
     def as_json(self) -> bytes:
-        """The file that we write. Its checksum no longer fits once a person has changed it."""
+        """The bytes of the description's file. Its checksum shows whether a person changed it."""
         values = {"format_version": FORMAT_VERSION, **vars(self)}
         stated = {key: value for key, value in values.items() if value is not None}
         if self.camera:
@@ -102,7 +102,7 @@ class Description:
         return {*(self.training_folds or ()), *(self.fitted_folds or ())}
 
     def frame_names(self) -> list[str]:
-        """The name in results of each of `frames`."""
+        """The name that results give each photo and video frame in `frames`."""
         return [name for stretch in self.frames or () for name in stretch.names()]
 
     def check(self, truth: Truth, *, part: bool = False) -> None:
@@ -150,7 +150,7 @@ class Description:
             )
 
     def remarks(self, truth: Truth) -> list[str]:
-        """What a result on this truth should say of the submission."""
+        """Notes on the submission, for a result on this truth."""
         fitted = self.fitted_protocol or ("paper" if self.fitted_folds else None)
         remarks = [f"In the run: {warning:.300}".rstrip(".") for warning in self.warnings or ()]
         if fitted and truth.protocol and fitted != truth.protocol:
@@ -215,7 +215,7 @@ def _is_description(path: Path) -> bool:
 
 
 def descriptions_of(source: Source) -> tuple[Description | None, dict[Path, Description]]:
-    """The description of the whole source, and every description file that it has.
+    """Return the description of the whole source, and all its description files by path.
 
     A folder of runs, such as one for each test split, may have one beside each run.
     """

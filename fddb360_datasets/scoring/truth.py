@@ -333,7 +333,7 @@ class Truth:
 
 
 def only_split(splits: Collection[str], source: object) -> str:
-    """The split to score if none is named. `all` would put training images among the test's."""
+    """The source's only split. With several, the user must choose: `all` would mix them."""
     if len(splits) > 1:
         raise Fddb360Error(
             f"{source} has the splits {', '.join(splits)}", f"Choose one with {argument('split')}."
@@ -353,7 +353,7 @@ def fddb_images(fisheye: bool) -> Truth:
 
 
 def fddb_like(names: Sequence[str]) -> Callable[[], Truth]:
-    """For `Origin.all_images`: FDDB-360's if these names are like its own, and else FDDB's."""
+    """A function that lists FDDB-360's images if these names are like them, and else FDDB's."""
     return partial(fddb_images, fisheye=any(map(naming.is_view, names[:1])))
 
 
@@ -412,7 +412,7 @@ def labels_of(
     ignored: Shapes = NO_SHAPES,
     radius: np.ndarray | None = None,
 ) -> Labels:
-    """Labels with no ids and no classes, from boxes or ellipses."""
+    """Make `Labels` with no ids and no classes from boxes or ellipses."""
     owners = np.append(targets.image, ignored.image)
     attributes = {"ellipse": np.vstack([_as_ellipses(targets), _as_ellipses(ignored)])}
     if radius is not None:

@@ -177,7 +177,7 @@ def _opened(draft: Path) -> TextIO:
 
 @contextmanager
 def _drafts(path: Path) -> Iterator[tuple[Path, Path]]:
-    """Drafts of results and of their description, which take their places together."""
+    """Yield draft paths for results and their description. Both take their places together."""
     beside = description_path(path).resolve()
     with replacing(beside) as description_draft, replacing(path) as draft:
         yield draft, description_draft

@@ -70,7 +70,7 @@ class Conversion(BaseManifest):
 
     @staticmethod
     def from_stored(fields: dict[str, Any]) -> "Conversion":
-        """Raises ValueError, KeyError or TypeError if the fields are not a manifest's."""
+        """Read the stored fields. Raise ValueError, KeyError or TypeError if they do not fit."""
         shards = [ShardRecord(**record) for record in fields.pop("shards")]
         for shard in shards:
             name = re.fullmatch(f"{DATA}/{Conversion.file_pattern.pattern}", shard.file)

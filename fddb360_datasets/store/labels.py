@@ -105,7 +105,7 @@ def samples_of(labels: Labels, jpegs: list[bytes], split: str) -> Iterator[Sampl
 
 
 def _objects(columns: dict[str, pa.Array], kinds: list[str]) -> tuple[Objects, np.ndarray]:
-    """The objects in some struct columns, image by image, and each one's image."""
+    """Read the objects of some struct columns, image by image. Also return each one's image."""
     counts = [_lengths(columns[f"{kind}.bbox"]) for kind in kinds]
     owners = np.concatenate([np.arange(len(count)).repeat(count) for count in counts])
     ignored = np.repeat([kind != "objects" for kind in kinds], [count.sum() for count in counts])
@@ -137,7 +137,7 @@ def _objects(columns: dict[str, pa.Array], kinds: list[str]) -> tuple[Objects, n
 
 
 def _tight(labels: Labels, cut_faces: Labels) -> Labels:
-    """The faces with the boxes of their outlines, and the cut faces as ignored regions."""
+    """Apply the `tight` protocol: boxes bound the outlines, and cut faces are ignored regions."""
     faces, cut = labels.objects, cut_faces.objects
     assert faces.outlines is not None
     boxes = np.concatenate([bounding_boxes(faces.outlines), cut.boxes])

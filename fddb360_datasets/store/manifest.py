@@ -67,7 +67,7 @@ class Manifest(BaseManifest):
 
     @staticmethod
     def from_stored(fields: dict[str, Any]) -> "Manifest":
-        """Raises ValueError, KeyError or TypeError if the fields are not a manifest's."""
+        """Read the stored fields. Raise ValueError, KeyError or TypeError if they do not fit."""
         folds = {int(fold): FoldRecord(**record) for fold, record in fields.pop("folds").items()}
         manifest = Manifest(**fields, folds=folds)
         for fold, record in folds.items():
@@ -105,7 +105,7 @@ class Manifest(BaseManifest):
 
     @property
     def custom_source(self) -> str | None:
-        """Whose photos the fold numbers stand for: a custom source's digest, or None for FDDB."""
+        """The digest of a custom source, or None for FDDB."""
         return self.source_digest if self.custom else None
 
     def misses_pins(self, record: FileRecord) -> bool:
@@ -118,7 +118,7 @@ class Manifest(BaseManifest):
         )
 
     def folds_of(self, part: Part | None) -> tuple[int, ...]:
-        """A split's folds, built or not. None, and a custom source's `all`, mean those built."""
+        """A split's folds, built or not. None, or a custom source's `all`, means those built."""
         if part is None or (part == "all" and self.custom):
             return tuple(sorted(self.folds))
         return folds_of(part) if isinstance(part, str) else tuple(part)
@@ -141,7 +141,7 @@ class Manifest(BaseManifest):
         return dict(CROSS_VALIDATION.get(split) or {split: self.folds_of(split)})
 
     def configs(self) -> dict[str, dict[str, tuple[int, ...]]]:
-        """The split table, less the splits that lack a fold."""
+        """What the loaders offer: config -> split -> folds, for the splits that are built."""
         complete = {
             config: {name: folds for name, folds in splits.items() if set(folds) <= {*self.folds}}
             for config, splits in CONFIGS.items()
@@ -149,7 +149,7 @@ class Manifest(BaseManifest):
         return {config: splits for config, splits in complete.items() if splits}
 
     def file_name(self, fold: int, record: FileRecord) -> str:
-        """A fold's file. The name vouches for the content and its origin, and defeats caches."""
+        """A fold's file name. It hashes the content and origin, so no cache serves an old one."""
         origin = [self.dataset_version, self.seed, self.source_digest, fold]
         content = [record.image_digest, record.annotation_digest]
         return f"{DATA}/fold_{fold}-{short_hash(origin + content)}.parquet"

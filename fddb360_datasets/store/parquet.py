@@ -39,7 +39,7 @@ def write_rows(
 
 
 def _footer(schema: pa.Schema, class_names: Sequence[str]) -> dict[str, str]:
-    """With this, `datasets` decodes images and names classes even without the card."""
+    """The file's metadata, from which `datasets` decodes images and classes without the card."""
 
     def feature(name: str, arrow: pa.DataType) -> dict[str, Any]:
         if pa.types.is_struct(arrow):
@@ -107,7 +107,7 @@ def digest_of(batches: Iterable[pa.RecordBatch]) -> str:
 
 
 def _parts(name: str, array: pa.Array) -> Iterator[tuple[str, bytes | memoryview]]:
-    """An array as flat runs of bytes: the lengths at each level of nesting, then the values."""
+    """Yield an array as named runs of bytes: the lengths at each level, then the values."""
     if array.null_count:  # only a damaged file has any
         yield f"{name}?", b""
     if pa.types.is_struct(array.type):

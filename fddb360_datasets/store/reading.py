@@ -253,7 +253,7 @@ def home_dataset() -> Path:
 
 
 def reached(path: StrPath | None) -> Path:
-    """As `dataset_folder`, but it may be an address, whose file system and bucket must answer."""
+    """Find a dataset's folder as `dataset_folder` does, or check that its address answers."""
     if path is None or not is_address(path):
         return dataset_folder(path)
     folder: Any = located(path)
@@ -273,6 +273,6 @@ def reached(path: StrPath | None) -> Path:
 
 
 def forget_listings(path: Path) -> None:
-    """fsspec caches the listings of remote folders, which other processes may have changed."""
+    """Drop fsspec's cached listings of a remote folder, which other processes may have changed."""
     if not isinstance(path, Path):
         path.fs.invalidate_cache()

@@ -97,7 +97,7 @@ def photo_groups(
 
 
 def held_out(groups: Iterable[str], share: float) -> set[str]:
-    """Whole groups with about this share of the photos, but never none or all.
+    """Choose whole groups that hold about this share of the photos, but never none or all.
 
     `groups` has each photo's group. They are tried in the order of their names' hashes, and each
     is taken if it brings the count of photos nearer to the share.

@@ -90,7 +90,7 @@ def patch_windows(windows: np.ndarray, side: int) -> np.ndarray:
 
 
 def trust(windows: np.ndarray, side: int) -> np.ndarray:
-    """1 at the centre and about 0.4 at the rim, where rectangles fit the moved subwindows worst."""
+    """Each window's weight: 1 at the centre, and 0.4 at the rim, where rectangles fit worst."""
     return _local_map(_centres(windows[:, :2], side))[1] * DISC_RADIUS
 
 

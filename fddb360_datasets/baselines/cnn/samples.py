@@ -26,7 +26,7 @@ def plain_samples(photos: Iterable[Sample], folds: Sequence[int]) -> list[Sample
 
 
 def fisheye_samples(dataset: str | None, folds: Sequence[int]) -> list[Sample]:
-    """FDDB-360's images. Without `visible`, a crop cuts a face as it does in a plain photo."""
+    """FDDB-360's images. Their faces count as wholly visible, as those of plain photos do."""
     rows = datasets.load_dataset(dataset or "fddb360", split="+".join(f"fold_{k}" for k in folds))
     images = rows.select_columns("image")
     samples = []

@@ -29,7 +29,7 @@ def share_cores(cores: int | None) -> int:
 
 
 def _no_opencv_threads(worker: int = 0) -> None:
-    """On images this small they only get in the way, and each worker would start its own."""
+    """Turn off OpenCV's threads. On images this small, they cost more than they save."""
     cv2.setNumThreads(0)
 
 

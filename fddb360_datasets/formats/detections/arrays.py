@@ -147,7 +147,7 @@ def by_image(run: Run) -> Iterator[tuple[Any, Detections]]:
 
 
 def plain_rows(found: Detections) -> Iterator[tuple[Any, ...]]:
-    """For writing: each one's row, class, rotated box and direction, as plain values or None."""
+    """Yield each detection's row, class, rotated box and direction, as plain values or None."""
     parts = found.classes, found.rotated, found.directions
     lists = ([None] * len(found) if part is None else part.tolist() for part in parts)
     return zip(found.rows.tolist(), *lists, strict=True)
@@ -196,6 +196,7 @@ def _read_outputs(
 
 
 def _labels(parts: Sequence[Detections], count: int) -> np.ndarray | None:
+    """The joined classes of several images' detections. Either all have some, or none."""
     labels = _column(parts, "classes", count)
     if labels is None and any(part.classes is not None for part in parts):
         raise Fddb360Error("some images' detections have class labels, and others have none")
@@ -209,7 +210,7 @@ def _column(parts: Sequence[Detections], name: str, count: int) -> np.ndarray | 
 
 
 def _unpacked(output: Any, width: int) -> tuple[Detections, bool]:
-    """The detections, and whether their boxes are corners. Corners are in an array of our own."""
+    """Read any form of output. Also return whether its boxes are corners, in a new array."""
     if output is None:
         return Detections(np.empty((0, width))), False
     if isinstance(output, Detections):
@@ -249,7 +250,7 @@ def _from_ultralytics(output: Any, width: int) -> Detections:
 
 
 def _from_records(records: Any, width: int) -> tuple[Detections, bool]:
-    """A dict for each detection, from a Transformers pipeline or in COCO's results format."""
+    """Read a dict for each detection, from a Transformers pipeline or COCO's results."""
     corners = "bbox" not in records[0]
     if corners:
         boxes = [[each["box"][key] for key in ("xmin", "ymin", "xmax", "ymax")] for each in records]

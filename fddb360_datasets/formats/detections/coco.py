@@ -94,7 +94,7 @@ class CocoWriter:
 
 
 def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
-    """Its ids are its own, and need not be the labels'. So only the names are passed on."""
+    """Read a COCO file whose annotations are results. Names replace its own ids."""
     text = StringIO()
     for chunk in chunks:
         if text.write(chunk) and text.tell() > limits.WHOLE_RESULTS:
@@ -142,6 +142,7 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
 
 
 def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
+    """Build a run from entries, or batches of them, each with its position in the file."""
     has_names, by_ultralytics, class_key = False, None, "category_id"
     for position, entry in entries:
         if by_ultralytics is None:  # the first entry settles it for all
@@ -197,7 +198,7 @@ def _class_key(entry: Any) -> str:
 
 
 def _is_from_ultralytics(entry: Any) -> bool:
-    """Its `val` writes these keys first. The id is only the file's name, as a number if it can."""
+    """Whether Ultralytics' `val` wrote it: by its keys, and an id made from the file's name."""
     if type(entry) is not dict or list(entry)[:3] != ["image_id", "file_name", "category_id"]:
         return False
     stem = str(entry["file_name"]).rpartition(".")[0]
@@ -213,6 +214,7 @@ def _from_ultralytics(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 def _detection(entry: Any) -> tuple[str | int, list[float]]:
+    """An entry's image, and its numbers: the box, the score, and any rotated box."""
     try:
         name, box, score = entry["image_id"], entry["bbox"], entry["score"]
     except KeyError as error:
@@ -245,7 +247,7 @@ def _plain(value: Any) -> Any:
 
 
 def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[int, Any]]:
-    """Each entry with its position."""
+    """Yield each entry, or batch of plain entries, with its position."""
     stream = JsonStream(chain([start], chunks), where)
     lines = ((stream.line, stream.value()) for _ in iter(stream.peek, ""))
     entries = lines if stream.peek() == "{" else stream.numbered_items(_batch)
@@ -277,7 +279,7 @@ def _batch(text: str) -> _Batch | None:
 
 
 def _columns(objects: bytes, first: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The values of `first`'s keys in all objects. A ValueError says that some are unusual."""
+    """Parse the keys of `first` in all objects as columns. Raise ValueError if any is unusual."""
     import pyarrow as pa
     from pyarrow.json import ParseOptions, ReadOptions, read_json
 

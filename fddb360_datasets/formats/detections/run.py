@@ -252,7 +252,7 @@ def _stretches(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def class_columns(labels: np.ndarray | None) -> tuple[np.ndarray | None, list[Hashable]]:
-    """A run's `classes` and `class_names`, from each detection's class."""
+    """Turn each detection's class into a run's `classes` and `class_names`."""
     if labels is None:
         return None, []
     if labels.dtype.kind in "iuf":
@@ -280,7 +280,7 @@ def title_key(title: str) -> str:
 
 
 def written_name(name: str) -> str:
-    """The same path, spelled so that it is not taken for an id, a formula or a comment."""
+    """Spell a name so that no reader takes it for an id, a formula or a comment."""
     return f"./{name}" if re.match(r"\s*[-+=@#]|(0|[1-9]\d*)$", name) else name
 
 

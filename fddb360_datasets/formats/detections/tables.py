@@ -161,7 +161,7 @@ def cell_text(text: str) -> str:
 
 
 def _without_mark(chunks: Iterable[str], builder: RunBuilder) -> Iterator[str]:
-    """The text without the line that marks it as incomplete, whose reason the builder gets."""
+    """Yield the text without its `# incomplete:` line, and tell the builder that line's reason."""
     for chunk in chunks:
         if _INCOMPLETE in chunk and (mark := re.search(f'(?m)^"?{_INCOMPLETE}(.*)', chunk)):
             builder.incomplete = mark[1].strip('",; \t')
@@ -170,7 +170,7 @@ def _without_mark(chunks: Iterable[str], builder: RunBuilder) -> Iterator[str]:
 
 
 def _from_header(lines: Iterator[NumberedLine], where: str) -> tuple[str, Iterator[NumberedLine]]:
-    """The delimiter, and the lines from the header on. The header is the first to name a score."""
+    """Skip to the header, the first line to name a score. Return the delimiter and the lines."""
     start = list(islice(filter(_has_cells, lines), _LINES_BEFORE_HEADER + 1))
     for place, (_, line) in enumerate(start):
         if not set(_SCORES).isdisjoint(map(title_key, re.split("[,;\t|]", line))):
@@ -240,6 +240,7 @@ def _add_at_once(
 def _add_row(
     builder: RunBuilder, line: int, row: list[str], columns: _Columns, line_of_mark: dict[str, int]
 ) -> None:
+    """Check one row and add it. `line_of_mark` records a line for each decimal mark seen."""
     width = len(columns.titles)
     padded = row + [""] * (width - len(row))
     name, cells = padded[columns.name].strip(), [padded[at] for at in columns.numbers]
@@ -268,6 +269,7 @@ def _add_row(
 
 
 def _columns(titles: list[str], place: str, box_format: str | None) -> _Columns:
+    """Find the columns of the name, the numbers and the class, by the header's titles."""
     while titles and not titles[-1]:
         titles.pop()
     keys = list(map(title_key, titles))

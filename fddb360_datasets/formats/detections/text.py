@@ -170,7 +170,7 @@ def read_yolo(folder: Path, files: Sequence[Path], box_format: str | None) -> Ru
 
 
 def _read_yolo_file(file: Path, are_boxes: bool) -> np.ndarray:
-    """Rows of boxes as they are, or the `_summary` of longer ones."""
+    """A file's rows: as they are if they are boxes, and otherwise their `_summary`."""
     most = limits.DETECTIONS_PER_IMAGE
     lines = small_lines(file)
     if len(lines) > most:
@@ -187,7 +187,7 @@ def _read_yolo_file(file: Path, are_boxes: bool) -> np.ndarray:
 
 
 def _summary(rows: np.ndarray) -> np.ndarray:
-    """Each row's length, class and last number; its points' centre and size; its next eight."""
+    """Shorten rows to: length, class, last number, the points' centre and size, eight numbers."""
     count, width = rows.shape
     points = rows[:, 1 : width - 1 - width % 2].reshape(count, -1, 2)
     low, high = points.min(axis=1), points.max(axis=1)
@@ -200,7 +200,7 @@ def _summary(rows: np.ndarray) -> np.ndarray:
 def _boxes_of_long_rows(
     summary: np.ndarray, image: np.ndarray, place: Callable[[int], str], box_format: str | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Rows of class, box and score, and the corners if the boxes are rotated.
+    """Turn summaries into rows of class, box and score. Also return any rotated corners.
 
     Rows of several lengths are segments. Of one length, they are rotated boxes if they hold
     parallelograms, and poses otherwise.
