@@ -1,5 +1,6 @@
 """Reading a photo's file: upright, in RGB, and no larger than the recipes take."""
 
+import hashlib
 import os
 import threading
 import warnings
@@ -72,19 +73,16 @@ class Header(NamedTuple):
     height: int
     orientation: int  # EXIF's, from 1 to 8
     length: int  # of the file, in bytes
+    sha256: bytes = b""  # of the file, if all of it was read
 
     @property
     def upright(self) -> tuple[int, int]:
         return self.width, self.height
 
     @property
-    def is_sideways(self) -> bool:
-        return self.orientation in QUARTER_TURNS
-
-    @property
     def stored(self) -> tuple[int, int]:
         """The width and height of its stored pixels."""
-        return (self.height, self.width) if self.is_sideways else self.upright
+        return (self.height, self.width) if self.orientation in QUARTER_TURNS else self.upright
 
 
 def photo_file(path: Path, where: str) -> PhotoFile:
@@ -101,12 +99,14 @@ def reduction_for(sizes: np.ndarray) -> np.ndarray:
 
 
 def read_header(path: Readable, where: str, whole: bool = False) -> Header:
-    """Check a photo's header, and if `whole` is set, that the rest is there too."""
+    """Check a photo's header, and if `whole` is set, that the rest is there too, and hash it."""
     with _reading(where), path.open("rb") as file:
         if (length := file.seek(0, os.SEEK_END)) > limits.PHOTO_BYTES:
             raise Fddb360Error(f"{where} has {length:,} bytes; the limit is {limits.PHOTO_BYTES:,}")
         file.seek(0)
         file.read(1)  # a remote file arrives now, while other threads may run
+        file.seek(0)
+        sha256 = hashlib.file_digest(file, "sha256").digest() if whole else b""  # type: ignore[call-overload]
         file.seek(max(length - 2, 0))
         ends_as_jpeg = file.read(2) == b"\xff\xd9"
         with (
@@ -118,7 +118,7 @@ def read_header(path: Readable, where: str, whole: bool = False) -> Header:
             if whole and not ends_as_jpeg:
                 image.draft(None, (1, 1))
                 image.load()
-    return header
+    return header._replace(sha256=sha256)
 
 
 def _checked_header(image: Image.Image, where: str, length: int) -> Header:

@@ -1,20 +1,25 @@
 """Large JSON files, a value at a time. `json.load` would hold millions at once.
 
-Python's own decoder reads each value, so NaN and ids beyond 64 bits pass as they do in pycocotools.
+msgspec decodes runs of plain entries. Python's own decoder reads what it refuses, so NaN passes as
+it does in pycocotools, and names the line of a fault.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterator
-from operator import itemgetter
+from itertools import chain
 from typing import Any
+
+import msgspec
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
 _SPACE = re.compile(r"\s*")
 _COMMA = re.compile(r",\s*(?=\S)")
+_RUN = re.compile(r".*\}(?=\s*,\s*\{)", re.DOTALL)  # up to the last object that another follows
 _OFFERED = 2**19  # characters; Arrow 27 parses no JSON document of over a million bytes
+_DECODED = 2**16  # characters, whose values then stay in the processor's cache
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -63,25 +68,36 @@ class JsonStream:
             except (ValueError, RecursionError):
                 raise self.error("the entry is too deep or too long") from None
 
-    def items(self) -> Iterator[Any]:
-        """The values of the list that starts here."""
-        return map(itemgetter(1), self.numbered_items())
+    def items(self, kind: Any = Any) -> Iterator[Any]:
+        """The values of the list that starts here. Those in a run of plain ones come as `kind`."""
+        decode = msgspec.json.Decoder(tuple[kind, ...], strict=False).decode
+
+        def decoded(text: str) -> tuple | None:
+            try:
+                return decode(f"[{text}]")
+            except (msgspec.DecodeError, RecursionError):
+                return None
+
+        found = (each for _, each in self.numbered_items(decoded, _DECODED))
+        return chain.from_iterable(each if type(each) is tuple else [each] for each in found)
 
     def numbered_items(
-        self, at_once: Callable[[str], Any] | None = None
+        self, at_once: Callable[[str], Any] | None = None, offered: int = _OFFERED
     ) -> Iterator[tuple[int, Any]]:
-        """As `items`, with each one's line. Millions of objects take the short way.
+        """The values of the list that starts here, each with its line.
 
         `at_once` is offered the text ahead, up to a `}`. Unless it returns None, it vouches that
         those are whole objects, and what it returns is yielded in their place.
         """
         refused = None  # that chunk is not offered again
         for _ in self._entries("[", "]"):
+            if len(self._buffer) - self._position < offered:
+                self._read_on()
             line, buffer, start = self.line, self._buffer, self._position
             if at_once and buffer is not refused:
-                end = buffer.rfind("}", start, start + _OFFERED) + 1
-                if end and (many := at_once(buffer[start:end])) is not None:
-                    self._position = end
+                run = _RUN.match(buffer, start, start + offered)
+                if run and (many := at_once(run[0])) is not None:
+                    self._position = run.end()
                     yield line, many
                     continue
                 refused = buffer
@@ -103,13 +119,6 @@ class JsonStream:
             key = self.value()
             self._expect(":")
             yield key
-
-    def skip(self) -> None:
-        if self.peek() == "[":
-            for _ in self.items():
-                pass
-        else:
-            self.value()
 
     def _entries(self, opening: str, closing: str) -> Iterator[None]:
         """Stop at the start of each entry of a list or an object."""

@@ -14,6 +14,7 @@ from fddb360_datasets import limits
 from fddb360_datasets.checks import checked_seed, checked_workers
 from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.files import StrPath, is_address, located
+from fddb360_datasets.formats.labels.photos import BATCH
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import PHOTOS, USED
@@ -31,7 +32,6 @@ from fddb360_datasets.pipeline.planning import Plan, PlanFile, portions_of
 from fddb360_datasets.pipeline.privacy import is_place, source_name, without_places
 from fddb360_datasets.pipeline.shards import KEPT, make_dataset
 from fddb360_datasets.pipeline.splitting import (
-    PHOTOS_A_TASK,
     with_chosen_classes,
     with_final_splits,
 )
@@ -131,7 +131,7 @@ def convert(
 
     def on_cores(work: Callable[[Any], Any], batches: Any) -> Iterator[Any]:
         """Checking a task's photos costs about as much as converting a twentieth of them."""
-        with _local_pool(workers, len(batches) * PHOTOS_A_TASK // 20, places) as mapped:
+        with _local_pool(workers, len(batches) * BATCH // 20, places) as mapped:
             yield from mapped(work, batches)
 
     plan_file = PlanFile(folder, [list(map(str, places)), box_format, settings])
@@ -156,7 +156,7 @@ def _new_plan(
     mapped: Map,
     plan_file: PlanFile,
 ) -> Plan:
-    """Read and check the source. `mapped` runs all that opens a photo, on lists of tasks."""
+    """Read and check the source. `mapped` checks the photos, from a list of tasks."""
     began = time.time()
     source = read_labels(given, **reading, map_photos=mapped)
     views, inputs = settings["recipe"]["views"], source.inputs
@@ -169,7 +169,7 @@ def _new_plan(
     skipped = without_places(source.faults, [given, reading["images"], *set(source.folders)])
     source = with_chosen_classes(source, ClassChoice(settings["class_name"]))
     description = _description(given, source)
-    source = with_final_splits(source, settings["val"], settings["groups"], mapped)
+    source = with_final_splits(source, settings["val"], settings["groups"])
     manifest = Conversion(
         format_version=CONVERTED_FORMAT,
         dataset_version=RECIPE_VERSION,
@@ -180,11 +180,10 @@ def _new_plan(
         skipped=skipped,
         shards=[],
     )
+    kept = None
     if inputs and len(source) * views >= LARGE_JOB:
-        plan_file.write(Plan(manifest, portions_of(source, manifest)), inputs, began)
-        if plan := plan_file.read():
-            return plan
-    return Plan(manifest, portions_of(source, manifest))
+        kept = plan_file.write(Plan(manifest, portions_of(source, manifest)), inputs, began)
+    return kept or Plan(manifest, portions_of(source, manifest))
 
 
 def _local_pool(workers: int, work: int, places: list[Any]) -> AbstractContextManager[Map]:

@@ -20,7 +20,6 @@ from fddb360_datasets.geometry.polygons import Rings
 from fddb360_datasets.pipeline.planning import Portion
 from fddb360_datasets.pipeline.privacy import without_places
 from fddb360_datasets.pipeline.shards import Shard, found_files, image_columns, one_opencv_thread
-from fddb360_datasets.pipeline.splitting import HashedPhoto
 from fddb360_datasets.recipes.labels import traced
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
@@ -97,24 +96,17 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
         return f"{_stem(self.split, self.number)}-{tag}{own}.parquet"
 
     @cached_property
-    def _photos(self) -> list[HashedPhoto]:
-        pairs = zip(self.source.folders, self.source.files, strict=True)
-        return [HashedPhoto(folder.joinpath(file)) for folder, file in pairs]
-
-    @cached_property
     def _inputs(self) -> str:
         """A hash of the labels, the groups and the photos' bytes."""
-        photos = [photo.sha256() for photo in self._photos]
+        photos = [sha256.tobytes().hex() for sha256 in self.source.sha256]
         return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
 
     def _sample(self, place: int) -> Sample:
         sample = self.source[place]
-        image: Any = sample.image
-        objects = sample.objects
         # Masks become polygons at once, since those of a group of large photos would fill memory.
-        if any(mask is not None for mask in objects.masks or []):
-            objects = traced(objects, sample.size)
-        return replace(sample, image=replace(image, path=self._photos[place]), objects=objects)
+        if any(mask is not None for mask in sample.objects.masks or []):
+            return replace(sample, objects=traced(sample.objects, sample.size))
+        return sample
 
     def _make(self) -> ShardRecord:
         names = class_names(self.origin)

@@ -79,8 +79,8 @@ class PlanFile:
         self.path = platformdirs.user_cache_path("fddb360", False) / "plans" / f"{name}.zip"
         self.out = out
 
-    def write(self, plan: Plan, inputs: list[Path], began: float) -> None:
-        """Keep a plan that was made from these folders, from the time `began` on.
+    def write(self, plan: Plan, inputs: list[Path], began: float) -> Plan | None:
+        """Keep a plan that was made from these folders, from the time `began` on, and open it.
 
         Nothing is kept if they changed meanwhile, or if the cache is full or read-only.
         """
@@ -91,6 +91,8 @@ class PlanFile:
                     archive.writestr("head", pickle.dumps((plan.manifest, inputs, stamp)))
                     for number, portion in enumerate(plan.portions):
                         archive.writestr(str(number), pickle.dumps(portion))
+                return Plan(plan.manifest, _portions_in(ZipFile(self.path)))
+        return None
 
     def read(self) -> Plan | None:
         """The plan, if it is whole and no file that it was made from has changed."""
@@ -99,8 +101,7 @@ class PlanFile:
             if archive.testzip() is None:
                 manifest, inputs, stamp = pickle.loads(archive.read("head"))
                 if stamp == self._stamp(inputs):
-                    names = archive.namelist()[1:]
-                    return Plan(manifest, (pickle.loads(archive.read(name)) for name in names))
+                    return Plan(manifest, _portions_in(archive))
         return None
 
     def remove(self) -> None:
@@ -121,6 +122,11 @@ class PlanFile:
                         return None
                     digest.update(ascii([name, changed, details]).encode())
         return digest.hexdigest()
+
+
+def _portions_in(archive: ZipFile) -> Iterator[Portion]:
+    with archive:
+        yield from (pickle.loads(archive.read(name)) for name in archive.namelist()[1:])
 
 
 def _listing(folder: Any) -> Iterator[tuple[str, float, str]]:

@@ -1,24 +1,16 @@
 """A conversion's classes and splits. No photo, or copy of one, may be in two splits."""
 
-import hashlib
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from io import BytesIO
-from itertools import chain
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument, counted
-from fddb360_datasets.formats.images import Readable
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED
 from fddb360_datasets.geometry.labels import ClassChoice, spelling
-from fddb360_datasets.pools import Map
 from fddb360_datasets.store.splits import held_out, photo_groups
 
-PHOTOS_A_TASK = 500  # when workers only check or hash them
 # Causes in the tally.
 COPY, OTHER_CLASS = "an equal photo is in another split", "its class was not chosen"
 RELATED = "Photos outside train that seem to be copies of a training photo, or frames of its video"
@@ -36,9 +28,9 @@ def with_chosen_classes(source: Source, choice: ClassChoice) -> Source:
     return replace(source, labels=source.labels.with_classes(classes, places))
 
 
-def with_final_splits(source: Source, val: float | None, groups: str | None, mapped: Map) -> Source:
-    """The photos to convert, in the splits that the dataset will have."""
-    first_equal = _first_equal(source, val, mapped)
+def with_final_splits(source: Source, val: float | None, groups: str | None) -> Source:
+    """The photos in the splits that the dataset will have. A copy of an earlier one is in none."""
+    first_equal = _first_equal(source)
     # `datasets` keeps the name `all` for the union of the splits, and so do we.
     names = [f"{name}_" if name.lower() == "all" else name for name in source.split_names]
     photos = source.photos.copy()
@@ -56,13 +48,10 @@ def with_final_splits(source: Source, val: float | None, groups: str | None, map
         training = np.flatnonzero(photos["split"] == names.index("train"))
         photos["split"][_held_out(source, training, first_equal, val, groups)] = len(names)
         names.append("val")
-    source = replace(source, split_names=names, photos=photos)
-    if not is_copy.any():
-        return source
+    photos["split"][is_copy] = -1
     source.tally.move(PHOTOS, COPY, is_copy.sum())
     _leave_out(source, is_copy[source.labels.owners], COPY)
-    kept = source.subset(np.flatnonzero(~is_copy))
-    return replace(kept, tally=source.tally)
+    return replace(source, split_names=names, photos=photos)
 
 
 def _count_related(source: Source, kept: np.ndarray) -> int:
@@ -129,51 +118,10 @@ def _joined(links: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {name: root(name) for name in list(parent)}
 
 
-def _first_equal(source: Source, val: float | None, mapped: Map) -> np.ndarray:
-    """For each photo, the place of the first whose file is equal; training photos come first.
-
-    Only photos that match in size and length are read, and only if they could end in two splits.
-    """
+def _first_equal(source: Source) -> np.ndarray:
+    """For each photo, the place of the first whose file is equal; training photos come first."""
     splits = source.photos["split"]
     is_training = np.array([name == "train" for name in source.split_names])[splits]
     order = np.lexsort([splits, ~is_training])
-    shapes = np.column_stack([source.sizes, source.photos["bytes"]])[order]
-    _, first_alike, kinds = np.unique(shapes, axis=0, return_index=True, return_inverse=True)
-    kinds = kinds.ravel()
-    may_part = splits[order] != splits[order[first_alike[kinds]]]
-    if val is not None:
-        may_part |= first_alike[kinds] != np.arange(len(order))
-    suspects = order[np.isin(kinds, kinds[may_part])].tolist()
-
-    first_equal, first_with = np.arange(len(source)), dict[str, int]()
-    files = [(source.folders[place], source.files[place]) for place in suspects]
-    tasks = [files[start : start + PHOTOS_A_TASK] for start in range(0, len(files), PHOTOS_A_TASK)]
-    for place, sha256 in zip(suspects, chain.from_iterable(mapped(_hashes, tasks)), strict=True):
-        if sha256:
-            first_equal[place] = first_with.setdefault(sha256, place)
-    return first_equal
-
-
-def _hashes(files: list[tuple[Any, str]]) -> list[str]:
-    return [HashedPhoto(folder.joinpath(file)).sha256() for folder, file in files]
-
-
-@dataclass
-class HashedPhoto:
-    """A photo's file that is hashed when it is first opened, so that one reading serves both."""
-
-    path: Readable
-    _sha256: str = ""
-
-    def open(self, mode: str = "rb") -> BytesIO:
-        with self.path.open("rb") as file:
-            data = file.read()
-        self._sha256 = self._sha256 or hashlib.sha256(data).hexdigest()
-        return BytesIO(data)
-
-    def sha256(self) -> str:
-        """Empty if the file cannot be read. Decoding it will name that fault."""
-        if not self._sha256:
-            with suppress(OSError):
-                self.open()
-        return self._sha256
+    _, firsts, files = np.unique(source.sha256[order], return_index=True, return_inverse=True)
+    return order[firsts[files]][order.argsort()]

@@ -71,7 +71,7 @@ def test_a_worker_that_sees_neither_the_output_nor_the_photos_says_so(coco, copy
     (copy / ".staging").mkdir()
     lost = replace(task.source, folders=[Path("elsewhere")] * len(task.source))
     with pytest.raises(Fddb360Error, match="no photo of a shard can be read"):
-        replace(task, source=lost).run()
+        replace(task, source=lost, found={}).run()
 
 
 def test_an_absent_scheduler_is_a_clear_error(coco, monkeypatch):

@@ -35,11 +35,11 @@ VALUES = st.recursive(
 
 @given(st.lists(VALUES, max_size=4), st.integers(1, 9), st.sampled_from([None, 1]))
 def test_a_stream_gives_the_same_however_its_text_is_cut(values, step, indent):
-    whole = json.dumps({"skipped": values, "read": values}, indent=indent)
+    whole = json.dumps({"one": values, "other": values}, indent=indent)
     stream = JsonStream((whole[n : n + step] for n in range(0, len(whole), step)), "f")
-    found = [stream.skip() if key == "skipped" else list(stream.items()) for key in stream.keys()]  # noqa: SIM118
+    found = [list(stream.items()) for _ in stream.keys()]  # noqa: SIM118
     stream.finish()
-    assert found == [None, values]
+    assert found == [values, values]
     assert stream.line == whole.count("\n") + 1
 
 
@@ -183,8 +183,8 @@ def test_boxes_written_another_way_are_refused_until_it_is_named(name, box):
     ("fields", "cause"),
     [
         ({"category_id": 4}, "class 4 is not among the 1 declared"),
-        ({"category_id": 2**70}, "too large"),
-        ({"category_id": "cat"}, "whole number"),
+        ({"category_id": 2**70}, "<= 9223372036854775807 - at `$.category_id`"),
+        ({"category_id": "cat"}, "at `$.category_id`"),
         ({"bbox": [1, 2, 3]}, "four numbers"),
         ({"bbox": None}, "it has no bbox"),
         ({"bbox": [1, 2, math.nan, 4]}, "finite"),
@@ -227,7 +227,7 @@ def test_a_split_in_another_encoding_is_not_passed_over():
 def test_numbers_may_be_text():
     photo("set/a.jpg")
     entry = annotation(["10", "20", "30.5", "40"], segmentation=[[*"119199"]], iscrowd="0")
-    objects = read_labels(coco([entry | {"category_id": "3"}]))[0].objects
+    objects = read_labels(coco([entry | {"category_id": "03"}]))[0].objects
     assert (objects.boxes.tolist(), objects.ignored.tolist()) == ([[10, 20, 30.5, 40]], [False])
     assert objects.segments[0][0].tolist() == [[1, 1], [9, 1], [9, 9]]
 
@@ -284,3 +284,21 @@ def test_cvats_default_folder_and_a_file_of_tags():
     labels = read_labels("set")
     assert boxes(labels) == [[[10, 20, 30, 40]]]
     assert left_out(labels, "label file") == {"captions, tags, stuff or panoptic labels": 1}
+
+
+@pytest.mark.slow
+def test_a_large_file_reads_alike_around_nan_text_and_nested_lists_and_names_its_fault():
+    photo("set/a.jpg", "set/b.jpg")
+    objects = [
+        annotation([n % 90, 0, 5, 5], segmentation=[[n % 90, 0, 9, 0, 9, 9]]) for n in range(30_000)
+    ]
+    objects[5_000] |= {"area": math.nan}
+    objects[12_000] |= {"category_id": "3", "image_id": 1.0, "tags": [{"a": "}, {"}, {}] * 9_000}
+    objects[29_000] |= {"bbox": [1, 2, None, 4], "image_id": 2}
+    labels = read_labels(coco(objects, [image(), image(2, "b.jpg")]), skip_bad=True)
+    (fault,) = labels.faults
+    assert "annotations[29000]: " in fault and "bbox[2]" in fault
+    lefts = [n % 90 for n in range(30_000) if n != 29_000]
+    found = labels[0].objects
+    assert found.boxes[:, 0].tolist() == [parts[0][0, 0] for parts in found.segments] == lefts
+    assert labels.keys == ["a"]

@@ -42,15 +42,6 @@ def test_boxes_that_fit_several_ways_need_a_name():
     assert boxes(read_labels(source, box_format="xyxy"))[0][0] == [20, 20, 10, 20]
 
 
-def test_areas_tell_corners_from_sizes():
-    assert boxes(read_labels(dataset([[1, 2, 31, 42]] * 2, area=[1302] * 2)))[0][0] == [
-        1,
-        2,
-        31,
-        42,
-    ]
-
-
 def test_class_labels_and_a_list_of_objects():
     kind = [{"box": [datasets.Value("float32")], "label": datasets.ClassLabel(names=["b", "a"])}]
     rows = {

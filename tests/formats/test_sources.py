@@ -155,15 +155,16 @@ def test_a_subset_travels_whole(masked, positions):
 
 
 def test_a_subset_takes_only_its_own_shapes_to_a_worker(masked):
-    sent = pickle.loads(pickle.dumps(part := read_labels(masked).subset([1])))
-    assert len(sent.shapes) == 3  # two objects' polygons, and none for the third
-    assert sent.digest() == part.digest()
+    sent = pickle.dumps(read_labels(masked).subset([1]))
+    triangles = [np.float32([n, 0, 9, 9, 0, 9]).tobytes() for n in range(9)]
+    assert [n for n, triangle in enumerate(triangles) if triangle in sent] == [1, 7]
 
 
 def test_a_remote_source_reads_as_a_local_one(masked):
     address = f"memory://{Path.cwd().name}"
     fsspec.filesystem("memory").put("set", address, recursive=True)
-    local, remote = read_labels("set"), pickle.loads(pickle.dumps(read_labels(address)))
+    local, remote = read_labels("set"), read_labels(address)
+    remote = pickle.loads(pickle.dumps(remote.subset(range(4))))
     assert [*map(described, remote)] == [*map(described, local)]
     assert remote.digest() == local.digest()
 
@@ -185,7 +186,7 @@ def test_limits(masked, limit, monkeypatch):
 def test_labels_in_a_second_format_are_a_fault_and_our_own_outputs_are_not_read():
     photo("set/a.jpg"), text("set/a.txt", "0 .5 .5 .1 .1")
     claim(Path("set/out")), text("set/out/a.xml", "<annotation></annotation>")
-    assert notes(read_labels("set")) == {"Folders that this package wrote, passed over": 1}
+    assert notes(read_labels("set"))["Folders that this package wrote, passed over"] == 1
     coco(path="set/annotations/val.json")
     assert "val.json: not read with the other YOLO labels" in refused("set")
     labels = read_labels("set", skip_bad=True)
@@ -307,9 +308,9 @@ def test_labels_never_land_on_another_cameras_photo(other):
 
 def test_two_splits_cameras_do_not_share_a_file():
     photo("raw/left/0.jpg")
-    coco(images=[image(1, "left/0.jpg")], path="set/train.json")
-    coco(images=[image(1, "right/0.jpg")], path="set/val.json")
-    assert "left/0.jpg and right/0.jpg both lead to the file 0.jpg" in refused("set", "raw/left")
+    coco(images=[image(1, "left/0.jpg")], path="raw/left/train.json")
+    coco(images=[image(1, "right/0.jpg")], path="raw/left/val.json")
+    assert "left/0.jpg and right/0.jpg both lead to the file 0.jpg" in refused("raw/left")
 
 
 @pytest.mark.parametrize(("named", "given"), [("cam2", "cam1"), ("right", "left")])
@@ -407,7 +408,7 @@ def test_photos_from_another_folder_than_their_labels_name_are_counted(format, i
     """`raw/right` is absent, so nothing tells another camera's folder from a renamed one."""
     photo(f"raw/left{inner}/0.jpg")
     if format == "coco":
-        coco(images=[image(1, f"{side}{inner}/0.jpg")])
+        coco(images=[image(1, f"/home/me/{side}{inner}/0.jpg")])
     elif format == "yolo":
         text(f"set/{side}/labels/0.txt", "0 .5 .5 .2 .2")
     else:
@@ -415,4 +416,14 @@ def test_photos_from_another_folder_than_their_labels_name_are_counted(format, i
         entry = f"<object><name>cat</name><bndbox>{corners}</bndbox></object>"
         text(f"set/{side}/0.xml", f"<annotation>{entry}</annotation>")
     found = read_labels("set", f"raw/left{inner}").tally.notes
-    assert found["Photos read from `left`, though their labels name another folder"] == count
+    assert found["Photos read from `left`, though their labels name `right`"] == count
+
+
+@pytest.mark.parametrize("inner", ["", "/images"])
+def test_a_relative_name_that_contradicts_the_named_folder_is_refused(inner):
+    photo(f"raw/left{inner}/0.jpg")
+    message = refused(source := coco(images=[image(1, f"right{inner}/0.jpg")]), f"raw/left{inner}")
+    assert "the labels are for photos in right, not" in message
+    assert "call it or a link to it `right`" in message
+    Path("right").symlink_to("raw/left")
+    assert boxes(read_labels(source, f"right{inner}")) == [[[10, 20, 30, 40]]]

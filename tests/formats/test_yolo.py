@@ -20,7 +20,7 @@ def dataset(rows, config="names: [dog, cat]"):
     ("layout", "config"),
     [
         ("{split}/{kind}", "train: ../train/images\nval: ../valid/images\ntest: ../test/images"),
-        ("{split}/{kind}", "train: train\nval: val"),
+        ("{split}/{kind}", "train: train\nval: valid"),
         ("{split}/{kind}", "train: C:\\data\\train\\images\nval: /content/x/valid/images"),
         (
             "{kind}/{split}",
@@ -257,3 +257,13 @@ def test_a_config_that_cannot_be_read_is_named(config):
 
 def test_a_huge_count_of_classes_meets_the_limit():
     assert "more classes than the limit" in refused(dataset(ROW, f"nc: {10**12}"))
+
+
+@pytest.mark.parametrize("config", ["", "\0\0\0", "train: images/train"])
+def test_a_config_that_names_no_classes_is_refused_and_bare_numbers_are_counted(config):
+    dataset(ROW), text("set/data.yaml", config)
+    assert "data.yaml names no classes" in refused("set")
+    text("set/classes.txt", "dog\ncat")
+    assert read_labels("set").classes.names == ("dog", "cat")
+    Path("set/data.yaml").unlink(), Path("set/classes.txt").unlink()
+    assert notes(read_labels("set")) == {"Classes that no file names, called by their ids": 1}

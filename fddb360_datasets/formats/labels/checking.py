@@ -1,19 +1,16 @@
 """Checking what a reader found, in any format, and giving each photo and object its fate."""
 
-from itertools import chain
-
 import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument, counted, some_of
 from fddb360_datasets.formats.box_formats import BOX_FORMATS
-from fddb360_datasets.formats.labels.draft import Draft, Photo
-from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
+from fddb360_datasets.formats.labels.draft import Draft
 from fddb360_datasets.formats.labels.photos import (
-    MapPhotos,
     check_photos,
     check_rotation,
     fits_in,
+    is_sideways,
     settle_rotation,
 )
 from fddb360_datasets.formats.labels.shapes import LARGEST
@@ -27,34 +24,38 @@ from fddb360_datasets.formats.labels.tally import (
     USED,
 )
 from fddb360_datasets.geometry.boxes import readings, to_xywh
+from fddb360_datasets.pools import Map
 
-_SHOWN = ("class_id", "box", "mask", "keypoints")  # the fields that an object's fault may show
+_SHOWN = ("class_id", "box", "probe", "keypoints")  # the fields that an object's fault may show
 _BLOCK = 2**16  # objects checked at once
 _SAMPLE = 20_000  # boxes that show how a source writes them
 _ORDINARY = 0.9  # a way to write boxes is ordinary if this share of them then fit their photos
 
 
-def checked(draft: Draft, skip_bad: bool, map_photos: MapPhotos | None) -> Source:
+def checked(draft: Draft, skip_bad: bool, map_photos: Map) -> Source:
     """The draft without what is left out. Unless `skip_bad` is set, any fault is an error."""
     objects = draft.objects
     counts = _check_counts(draft)
-    check_photos(draft, map_photos)
-    settle_rotation(draft, counts)
-    # Each photo's size in its labels' units. It is zero if unknown, as for the photo -1.
-    extents = np.fromiter(chain(map(_extent, draft.photos), [(0, 0)]), "2f8")
+    headers = check_photos(draft, map_photos)
+    settle_rotation(draft, headers, counts)
+    # Each photo's size in its labels' units.
+    sizes = headers["size"]
+    extents = np.where(is_sideways(headers["turn"])[:, None], sizes[:, ::-1], sizes).astype(float)
     extents = extents.clip(max=1) if draft.relative else extents
-    if draft.box_formats and (box_format := _box_format(draft, extents)) != "xywh":
+    if draft.box_formats and (box_format := _box_format(draft, headers, extents)) != "xywh":
         written = objects[~objects["derived"]]
         boxes = to_xywh(written["box"], box_format, extents[written["photo"]])
         objects["box"][~objects["derived"]] = boxes
-    check_rotation(draft, extents)
+    check_rotation(draft, headers, extents)
     blocks = np.array_split(objects, len(objects) // _BLOCK + 1)
     has_area = np.concatenate([_check_objects(draft, b, extents[b["photo"]]) for b in blocks])
     if not skip_bad:
         skip = f", or give {argument('skip_bad', True)} to go on without what they spoil"
         _refuse_faults(draft, f"Mend them{skip if draft.for_pixels else ''}.")
 
-    _settle_photos(draft)
+    for photo in draft.photos:
+        photo.fate = photo.fate if draft.asked_for(photo.split) else OTHER_SPLIT
+        draft.tally.decide(PHOTOS, photo.fate)
     is_used = np.array([*(photo.fate == USED for photo in draft.photos), False])
     in_used_photo = is_used[objects["photo"]]
     if not (kept := in_used_photo & has_area).any():
@@ -62,18 +63,12 @@ def checked(draft: Draft, skip_bad: bool, map_photos: MapPhotos | None) -> Sourc
         raise Fddb360Error(f"{draft.top} holds no labelled object")
     draft.tally.decide(OBJECTS, "no area in the photo", (in_used_photo & ~has_area).sum())
     draft.tally.decide(OBJECTS, "their photo is left out", (~in_used_photo).sum())
-    source = source_of(draft, extents, is_used, kept)
+    source = source_of(draft, headers, extents, is_used, kept)
     ignored = source.labels.objects.ignored
     draft.tally.decide(OBJECTS, USED, (~ignored).sum())
     draft.tally.decide(OBJECTS, IGNORED, ignored.sum())
     draft.tally.check()
     return source
-
-
-def _extent(photo: Photo) -> tuple[int, int]:
-    if not photo.header:
-        return 0, 0
-    return photo.header.stored if photo.turn > 1 else photo.header.upright
 
 
 def _refuse_faults(draft: Draft, remedy: str) -> None:
@@ -103,7 +98,7 @@ def _check_counts(draft: Draft) -> np.ndarray:
     return counts
 
 
-def _box_format(draft: Draft, extents: np.ndarray) -> str:
+def _box_format(draft: Draft, headers: np.ndarray, extents: np.ndarray) -> str:
     """The format's own layout, unless another fits far better; with none, the one that fits."""
     objects = draft.objects
     telling = (extents[:, 0] > 0)[objects["photo"]] & objects["box"].any(axis=1)
@@ -111,14 +106,13 @@ def _box_format(draft: Draft, extents: np.ndarray) -> str:
     if draft.box_format or not len(rows):
         return draft.box_format or "xywh"
     objects = objects[rows[:: len(rows) // _SAMPLE + 1]]
-    photos, extents = [draft.photos[n] for n in objects["photo"]], extents[objects["photo"]]
-    sideways = np.array([photo.header and photo.header.is_sideways for photo in photos], bool)
-    fits, same_area = {}, []
-    for name, boxes in readings(objects["box"], extents).items():
-        fits[name] = np.mean(fits_in(boxes, extents) | sideways & fits_in(boxes, extents[:, ::-1]))
-        if np.isclose(boxes[:, 2] * boxes[:, 3], objects["area"], rtol=0.02).mean() >= _ORDINARY:
-            same_area.append(name)
-    ordinary = [name for name in same_area or fits if fits[name] >= _ORDINARY]
+    owners = objects["photo"]
+    extents, sideways = extents[owners], is_sideways(headers["orientation"][owners])
+    fits = {
+        name: np.mean(fits_in(boxes, extents) | sideways & fits_in(boxes, extents[:, ::-1]))
+        for name, boxes in readings(objects["box"], extents).items()
+    }
+    ordinary = [name for name in fits if fits[name] >= _ORDINARY]
 
     if len(draft.box_formats) == 1:
         (own,) = draft.box_formats
@@ -134,7 +128,7 @@ def _box_format(draft: Draft, extents: np.ndarray) -> str:
     option = draft.box_format_argument
     choices = (f"\n  {argument(option, name)}: {BOX_FORMATS[name]}" for name in ordinary or fits)
     raise Fddb360Error(
-        f"{photos[0].where}: {doubt}; the first is {objects['box'][0].tolist()}",
+        f"{draft.photos[owners[0]].where}: {doubt}; the first is {objects['box'][0].tolist()}",
         f"Say which they are:{''.join(choices)}",
     )
 
@@ -148,8 +142,9 @@ def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np
     outside = ((low > extents * 1.01) | (high < extents * -0.01)).any(axis=1)
     # A moved object's box follows its polygons, so those in other units would lose the object.
     slack = sides.max(axis=1, keepdims=True) / 2 + 3
-    far = ((objects["start"] < low - slack) | (objects["start"] > high + slack)).any(axis=1)
-    misfit = (objects["mask"][:, 0] > 0) & (objects["mask"][:, ::-1] != extents).any(axis=1)
+    probes, masked = objects["probe"], objects["masked"]
+    far = ~masked & ((probes < low - slack) | (probes > high + slack)).any(axis=1)
+    misfit = masked & (probes != extents).any(axis=1)
     unknown = ~np.isin(objects["class_id"], list(draft.classes))
     causes = {
         f"class {{class_id}} is not among the {len(draft.classes)} declared": unknown,
@@ -157,7 +152,7 @@ def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np
         "the box {box} has a negative width or height": (sides < 0).any(axis=1),
         "the box {box} lies outside its photo": outside & is_solid & ~objects["ignored"],
         "its polygon starts far from its box, {box}": far & is_solid,
-        "the mask has {mask[1]} × {mask[0]} pixels, which is not its photo's size": misfit,
+        "the mask has {probe[0]:g} × {probe[1]:g} pixels, which is not its photo's size": misfit,
         "its {keypoints} numbers do not fit its class's keypoints": _misposed(draft, objects),
     }
     for cause, bad in causes.items():
@@ -182,28 +177,3 @@ def _misposed(draft: Draft, objects: np.ndarray) -> np.ndarray:
         names = draft.keypoints.setdefault(class_id, [*map(str, range(lengths[own][0] // 3))])
         wrong |= own & (lengths != 3 * len(names))
     return wrong
-
-
-def _settle_photos(draft: Draft) -> None:
-    """Give each photo its last fate, those that the labels do not name too."""
-    tally, first = draft.tally, dict[str, Photo]()
-    for photo in draft.photos:
-        if not draft.asked_for(photo.split):
-            photo.fate = OTHER_SPLIT
-        elif path := photo.path:
-            earlier = first.setdefault(path, photo)
-            if earlier.split != photo.split:  # it would leak from one into the other
-                photo.fate = f"listed in {photo.split}, and already in {earlier.split}"
-            elif earlier is not photo:
-                tally.notes["Photos that one split lists again"] += 1
-        tally.decide(PHOTOS, photo.fate)
-
-    named = {photo.path for photo in draft.photos}
-    holders = {photo.folder for photo in draft.photos if photo.file}
-    for folder in {*draft.walked, *(each for each in holders if hasattr(each, "parts"))}:
-        names = draft.folders.files_under(folder, PHOTO_SUFFIXES, deep=False)
-        unnamed = sum(f"{folder}/{name}" not in named for name in names)
-        tally.find(PHOTOS, unnamed)
-        tally.decide(PHOTOS, "not named by the labels that were read", unnamed)
-    ours = [folder for folder in draft.folders.ours if folder.parent in draft.walked]
-    tally.notes["Folders that this package wrote, passed over"] += len(ours)

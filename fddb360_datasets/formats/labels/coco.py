@@ -1,17 +1,18 @@
 """COCO's JSON: images, annotations and categories."""
 
 import json
-import marshal
 import math
 import re
 import shutil
 import tempfile
+from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
 from itertools import chain, count, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
+import msgspec
 import numpy as np
 
 from fddb360_datasets import limits
@@ -32,12 +33,10 @@ from fddb360_datasets.formats.text import text_chunks
 from fddb360_datasets.geometry import masks
 from fddb360_datasets.geometry.boxes import bounding_boxes
 from fddb360_datasets.geometry.labels import Classes, Labels
-from fddb360_datasets.geometry.objects import Objects
 from fddb360_datasets.geometry.polygons import polygons_of
 
 NAME = "COCO"
 IMAGES = "images"
-_LISTS = ("images", "annotations", "categories", "licenses")
 _OPENING = re.compile(r'(?!\s*\[).*?"(images|annotations|categories)"\s*:\s*\[', re.DOTALL)
 _POINT_BYTES = 8
 _OTHER_TASKS = ("captions", "image_info", "stuff", "panoptic")
@@ -48,6 +47,44 @@ _CREDIT = {
     "version": "version",
     "year": "year",
 }
+
+
+Id = int | float | str
+Digits = Annotated[str, msgspec.Meta(pattern=r"^-?\d{1,18}$")]
+ClassId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | Digits
+
+
+class Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    coco_url: str | None = None
+    width: Any = None
+    height: Any = None
+
+
+class Pose(msgspec.Struct, gc=False):
+    """What is read of an annotation in a file of keypoints."""
+
+    image_id: Id
+    bbox: tuple[float, ...] | None = None
+    keypoints: Any = None
+
+
+class Annotation(Pose, kw_only=True):
+    """Its shapes may be anything until they are used, since scoring does without them."""
+
+    category_id: ClassId
+    segmentation: Any = None
+    area: float | None = None
+    iscrowd: Any = None
+    ignore: Any = None
+    score: Any = None
+    attributes: Any = None  # CVAT's
+
+
+def as_kind(entry: Any, kind: Any) -> Any:
+    """An entry with its fields' types checked. Numbers may be text."""
+    return entry if type(entry) is kind else msgspec.convert(entry, kind, strict=False)
 
 
 def find(tree: Tree) -> list[Path]:
@@ -79,28 +116,27 @@ def read(files: list[Path], draft: Draft) -> None:
         draft.label_files[file] = fate if draft.wants(draft.split_of(file)) else OTHER_SPLIT
     for split, file in draft.by_split(main):
         others = [other for other in posed if other not in main and draft.split_of(other) == split]
+        first = len(draft.photos)
         _File(file, split, draft).read(others if draft.for_pixels else [])
+        draft.find_photos(draft.photos[first:], [file.parent, file.parent.parent])
 
 
 def _has_shapes(file: Path) -> bool:
-    annotations = (entry for key, _, entry in _entries(file) if key == "annotations")
+    annotations = (entries for _, entries in _lists(file, annotations=Any))
     return any(
         isinstance(entry, dict) and (entry.get("bbox") or entry.get("segmentation"))
-        for entry in annotations
+        for entry in chain.from_iterable(annotations)
     )
 
 
-def _entries(file: Path) -> Iterator[tuple[str, int, Any]]:
-    """Each entry of the file's lists, with the list's name and its place; also the `info`."""
+def _lists(file: Path, **kinds: Any) -> Iterator[tuple[str, Iterable[Any]]]:
+    """The name and entries of each list that `kinds` names. Another value is a list of one."""
     stream = JsonStream(text_chunks(file, str(file)), str(file))
     for key in stream.keys():  # noqa: SIM118
-        if key in _LISTS and stream.peek() == "[":
-            for place, entry in enumerate(stream.items()):
-                yield key, place, entry
-        elif key == "info":
-            yield key, 0, stream.value()
-        else:
-            stream.skip()
+        entries = stream.items(kinds.get(key, Any)) if stream.peek() == "[" else [stream.value()]
+        if key in kinds:
+            yield key, entries
+        deque(entries, maxlen=0)  # passes over those that were not read
     stream.finish()
 
 
@@ -109,8 +145,8 @@ class _File:
 
     def __init__(self, file: Path, split: str | None, draft: Draft) -> None:
         self.file, self.where, self.split, self.draft = file, str(file), split, draft
-        self.photos: dict[str, int] = {}  # an image's id -> its position in the draft
-        self.slots: dict[str, int] = {}  # an image's id -> what its objects have as their owner
+        self.slots: dict[str, int] = {}  # an image's id -> what its objects have as their photo
+        self.positions = array("i")  # by slot, the photo's position in the draft, or -1
         self.faults: list[tuple[str, int, str, str]] = []  # file, annotation, image's id, cause
         # Tools number each file's annotations anew, so the image and box tell which object has
         # which keypoints. By a hash of those, their numbers in the spool.
@@ -119,58 +155,61 @@ class _File:
 
     def read(self, keypoint_files: list[Path]) -> None:
         draft = self.draft
-        first_photo, first_row = len(draft.photos), draft.object_count
+        first_row = draft.object_count
         for file in keypoint_files:
             self._read_keypoints(file)
-        found, licences = 0, []
-        for key, place, entry in _entries(self.file):
+        kinds = dict.fromkeys(["categories", "info", "licenses"], Any)
+        for key, entries in _lists(self.file, images=Image, annotations=Annotation, **kinds):
             if key == "annotations":
-                found += 1
-                self._add_annotation(entry, place)
+                self._add_annotations(entries)
             elif key == "images":
-                self._add_image(entry, place)
+                for place, entry in enumerate(entries):
+                    self._add_image(entry, place)
             elif key == "categories":
-                self._add_category(entry, f"{self.where}: {key}[{place}]")
-            elif key == "info" and isinstance(entry, dict):
-                stated = {ours: str(entry[its]) for its, ours in _CREDIT.items() if entry.get(its)}
-                draft.credit = stated | draft.credit
-            elif isinstance(entry, dict) and entry.get("name"):
-                licences.append(str(entry["name"]))
-        draft.tally.find(OBJECTS, found)
-        if licences:
-            draft.credit.setdefault("licence", "; ".join(licences))
+                for place, entry in enumerate(entries):
+                    self._add_category(entry, f"{self.where}: {key}[{place}]")
+            else:
+                draft.credit = _credit(key, entries) | draft.credit
         self._join(first_row)
-        draft.find_photos(draft.photos[first_photo:], [self.file.parent, self.file.parent.parent])
 
-    def _add_annotation(self, entry: Any, place: int) -> None:
-        image, pose = "", b""
-        try:
-            image = _id(entry["image_id"])
-            if self.poses and (key := hash((image, *(entry.get("bbox") or ())))) in self.poses:
-                numbers = self.poses.pop(key)
-                pose = marshal.loads(self.spool[numbers[0]])[-1]
-                if numbers[1:]:
-                    self.poses[key] = numbers[1:]
-            slot = self.slots.setdefault(image, len(self.slots))
-            add_annotation(entry, slot, place, self.draft, pose)
-        except BAD_ENTRY as error:
-            self.faults.append((self.where, place, image, self.draft.drop_object(error)))
+    def _slot(self, image: str) -> int:
+        if (slot := self.slots.get(image)) is None:
+            slot = self.slots[image] = len(self.positions)
+            self.positions.append(-1)
+        return slot
+
+    def _add_annotations(self, entries: Iterable[Any]) -> None:
+        draft, poses, place = self.draft, self.poses, -1
+        for place, entry in enumerate(entries):
+            try:
+                entry = as_kind(entry, Annotation)
+                image, pose = _id(entry.image_id), b""
+                if poses and (numbers := poses.pop(key := hash((image, entry.bbox)), None)):
+                    pose = self.spool[numbers[0]][-1]
+                    if numbers[1:]:
+                        poses[key] = numbers[1:]
+                add_annotation(entry, self._slot(image), place, draft, pose)
+            except BAD_ENTRY as error:
+                self.faults.append((self.where, place, _image_of(entry), draft.drop_object(error)))
+        draft.tally.find(OBJECTS, place + 1)
 
     def _add_image(self, entry: Any, place: int) -> None:
         draft = self.draft
         try:
-            name = entry.get("file_name") or "/".join(entry.get("coco_url", "").split("/")[-2:])
-            image, size = _id(entry["id"]), stated_size(entry.get("width"), entry.get("height"))
-            if not name or not isinstance(name, str):
+            entry = as_kind(entry, Image)
+            image, size = _id(entry.id), stated_size(entry.width, entry.height)
+            if not (name := entry.file_name or "/".join((entry.coco_url or "").split("/")[-2:])):
                 raise KeyError("file_name")
-            number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
+            number = entry.id if isinstance(entry.id, str) else int(entry.id)
         except BAD_ENTRY as error:
             draft.tally.find(PHOTOS)
             draft.tally.decide(PHOTOS, FAULTY)
             draft.fault(f"{self.where}: images[{place}]: {cause_of(error)}", self.split)
             return
         position = draft.add_photo(Photo(name, self.split, self.where, place, size, number))
-        if (earlier := self.photos.setdefault(image, position)) != position:
+        if (earlier := self.positions[slot := self._slot(image)]) < 0:
+            self.positions[slot] = position
+        else:
             text = f"{self.where}: images[{place}]: {draft.photos[earlier]} has the id {image} too"
             draft.spoil(draft.photos[earlier], text)
             draft.spoil(draft.photos[position], text)
@@ -180,7 +219,7 @@ class _File:
         try:
             if entry["name"] is None:
                 raise KeyError("name")
-            number, name = _class_id(entry["id"]), class_name(str(entry["name"]))
+            number, name = int(as_kind(entry["id"], ClassId)), class_name(str(entry["name"]))
             keypoints = [*map(str, entry.get("keypoints") or [])]
             pairs = [(int(a), int(b)) for a, b in entry.get("skeleton") or [] if keypoints]
         except BAD_ENTRY as error:
@@ -199,87 +238,100 @@ class _File:
 
     def _read_keypoints(self, file: Path) -> None:
         where = str(file)
-        for key, place, entry in _entries(file):
-            if key == "categories":
-                self._add_category(entry, f"{where}: {key}[{place}]")
-            elif key == "annotations":
-                image = ""
+        for key, entries in _lists(file, categories=Any, annotations=Pose):
+            for place, entry in enumerate(entries):
+                if key == "categories":
+                    self._add_category(entry, f"{where}: {key}[{place}]")
+                    continue
                 try:
-                    image, points = _id(entry["image_id"]), entry.get("keypoints") or []
+                    entry = as_kind(entry, Pose)
+                    image, points = _id(entry.image_id), entry.keypoints or []
                     pose = float32(points) if any(points) else b""
-                    known = hash((image, *entry["bbox"]))
+                    known = hash((image, entry.bbox))
                     number = self.spool.add(where, place, image, pose)
                     self.poses[known] = (*self.poses.get(known, ()), number)
                 except BAD_ENTRY as error:
-                    self.faults.append((where, place, image, cause_of(error)))
+                    self.faults.append((where, place, _image_of(entry), cause_of(error)))
 
     def _join(self, first_row: int) -> None:
         """Give each object its photo, or -1 if it has none, and report the faults."""
         draft, faults, images = self.draft, self.faults, list(self.slots)
         objects = draft.objects[first_row:]
-        owners = np.array([self.photos.get(image, -1) for image in images], int)[objects["photo"]]
+        owners = np.array(self.positions)[objects["photo"]]
         for slot, place in objects[owners < 0][["photo", "place"]].tolist():
             faults.append((self.where, place, images[slot], f"no image has the id {images[slot]}"))
         objects["photo"] = owners
         unmatched = f"no object of {self.file.name} has this image and box"
         for number in chain.from_iterable(self.poses.values()):
-            where, place, image, _ = marshal.loads(self.spool[number])
+            where, place, image, _ = self.spool[number]
             faults.append((where, place, image, unmatched))
         for where, place, image, cause in sorted(faults):
             text = f"{where}: annotations[{place}]: {cause}"
-            if image in self.photos:
-                draft.spoil(draft.photos[self.photos[image]], text)
+            if (position := self.positions[self._slot(image)]) >= 0:
+                draft.spoil(draft.photos[position], text)
             else:
                 draft.fault(text, self.split)
 
 
-def add_annotation(entry: dict, photo: int, place: int, draft: Draft, pose: bytes = b"") -> None:
+def _credit(key: str, entries: Iterable[Any]) -> dict[str, str]:
+    """What a file's `info` or `licenses` says."""
+    stated = [entry for entry in entries if isinstance(entry, dict)]
+    if key == "licenses":
+        names = [str(entry["name"]) for entry in stated if entry.get("name")]
+        return {"licence": "; ".join(names)} if names else {}
+    return {
+        ours: str(info[its]) for info in stated for its, ours in _CREDIT.items() if info.get(its)
+    }
+
+
+def add_annotation(
+    entry: Annotation, photo: int, place: int, draft: Draft, pose: bytes = b""
+) -> None:
     """Add one object, or raise one of `BAD_ENTRY`. `pose` serves if it has no keypoints."""
-    outline, cvat, area = entry.get("segmentation"), entry.get("attributes"), entry.get("area")
-    if isinstance(outline, list) and outline and not isinstance(outline[0], list):
+    box, outline, cvat = entry.bbox or (), entry.segmentation, entry.attributes
+    if outline and type(outline) is list and type(outline[0]) is not list:
         outline = [outline]
-    box, derived = _box(entry.get("bbox"), outline, cvat)
-    class_id, area = _class_id(entry["category_id"]), math.nan if area is None else float(area)
-    ignored, crowd = int(entry.get("ignore") or 0) != 0, int(entry.get("iscrowd") or 0) != 0
-    if crowd and isinstance(outline, dict) and isinstance(cvat, dict):
+    derived = not box or bool(outline and len(box) == 4 and not (box[2] and box[3]))
+    if derived:
+        box = tuple(_box_of(outline))
+    elif len(box) not in (4, 5):
+        raise ValueError(f"a bbox has four numbers, or five if it is rotated, not {len(box)}")
+    elif type(cvat) is dict and not outline and (turn := float(cvat.get("rotation") or 0)):
+        left, top, width, height = box
+        box = left + width / 2, top + height / 2, width, height, turn
+    ignored, crowd = int(entry.ignore or 0) != 0, int(entry.iscrowd or 0) != 0
+    if crowd and type(outline) is dict and type(cvat) is dict:
         crowd = False
         draft.tally.notes["Masks that CVAT marks as crowds, read as objects"] += 1
-    if entry.get("score") not in (1, None):
+    if entry.score not in (None, 1):
         draft.tally.notes["Labels with a score, as detections have"] += 1
     polygons, mask = [], None
     if draft.for_pixels:
-        if (points := entry.get("keypoints")) and any(own := float32(points)):
+        if entry.keypoints and any(own := float32(entry.keypoints)):
             pose = own
-        if isinstance(outline, dict):
+        if type(outline) is dict:
             mask, outline = _checked_mask(outline), None
-        for polygon in map(float32, outline or ()):
-            if len(polygon) % _POINT_BYTES:
+        for numbers in outline or ():
+            if len(polygon := float32(numbers)) % _POINT_BYTES:
                 raise ValueError("a polygon has an odd count of numbers")
             if len(polygon) >= 3 * _POINT_BYTES:
                 polygons.append(polygon)
             else:
                 draft.tally.notes["Polygons of under three points, passed over"] += 1
+    class_id, area = int(entry.category_id), math.nan if entry.area is None else entry.area
     draft.add_object(
         photo, place, box, class_id, ignored, crowd, area, derived, polygons, mask, pose
     )
 
 
-def _box(bbox: Any, outline: Any, cvat: Any) -> tuple[list[float], bool]:
-    """An upright or rotated box, and whether it is the outline's for want of one with an area."""
-    box = [*map(float, bbox or ())]
-    if not box or (outline and len(box) == 4 and not (box[2] and box[3])):
-        if not outline:
-            raise KeyError("bbox")
-        if isinstance(outline, dict):
-            return masks.box_of(_checked_mask(outline)), True
-        points = np.concatenate(outline, axis=None).astype(float).reshape(1, -1, 2)
-        return bounding_boxes(points)[0].tolist(), True
-    if len(box) not in (4, 5):
-        raise ValueError(f"a bbox has four numbers, or five if it is rotated, not {len(box)}")
-    if isinstance(cvat, dict) and not outline and (turn := float(cvat.get("rotation") or 0)):
-        left, top, width, height = box
-        box = [left + width / 2, top + height / 2, width, height, turn]
-    return box, False
+def _box_of(outline: Any) -> list[float]:
+    """The bounds of a mask or of polygons, for an object that states no box with an area."""
+    if not outline:
+        raise KeyError("bbox")
+    if isinstance(outline, dict):
+        return masks.box_of(_checked_mask(outline))
+    points = np.concatenate(outline, axis=None).astype(float).reshape(1, -1, 2)
+    return bounding_boxes(points)[0].tolist()
 
 
 def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
@@ -295,21 +347,15 @@ def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
     return checked | {"counts": masks.packed(checked)}
 
 
-def _id(value: Any) -> str:
+def _id(value: Id) -> str:
     """One spelling for 7, 7.0 and "7"."""
-    if type(value) in (int, str):
-        return str(value)
-    if not isinstance(value, float):
-        raise ValueError(f"an id is a number or a string, not {value!r:.40}")
-    return str(value).removesuffix(".0")
+    return str(value).removesuffix(".0") if type(value) is float else str(value)
 
 
-def _class_id(value: Any) -> int:
-    if type(value) is not int and not re.fullmatch(r"-?\d+", value := _id(value)):
-        raise ValueError(f"a category's id is a whole number, not {value!r:.40}")
-    if abs(number := int(value)) >= 2**63:
-        raise ValueError(f"the category's id {number} is too large")
-    return number
+def _image_of(entry: Any) -> str:
+    """The id that an annotation with a fault gives its image."""
+    image = entry.get("image_id") if isinstance(entry, dict) else getattr(entry, "image_id", None)
+    return "" if image is None else _id(image)
 
 
 def write(folder: Path, batches: Iterable[Labels], classes: Classes, label: str) -> None:
@@ -332,30 +378,28 @@ def write(folder: Path, batches: Iterable[Labels], classes: Classes, label: str)
         file.write(f'{head.removesuffix("}")}, "images": ['.encode())
         start = file.tell()
         for batch in batches:
-            images = (
-                f'{{"id": {number}, "file_name": {json.dumps(f"{key}.jpg")}, '
-                f'"width": {width}, "height": {height}}}'
-                for key, number, (width, height) in zip(
-                    batch.keys, batch.ids, batch.sizes.tolist(), strict=True
-                )
-            )
-            _append(file, start, images)
-            _append(later, 0, _annotations(batch, classes, numbers))
+            rows = zip(batch.keys, batch.ids, batch.sizes.tolist(), strict=True)
+            images = [
+                {"id": number, "file_name": f"{key}.jpg", "width": width, "height": height}
+                for key, number, (width, height) in rows
+            ]
+            # Unlike msgspec, `json` writes names in ASCII, which pycocotools reads in any locale.
+            _append(file, start, json.dumps(images).encode())
+            _append(later, 0, msgspec.json.encode(list(_annotations(batch, classes, numbers))))
         file.write(b'], "annotations": [')
         later.seek(0)
         shutil.copyfileobj(later, file)
         file.write(b"]}")
 
 
-def _append(file: IO[bytes], start: int, entries: Iterable[str]) -> None:
-    """Add to the list whose first entry is at `start`."""
-    if text := ", ".join(entries):
-        file.writelines([b", " if file.tell() > start else b"", text.encode()])
+def _append(file: IO[bytes], start: int, entries: bytes) -> None:
+    """Add a JSON list's entries to the list whose first entry is at `start`."""
+    if entries != b"[]":
+        file.writelines([b"," if file.tell() > start else b"", entries[1:-1]])
 
 
-def _annotations(batch: Labels, classes: Classes, numbers: Iterator[int]) -> Iterator[str]:
+def _annotations(batch: Labels, classes: Classes, numbers: Iterator[int]) -> Iterator[dict]:
     objects, shapes = batch.objects, polygons_of(batch.objects)
-    texts = iter(_polygon_texts([polygon for parts in shapes for polygon in parts]))
     areas = objects.attributes.get("area") if objects.segments else None
     columns = (
         objects.attributes["id"].tolist()
@@ -367,44 +411,22 @@ def _annotations(batch: Labels, classes: Classes, numbers: Iterator[int]) -> Ite
         (objects.boxes[:, 2:].prod(axis=1, dtype=float) if areas is None else areas).tolist(),
         objects.ignored.tolist(),
         shapes,
-        _keypoint_texts(objects, classes),
     )
-    for number, image, category, box, area, ignored, parts, more in zip(*columns, strict=True):
-        mask = f"[[{'], ['.join(islice(texts, len(parts)))}]]"
-        if ignored:
-            mask = json.dumps(masks.from_polygons(parts, batch.sizes[image].tolist()))
-        yield (
-            f'{{"id": {number}, "image_id": {batch.ids[image]}, '
-            f'"category_id": {classes.ids[category]}, "bbox": {box}, '
-            f'"area": {area}, "iscrowd": {ignored:d}, "segmentation": {mask}{more}}}'
-        )
-
-
-def _keypoint_texts(objects: Objects, classes: Classes) -> Iterator[str]:
-    if not classes.keypoints or objects.keypoints is None:
-        yield from [""] * len(objects)
-        return
-    for points in objects.keypoints.tolist():
-        flat = [value or 0 for x, y, flag in points for value in (x, y, int(flag))]
-        yield f', "keypoints": {flat}, "num_keypoints": {sum(map(bool, flat[2::3]))}'
-
-
-def _polygon_texts(polygons: list[np.ndarray]) -> list[str]:
-    """Each P × 2 polygon's "x1,y1,x2,y2,…", to a sixteenth of a pixel, as datasets store them.
-
-    `json` would take longer over these numbers than the rest of an export does.
-    """
-    if not polygons:
-        return []
-    sixteenths = np.rint(np.concatenate(polygons).ravel() * 16).astype(np.int64)
-    reach = 2 ** int(abs(sixteenths).max()).bit_length()
-    places = sixteenths + reach
-    places[np.cumsum([*map(len, polygons)]) * 2 - 1] += 2 * reach
-    return _sixteenths(reach).take(places).tobytes().translate(None, b"\0").decode().split()
-
-
-@cache
-def _sixteenths(reach: int) -> np.ndarray:
-    """The texts from -`reach` on, with a comma; then again with the space that ends a polygon."""
-    texts = np.array([*map(repr, (np.arange(-reach, reach) / 16).tolist())], "S")
-    return np.char.add(texts, [[b","], [b" "]]).ravel()
+    for row, entry in enumerate(zip(*columns, strict=True)):
+        number, image, category, box, area, ignored, parts = entry
+        annotation = {
+            "id": number,
+            "image_id": batch.ids[image],
+            "category_id": classes.ids[category],
+            "bbox": box,
+            "area": area,
+            "iscrowd": int(ignored),
+            "segmentation": masks.from_polygons(parts, batch.sizes[image].tolist())
+            if ignored
+            else [(np.rint(part.ravel() * 16) / 16).tolist() for part in parts],
+        }
+        if classes.keypoints and objects.keypoints is not None:
+            points = objects.keypoints[row].tolist()
+            flat = [value or 0 for x, y, flag in points for value in (x, y, int(flag))]
+            annotation |= {"keypoints": flat, "num_keypoints": sum(map(bool, flat[2::3]))}
+        yield annotation

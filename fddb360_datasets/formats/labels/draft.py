@@ -19,7 +19,6 @@ import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument, some_of
-from fddb360_datasets.formats.images import Header
 from fddb360_datasets.formats.labels.finder import Finder, folded, inner_path, own_folder
 from fddb360_datasets.formats.labels.folders import Folders, split_in
 from fddb360_datasets.formats.labels.shapes import Spool
@@ -30,7 +29,7 @@ from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 _OBJECT = {
     "photo": "i",  # its place in `photos`, or -1 if its photo is not listed
-    "place": "i",
+    "place": "q",
     "class_id": "q",
     "box": "4d",
     "area": "d",
@@ -38,9 +37,9 @@ _OBJECT = {
     "crowd": "?",
     "derived": "?",
     "rotated": "?",  # it has four points in `corners`
-    "shapes": "i",  # its number in `shapes`; the checks need only the fields that follow
-    "start": "2f",  # its polygon's first point
-    "mask": "2i",  # its mask's height and width
+    "masked": "?",
+    "shapes": "2i",  # its number in `shapes`, and room for its class's number in a `Source`
+    "probe": "2f",  # for the checks: its mask's width and height, or its polygon's first point
     "keypoints": "i",  # its count of their numbers
 }
 _pack = struct.Struct("=" + "".join(_OBJECT.values())).pack
@@ -60,17 +59,10 @@ class Photo:
     folder: Any = None  # a path, or whatever else has `joinpath`
     file: str | None = None  # its path in that folder; None if it is missing
     fate: str = USED
-    header: Header | None = None  # once it has passed its check
-    turn: int = 1  # the EXIF orientation by which its labels must be turned
 
     def __str__(self) -> str:
         """Its name, without the folders of its author's machine: faults may be published."""
         return re.sub(r"^(\w+:)?[/\\](.*[/\\])?", "", self.name)
-
-    @property
-    def path(self) -> str | None:
-        """What tells its file from all others, if it has one."""
-        return f"{self.folder}/{self.file}" if self.file else None
 
 
 @dataclass(eq=False)
@@ -95,6 +87,7 @@ class Draft:
         self.folders = Folders(self.top)
         self.finder = Finder(self.folders)
         self.walked: list[Path] = []  # all the source's folders, unless it is one file
+        self.inputs: list[Path] = []  # the folders that were listed
 
         self.format = ""
         self.relative = False  # whether coordinates run from 0 to 1
@@ -173,27 +166,32 @@ class Draft:
             folder, files = self.finder.find_all(
                 names, [self.images] if self.images else near, split
             )
+            for photo, file in zip(photos, files, strict=True):
+                photo.folder, photo.file = folder, file
+            if found := [photo for photo in photos if photo.file]:
+                self._check_folder(found[0], len(found))
         except Fddb360Error as error:
-            remedy = f"Name the right folder with {argument(self.images_argument)}."
-            raise Fddb360Error(error.cause, remedy) from None
-        for photo, file in zip(photos, files, strict=True):
-            photo.folder, photo.file = folder, file
-        if found := [photo for photo in photos if photo.file]:
-            self._note_other_folder(found)
+            remedy = f"Name the right folder with {argument(self.images_argument)}. {error.remedy}"
+            raise Fddb360Error(error.cause, remedy.strip()) from None
         return folder
 
-    def _note_other_folder(self, photos: Sequence[Photo]) -> None:
-        """Count a list's photos if their path lacks the folder that their labels give them.
+    def _check_folder(self, photo: Photo, count: int) -> None:
+        """Photos whose path lacks the folder that their labels name may be another camera's.
 
-        That is the folder in their names, or with `images`, the label file's. The photos may have
-        been moved, but they may also be another camera's.
+        A relative name contradicts `images`. A path on the author's machine, a split's name or the
+        label file's own folder says less, so those photos are only counted.
         """
-        first = photos[0]
-        path = f"{first.folder}/{first.file}"
-        named = own_folder(first.name) or (self.images and own_folder(first.where))
-        if named and folded(named) not in folded(inner_path(path)).split("/"):
-            note = f"Photos read from `{own_folder(path)}`, though their labels name another folder"
-            self.tally.notes[note] += len(photos)
+        path, stated = f"{photo.folder}/{photo.file}", own_folder(photo.name)
+        named = stated or (self.images and own_folder(photo.where))
+        if not named or folded(named) in folded(inner_path(path)).split("/"):
+            return
+        if stated and self.images and str(photo) == photo.name and not split_in(stated):
+            raise Fddb360Error(
+                f"the labels are for photos in {named}, not {photo.folder}",
+                f"If this is the right one, call it or a link to it `{named}`.",
+            )
+        note = f"Photos read from `{own_folder(path)}`, though their labels name `{named}`"
+        self.tally.notes[note] += count
 
     def add_object(
         self,
@@ -222,10 +220,9 @@ class Draft:
                 points = rotated_corners(np.array([box]))
                 box, corners, derived = bounding_boxes(points)[0], points.ravel().tolist(), True
         shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
-        x, y = _first_point(polygons[0]) if polygons else (nan, nan)
-        height, width = mask["size"] if mask else (0, 0)
-        flags = ignored or crowd, crowd, derived, corners
-        shape = shapes, x, y, height, width, len(keypoints) // 4
+        x, y = mask["size"][::-1] if mask else _first_point(polygons[0]) if polygons else (nan, nan)
+        flags = ignored or crowd, crowd, derived, corners, mask
+        shape = shapes, 0, x, y, len(keypoints) // 4
         self._objects += _pack(photo, place, class_id, *box, area, *flags, *shape)
         if corners:
             self.corners.extend(corners)
@@ -244,9 +241,13 @@ class Draft:
         ids[:] = np.array([numbers[name] for name in names], np.int64)[ids]
         self.tally.settled.append("Classes are numbered from 0, in alphabetical order.")
 
-    def unnamed_classes(self) -> dict[int, str]:
-        """The ids that occur, each with its number as its name."""
-        return {number: str(number) for number in np.unique(self.objects["class_id"]).tolist()}
+    def name_classes_by_id(self) -> None:
+        """If no file names the classes, they are the ids that occur."""
+        if not self.classes:
+            self.classes = {
+                each: str(each) for each in np.unique(self.objects["class_id"]).tolist()
+            }
+            self.tally.notes["Classes that no file names, called by their ids"] = len(self.classes)
 
     def fault(self, text: str, split: str | None) -> None:
         if self.asked_for(split):

@@ -16,7 +16,8 @@ from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.labels.folders import PHOTO_FOLDERS, PHOTO_SUFFIXES, split_in
 
 _DEEPEST = 3  # folders named for photos or a split, one inside the other
-_USUAL_FOLDERS = {*PHOTO_FOLDERS, "labels", "annotations"}
+_DRIVE = re.compile("^[A-Za-z]:")
+_USUAL_FOLDERS = {*PHOTO_FOLDERS, "labels", "annotations", "obj"}  # the last is Darknet's
 
 
 class Lister(Protocol):
@@ -29,7 +30,8 @@ class Lister(Protocol):
 
 def inner_path(name: str) -> str:
     """A label file's name for a photo, as a path that cannot leave the folder that it starts in."""
-    return posixpath.normpath("/" + re.sub(r"^[A-Za-z]:", "", name).replace("\\", "/")).lstrip("/")
+    path = posixpath.normpath("/" + _DRIVE.sub("", name).replace("\\", "/")).lstrip("/")
+    return name if path == name else path  # so that millions of names are held once
 
 
 def without_suffix(name: str) -> str:
@@ -58,13 +60,19 @@ class Finder:
 
     def __init__(self, lister: Lister, suffixes: tuple[str, ...] = PHOTO_SUFFIXES) -> None:
         self._lister, self._suffixes = lister, suffixes
-        self._indexes: dict[tuple[Path, str], dict[str, str]] = {}
+        self._listings: dict[tuple[Path, str], tuple[str, set[str]]] = {}
+        self._spellings: dict[tuple[Path, str], dict[str, str]] = {}
 
     def find(self, folder: Path, path: str) -> str | None:
         """The file that a relative path names, as a path from `folder`. Its case may differ."""
         inner, _, name = path.rpartition("/")
-        index = self._index(folder, inner)
-        return (index.get(name) or index.get(folded(name))) if index else None
+        prefix, names = self._listing(folder, inner)
+        if name in names:
+            return path if path.startswith(prefix) else prefix + name
+        if (spellings := self._spellings.get((folder, inner))) is None:
+            spellings = self._spellings[folder, inner] = self._other_spellings(names)
+        found = spellings.get(name) or spellings.get(folded(name))
+        return found and prefix + found
 
     def find_all(
         self, names: Sequence[str], near: Sequence[Path], split: str | None = None
@@ -85,7 +93,7 @@ class Finder:
         for _ in range(shared + 1 if paths else 0):
             inner = {path.rpartition("/")[0] for path in paths}
             for rank in ranks:
-                filled = (f for f in rank if any(self._index(f, each) for each in inner))
+                filled = (f for f in rank if any(self._listing(f, each)[1] for each in inner))
                 holders = [f for f in filled if any(self.find(f, path) for path in paths)]
                 if len({folder.resolve() for folder in holders}) > 1:
                     raise Fddb360Error(f"both {holders[0]} and {holders[1]} have these photos")
@@ -117,32 +125,29 @@ class Finder:
             ]
         return of_split, usual
 
-    def _index(self, folder: Path, inner: str) -> dict[str, str]:
-        """Each way to name a file in `inner`, and that file's path from `folder`."""
-        if (index := self._indexes.get((folder, inner))) is None:
-            index = self._indexes[folder, inner] = {}
-            if (prefix := self._spelled(folder, inner)) is not None:
-                paths, by_suffix = {}, defaultdict(list)
-                for name in self._lister.files(folder / prefix):
-                    paths[name] = prefix + name
-                    by_suffix[name[name.rfind(".") :].lower()].append(name)
-                for suffix in reversed(self._suffixes):
-                    for name in by_suffix[suffix]:
-                        stem, alike = name[: -len(suffix)], folded(name)
-                        index[alike] = index[alike[: -len(suffix)]] = index[stem] = paths[name]
-                index |= paths
-        return index
+    def _listing(self, folder: Path, inner: str) -> tuple[str, set[str]]:
+        """A relative folder as the file system spells it, with a last slash, and its files."""
+        if (listing := self._listings.get((folder, inner))) is None:
+            prefix = ""
+            for part in filter(None, inner.split("/")):
+                names = self._lister.folders(folder / prefix)
+                alike = [part] if part in names else [n for n in names if folded(n) == folded(part)]
+                if not alike:
+                    return self._listings.setdefault((folder, inner), ("", set()))
+                prefix += f"{alike[0]}/"
+            listing = self._listings[folder, inner] = prefix, {*self._lister.files(folder / prefix)}
+        return listing
 
-    def _spelled(self, folder: Path, inner: str) -> str | None:
-        """A relative folder as the file system spells it, with a last slash; None if absent."""
-        prefix = ""
-        for part in filter(None, inner.split("/")):
-            names = self._lister.folders(folder / prefix)
-            alike = [part] if part in names else [n for n in names if folded(n) == folded(part)]
-            if not alike:
-                return None
-            prefix += f"{alike[0]}/"
-        return prefix
+    def _other_spellings(self, names: set[str]) -> dict[str, str]:
+        """The files by their stems, and by their names and stems in any case."""
+        spellings, by_suffix = {}, defaultdict(list)
+        for name in sorted(names):
+            by_suffix[name[name.rfind(".") :].lower()].append(name)
+        for suffix in reversed(self._suffixes):
+            for name in by_suffix[suffix]:
+                stem, alike = name[: -len(suffix)], folded(name)
+                spellings[alike] = spellings[alike[: -len(suffix)]] = spellings[stem] = name
+        return spellings
 
 
 def _is_for(folder: str, split: str | None) -> bool:

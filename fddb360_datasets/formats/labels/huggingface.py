@@ -257,14 +257,15 @@ class _Reader:
                 number = max(len(names), len(draft.classes))
                 entry["category_id"] = names.setdefault(class_name(label), number)
             try:
-                coco.add_annotation(entry, position, photo.place or 0, draft)
+                annotation = coco.as_kind(entry | {"image_id": 0}, coco.Annotation)
+                coco.add_annotation(annotation, position, photo.place or 0, draft)
             except BAD_ENTRY as error:
                 draft.photo_fault(photo, draft.drop_object(error))
 
     def finish(self) -> None:
         if self.names and not self.draft.classes:
             self.draft.number_classes(self.names)
-        self.draft.classes = self.draft.classes or self.draft.unnamed_classes()
+        self.draft.name_classes_by_id()
 
 
 def _object_fields(features: Mapping[str, Any]) -> tuple[str | None, dict[str, str], Any]:

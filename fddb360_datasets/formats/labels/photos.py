@@ -1,6 +1,6 @@
 """Checking a draft's photos, and working out which pixels their labels are measured in."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -9,35 +9,82 @@ import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.images import Header, read_header
+from fddb360_datasets.formats.images import QUARTER_TURNS, Header, read_header
 from fddb360_datasets.formats.labels.draft import Draft, Photo
 from fddb360_datasets.formats.labels.finder import folded, inner_path, without_suffix
-from fddb360_datasets.formats.labels.tally import USED
-from fddb360_datasets.pools import on_threads
+from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
+from fddb360_datasets.formats.labels.tally import PHOTOS, USED
+from fddb360_datasets.pools import Map, on_threads
 
-MapPhotos = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-_BATCH = 500  # photos in one task of `map_photos`
+BATCH = 500  # photos in one task of `map_photos`
 _REMOTE_THREADS = 16
+_HEADER = [
+    ("size", "2i4"),  # when it is upright; zero unless it has passed its check
+    ("orientation", "i1"),
+    ("bytes", "i8"),
+    ("sha256", "V32"),
+    ("turn", "i1"),  # the EXIF orientation by which its labels must be turned
+]
 
 
-def check_photos(draft: Draft, map_photos: MapPhotos | None) -> None:
-    """Give each photo its header. One that is missing, damaged or of another size gets a fault."""
-    _check_namesakes(draft)
-    photos = [photo for photo in draft.photos if photo.fate == USED]
-    files = [(photo.folder, photo.file) for photo in photos if photo.file]
-    batches = [files[start : start + _BATCH] for start in range(0, len(files), _BATCH)]
-    headers = chain.from_iterable((map_photos or map)(partial(_headers, draft.for_pixels), batches))
-    for photo in tqdm(photos, desc="Checking", unit="photo", delay=2):
-        header = next(headers) if photo.file else f"the photo {photo} is not in {photo.folder}"
+def match_files(draft: Draft) -> None:
+    """Settle the files that are listed twice, and count the photos that are not listed."""
+    listed: dict[str, dict[str, Photo]] = defaultdict(dict)  # by folder and name
+    for photo in sorted(draft.photos, key=lambda photo: not draft.asked_for(photo.split)):
+        if photo.file:
+            inner, _, name = photo.file.rpartition("/")
+            first = listed[f"{photo.folder}/{inner}".rstrip("/")].setdefault(name, photo)
+            if first is not photo:
+                _settle_repeat(draft, first, photo)
+    holders = {photo.folder for photo in draft.photos if photo.file}
+    for folder in {*draft.walked, *(each for each in holders if hasattr(each, "parts"))}:
+        names = draft.folders.files_under(folder, PHOTO_SUFFIXES, deep=False)
+        unnamed = len(set(names).difference(listed[str(folder).rstrip("/")]))
+        draft.tally.find(PHOTOS, unnamed)
+        draft.tally.decide(PHOTOS, "not named by the labels that were read", unnamed)
+
+
+def _settle_repeat(draft: Draft, first: Photo, again: Photo) -> None:
+    """One file is not both `cam1/0.jpg` and `cam2/0.jpg`, and has one label file in a split."""
+    one, other = (f"/{folded(without_suffix(inner_path(each.name)))}" for each in (first, again))
+    cause = None
+    if first.split == again.split and first.where != again.where:
+        cause = f"{first.where} and {again.where} both label {again.file}"
+    elif not (one.endswith(other) or other.endswith(one)):
+        cause = f"{first} and {again} both lead to the file {again.file}"
+    if cause:
+        draft.photo_fault(first, cause)
+        draft.photo_fault(again, cause)
+    elif first.split != again.split:  # it would leak from one into the other
+        again.fate = f"listed in {again.split}, and already in {first.split}"
+    else:
+        draft.tally.notes["Photos that one split lists again"] += 1
+
+
+def check_photos(draft: Draft, map_photos: Map) -> np.ndarray:
+    """A record of each photo's header. One that is missing, damaged or of another size is a fault.
+
+    A last, empty record serves the objects whose photo is −1.
+    """
+    photos = [photo for photo in draft.photos if photo.fate == USED and photo.file]
+    batches = [photos[start : start + BATCH] for start in range(0, len(photos), BATCH)]
+    tasks = [[(photo.folder, photo.file) for photo in batch] for batch in batches]
+    read = chain.from_iterable(map_photos(partial(_headers, draft.for_pixels), tasks))
+    headers = np.zeros(len(draft.photos) + 1, _HEADER)
+    for position, photo in enumerate(tqdm(draft.photos, desc="Checking", unit="photo", delay=2)):
+        if photo.fate != USED:
+            continue
+        header = next(read) if photo.file else f"the photo {photo} is not in {photo.folder}"
         if isinstance(header, str) and photo.size and not (draft.for_pixels or draft.images):
             header = Header(photo.size[0], photo.size[1], orientation=1, length=0)
         if isinstance(header, str):
             draft.photo_fault(photo, header)
         elif photo.size in (None, header.upright) or photo.size == header.stored:
-            photo.header = header
+            headers[position] = header.upright, *header[2:], 1
         else:
             cause = "the labels are for {} × {} pixels, but {} has {} × {}"
             draft.photo_fault(photo, cause.format(*photo.size, photo, *header.upright))
+    return headers
 
 
 def _headers(whole: bool, batch: list[tuple[Any, str]]) -> list[Header | str]:
@@ -54,69 +101,51 @@ def _headers(whole: bool, batch: list[tuple[Any, str]]) -> list[Header | str]:
         return list(mapped(header, (folder.joinpath(name) for folder, name in batch)))
 
 
-def _check_namesakes(draft: Draft) -> None:
-    """One file is not both `cam1/0.jpg` and `cam2/0.jpg`, and has one label file in a split."""
-    first: dict[str, Photo] = {}
-    for photo in draft.photos:
-        other = first.setdefault(path, photo) if (path := photo.path) else photo
-        if other.split == photo.split and other.where != photo.where:
-            cause = f"{other.where} and {photo.where} both label {photo.file}"
-        elif other.name != photo.name and not _may_be_one(other.name, photo.name):
-            cause = f"{other} and {photo} both lead to the file {photo.file}"
-        else:
-            continue
-        draft.photo_fault(other, cause)
-        draft.photo_fault(photo, cause)
+def is_sideways(orientations: np.ndarray) -> np.ndarray:
+    return np.isin(orientations, QUARTER_TURNS)
 
 
-def _may_be_one(*names: str) -> bool:
-    one, other = (f"/{folded(without_suffix(inner_path(name)))}" for name in names)
-    return one.endswith(other) or other.endswith(one)
-
-
-def settle_rotation(draft: Draft, counts: np.ndarray) -> None:
-    """Decide whether each photo with an EXIF rotation was labelled before it or after.
+def settle_rotation(draft: Draft, headers: np.ndarray, counts: np.ndarray) -> None:
+    """Give each photo its `turn`: whether it was labelled before its EXIF rotation, or after.
 
     Its stated size tells. Where that cannot, the source's other photos do, if they agree.
     `counts` has each photo's number of objects.
     """
     before, doubtful = set(), []
-    for position, photo in enumerate(draft.photos):
-        if not (header := photo.header) or header.orientation == 1:
-            continue
-        if photo.size and header.stored != header.upright:
-            photo.turn = header.orientation if photo.size == header.stored else 1
-            before.add(photo.turn > 1)
+    for position in np.flatnonzero(headers["orientation"] > 1).tolist():
+        header, stated = headers[position], draft.photos[position].size
+        if stated and stated[0] != stated[1] and header["orientation"] in QUARTER_TURNS:
+            header["turn"] = 1 if stated[0] == header["size"][0] else header["orientation"]
+            before.add(header["turn"] > 1)
         elif counts[position]:
-            doubtful.append((photo, header.orientation))
-    for photo, orientation in doubtful:
-        photo.turn = orientation if any(before) else 1
-        if len(before) > 1:
-            draft.photo_fault(
-                photo,
-                f"the size of {photo} does not tell whether it was labelled before or after its "
-                "EXIF rotation, and the source has photos of both kinds",
-            )
+            doubtful.append(position)
+    if any(before):
+        headers["turn"][doubtful] = headers["orientation"][doubtful]
+    for position in doubtful if len(before) > 1 else ():
+        draft.photo_fault(
+            photo := draft.photos[position],
+            f"the size of {photo} does not tell whether it was labelled before or after its "
+            "EXIF rotation, and the source has photos of both kinds",
+        )
     if doubtful:
         way = "before their rotation, as the others were" if any(before) else "upright"
         draft.tally.settled.append(
             f"Photos with an EXIF rotation and no size to tell by are taken as labelled {way}."
         )
-    turned = sum(photo.turn > 1 for photo in draft.photos)
+    turned = int((headers["turn"] > 1).sum())
     draft.tally.notes["Photos labelled before their EXIF rotation"] += turned
 
 
-def check_rotation(draft: Draft, extents: np.ndarray) -> None:
+def check_rotation(draft: Draft, headers: np.ndarray, extents: np.ndarray) -> None:
     """Boxes that fit a photo only the other way round show that its stated size is wrong.
 
     Then so may be those of the photos that are read in the same way, though their boxes fit.
     """
-    sideways = [n for n, p in enumerate(draft.photos) if p.header and p.header.is_sideways]
-    objects = draft.objects[np.isin(draft.objects["photo"], sideways)]
+    objects = draft.objects[is_sideways(headers["orientation"])[draft.objects["photo"]]]
     boxes, owners = objects["box"], objects["photo"]
     as_read, swapped = fits_in(boxes, extents[owners]), fits_in(boxes, extents[owners, ::-1])
     misfits = set(np.setdiff1d(owners[~as_read], owners[~swapped]).tolist())
-    wrong_ways = {draft.photos[position].turn > 1 for position in misfits}
+    wrong_ways = {headers["turn"][position] > 1 for position in misfits}
     for position in np.unique(owners).tolist():
         photo = draft.photos[position]
         if position in misfits:
@@ -126,7 +155,7 @@ def check_rotation(draft: Draft, extents: np.ndarray) -> None:
                 f"{photo} has an EXIF rotation, and its boxes do not fit {size} pixels but the "
                 "other way round; state the size that they were drawn in",
             )
-        elif (photo.turn > 1) in wrong_ways:
+        elif (headers["turn"][position] > 1) in wrong_ways:
             draft.photo_fault(photo, f"{photo} has an EXIF rotation too, so its boxes are in doubt")
 
 

@@ -15,10 +15,11 @@ from fddb360_datasets.formats.labels import coco, face_lists, huggingface, voc, 
 from fddb360_datasets.formats.labels.checking import checked
 from fddb360_datasets.formats.labels.draft import Draft
 from fddb360_datasets.formats.labels.folders import Tree, any_split, files_of, opening
-from fddb360_datasets.formats.labels.photos import MapPhotos
+from fddb360_datasets.formats.labels.photos import match_files
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import FAULTY, FILES
 from fddb360_datasets.formats.text import text_chunks
+from fddb360_datasets.pools import Map
 
 # A file belongs to the first of these that finds it. `draft` says what a format's module has.
 FORMATS: list[Any] = [coco, voc, yolo, face_lists, huggingface]
@@ -43,7 +44,7 @@ def read_labels(
     box_format: str | None = None,
     photos: bool = True,
     skip_bad: bool = False,
-    map_photos: MapPhotos | None = None,
+    map_photos: Map = map,
     images_argument: str = "images",
     box_format_argument: str = "box_format",
 ) -> Source:
@@ -102,7 +103,9 @@ def _read(source: Any, path: Path | None, draft: Draft) -> Draft:
             f"these {draft.format} labels have one way to write a box",
             f"Leave out {argument(draft.box_format_argument)}.",
         )
-    del draft.finder, draft.label_files  # the checks reuse their memory
+    match_files(draft)
+    draft.inputs = draft.folders.listed
+    del draft.finder, draft.folders, draft.label_files  # the checks reuse their memory
     return draft
 
 
@@ -116,6 +119,8 @@ def _read_files(source: Path, draft: Draft) -> None:
     tree = draft.folders.tree() if source == draft.top else {draft.top: [source.name]}
     draft.walked = list(tree) if source == draft.top else []
     found, others = _label_files(tree)
+    ours = [folder for folder in draft.folders.ours if folder.parent in draft.walked]
+    draft.tally.notes["Folders that this package wrote, passed over"] += len(ours)
     readable = [format for format in FORMATS if format.NAME in found]
     if not readable:
         remedy = (

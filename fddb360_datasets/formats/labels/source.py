@@ -2,11 +2,11 @@
 
 import hashlib
 import json
-import marshal
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
 from fddb360_datasets.formats.images import PhotoFile, reduction_for, upright_mask, upright_points
-from fddb360_datasets.formats.labels.draft import Draft, Photo
+from fddb360_datasets.formats.labels.draft import Draft
 from fddb360_datasets.formats.labels.finder import inner_path, shared_depth, without_suffix
 from fddb360_datasets.formats.labels.shapes import Spool
-from fddb360_datasets.formats.labels.tally import USED, Tally
+from fddb360_datasets.formats.labels.tally import Tally
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_corners
 from fddb360_datasets.geometry.ellipses import ellipse_outlines
 from fddb360_datasets.geometry.labels import Classes, Labels
@@ -26,7 +26,7 @@ from fddb360_datasets.geometry.objects import Objects, Sample
 
 _PHOTO = [
     ("id", "<i8"),  # as a sample
-    ("split", "<i8"),  # a place in `split_names`
+    ("split", "<i8"),  # a place in `split_names`, or -1 once it is left out
     ("bytes", "<i8"),
     ("reduction", "<i4"),  # by which its sides are divided on reading
     ("turn", "<i4"),  # the EXIF orientation by which its labels are turned
@@ -50,6 +50,7 @@ class Source(Sequence[Sample]):
         folders: The folder that holds each photo.
         files: Each photo's path in its folder.
         photos: A record for each photo.
+        sha256: The hash of each photo's file, if it was read for its pixels.
         split_names: The splits. A source with none has `train`, and `has_splits` is False.
         credit: Any of description, creator, url, version, year and licence, as it states them.
         tally: What became of each label file, photo and object.
@@ -59,12 +60,13 @@ class Source(Sequence[Sample]):
 
     format: str
     labels: Labels
-    shapes: Spool | dict[int, bytes]
+    shapes: Spool
     shape_kinds: list[str]
     keypoint_places: list[list[int]]
     folders: list[Any]
     files: list[str]
     photos: np.ndarray
+    sha256: np.ndarray
     split_names: list[str]
     has_splits: bool
     credit: dict[str, str]
@@ -88,11 +90,6 @@ class Source(Sequence[Sample]):
             size,
             int(photo["id"]),
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A worker cannot read our temporary file, so a pickle holds its own objects' shapes."""
-        numbers = self.labels.objects.attributes["shapes"][:, 0].tolist()
-        return vars(self) | {"shapes": {number: self.shapes[number] for number in {*numbers}}}
 
     @property
     def keys(self) -> Sequence[str]:
@@ -123,14 +120,19 @@ class Source(Sequence[Sample]):
         return [re.sub(r"(\.rf\.[0-9A-Za-z]+)?(~\d+)?$", "", key, count=1) for key in self.keys]
 
     def subset(self, positions: Sequence[int] | np.ndarray) -> "Source":
-        """These samples alone, small enough to send to a worker, with an empty tally."""
+        """These samples alone, with an empty tally. Unlike the whole, they can be pickled."""
         chosen = np.asarray(positions, np.int64)
+        labels = self.labels.subset(chosen)
+        numbers = labels.objects.attributes["shapes"][:, 0]
+        own, numbers[:] = np.unique(numbers, return_inverse=True)
         return replace(
             self,
-            labels=self.labels.subset(chosen),
+            labels=labels,
+            shapes=self.shapes.part(own),
             folders=[self.folders[position] for position in chosen.tolist()],
             files=[self.files[position] for position in chosen.tolist()],
             photos=self.photos[chosen],
+            sha256=self.sha256[chosen],
             tally=Tally(),
             faults=[],
             inputs=[],
@@ -141,12 +143,11 @@ class Source(Sequence[Sample]):
         names = [asdict(self.classes), self.keypoint_places, self.split_names, self.keys]
         digest = hashlib.sha256(json.dumps(names).encode())
         columns = vars(self.labels.objects) | dict(self.labels.objects.attributes)
-        for number in columns.pop("shapes")[:, 0] if self.shape_kinds else ():
-            digest.update(self.shapes[number])
+        for numbers in _blocks(columns.pop("shapes")[:, 0]) if self.shape_kinds else ():
+            digest.update(self.shapes.joined(numbers))
         for column in (self.photos, self.sizes, self.labels.owners, *columns.values()):
-            if isinstance(column, np.ndarray):
-                for block in np.array_split(column, len(column) // 2**16 + 1):
-                    digest.update(block.tobytes())
+            for block in _blocks(column) if isinstance(column, np.ndarray) else ():
+                digest.update(block.tobytes())
         return digest.hexdigest()
 
     def _with_shapes(self, objects: Objects, photo: Any) -> Objects:
@@ -155,7 +156,7 @@ class Source(Sequence[Sample]):
         segments, masks = [], []
         keypoints = np.zeros((len(objects), len(self.classes.keypoints), 3))
         for row, (number, class_number) in enumerate(attributes.pop("shapes").tolist()):
-            polygons, mask, pose = marshal.loads(self.shapes[number])
+            polygons, mask, pose = self.shapes[number]
             parts = (np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons)
             segments.append([_in_pixels(part, photo) for part in parts])
             masks.append(mask and upright_mask(decoded(mask), photo["turn"])[::step, ::step] > 0)
@@ -168,52 +169,70 @@ class Source(Sequence[Sample]):
         return replace(objects, attributes=attributes, **{k: shapes[k] for k in self.shape_kinds})
 
 
+def _blocks(column: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(column, len(column) // 2**13 + 1)
+
+
 def _in_pixels(points: np.ndarray, photos: np.ndarray) -> np.ndarray:
     """Where points (..., 2) of the labels lie in the pixels. `photos` broadcasts against them."""
     return upright_points(points, photos["turn"], photos["extent"]) * photos["scale"]
 
 
-def source_of(draft: Draft, extents: np.ndarray, used: np.ndarray, kept: np.ndarray) -> Source:
-    """The photos of a checked draft that are `used`, with the objects that are `kept`."""
-    photos = [photo for photo in draft.photos if photo.fate == USED]
-    splits = list(dict.fromkeys(photo.split for photo in photos))
-    if len(splits) > 1 and None in splits:
-        stray = next(photo.where for photo in photos if not photo.split)
+def source_of(
+    draft: Draft, headers: np.ndarray, extents: np.ndarray, used: np.ndarray, kept: np.ndarray
+) -> Source:
+    """The photos of a checked draft that are `used`, with the objects that are `kept`.
+
+    The result takes over the draft's memory, so call this once.
+    """
+    photos = list(compress(draft.photos, used))
+    splits, own_ids = [photo.split for photo in photos], [photo.id for photo in photos]
+    split_names = list(dict.fromkeys(splits))
+    if len(split_names) > 1 and None in split_names:
         raise Fddb360Error(
-            f"{stray} belongs to no split, while other labels do",
+            f"{photos[splits.index(None)].where} belongs to no split, while other labels do",
             "Name the folder or file to read.",
         )
-    headers = np.array([photo.header for photo in photos])
-    upright, records = headers[:, :2], np.zeros(len(photos), _PHOTO)
+    folders = [photo.folder or draft.top for photo in photos]
+    files = [photo.file or inner_path(photo.name) for photo in photos]
+    names = [
+        file if hasattr(folder, "parts") else inner_path(photo.name)  # a row's file is a number
+        for photo, folder, file in zip(photos, folders, files, strict=True)
+    ]
+    del photos, draft.photos
+    keys, (classes, keypoint_places) = _keys(names, folders, splits), _classes(draft)
+    ids = [key if own is None else own for own, key in zip(own_ids, keys, strict=True)]
+
+    upright, records = headers["size"][used].astype(np.int64), np.zeros(len(keys), _PHOTO)
     reduction = reduction_for(upright)[:, None] if draft.for_pixels else np.ones((1, 1), int)
-    records["id"], records["split"] = range(len(photos)), [splits.index(p.split) for p in photos]
-    records["bytes"], records["reduction"] = headers[:, 3], reduction[:, 0]
-    records["turn"], records["extent"] = [photo.turn for photo in photos], extents[used]
+    records["id"], records["split"] = np.arange(len(keys)), [*map(split_names.index, splits)]
+    records["bytes"], records["reduction"] = headers["bytes"][used], reduction[:, 0]
+    records["turn"], records["extent"] = headers["turn"][used], extents[used]
     records["scale"] = (upright if draft.relative else 1) / reduction
 
-    keys, (classes, keypoint_places) = _keys(photos), _classes(draft)
-    ids = [key if photo.id is None else photo.id for photo, key in zip(photos, keys, strict=True)]
-    objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
+    masked, probed = draft.objects["masked"], ~np.isnan(draft.objects["probe"][:, 0])
     kinds = {
-        "segments": ~np.isnan(draft.objects["start"]),
-        "masks": draft.objects["mask"] > 0,
-        "keypoints": draft.objects["keypoints"] > 0,
+        "segments": (probed & ~masked).any(),
+        "masks": masked.any(),
+        "keypoints": draft.objects["keypoints"].any(),
     }
+    objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
     return Source(
         draft.format,
         Labels(keys, ids, -(-upright // reduction), objects, owners, classes),
         draft.shapes,
-        [kind for kind, has in kinds.items() if has.any()],
+        [kind for kind, has in kinds.items() if has],
         keypoint_places,
-        [photo.folder or draft.top for photo in photos],
-        [photo.file or inner_path(photo.name) for photo in photos],
+        folders,
+        files,
         records,
-        [name or "train" for name in splits],
-        None not in splits,
+        headers["sha256"][used],
+        [name or "train" for name in split_names],
+        None not in split_names,
         draft.credit,
         draft.tally,
         list(draft.faults),
-        draft.folders.listed,
+        draft.inputs,
     )
 
 
@@ -222,23 +241,28 @@ def _objects(
 ) -> tuple[Objects, np.ndarray]:
     """The kept objects in pixels, photo by photo, and the place of each one's photo in `photos`.
 
-    The draft's table is changed in place, as a copy takes a tenth more memory. Call this once.
+    They stay in the draft's table, which is most of the memory in use.
     """
     table, more = draft.objects, dict[str, Any]()
     rows = np.argsort(table["photo"], kind="stable")
     first_rows = np.bincount(table["photo"] + 1).cumsum()  # of each photo, in that order
-    rows, places = rows[kept[rows]], np.flatnonzero(kept[rows])
-    places -= first_rows[table["photo"][rows]]  # among the objects that its photo had
-    owners = positions[table["photo"][rows]]
+    table["place"][rows] = np.arange(len(rows))
+    table["place"] -= first_rows[table["photo"]]  # now among the objects that its photo had
+    rows = rows[kept[rows]]
     if draft.corners:
         corners = np.full((len(table), 4, 2), np.nan)
         corners[table["rotated"]] = np.reshape(draft.corners, (-1, 4, 2))
-        more["polygons"] = _in_pixels(corners[rows], photos[owners, None])
-    names = "area", "class_id", "ignored", "crowd", "shapes"
-    for column in (*table["box"].T, *(table[name] for name in names)):
+        more["polygons"] = _in_pixels(corners[rows], photos[positions[table["photo"][rows]], None])
+    ellipses = np.reshape(draft.ellipses, (-1, 5))[rows] if draft.ellipses else None
+    names = "photo", "place", "area", "class_id", "ignored", "crowd"
+    for column in (*table["box"].T, table["shapes"][:, 0], *(table[name] for name in names)):
         column[: len(rows)] = column[rows]
     table = table[: len(rows)]
+    del rows
 
+    classes = table["class_id"]
+    classes[:] = table["shapes"][:, 1] = np.searchsorted(sorted(draft.classes), classes)
+    owners = positions[table["photo"]]
     boxes, areas, turned = table["box"], table["area"], (photos["turn"] > 1)[owners]
     corners = _in_pixels(box_corners(boxes[turned]), photos[owners[turned], None])
     for side, column in enumerate(boxes.T):
@@ -246,16 +270,13 @@ def _objects(
     boxes[turned] = bounding_boxes(corners)
     areas *= photos["scale"].prod(axis=1)[owners]
     np.multiply(boxes[:, 2], boxes[:, 3], out=areas, where=np.isnan(areas))
-    classes = table["class_id"]
-    classes[:] = np.searchsorted(sorted(draft.classes), classes)
-    shapes = np.stack([table["shapes"], classes], axis=1, dtype=np.int32)
-    attributes = {"crowd": table["crowd"], "area": areas, "shapes": shapes}
-    if draft.ellipses:
-        ellipses = attributes["ellipse"] = np.reshape(draft.ellipses, (-1, 5))[rows]
+    attributes = {"crowd": table["crowd"], "area": areas, "shapes": table["shapes"]}
+    if ellipses is not None:
+        attributes["ellipse"] = ellipses
         ellipses[:, [0, 1, 3, 4]] /= photos["reduction"][owners, None]
         more["outlines"] = ellipse_outlines(ellipses)
-    objects = Objects(boxes, classes, table["ignored"], index=places, attributes=attributes, **more)
-    return objects, owners
+    columns = boxes, classes, table["ignored"], np.broadcast_to(1.0, len(table)), table["place"]
+    return Objects(*columns, attributes=attributes, **more), owners
 
 
 def _classes(draft: Draft) -> tuple[Classes, list[list[int]]]:
@@ -271,26 +292,28 @@ def _classes(draft: Draft) -> tuple[Classes, list[list[int]]]:
     return Classes(tuple(names), tuple(ids), tuple(keypoints), tuple(joints)), own_places
 
 
-def _keys(photos: list[Photo]) -> list[str]:
+def _keys(names: list[str], folders: list[Any], splits: list[str | None]) -> list[str]:
     """Each photo's path in its folder, with no extension.
 
     Keys that clash get their split, or within one split their folder, and then a number. Keys are
     published, so they lack the folders that a label file names on its author's machine.
     """
-    keys = []
-    folders: dict[str | None, set[tuple[str, ...]]] = {}
-    for photo in photos:
-        parts = getattr(photo.folder, "parts", ())
-        keys.append(without_suffix(photo.file if photo.file and parts else inner_path(photo.name)))
-        folders.setdefault(photo.split, set()).add(parts)
-    shared = {split: shared_depth(paths) for split, paths in folders.items()}
+    keys = [_as_utf8(without_suffix(name)) for name in names]
+    paths: dict[str | None, set[tuple[str, ...]]] = {}
+    for split, folder in set(zip(splits, folders, strict=True)):
+        paths.setdefault(split, set()).add(getattr(folder, "parts", ()))
+    shared = {split: shared_depth(each) for split, each in paths.items()}
     counts, copies = Counter(keys), Counter[str]()
-    for position, (photo, key) in enumerate(zip(photos, keys, strict=True)):
+    for position, (key, folder, split) in enumerate(zip(keys, folders, splits, strict=True)):
         if counts[key] > 1:
-            own = getattr(photo.folder, "parts", ())[shared[photo.split] :]
-            key = stem = "/".join(filter(None, [photo.split, *own, key]))
+            own = getattr(folder, "parts", ())[shared[split] :]
+            key = stem = _as_utf8("/".join(filter(None, [split, *own, key])))
             while key in counts:
                 copies[stem] += 1
                 key = f"{stem}~{copies[stem]}"
             keys[position], counts[key] = key, 1
-    return [key.encode(errors="backslashreplace").decode() for key in keys]
+    return keys
+
+
+def _as_utf8(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()

@@ -335,7 +335,7 @@ class _Reader:
                 f"{draft.top}: the rows seem to be boxes with keypoints, and not polygons",
                 "Give their `kpt_shape`, such as [5, 2], in a data.yaml.",
             )
-        draft.classes = draft.classes or draft.unnamed_classes()
+        draft.name_classes_by_id()
         _settle_four_points(draft)
         # A list may pick from a folder. A whole folder that no split leads to stays a fault.
         fates = draft.label_files
@@ -363,7 +363,7 @@ def _settle_four_points(draft: Draft) -> None:
         points = np.reshape(draft.corners, (-1, 4, 2))
         diagonals_apart = points[:, 0] + points[:, 2] - points[:, 1] - points[:, 3]
         is_plain = (abs(diagonals_apart) <= 0.002).all(axis=1)
-        objects["shapes"][is_plain], objects["start"][is_plain] = 0, np.nan
+        objects["shapes"][is_plain], objects["probe"][is_plain] = 0, np.nan
 
 
 def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
@@ -371,14 +371,11 @@ def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
 
     Roboflow writes ../train/images for train/images, and a path may start on another machine.
     """
-    for spelling in dict.fromkeys(
-        [entry, re.sub(r"\bval\b", "valid", entry), re.sub(r"\bvalid\b", "val", entry)]
-    ):
-        parts = inner_path(spelling).split("/")
-        yield from (base.joinpath(*parts) for base in bases)
-        yield from (_joined(base, spelling) for base in bases)
-        least = 1 if entry.endswith(_TEXT) else 2  # `images` alone may be another split's
-        yield from (bases[-1].joinpath(*parts[n:]) for n in range(1, len(parts) - least + 1))
+    parts = inner_path(entry).split("/")
+    yield from (base.joinpath(*parts) for base in bases)
+    yield from (_joined(base, entry) for base in bases)
+    least = 1 if entry.endswith(_TEXT) else 2  # `images` alone may be another split's
+    yield from (bases[-1].joinpath(*parts[n:]) for n in range(1, len(parts) - least + 1))
 
 
 def _joined(base: Path, path: str) -> Path:
@@ -401,6 +398,10 @@ def _class_list(path: Path, draft: Draft) -> Path | None:
             )
         if lists:
             return lists[0]
+        if "data.yaml" in names and folder.is_relative_to(draft.top):
+            raise Fddb360Error(
+                f"{folder / 'data.yaml'} names no classes", "Give it `names`, or delete it."
+            )
     return None
 
 
