@@ -1,9 +1,8 @@
-"""Long lists of COCO results are read in batches, which must change nothing."""
+"""A file of COCO results reads as the list that `json.load` makes of it."""
 
 import json
 import math
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fddb360_datasets import Fddb360Error
-from fddb360_datasets.formats.detections import coco
 from fddb360_datasets.formats.detections.sources import read_run
 
 LAYOUTS = [
@@ -29,22 +27,14 @@ VALUES = [
 ]
 
 
-def outcome(text, step, least_batch):
-    chunks = (text[start : start + step] for start in range(0, len(text), step))
+def outcome(source):
     try:
-        with patch.object(coco, "_LEAST_BATCH", least_batch):
-            run = coco.read_coco(chunks, "f")
+        run = read_run(source)
     except Fddb360Error as error:
-        return str(error)
+        return error.cause.partition(": ")[2]
     columns = run.image, run.shapes, run.scores, run.classes, run.rotated
-    return repr(
-        [
-            [np.asarray(column).tolist() for column in columns],
-            (run.names, run.class_names, run.class_numbers, run.incomplete),
-            list(map(run.place_of_row, range(len(run.scores)))),
-            list(map(run.place_of_name, range(len(run.names)))),
-        ]
-    )
+    lists = [np.asarray(column).tolist() for column in columns]
+    return repr([*lists, run.names, run.class_names, run.class_numbers])
 
 
 def entries_of(layout):
@@ -57,28 +47,21 @@ def entries_of(layout):
         st.tuples(st.integers(0, 8), st.sampled_from(KEYS), st.sampled_from(VALUES)), max_size=1
     ),
     st.sampled_from([None, 1]),
-    st.sampled_from([100, 333, 10_000]),
 )
-def test_batches_give_what_single_entries_do(layout, changes, indent, step):
+def test_a_file_gives_what_its_list_does(layout, changes, indent):
     entries = entries_of(layout)
     for place, key, value in changes:
         entries[place][key] = value
         if value is ...:
             del entries[place][key]
-    text = json.dumps(entries, indent=indent, ensure_ascii=False)
-    assert outcome(text, step, 0) == outcome(text, step, math.inf)
+    Path("list.json").write_text(json.dumps(entries, indent=indent, ensure_ascii=False), "utf-8")
+    Path("lines.jsonl").write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    assert outcome("list.json") == outcome("lines.jsonl") == outcome(entries)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_most_of_a_long_file_is_read_in_batches(layout):
-    Path("long.json").write_text(json.dumps(entries_of(layout) * 3000))
-    with patch.object(coco, "_detection", wraps=coco._detection) as singly:
-        assert len(read_run("long.json").scores) == 27_000
-    assert singly.call_count < 7_000
-
-
-def test_a_chunk_that_is_no_batch_is_tried_once():
-    text = json.dumps(entries_of(LAYOUTS[0]), separators=(" , ", ":"))
-    with patch.object(coco, "_batch", return_value=None) as batch:
-        assert len(coco.read_coco(iter([text]), "f").scores) == 9
-    assert batch.call_count == 1
+def test_a_fault_deep_in_a_long_file_is_given_its_line():
+    entries = [dict(entry) for entry in entries_of(LAYOUTS[0]) * 3000]
+    entries[20_000]["score"] = "high"
+    Path("long.json").write_text("[\n" + ",\n".join(map(json.dumps, entries)) + "]")
+    with pytest.raises(Fddb360Error, match=r"long\.json:20002 \(entry 20001\): the score"):
+        read_run("long.json")

@@ -8,9 +8,11 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from io import StringIO
-from itertools import chain, starmap
-from typing import Any, NamedTuple, TextIO
+from itertools import chain, islice, starmap
+from pathlib import Path
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -26,35 +28,43 @@ from fddb360_datasets.formats.detections.run import (
     written_name,
 )
 from fddb360_datasets.formats.json_stream import JsonStream
+from fddb360_datasets.formats.text import text_chunks
 from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 
-_ENTRIES = 2**32  # a position is a line's number times this, plus the entry's index
 _ANNOTATIONS = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|categories)"')
 _NUMBER_TYPES = {int, float}  # and so not bool
-_LEAST_BATCH = 500_000  # characters; fewer are read before Arrow is imported
-_WIDTHS = {"bbox": 4, "rotated_box": 5}
 
 
-class _Batch(NamedTuple):
-    """Many entries that have the same keys as their first."""
-
-    first: dict[str, Any]
-    offsets: np.ndarray  # each one's position, less the first's
-    columns: dict[str, np.ndarray]
-
-
-def read_coco(chunks: Iterator[str], where: str) -> Run:
-    def place(position: int) -> str:
-        return f"{where}:{position // _ENTRIES} (entry {position % _ENTRIES + 1})"
-
+def read_coco(chunks: Iterator[str], path: Path) -> Run:
+    """Read the text of the file at `path`."""
     start = next(chunks)
     if _ANNOTATIONS.match(start):
-        return _read_whole_file(chain([start], chunks), where)
-    return _gather(RunBuilder(where, place), _entries(start, chunks, where))
+        return _read_whole_file(chain([start], chunks), str(path))
+    stream = JsonStream(chain([start], chunks), str(path))
+    entries = stream.items() if stream.peek() != "{" else (entry for _, entry in _lines(stream))
+    run = _gather(RunBuilder(str(path), partial(_place, path)), entries)
+    stream.finish()
+    return run
+
+
+def _place(path: Path, index: int) -> str:
+    """Name an entry for a message. The file is read again to find its line, unless it is a pipe."""
+    if not path.is_file():
+        return f"{path} (entry {index + 1})"
+    stream = JsonStream(text_chunks(path, str(path)), str(path))
+    entries = stream.numbered_items() if stream.peek() != "{" else _lines(stream)
+    line, _ = next(islice(entries, index, None))
+    return f"{path}:{line} (entry {index + 1})"
+
+
+def _lines(stream: JsonStream) -> Iterator[tuple[int, Any]]:
+    """The entries of JSON Lines, each with its line."""
+    while stream.peek():
+        yield stream.line, stream.value()
 
 
 def read_coco_list(entries: Iterable[Any]) -> Run:
-    return _gather(RunBuilder("detections", "detections[{}]".format), enumerate(entries))
+    return _gather(RunBuilder("detections", "detections[{}]".format), entries)
 
 
 class CocoWriter:
@@ -121,7 +131,7 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
     def place(index: int) -> str:
         return f"{where} (annotation {index + 1})" if index >= 0 else f"{where} (image {-index})"
 
-    def named(index: int, entry: Any) -> tuple[int, Any]:
+    def named(index: int, entry: Any) -> Any:
         for key, table, new_key in (
             ("image_id", files, "image_id"),
             ("category_id", names, "category"),
@@ -132,7 +142,7 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
                         f"{place(index)}: the file lists no {key} {entry[key]!r:.80}"
                     )
                 entry[new_key] = table[entry[key]]
-        return index, entry
+        return entry
 
     builder = RunBuilder(where, place)
     for number, name in enumerate(files.values(), 1):
@@ -141,18 +151,13 @@ def _read_whole_file(chunks: Iterable[str], where: str) -> Run:
     return replace(run, image_numbers="names") if files else run
 
 
-def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
-    """Build a run from entries, or batches of them, each with its position in the file."""
-    has_names, by_ultralytics, class_key = False, None, "category_id"
-    for position, entry in entries:
-        if by_ultralytics is None:  # the first entry settles it for all
-            first = entry.first if type(entry) is _Batch else entry
-            by_ultralytics, class_key = _is_from_ultralytics(first), _class_key(first)
+def _gather(builder: RunBuilder, entries: Iterable[Any]) -> Run:
+    """Check each entry and add it. The first settles which keys are read in all."""
+    has_names, by_ultralytics, class_key = False, False, "category_id"
+    for position, entry in enumerate(entries):
+        if position == 0:
+            by_ultralytics, class_key = _is_from_ultralytics(entry), _class_key(entry)
         try:
-            if type(entry) is _Batch:
-                _add_batch(builder, position, entry, by_ultralytics)
-                has_names |= "category" in entry.columns
-                continue
             if type(entry) is dict and "incomplete" in entry:
                 builder.incomplete = str(entry["incomplete"])
                 continue
@@ -179,14 +184,6 @@ def _gather(builder: RunBuilder, entries: Iterable[tuple[int, Any]]) -> Run:
         lacking = np.isnan(run.shapes).all(axis=1)
         run.shapes[lacking] = bounding_boxes(rotated_corners(run.rotated[lacking]))
     return run
-
-
-def _add_batch(builder: RunBuilder, position: int, batch: _Batch, by_file: bool) -> None:
-    columns = batch.columns
-    names = columns["file_name" if by_file and "file_name" in columns else "image_id"]
-    numbers = [columns[key] for key in ("bbox", "score", "rotated_box") if key in columns]
-    labels = columns.get("category", columns.get("category_id", np.full(len(names), None)))
-    builder.extend(position + batch.offsets, names, np.column_stack(numbers), labels)
 
 
 def _class_key(entry: Any) -> str:
@@ -244,62 +241,3 @@ def _numbers(values: Any, rule: str, *counts: int) -> list[float]:
 def _plain(value: Any) -> Any:
     """Python's numbers for NumPy's or a tensor's."""
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _entries(start: str, chunks: Iterator[str], where: str) -> Iterator[tuple[int, Any]]:
-    """Yield each entry, or batch of plain entries, with its position."""
-    stream = JsonStream(chain([start], chunks), where)
-    lines = ((stream.line, stream.value()) for _ in iter(stream.peek, ""))
-    entries = lines if stream.peek() == "{" else stream.numbered_items(_batch)
-    index = 0
-    for line, entry in entries:
-        yield line * _ENTRIES + index, entry
-        index += len(entry.offsets) if type(entry) is _Batch else 1
-    stream.finish()
-
-
-def _batch(text: str) -> _Batch | None:
-    """Read plain entries with Arrow's faster parser. None if any is unusual."""
-    if len(text) < _LEAST_BATCH or text[0] != "{" or '"incomplete"' in text or '"rbox"' in text:
-        return None
-    optional = ("file_name", "category_id", "category", "rotated_box")
-    keys = ["image_id", "bbox", "score", *(key for key in optional if f'"{key}"' in text)]
-    try:
-        first, _ = json.JSONDecoder().raw_decode(text)
-        if _class_key(first) not in optional:
-            return None
-        columns = _columns(encoded := text.encode(), {key: first[key] for key in keys})
-    except (ValueError, KeyError, RecursionError):
-        return None
-    characters = np.frombuffer(encoded, np.uint8)
-    starts, newlines = (np.flatnonzero(characters == ord(mark)) for mark in "{\n")
-    if len(starts) != len(columns["score"]):  # then some brace begins no entry
-        return None
-    return _Batch(first, newlines.searchsorted(starts) * _ENTRIES + np.arange(len(starts)), columns)
-
-
-def _columns(objects: bytes, first: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Parse the keys of `first` in all objects as columns. Raise ValueError if any is unusual."""
-    import pyarrow as pa
-    from pyarrow.json import ParseOptions, ReadOptions, read_json
-
-    types = dict.fromkeys(first, pa.string()) | {"score": pa.float64()}
-    types |= {key: pa.int64() for key in ("image_id", "category_id") if type(first.get(key)) is int}
-    types |= {key: pa.list_(pa.float64()) for key in _WIDTHS if key in first}
-    document = b'{"entries": [%b]}' % objects
-    schema = pa.schema({"entries": pa.list_(pa.struct(types))})
-    table = read_json(
-        pa.BufferReader(document),
-        ReadOptions(use_threads=False, block_size=len(document)),
-        ParseOptions(schema, unexpected_field_behavior="ignore"),
-    )
-    columns = {}
-    for key, column in zip(types, table["entries"][0].values.flatten(), strict=True):
-        if column.null_count:
-            raise ValueError(f"some object lacks {key}")
-        if key in _WIDTHS:  # these steps refuse a list of another length, or with a null
-            numbers = column.cast(pa.list_(pa.float64(), _WIDTHS[key])).flatten().to_numpy()
-            columns[key] = numbers.reshape(-1, _WIDTHS[key])
-        else:
-            columns[key] = column.to_numpy(zero_copy_only=False)
-    return columns

@@ -78,7 +78,7 @@ def _read_file(path: Path, box_format: str | None) -> Run:
     start = next(rest, "")
     chunks = chain([start], rest)
     if suffix in (".json", ".jsonl") or _JSON.match(start):
-        return read_coco(chunks, where)
+        return read_coco(chunks, path)
     if suffix in (".csv", ".tsv") or _has_header(start):
         return read_csv(chunks, where, box_format)
     return read_fddb(where, {path: read_regions(chunks, where)}, box_format)
