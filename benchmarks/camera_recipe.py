@@ -119,7 +119,7 @@ def with_deltacamera(samples: Sequence[Sample], layout: dict[int, CameraWindow])
 
 
 def speed() -> None:
-    """CPU time a photo, as the best of three turns. A floor only decodes and codes."""
+    """CPU time a photo, as the best of ten turns. A floor only decodes and codes."""
     for name in ("coco", "voc", "wider"):
         samples = samples_of(name)[:64]
         images = [frame.image for frame in frames_of(samples, CEILING)]
@@ -142,7 +142,7 @@ def speed() -> None:
         if name == "coco" and find_spec("deltacamera"):
             jobs["deltacamera"] = peer
         best = dict.fromkeys(jobs, np.inf)
-        for title, job in 3 * [*jobs.items()]:
+        for title, job in 10 * [*jobs.items()]:
             start = time.process_time()
             job()
             best[title] = min(best[title], time.process_time() - start)

@@ -1,6 +1,7 @@
 """Reading a photo's file: upright, in RGB, and no larger than the recipes take."""
 
 import hashlib
+import math
 import os
 import threading
 import warnings
@@ -50,8 +51,11 @@ class PhotoFile:
     def __str__(self) -> str:
         return self.where
 
-    def pixels(self) -> np.ndarray:
-        """H × W × 3 RGB uint8, upright as a viewer shows it. Colour profiles are ignored."""
+    def pixels(self, step: int = 1) -> np.ndarray:
+        """H × W × 3 RGB uint8, upright as a viewer shows it. Colour profiles are ignored.
+
+        With `step`, a power of two, each pixel stands for that many across and down.
+        """
         large = _allowing_large_photos() if self.reduction > 1 else nullcontext()
         with (
             _reading(self.where),
@@ -60,11 +64,14 @@ class PhotoFile:
             Image.open(file, formats=_FORMATS) as image,
         ):
             # A JPEG decodes straight to a half, a quarter or an eighth. Other formats ignore this.
-            width, height = (max(side // self.reduction, 1) for side in image.size)
-            image.draft(None, (width, height))
+            # Its last pixels may then stand for fewer, and a rotation would put those first.
+            is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            asked = self.reduction * (step if is_upright else math.gcd(step, *image.size))
+            width, height = image.size
+            drafted = image.draft(None, (max(width // asked, 1), max(height // asked, 1)))
+            remaining = self.reduction * step // (round(width / drafted[1][2]) if drafted else 1)
             ImageOps.exif_transpose(image, in_place=True)
             rgb = image if image.mode == "RGB" else image.convert("RGB")
-            remaining = round(max(rgb.size) / max(self.size))
             return np.array(rgb.reduce(remaining) if remaining > 1 else rgb)
 
 

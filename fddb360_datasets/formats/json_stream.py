@@ -6,8 +6,8 @@ it does in pycocotools, and names the line of a fault.
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,10 +16,8 @@ from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
 _SPACE = re.compile(r"\s*")
-_COMMA = re.compile(r",\s*(?=\S)")
 _RUN = re.compile(r".*\}(?=\s*,\s*\{)", re.DOTALL)  # up to the last object that another follows
-_OFFERED = 2**19  # characters; Arrow 27 parses no JSON document of over a million bytes
-_DECODED = 2**16  # characters, whose values then stay in the processor's cache
+_RUN_LENGTH = 2**16  # characters, whose values then stay in the processor's cache
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -69,49 +67,23 @@ class JsonStream:
                 raise self.error("the entry is too deep or too long") from None
 
     def items(self, kind: Any = Any) -> Iterator[Any]:
-        """The values of the list that starts here. Those in a run of plain ones come as `kind`."""
-        decode = msgspec.json.Decoder(tuple[kind, ...], strict=False).decode
-
-        def decoded(text: str) -> tuple | None:
-            try:
-                return decode(f"[{text}]")
-            except (msgspec.DecodeError, RecursionError):
-                return None
-
-        found = (each for _, each in self.numbered_items(decoded, _DECODED))
-        return chain.from_iterable(each if type(each) is tuple else [each] for each in found)
-
-    def numbered_items(
-        self, at_once: Callable[[str], Any] | None = None, offered: int = _OFFERED
-    ) -> Iterator[tuple[int, Any]]:
-        """The values of the list that starts here, each with its line.
-
-        `at_once` is offered the text ahead, up to a `}`. Unless it returns None, it vouches that
-        those are whole objects, and what it returns is yielded in their place.
-        """
-        refused = None  # that chunk is not offered again
+        """The values of the list that starts here. Objects in a plain run come as `kind`."""
+        decode = msgspec.json.Decoder(list[kind], strict=False).decode
+        refused = None  # the rest of that buffer is read a value at a time
         for _ in self._entries("[", "]"):
-            if len(self._buffer) - self._position < offered:
+            if len(self._buffer) - self._position < _RUN_LENGTH:
                 self._read_on()
-            line, buffer, start = self.line, self._buffer, self._position
-            if at_once and buffer is not refused:
-                run = _RUN.match(buffer, start, start + offered)
-                if run and (many := at_once(run[0])) is not None:
-                    self._position = run.end()
-                    yield line, many
-                    continue
-                refused = buffer
-            try:
-                while buffer[start] == "{":
-                    value, end = _decode(buffer, start)
-                    if not (comma := _COMMA.match(buffer, end)):
-                        break
-                    yield line, value
-                    line += buffer.count("\n", start, start := comma.end())
-            except (ValueError, RecursionError, IndexError):
-                pass  # `value` reads on, or names the fault
-            self._position = start
-            yield line, self.value()
+            buffer, start, values = self._buffer, self._position, None
+            if buffer is not refused and (run := _RUN.match(buffer, start, start + _RUN_LENGTH)):
+                with suppress(msgspec.DecodeError, RecursionError):
+                    values, self._position = decode(f"[{run[0]}]"), run.end()
+            if values is None:
+                values, refused = [self.value()], buffer
+            yield from values
+
+    def numbered_items(self) -> Iterator[tuple[int, Any]]:
+        """As `items`, with each one's line, and more slowly."""
+        return ((self.line, self.value()) for _ in self._entries("[", "]"))
 
     def keys(self) -> Iterator[str]:
         """The keys of the object that starts here. Read or skip each one's value."""

@@ -6,6 +6,7 @@ footprint up to two source pixels long is taken as the upright box with the same
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ ONE = 2**ONE_BITS  # a level of brightness, in the sums that `_weighed` gives
 ROUNDING = (ONE // 2 + 1) * 0x1_0001_0001  # for each lane; its four terms were rounded down
 FINE_BITS = 10  # of a phase, while stepping from part to part
 FIRST_TAP = 1.5 - 0.5 / PHASES  # pixels before a point; rounding down then finds the nearest phase
-MARGIN = 3.6  # pixels from the source's edge, within which 16 bytes a row would pass it
+MARGIN = 1.6  # pixels from the source's edge, within which taps would pass it
 OUTSIDE, IN_PARTS = -1, -2  # in place of a footprint's offset
 BAND = 2**15  # pixels mapped at a time, so that their maps stay in the processor's cache
 
@@ -78,27 +79,44 @@ class Footprints:
 
 
 def draw_pinhole(
-    picture: np.ndarray, lens: Lens, frame: np.ndarray, bounds: tuple[int, int, int, int]
+    picture: np.ndarray, lens: Lens, frame: np.ndarray, bounds: Sequence[int], outline: np.ndarray
 ) -> np.ndarray:
-    """Draw a picture over this part of a fisheye frame. Flag the pixels whose centres it covers."""
+    """Draw a picture inside its outline in a fisheye frame. Flag the pixel centres it covers."""
     covered = np.zeros(frame.shape[:2], bool)
     width, height = picture.shape[1::-1]
     source, (left, top, right, bottom) = _bytes(picture), bounds
     band = BAND // (right - left + 1) + 1
     for start in range(top, bottom, band):
         rows = min(band, bottom - start)
-        corners = pinhole_map(lens, float(left), float(start), right - left + 1, rows + 1)
-        plan = np.empty((rows, 2 * (right - left)), np.int32)
-        _plan(corners, width, height, plan, covered[start:], left)
-        _draw(source, width, height, corners, plan, frame[start:], left)
+        first, stop = _columns_inside(outline, left, start, right, start + rows)
+        if first < stop:
+            corners = pinhole_map(lens, left, start, stop - first + 1, rows + 1, first - left)
+            plan = np.empty((rows, 2 * (stop - first)), np.int32)
+            _plan(corners, width, height, plan, covered[start:], first)
+            _draw(source, width, height, corners, plan, frame[start:], first)
     return covered
 
 
-def pinhole_map(lens: Lens, left: float, top: float, count: int, rows: int) -> np.ndarray:
+def pinhole_map(
+    lens: Lens, left: float, top: float, count: int, rows: int, skipped: int = 0
+) -> np.ndarray:
     """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
-    corners = np.empty((3, rows, count), F)
-    _map(*lens, left, top, corners, np.empty(count, np.int32), np.empty(count, F))
+    corners, scratch = np.empty((3, rows, count), F), np.empty(count, F)
+    _map(*lens, float(left), float(top), skipped, corners, np.empty(count, np.int32), scratch)
     return corners
+
+
+@kernel
+def _columns_inside(outline: np.ndarray, left: int, top: int, right: int, bottom: int) -> Any:
+    """The first column of a rectangle that a closed curve may hold, and the one after the last."""
+    low, high = float(right), float(left)
+    for k in range(1, len(outline)):
+        across, down = outline[k, 0] - outline[k - 1, 0], outline[k, 1] - outline[k - 1, 1]
+        x, y = outline[k, 0] - across / 2, outline[k, 1] - down / 2
+        reach = 2 + math.sqrt(across**2 + down**2) / 2  # of the curve between the two points
+        if top - reach < y < bottom + reach:
+            low, high = min(low, x - reach), max(high, x + reach)
+    return int(max(low, left)), int(min(high, right))
 
 
 def _bytes(image: np.ndarray) -> np.ndarray:
@@ -190,7 +208,9 @@ def _plan(
             inset = min(min(x, F(width) - x), min(y, F(height) - y))
             rim = (abs(room_across) + abs(room_down)) * F(0.5)
             length = max(x_across**2 + y_across**2, x_down**2 + y_down**2)
-            whole = (inset > F(MARGIN)) & (room > rim) & (length <= F(LONGEST**2))
+            # Reading 16 bytes of the last row could pass the source's end.
+            inner = min(inset, F(height - 1) - y) > F(MARGIN)
+            whole = inner & (room > rim) & (length <= F(LONGEST**2))
             # Near a pinhole picture's horizon, footprints are endless but far away.
             near = (inset * inset < length) & (inset > F(-max(width, height) / 2))
             touches = ((inset > 0) | near) & (room > -rim)
@@ -269,7 +289,7 @@ def _draw_parts(
         room, room_across, room_down = _footprint(corners, 2, row, column)
         inset_x, inset_y = min(x, F(width) - x), min(y, F(height) - y)
         inner = (inset_x > abs(x_across) + abs(x_down) + F(MARGIN)) & (
-            inset_y > abs(y_across) + abs(y_down) + F(MARGIN)
+            inset_y > abs(y_across) + abs(y_down) + F(MARGIN + 1)
         )
         share = F(1)
         if not (inner and room > abs(room_across) + abs(room_down)):
@@ -344,6 +364,7 @@ def _map(
     to_picture: np.ndarray,
     left: float,
     top: float,
+    skipped: int,
     corners: np.ndarray,
     steps: np.ndarray,
     z: np.ndarray,
@@ -359,7 +380,7 @@ def _map(
         y0 = F(to_plane[1, 0] * left + to_plane[1, 1] * (top + row) + to_plane[1, 2])
         xs, ys, rooms = corners[0, row], corners[1, row], corners[2, row]
         for column in range(count):
-            x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
+            x, y = x0 + x_step * F(I32(skipped + column)), y0 + y_step * F(I32(skipped + column))
             rooms[column] = F(1) - x * x - y * y
             place = min(last - F(0.001), (x * x + y * y) * last)
             steps[column] = I32(place)
@@ -368,7 +389,7 @@ def _map(
             at = np.uint32(steps[column])
             z[column] = depths[at] + z[column] * (depths[at + np.uint32(1)] - depths[at])
         for column in range(count):
-            x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
+            x, y = x0 + x_step * F(I32(skipped + column)), y0 + y_step * F(I32(skipped + column))
             forward = g * x + h * y + i * z[column]
             scale = F(1) / forward if forward > F(1e-6) else F(np.nan)
             xs[column] = (a * x + b * y + c * z[column]) * scale

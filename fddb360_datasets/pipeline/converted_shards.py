@@ -98,7 +98,7 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
     @cached_property
     def _inputs(self) -> str:
         """A hash of the labels, the groups and the photos' bytes."""
-        photos = [sha256.tobytes().hex() for sha256 in self.source.sha256]
+        photos = self.source.photos["sha256"].tobytes().hex()
         return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
 
     def _sample(self, place: int) -> Sample:

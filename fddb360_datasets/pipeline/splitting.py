@@ -123,5 +123,7 @@ def _first_equal(source: Source) -> np.ndarray:
     splits = source.photos["split"]
     is_training = np.array([name == "train" for name in source.split_names])[splits]
     order = np.lexsort([splits, ~is_training])
-    _, firsts, files = np.unique(source.sha256[order], return_index=True, return_inverse=True)
+    _, firsts, files = np.unique(
+        source.photos["sha256"][order], return_index=True, return_inverse=True
+    )
     return order[firsts[files]][order.argsort()]

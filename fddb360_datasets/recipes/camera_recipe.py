@@ -9,11 +9,13 @@ from itertools import accumulate, pairwise
 import cv2
 import numpy as np
 
+from fddb360_datasets.formats.images import PhotoFile
 from fddb360_datasets.geometry.objects import Objects, Sample
+from fddb360_datasets.kernels import kernel
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.recipes.labels import shown_objects, traced
-from fddb360_datasets.recipes.occlusion import shown_area
+from fddb360_datasets.recipes.occlusion import shown_areas
 from fddb360_datasets.recipes.placement import Layout, layouts, least_fov
 from fddb360_datasets.recipes.recipe import RecipeFrame, photo_seed
 
@@ -40,26 +42,28 @@ def camera_frames(
             yield RecipeFrame(image, shown, tuple(samples[photo] for photo in layout))
 
 
-def _halvings(window: CameraWindow) -> int:
-    """How often a photo can be halved and stay about as fine as the frame's centre, or finer."""
-    shrink = min(window.focal / window.camera.focal / _LEAST_SHRINK, *window.size)
-    return max(int(math.log2(shrink)), 0)
+def _step(camera: Camera, focal: float, size: tuple[int, int]) -> int:
+    """The greatest power of two that leaves a photo about as fine as the frame's centre."""
+    shrink = min(focal / camera.focal / _LEAST_SHRINK, *size)
+    return 2 ** max(int(math.log2(shrink)), 0)
 
 
 def _used_size(camera: Camera, size: tuple[int, int]) -> tuple[int, int]:
     """A photo's size without the last columns and rows that halving it would leave over."""
-    step = 2 ** _halvings(camera.window((0, 0, 1), least_fov(camera), size))
+    step = _step(camera, max(size) / 2 / math.tan(math.radians(least_fov(camera) / 2)), size)
     return size[0] // step * step, size[1] // step * step
 
 
 def _halved(sample: Sample, window: CameraWindow) -> tuple[np.ndarray, CameraWindow]:
     """A photo's pixels and its window. A fine photo is halved, and so pastes far more quickly."""
-    photo = sample.image.pixels()[: window.size[1], : window.size[0]]
-    for _ in range(_halvings(window)):
-        size = window.size[0] // 2, window.size[1] // 2
-        photo = cv2.resize(photo, size, interpolation=cv2.INTER_AREA)
-        window = replace(window, focal=window.focal / 2, size=size)
-    return photo, window
+    step = _step(window.camera, window.focal, window.size)
+    width, height = size = window.size[0] // step, window.size[1] // step
+    if isinstance(sample.image, PhotoFile):
+        photo = sample.image.pixels(step)[:height, :width]
+    else:
+        whole = sample.image.pixels()[: height * step, : width * step]
+        photo = cv2.resize(whole, size, interpolation=cv2.INTER_AREA)
+    return photo, replace(window, focal=window.focal / step, size=size)
 
 
 def _backdrop(camera: Camera, pictures: Sequence[tuple[np.ndarray, CameraWindow]]) -> np.ndarray:
@@ -74,29 +78,30 @@ def _backdrop(camera: Camera, pictures: Sequence[tuple[np.ndarray, CameraWindow]
     weights = (squared + 0.01) ** -3
     coarse = weights @ colours / weights.sum(axis=2, keepdims=True)
     frame = cv2.resize(coarse.round().astype(np.uint8), camera.size)
-    frame &= _field(camera)
+    _clear(frame.reshape(-1), _outside(camera))
     return frame
 
 
 @lru_cache(maxsize=2)
-def _field(camera: Camera) -> np.ndarray:
-    """H × W × 3 bytes, which are 255 at the pixels inside the rim."""
+def _outside(camera: Camera) -> np.ndarray:
+    """N × 2: the start and stop of each run of a frame's bytes that lies outside the rim."""
     x = np.arange(camera.size[0])
     rows = (np.column_stack([x, np.full_like(x, y)]) + 0.5 for y in range(camera.size[1]))
-    inside = np.array([camera.radius(row) < 1 for row in rows], np.uint8)
-    return cv2.cvtColor(255 * inside, cv2.COLOR_GRAY2RGB)
+    inside = np.concatenate([camera.radius(row) < 1 for row in rows])
+    return 3 * np.flatnonzero(np.diff(inside, prepend=True, append=True)).reshape(-1, 2)
+
+
+@kernel
+def _clear(values: np.ndarray, runs: np.ndarray) -> None:
+    for k in range(len(runs)):
+        values[runs[k, 0] : runs[k, 1]] = 0
 
 
 def _labels(camera: Camera, objects: Sequence[Objects], frames: list[Layout]) -> Iterator[Objects]:
     """Each frame's objects. All frames' move together, which saves most of NumPy's overhead."""
-    photos, areas = [], []
+    photos = [objects[photo] for layout in frames for photo in layout]
     windows = [window for layout in frames for window in layout.values()]
-    for layout in frames:
-        in_front: list[CameraWindow] = []
-        for photo, window in layout.items():
-            photos.append(objects[photo])
-            areas.append(shown_area(window, in_front))
-            in_front.append(window)
+    areas = shown_areas(windows, np.arange(len(frames)).repeat([*map(len, frames)]))
     # A window's rays are linear in its points: these are their steps across and down, and start.
     start, across, down = np.stack([each.rays([(0, 0), (1, 0), (0, 1)]) for each in windows], 1)
     across, down = across - start, down - start

@@ -61,7 +61,7 @@ def traced(objects: Objects, size: tuple[int, int]) -> Objects:
 
 def shown_objects(
     photos: Sequence[Objects],
-    areas: Sequence[shapely.Geometry],
+    areas: Sequence[shapely.Geometry] | np.ndarray,
     to_frame: RowMap,
     size: tuple[int, int],
     radii: Callable[[np.ndarray], np.ndarray],

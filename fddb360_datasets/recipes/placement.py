@@ -99,7 +99,7 @@ class _Probes(NamedTuple):
 def _probes(boxes: np.ndarray, size: tuple[int, int]) -> _Probes:
     centres = (boxes[:, :2] + boxes[:, 2:] / 2 - np.divide(size, 2)) / max(size)
     on_boxes = centres[:, None] + OF_BOX / max(size) * boxes[:, None, 2:] * _GRID
-    points = np.concatenate([_GRID * size * OF_PHOTO / max(size), *on_boxes])
+    points = np.concatenate([_GRID * size * OF_PHOTO / max(size), on_boxes.reshape(-1, 2)])
     outwards = np.concatenate([0 * _GRID, *[_GRID] * len(boxes)])
     order, heights = np.argsort(-np.hypot(*points.T)), [0.0, *centres[:, 1].tolist()]
     return _Probes(points[order], outwards[order], min(heights), max(heights))
@@ -117,30 +117,27 @@ class _Room:
         # Windows are aimed at every other cell, which is fine enough and takes half the time.
         aims = np.flatnonzero((self._cells + self._cells // MAP_SIDE) % 2 == 0)
         nearness = (start @ self._rays)[aims]
-        self._near_first = aims[np.argsort(-nearness)]
-        self._far_first = aims[np.argsort(abs(nearness - math.sin(math.radians(FAR_DEPRESSION))))]
+        off_horizon = abs(nearness - math.sin(math.radians(FAR_DEPRESSION)))
+        self._orders = [aims[np.argsort(-nearness)], aims[np.argsort(off_horizon)]]  # near, far
         # On the plane of each direction's window, 1 / the y of the point straight down or up.
         self._poles = (camera.down @ self._rays) / (self._axes[:, 1] @ camera.down)
 
     @property
     def taken(self) -> float:
         """The share of the field that photos cover."""
-        return 1 - np.count_nonzero(self._free) / len(self._cells)
+        return 1 - int(np.count_nonzero(self._free)) / len(self._cells)
 
     def first_free(
         self, size: tuple[int, int], probes: _Probes, fovs: Sequence[float], far: bool
     ) -> CameraWindow | None:
         """The first window, at the first of these fields of view, that shows a photo's objects."""
-        order = self._far_first if far else self._near_first
-        order = order[self._free[self._cells[order]]]
-        poles = self._poles[order]
-        towards_pole = np.maximum(poles * probes.top, poles * probes.bottom)
-        padding = probes.outwards * (2 / self._scale)  # a cell, as the map is no finer
+        order = self._orders[far]
+        order = self._orders[far] = order[self._free.take(self._cells.take(order))]
         for fov in fovs:
             span = 2 * math.tan(math.radians(fov / 2))
-            upright = order[towards_pole < 1 / span]  # an object past a pole would hang head down
-            points = probes.points * span + padding
-            place = _first_showing(self._free, self._scale, self._axes, upright, points)
+            place = _first_showing(
+                self._free, self._scale, self._axes, self._poles, order, span, *probes
+            )
             if place >= 0:
                 return self._camera.window(self._axes[place, 2], fov, size)
         return None
@@ -177,12 +174,28 @@ def _field(camera: Camera) -> tuple[float, np.ndarray, np.ndarray]:
 
 @kernel
 def _first_showing(
-    free: np.ndarray, scale: float, axes: np.ndarray, places: np.ndarray, points: np.ndarray
+    free: np.ndarray,
+    scale: float,
+    axes: np.ndarray,
+    poles: np.ndarray,
+    places: np.ndarray,
+    span: float,
+    points: np.ndarray,
+    outwards: np.ndarray,
+    top: float,
+    bottom: float,
 ) -> int:
-    """The first of these places in `axes` at which all points of the plane are free, or −1."""
+    """The first of these places in `axes` at which all `_Probes` are free, or −1.
+
+    `span` is the photo's longer side on the window's plane.
+    """
+    padding = 2 / scale  # a cell, as the map is no finer
     for place in places:
+        if not max(poles[place] * top, poles[place] * bottom) < 1 / span:
+            continue  # an object past a pole would hang head down
         for k in range(len(points)):
-            across, down = points[k, 0], points[k, 1]
+            across = points[k, 0] * span + outwards[k, 0] * padding
+            down = points[k, 1] * span + outwards[k, 1] * padding
             x = axes[place, 0, 0] * across + axes[place, 1, 0] * down + axes[place, 2, 0]
             y = axes[place, 0, 1] * across + axes[place, 1, 1] * down + axes[place, 2, 1]
             z = axes[place, 0, 2] * across + axes[place, 1, 2] * down + axes[place, 2, 2]

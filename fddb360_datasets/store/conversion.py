@@ -16,7 +16,7 @@ from fddb360_datasets.store.records import DATA, BaseManifest, FileRecord, Part
 from fddb360_datasets.store.schema import CONVERTED_FIELDS, converted_schema
 
 CONVERTED_FORMAT = 3
-RECIPE_VERSION = "2.0.0"  # rises when the same source and settings give other pixels or labels
+RECIPE_VERSION = "2.1.0"  # rises when the same source and settings give other pixels or labels
 UNDECODED = "the photo cannot be decoded"  # a cause in the tally
 
 

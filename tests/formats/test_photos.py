@@ -38,3 +38,18 @@ def test_our_limit_on_pixels_holds_and_pillows_is_left_as_it_was(monkeypatch):
     monkeypatch.setattr(limits, "PHOTO_PIXELS", 100_000)
     with pytest.raises(Fddb360Error, match="5000 × 30 pixels; the limit is 100,000"):
         photo_file(Path("a.tif"), "a")
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+@pytest.mark.parametrize(("size", "step"), [((64, 48), 4), ((67, 50), 4), ((99, 81), 16)])
+def test_each_pixel_of_a_step_is_the_mean_of_its_own(suffix, orientation, size, step):
+    x, y = np.meshgrid(*map(np.arange, size))
+    stored = Image.fromarray(np.dstack([2 * x, 3 * y, x + y]).astype(np.uint8))
+    stored.getexif()[0x0112] = orientation
+    stored.save(path := Path(f"a.{suffix}"), exif=stored.getexif(), quality=100, subsampling=0)
+    photo = photo_file(path, "a")
+    width, height = (side // step for side in photo.size)
+    blocks = photo.pixels()[: height * step, : width * step].reshape(height, step, width, step, 3)
+    found = photo.pixels(step)[:height, :width]
+    np.testing.assert_allclose(found, blocks.mean(axis=(1, 3)), atol=2)

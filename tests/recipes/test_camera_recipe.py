@@ -17,7 +17,7 @@ from fddb360_datasets import Fddb360Error
 from fddb360_datasets.geometry.objects import Objects, Sample
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.recipes import camera_recipe
-from fddb360_datasets.recipes.occlusion import shown_area
+from fddb360_datasets.recipes.occlusion import shown_areas
 from fddb360_datasets.recipes.placement import layouts
 from fddb360_datasets.recipes.recipe import Recipe
 from tests.recipes.painted import (
@@ -72,7 +72,8 @@ def test_the_shown_area_holds_the_points_that_show(fov):
     camera, random = Camera.ideal("equidistant", fov, mount=20), np.random.default_rng(fov)
     for _ in range(30):
         window, *in_front = (anywhere(camera, random) for _ in range(4))
-        area = shown_area(window, in_front[: fov // 60])
+        windows = [*in_front[: fov // 60], window]
+        area = shown_areas(windows, np.zeros(len(windows)))[-1]
         points = random.random((300, 2)) * window.size
         wrong = shapely.contains_xy(area, points) != shows(points, window, in_front[: fov // 60])
         assert (shapely.distance(area.boundary, shapely.points(points[wrong])) < 0.2).all()

@@ -11,7 +11,6 @@ from fddb360_datasets.formats.labels.photos import (
     check_rotation,
     fits_in,
     is_sideways,
-    settle_rotation,
 )
 from fddb360_datasets.formats.labels.shapes import LARGEST
 from fddb360_datasets.formats.labels.source import Source, source_of
@@ -35,18 +34,13 @@ _ORDINARY = 0.9  # a way to write boxes is ordinary if this share of them then f
 def checked(draft: Draft, skip_bad: bool, map_photos: Map) -> Source:
     """The draft without what is left out. Unless `skip_bad` is set, any fault is an error."""
     objects = draft.objects
-    counts = _check_counts(draft)
-    headers = check_photos(draft, map_photos)
-    settle_rotation(draft, headers, counts)
-    # Each photo's size in its labels' units.
-    sizes = headers["size"]
-    extents = np.where(is_sideways(headers["turn"])[:, None], sizes[:, ::-1], sizes).astype(float)
-    extents = extents.clip(max=1) if draft.relative else extents
-    if draft.box_formats and (box_format := _box_format(draft, headers, extents)) != "xywh":
+    records = check_photos(draft, _check_counts(draft), map_photos)
+    extents = records["extent"]
+    if draft.box_formats and (box_format := _box_format(draft, records)) != "xywh":
         written = objects[~objects["derived"]]
         boxes = to_xywh(written["box"], box_format, extents[written["photo"]])
         objects["box"][~objects["derived"]] = boxes
-    check_rotation(draft, headers, extents)
+    check_rotation(draft, records)
     blocks = np.array_split(objects, len(objects) // _BLOCK + 1)
     has_area = np.concatenate([_check_objects(draft, b, extents[b["photo"]]) for b in blocks])
     if not skip_bad:
@@ -63,7 +57,7 @@ def checked(draft: Draft, skip_bad: bool, map_photos: Map) -> Source:
         raise Fddb360Error(f"{draft.top} holds no labelled object")
     draft.tally.decide(OBJECTS, "no area in the photo", (in_used_photo & ~has_area).sum())
     draft.tally.decide(OBJECTS, "their photo is left out", (~in_used_photo).sum())
-    source = source_of(draft, headers, extents, is_used, kept)
+    source = source_of(draft, records, is_used, kept)
     ignored = source.labels.objects.ignored
     draft.tally.decide(OBJECTS, USED, (~ignored).sum())
     draft.tally.decide(OBJECTS, IGNORED, ignored.sum())
@@ -98,16 +92,16 @@ def _check_counts(draft: Draft) -> np.ndarray:
     return counts
 
 
-def _box_format(draft: Draft, headers: np.ndarray, extents: np.ndarray) -> str:
+def _box_format(draft: Draft, records: np.ndarray) -> str:
     """The format's own layout, unless another fits far better; with none, the one that fits."""
-    objects = draft.objects
+    objects, extents = draft.objects, records["extent"]
     telling = (extents[:, 0] > 0)[objects["photo"]] & objects["box"].any(axis=1)
     rows = np.flatnonzero(telling & ~objects["derived"])
     if draft.box_format or not len(rows):
         return draft.box_format or "xywh"
     objects = objects[rows[:: len(rows) // _SAMPLE + 1]]
     owners = objects["photo"]
-    extents, sideways = extents[owners], is_sideways(headers["orientation"][owners])
+    extents, sideways = extents[owners], is_sideways(records["orientation"][owners])
     fits = {
         name: np.mean(fits_in(boxes, extents) | sideways & fits_in(boxes, extents[:, ::-1]))
         for name, boxes in readings(objects["box"], extents).items()

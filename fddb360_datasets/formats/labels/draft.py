@@ -29,7 +29,7 @@ from fddb360_datasets.geometry.boxes import bounding_boxes, rotated_corners
 BAD_ENTRY = (KeyError, TypeError, ValueError, AttributeError, OverflowError, RuntimeError)
 _OBJECT = {
     "photo": "i",  # its place in `photos`, or -1 if its photo is not listed
-    "place": "q",
+    "place": "i",
     "class_id": "q",
     "box": "4d",
     "area": "d",
@@ -38,7 +38,7 @@ _OBJECT = {
     "derived": "?",
     "rotated": "?",  # it has four points in `corners`
     "masked": "?",
-    "shapes": "2i",  # its number in `shapes`, and room for its class's number in a `Source`
+    "shapes": "i",  # its number in `shapes`
     "probe": "2f",  # for the checks: its mask's width and height, or its polygon's first point
     "keypoints": "i",  # its count of their numbers
 }
@@ -222,7 +222,7 @@ class Draft:
         shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
         x, y = mask["size"][::-1] if mask else _first_point(polygons[0]) if polygons else (nan, nan)
         flags = ignored or crowd, crowd, derived, corners, mask
-        shape = shapes, 0, x, y, len(keypoints) // 4
+        shape = shapes, x, y, len(keypoints) // 4
         self._objects += _pack(photo, place, class_id, *box, area, *flags, *shape)
         if corners:
             self.corners.extend(corners)

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.images import QUARTER_TURNS, Header, read_header
+from fddb360_datasets.formats.images import QUARTER_TURNS, Header, read_header, reduction_for
 from fddb360_datasets.formats.labels.draft import Draft, Photo
 from fddb360_datasets.formats.labels.finder import folded, inner_path, without_suffix
 from fddb360_datasets.formats.labels.folders import PHOTO_SUFFIXES
@@ -18,12 +18,17 @@ from fddb360_datasets.pools import Map, on_threads
 
 BATCH = 500  # photos in one task of `map_photos`
 _REMOTE_THREADS = 16
-_HEADER = [
+_RECORD = [
     ("size", "2i4"),  # when it is upright; zero unless it has passed its check
     ("orientation", "i1"),
     ("bytes", "i8"),
-    ("sha256", "V32"),
-    ("turn", "i1"),  # the EXIF orientation by which its labels must be turned
+    ("sha256", "V32"),  # of its file, if it is read for its pixels
+    ("turn", "i1"),  # the EXIF orientation by which its labels are turned
+    ("extent", "2f8"),  # its width and height in its labels' units, before that turn
+    ("reduction", "i4"),  # by which its sides are divided on reading
+    ("scale", "2f8"),  # from its labels' units to the pixels that are read
+    ("id", "i4"),  # as a sample
+    ("split", "i4"),  # a place in the source's `split_names`, or -1 once it is left out
 ]
 
 
@@ -61,16 +66,17 @@ def _settle_repeat(draft: Draft, first: Photo, again: Photo) -> None:
         draft.tally.notes["Photos that one split lists again"] += 1
 
 
-def check_photos(draft: Draft, map_photos: Map) -> np.ndarray:
-    """A record of each photo's header. One that is missing, damaged or of another size is a fault.
+def check_photos(draft: Draft, counts: np.ndarray, map_photos: Map) -> np.ndarray:
+    """A record for each photo. One that is missing, damaged or of another size is a fault.
 
-    A last, empty record serves the objects whose photo is −1.
+    `counts` has each one's number of objects. A last, empty record serves objects of the photo −1.
     """
     photos = [photo for photo in draft.photos if photo.fate == USED and photo.file]
     batches = [photos[start : start + BATCH] for start in range(0, len(photos), BATCH)]
     tasks = [[(photo.folder, photo.file) for photo in batch] for batch in batches]
     read = chain.from_iterable(map_photos(partial(_headers, draft.for_pixels), tasks))
-    headers = np.zeros(len(draft.photos) + 1, _HEADER)
+    records = np.zeros(len(draft.photos) + 1, _RECORD)
+    headers = records[["size", "orientation", "bytes", "sha256", "turn"]]
     for position, photo in enumerate(tqdm(draft.photos, desc="Checking", unit="photo", delay=2)):
         if photo.fate != USED:
             continue
@@ -84,7 +90,14 @@ def check_photos(draft: Draft, map_photos: Map) -> np.ndarray:
         else:
             cause = "the labels are for {} × {} pixels, but {} has {} × {}"
             draft.photo_fault(photo, cause.format(*photo.size, photo, *header.upright))
-    return headers
+
+    _settle_rotation(draft, records, counts)
+    sizes = records["size"]
+    extents = np.where(is_sideways(records["turn"])[:, None], sizes[:, ::-1], sizes)
+    records["extent"] = extents.clip(max=1) if draft.relative else extents
+    records["reduction"] = reduction_for(sizes) if draft.for_pixels else 1
+    records["scale"] = (sizes if draft.relative else 1) / records["reduction"][:, None]
+    return records
 
 
 def _headers(whole: bool, batch: list[tuple[Any, str]]) -> list[Header | str]:
@@ -105,22 +118,21 @@ def is_sideways(orientations: np.ndarray) -> np.ndarray:
     return np.isin(orientations, QUARTER_TURNS)
 
 
-def settle_rotation(draft: Draft, headers: np.ndarray, counts: np.ndarray) -> None:
+def _settle_rotation(draft: Draft, records: np.ndarray, counts: np.ndarray) -> None:
     """Give each photo its `turn`: whether it was labelled before its EXIF rotation, or after.
 
     Its stated size tells. Where that cannot, the source's other photos do, if they agree.
-    `counts` has each photo's number of objects.
     """
     before, doubtful = set(), []
-    for position in np.flatnonzero(headers["orientation"] > 1).tolist():
-        header, stated = headers[position], draft.photos[position].size
-        if stated and stated[0] != stated[1] and header["orientation"] in QUARTER_TURNS:
-            header["turn"] = 1 if stated[0] == header["size"][0] else header["orientation"]
-            before.add(header["turn"] > 1)
+    for position in np.flatnonzero(records["orientation"] > 1).tolist():
+        record, stated = records[position], draft.photos[position].size
+        if stated and stated[0] != stated[1] and record["orientation"] in QUARTER_TURNS:
+            record["turn"] = 1 if stated[0] == record["size"][0] else record["orientation"]
+            before.add(record["turn"] > 1)
         elif counts[position]:
             doubtful.append(position)
     if any(before):
-        headers["turn"][doubtful] = headers["orientation"][doubtful]
+        records["turn"][doubtful] = records["orientation"][doubtful]
     for position in doubtful if len(before) > 1 else ():
         draft.photo_fault(
             photo := draft.photos[position],
@@ -132,20 +144,20 @@ def settle_rotation(draft: Draft, headers: np.ndarray, counts: np.ndarray) -> No
         draft.tally.settled.append(
             f"Photos with an EXIF rotation and no size to tell by are taken as labelled {way}."
         )
-    turned = int((headers["turn"] > 1).sum())
+    turned = int((records["turn"] > 1).sum())
     draft.tally.notes["Photos labelled before their EXIF rotation"] += turned
 
 
-def check_rotation(draft: Draft, headers: np.ndarray, extents: np.ndarray) -> None:
+def check_rotation(draft: Draft, records: np.ndarray) -> None:
     """Boxes that fit a photo only the other way round show that its stated size is wrong.
 
     Then so may be those of the photos that are read in the same way, though their boxes fit.
     """
-    objects = draft.objects[is_sideways(headers["orientation"])[draft.objects["photo"]]]
-    boxes, owners = objects["box"], objects["photo"]
+    objects = draft.objects[is_sideways(records["orientation"])[draft.objects["photo"]]]
+    boxes, owners, extents = objects["box"], objects["photo"], records["extent"]
     as_read, swapped = fits_in(boxes, extents[owners]), fits_in(boxes, extents[owners, ::-1])
     misfits = set(np.setdiff1d(owners[~as_read], owners[~swapped]).tolist())
-    wrong_ways = {headers["turn"][position] > 1 for position in misfits}
+    wrong_ways = {records["turn"][position] > 1 for position in misfits}
     for position in np.unique(owners).tolist():
         photo = draft.photos[position]
         if position in misfits:
@@ -155,7 +167,7 @@ def check_rotation(draft: Draft, headers: np.ndarray, extents: np.ndarray) -> No
                 f"{photo} has an EXIF rotation, and its boxes do not fit {size} pixels but the "
                 "other way round; state the size that they were drawn in",
             )
-        elif (headers["turn"][position] > 1) in wrong_ways:
+        elif (records["turn"][position] > 1) in wrong_ways:
             draft.photo_fault(photo, f"{photo} has an EXIF rotation too, so its boxes are in doubt")
 
 

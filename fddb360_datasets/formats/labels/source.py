@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error
-from fddb360_datasets.formats.images import PhotoFile, reduction_for, upright_mask, upright_points
+from fddb360_datasets.formats.images import PhotoFile, upright_mask, upright_points
 from fddb360_datasets.formats.labels.draft import Draft
 from fddb360_datasets.formats.labels.finder import inner_path, shared_depth, without_suffix
 from fddb360_datasets.formats.labels.shapes import Spool
@@ -24,16 +24,6 @@ from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.masks import decoded
 from fddb360_datasets.geometry.objects import Objects, Sample
 
-_PHOTO = [
-    ("id", "<i8"),  # as a sample
-    ("split", "<i8"),  # a place in `split_names`, or -1 once it is left out
-    ("bytes", "<i8"),
-    ("reduction", "<i4"),  # by which its sides are divided on reading
-    ("turn", "<i4"),  # the EXIF orientation by which its labels are turned
-    ("extent", "<f8", 2),  # its width and height in its labels' units, before that turn
-    ("scale", "<f8", 2),  # from those units to the pixels that are read
-]
-
 
 @dataclass(eq=False, repr=False)
 class Source(Sequence[Sample]):
@@ -42,15 +32,14 @@ class Source(Sequence[Sample]):
     Attributes:
         format: The name of the source's format.
         labels: The boxes, in the pixels of the photos as they are read. Its objects have the
-            attributes `crowd` and `area`; `ellipse` if they are FDDB's; and `shapes`, which
-            is a place in `shapes` and one in `keypoint_places`.
+            attributes `crowd` and `area`; `ellipse` if they are FDDB's; `shapes`, a place in
+            `shapes`; and `source_class`, a place in `keypoint_places`.
         shapes: Polygons, masks and keypoints as the labels state them. Samples have them in pixels.
         shape_kinds: Which of `segments`, `masks` and `keypoints` any object has.
         keypoint_places: For each class, where its keypoints stand in the list of all.
         folders: The folder that holds each photo.
         files: Each photo's path in its folder.
-        photos: A record for each photo.
-        sha256: The hash of each photo's file, if it was read for its pixels.
+        photos: A record for each photo, as `check_photos` gives them.
         split_names: The splits. A source with none has `train`, and `has_splits` is False.
         credit: Any of description, creator, url, version, year and licence, as it states them.
         tally: What became of each label file, photo and object.
@@ -66,7 +55,6 @@ class Source(Sequence[Sample]):
     folders: list[Any]
     files: list[str]
     photos: np.ndarray
-    sha256: np.ndarray
     split_names: list[str]
     has_splits: bool
     credit: dict[str, str]
@@ -123,7 +111,7 @@ class Source(Sequence[Sample]):
         """These samples alone, with an empty tally. Unlike the whole, they can be pickled."""
         chosen = np.asarray(positions, np.int64)
         labels = self.labels.subset(chosen)
-        numbers = labels.objects.attributes["shapes"][:, 0]
+        numbers = labels.objects.attributes["shapes"]
         own, numbers[:] = np.unique(numbers, return_inverse=True)
         return replace(
             self,
@@ -132,7 +120,6 @@ class Source(Sequence[Sample]):
             folders=[self.folders[position] for position in chosen.tolist()],
             files=[self.files[position] for position in chosen.tolist()],
             photos=self.photos[chosen],
-            sha256=self.sha256[chosen],
             tally=Tally(),
             faults=[],
             inputs=[],
@@ -143,9 +130,10 @@ class Source(Sequence[Sample]):
         names = [asdict(self.classes), self.keypoint_places, self.split_names, self.keys]
         digest = hashlib.sha256(json.dumps(names).encode())
         columns = vars(self.labels.objects) | dict(self.labels.objects.attributes)
-        for numbers in _blocks(columns.pop("shapes")[:, 0]) if self.shape_kinds else ():
+        for numbers in _blocks(columns.pop("shapes")):
             digest.update(self.shapes.joined(numbers))
-        for column in (self.photos, self.sizes, self.labels.owners, *columns.values()):
+        photos = (self.photos[name] for name in ("size", "bytes", "turn", "split"))
+        for column in (*photos, self.labels.owners, *columns.values()):
             for block in _blocks(column) if isinstance(column, np.ndarray) else ():
                 digest.update(block.tobytes())
         return digest.hexdigest()
@@ -155,7 +143,8 @@ class Source(Sequence[Sample]):
         attributes, step = dict(objects.attributes), photo["reduction"]
         segments, masks = [], []
         keypoints = np.zeros((len(objects), len(self.classes.keypoints), 3))
-        for row, (number, class_number) in enumerate(attributes.pop("shapes").tolist()):
+        classes = attributes.pop("source_class")
+        for row, number in enumerate(attributes.pop("shapes").tolist()):
             polygons, mask, pose = self.shapes[number]
             parts = (np.frombuffer(polygon, np.float32).reshape(-1, 2) for polygon in polygons)
             segments.append([_in_pixels(part, photo) for part in parts])
@@ -163,7 +152,7 @@ class Source(Sequence[Sample]):
             if pose:
                 points = np.frombuffer(pose, np.float32).reshape(-1, 3).astype(float)
                 points[:, :2] = _in_pixels(points[:, :2], photo)
-                places = self.keypoint_places[class_number]
+                places = self.keypoint_places[classes[row]]
                 keypoints[row, places] = np.where(points[:, 2:] > 0, points, 0)
         shapes: dict[str, Any] = {"segments": segments, "masks": masks, "keypoints": keypoints}
         return replace(objects, attributes=attributes, **{k: shapes[k] for k in self.shape_kinds})
@@ -178,9 +167,7 @@ def _in_pixels(points: np.ndarray, photos: np.ndarray) -> np.ndarray:
     return upright_points(points, photos["turn"], photos["extent"]) * photos["scale"]
 
 
-def source_of(
-    draft: Draft, headers: np.ndarray, extents: np.ndarray, used: np.ndarray, kept: np.ndarray
-) -> Source:
+def source_of(draft: Draft, records: np.ndarray, used: np.ndarray, kept: np.ndarray) -> Source:
     """The photos of a checked draft that are `used`, with the objects that are `kept`.
 
     The result takes over the draft's memory, so call this once.
@@ -203,12 +190,10 @@ def source_of(
     keys, (classes, keypoint_places) = _keys(names, folders, splits), _classes(draft)
     ids = [key if own is None else own for own, key in zip(own_ids, keys, strict=True)]
 
-    upright, records = headers["size"][used].astype(np.int64), np.zeros(len(keys), _PHOTO)
-    reduction = reduction_for(upright)[:, None] if draft.for_pixels else np.ones((1, 1), int)
+    records[: len(keys)] = records[used]
+    records = records[: len(keys)]
     records["id"], records["split"] = np.arange(len(keys)), [*map(split_names.index, splits)]
-    records["bytes"], records["reduction"] = headers["bytes"][used], reduction[:, 0]
-    records["turn"], records["extent"] = headers["turn"][used], extents[used]
-    records["scale"] = (upright if draft.relative else 1) / reduction
+    sizes = -(-records["size"].astype(np.int64) // records["reduction"][:, None])
 
     masked, probed = draft.objects["masked"], ~np.isnan(draft.objects["probe"][:, 0])
     kinds = {
@@ -219,14 +204,13 @@ def source_of(
     objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
     return Source(
         draft.format,
-        Labels(keys, ids, -(-upright // reduction), objects, owners, classes),
+        Labels(keys, ids, sizes, objects, owners, classes),
         draft.shapes,
         [kind for kind, has in kinds.items() if has],
         keypoint_places,
         folders,
         files,
         records,
-        headers["sha256"][used],
         [name or "train" for name in split_names],
         None not in split_names,
         draft.credit,
@@ -254,14 +238,14 @@ def _objects(
         corners[table["rotated"]] = np.reshape(draft.corners, (-1, 4, 2))
         more["polygons"] = _in_pixels(corners[rows], photos[positions[table["photo"][rows]], None])
     ellipses = np.reshape(draft.ellipses, (-1, 5))[rows] if draft.ellipses else None
-    names = "photo", "place", "area", "class_id", "ignored", "crowd"
-    for column in (*table["box"].T, table["shapes"][:, 0], *(table[name] for name in names)):
+    names = "photo", "place", "area", "class_id", "ignored", "crowd", "shapes"
+    for column in (*table["box"].T, *(table[name] for name in names)):
         column[: len(rows)] = column[rows]
     table = table[: len(rows)]
     del rows
 
     classes = table["class_id"]
-    classes[:] = table["shapes"][:, 1] = np.searchsorted(sorted(draft.classes), classes)
+    classes[:] = np.searchsorted(sorted(draft.classes), classes)
     owners = positions[table["photo"]]
     boxes, areas, turned = table["box"], table["area"], (photos["turn"] > 1)[owners]
     corners = _in_pixels(box_corners(boxes[turned]), photos[owners[turned], None])
@@ -270,7 +254,8 @@ def _objects(
     boxes[turned] = bounding_boxes(corners)
     areas *= photos["scale"].prod(axis=1)[owners]
     np.multiply(boxes[:, 2], boxes[:, 3], out=areas, where=np.isnan(areas))
-    attributes = {"crowd": table["crowd"], "area": areas, "shapes": table["shapes"]}
+    attributes = {name: table[name] for name in ("crowd", "area", "shapes")}
+    attributes["source_class"] = classes
     if ellipses is not None:
         attributes["ellipse"] = ellipses
         ellipses[:, [0, 1, 3, 4]] /= photos["reduction"][owners, None]
