@@ -1,18 +1,15 @@
 """One detection for each object, from the boxes of overlapping windows.
 
-A box that its window's edge cuts off is a piece. If another part of the panorama shows that place
-and what lies past the cut, the piece is dropped. The other boxes are compared in the part that
-both their windows show, so a piece matches the whole object, or the rest of it. Boxes of one
-window are never merged: that is the detector's own job.
+A box that its window's edge cuts off is a piece. Boxes are compared in the part that both their
+windows show, so a piece matches the whole object, or the rest of it. Boxes of one window are never
+merged: that is the detector's own job.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from itertools import product
-from typing import cast
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import shapely
 
 from fddb360_datasets import limits
 from fddb360_datasets.detection.detector import UnusableOutputError
@@ -25,187 +22,193 @@ from fddb360_datasets.geometry.boxes import (
     ellipses_in,
     fitted_rotated,
     intersections,
-    iou,
     trimmed,
     turned,
 )
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.lenses.covering import CoveringWindow
-from fddb360_datasets.lenses.panorama import Panorama, mercator_places
+from fddb360_datasets.lenses.panorama import Panorama, mercator_places, mercator_rays, outlines_in
 
 SAME_OBJECT = 0.2  # intersection over union, in the part that both windows show
+PIECE = 1 / 3  # of a piece: if another window's box holds more, the two may be one object
 EDGE = 0.01  # of a window's shorter side: a box that ends this near its edge is cut by it
-JITTER = 0.25  # of a box's side: how far two windows' boxes of one object may differ
 GUESS = 0.5  # of an object's best score: a box with less does not give the object its shape
-_BOTTOM_AND_TOP = [8, 24]  # among the points of an outline
 _OUTWARD = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # from the top, right, bottom and left
+_TURN = np.array([math.tau, 0, 0, 0])
 
 Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # two boxes' numbers, and their overlap
+
+
+class _Boxes(NamedTuple):
+    """The windows' boxes, as columns. A strip is any part of the panorama, such as a tile."""
+
+    window: np.ndarray  # the number of its window
+    box: np.ndarray  # on the panorama's plane, or in the pixels of a pole's window
+    in_strip: np.ndarray
+    in_view: np.ndarray  # whether the camera sees its middle
+    cut: np.ndarray  # whether it ends at an edge of its window, past which the camera sees
+    spare: np.ndarray  # whether it is a piece, and a strip shows it with what lies past the cut
+    deep: np.ndarray  # whether it reaches nearer to a pole than the strips do
+    aslant: np.ndarray  # whether it lies beside a pole in that window, with its middle in a strip
 
 
 def merged(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> Detections:
     """Each window's detections as those of the frame, highest score first."""
     _check_boxes(windows, found)
-    strips = [window for window in windows if isinstance(window, Panorama)]
-    views, first = [], 0
-    for window, each in zip(windows, found, strict=True):
-        views.append(_View(window, each, strips, first))
-        first += len(views[-1].found)
-    joined = Detections.joined([view.found for view in views])
-    window_of = np.repeat(range(len(views)), [len(view.found) for view in views])
-    cut = np.concatenate([view.cut for view in views])
-    in_strip = window_of < len(strips)
-    sources = 2 * window_of + np.concatenate([view.far_end for view in views])
-    # One object may come into a strip in several pieces, as it does around a pole.
-    piece_sources = np.where(cut & in_strip, -1 - np.arange(len(cut)), sources)
-    objects = _objects(joined, piece_sources, list(_matches(views)))
+    strips = np.reshape([each.box for each in windows if isinstance(each, Panorama)], (-1, 4))
+    parts = [_placed(n, window, found[n].boxes, strips) for n, window in enumerate(windows)]
+    boxes = _Boxes(*map(np.concatenate, zip(*parts, strict=True)))
+    joined = Detections.joined(found).only(boxes.in_view)
+    boxes = _Boxes(*(column[boxes.in_view] for column in boxes))
 
-    aslant = np.concatenate([view.aslant for view in views])
-    outlines = np.concatenate([view.outlines for view in views])
-    # If an object's best box reaches past the panorama, a box there holds only a part of it.
-    too_deep = np.zeros(len(cut), bool)
-    shown = _in_a_strip(strips, outlines[~in_strip].reshape(-1, 1, 3))
-    too_deep[~in_strip] = ~shown.reshape(-1, outlines.shape[1]).all(axis=1)
-    whole = ~cut & ~aslant & ~(in_strip & too_deep[objects])
-    used = _boxes_to_use(objects, joined.scores, sources, whole, in_strip)
-    for box in used[aslant[used]]:
-        pieces = used[in_strip[used] & (objects[used] == objects[box])]
-        if len(pieces):
-            pole = cast(CameraWindow, windows[window_of[box]])
-            outlines[pieces] = _within(pole, joined.boxes[box], outlines[pieces])
-            outlines[box] = _upright_ellipse(pole, joined.boxes[box], outlines[pieces])
-
+    matches = [_matches_in_strips(boxes, strips)]
+    for number, window in enumerate(windows):
+        if isinstance(window, CameraWindow):
+            matches.append(_matches_at_pole(boxes, window, np.flatnonzero(boxes.window == number)))
+    objects = _objects(joined, _sources(boxes, strips), boxes.spare, matches)
+    used = _boxes_to_use(boxes, objects, joined.scores)
     best, owners = np.unique(objects[used], return_inverse=True)
-    result = _in_frame(windows[0].camera, joined.only(best), outlines[used], owners)
+    outlines = _outlines(windows, _Boxes(*(column[used] for column in boxes)), owners)
+    result = _in_frame(windows[0].camera, joined.only(best), outlines, owners)
     return result.only(np.argsort(-result.scores, kind="stable"))
 
 
-class _View:
-    """One window's detections, less those out of view and the pieces that a strip shows better.
+def _placed(number: int, window: CoveringWindow, boxes: np.ndarray, strips: np.ndarray) -> _Boxes:
+    """One window's N × 4 boxes. `strips` has each strip's box on the plane."""
+    camera, margin = window.camera, max(EDGE * min(window.size), 1.0)
+    boxes = trimmed(boxes, window.size)
+    low, high = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    middles = window.rays((low + high) / 2)
+    in_view = (boxes[:, 2:] > 0).all(axis=1) & camera.sees(middles)
 
-    Attributes:
-        numbers: The boxes' places among those of all the windows, counted from `first`.
-        cut: Whether each box ends at an edge of the window past which the camera sees.
-        far_end: Whether each box is in the second half of a whole strip. An object may show in
-            both halves, so they count as two sources.
-        outlines: N × 32 × 3 rays around each object.
-        aslant: In a pole's window, whether each box lies beside the pole with its middle in the
-            panorama. Its object then stands upright there, and takes its width from there.
-    """
+    cut, spare, deep, aslant = np.zeros((4, len(boxes)), bool)
+    edge = np.flatnonzero(((low < margin) | (high + margin > window.size)).any(axis=1))
+    sides, step = box_points(boxes[edge])[:, 1::2], margin * _OUTWARD
+    at_edge = ((sides + step < 0) | (sides + step > window.size)).any(axis=2)
+    cut_sides = at_edge & camera.sees(window.rays(sides + 2 * step))
+    reach = window.rays(np.where(cut_sides[..., None], sides + 2 * step, sides - step))
+    reach = mercator_places(camera, reach)
+    cut[edge] = cut_sides.any(axis=1)
+    spare[edge] = cut[edge] & _in_a_strip(strips, reach)
 
-    def __init__(
-        self, window: CoveringWindow, found: Detections, strips: Sequence[Panorama], first: int
-    ) -> None:
-        camera, margin = window.camera, max(EDGE * min(window.size), 1.0)
-        boxes = trimmed(found.boxes, window.size)
-        past_sides = box_points(boxes)[:, 1::2] + margin * _OUTWARD
-        outside = ((past_sides < 0) | (past_sides > window.size)).any(axis=2)
-        cut_sides = outside & camera.sees(window.rays(past_sides + margin * _OUTWARD))
-        cut = cut_sides.any(axis=1)
-        middles = window.rays(boxes[:, :2] + boxes[:, 2:] / 2)
-        keep = (boxes[:, 2:] > 0).all(axis=1) & camera.sees(middles)
-
-        # The other window must have room around the piece, wherever the camera sees. With too
-        # little, its own box of the object may be cut as well, and both would be dropped.
-        room = np.where(outside & ~cut_sides, -2 * margin, margin)
-        room += JITTER * boxes[:, [3, 2, 3, 2]] * (cut_sides | np.roll(cut_sides, 2, axis=1))
-        reach = past_sides + room[..., None] * _OUTWARD
-        keep[cut] &= ~_in_a_strip(strips, window.rays(reach[cut]))
-        self.window, self.found = window, found.with_boxes(boxes).only(keep)
-        self.numbers = first + np.arange(len(self.found))
-        self.cut, boxes = cut[keep], boxes[keep]
-        wraps = isinstance(window, Panorama) and window.box[2] > math.tau
-        self.far_end = wraps & (2 * boxes[:, 0] + boxes[:, 2] > window.size[0])
-        if isinstance(window, Panorama):
-            self.outlines, self.aslant = window.outlines(boxes), np.zeros(len(boxes), bool)
-        else:
-            self.outlines = window.rays(ellipses_in(boxes))
-            from_pole = boxes[:, :2] - np.divide(window.size, 2)
-            holds_pole = ((from_pole < 0) & (from_pole + boxes[:, 2:] > 0)).all(axis=1)
-            self.aslant = _in_a_strip(strips, middles[keep, None]) & ~holds_pole
+    if in_strip := isinstance(window, Panorama):
+        deep[edge] = _past_strips(strips, reach).any(axis=1)
+        boxes = boxes / window.focal + (*window.corner, 0, 0)
+    else:
+        around = mercator_places(camera, window.rays(ellipses_in(boxes)))
+        pole = np.divide(window.size, 2)
+        holds_pole = ((low < pole) & (pole < high)).all(axis=1)
+        deep = _past_strips(strips, around).any(axis=1)
+        aslant = ~holds_pole & ~_past_strips(strips, mercator_places(camera, middles))
+    numbers, flags = np.full(len(boxes), number), np.full(len(boxes), in_strip)
+    return _Boxes(numbers, boxes, flags, in_view, cut, spare, deep, aslant)
 
 
-def _in_a_strip(strips: Sequence[Panorama], rays: np.ndarray) -> np.ndarray:
-    """For N × P × 3 rays, whether one part of the panorama shows all P in one stretch."""
-    if not strips:
-        return np.zeros(len(rays), bool)
-    places = mercator_places(strips[0].camera, rays)
-    places[..., 0] = np.unwrap(places[..., 0])
-    x, y, width, height = bounding_boxes(places).T[..., None]
-    left, top, across, down = np.transpose([strip.box for strip in strips])
+def _in_a_strip(strips: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For N × P × 2 places on the plane, whether one strip shows all P in one stretch."""
+    unwrapped = np.dstack([np.unwrap(places[..., 0]), places[..., 1]])
+    x, y, width, height = bounding_boxes(unwrapped).T[..., None]
+    left, top, across, down = strips.T
     holds = ((x - left) % math.tau + width <= across) & (top <= y) & (y + height <= top + down)
     return holds.any(axis=1)
 
 
-def _matches(views: Sequence[_View]) -> Iterator[Matches]:
-    """The boxes of two windows that overlap. A strip's two ends count as two windows."""
-    views = [view for view in views if len(view.found)]
-    for (a, one), (b, other) in product(enumerate(views), repeat=2):
-        if not isinstance(one.window, Panorama):
-            continue
-        if isinstance(other.window, CameraWindow):
-            yield _matches_at_pole(one, other)
-            continue
-        for turn in (0, math.tau) if a < b else (math.tau,):
-            shift = np.array([turn, 0, 0, 0])
-            if intersections(one.window.box, other.window.box + shift) > 0:
-                mine = _on_plane(one.window, one.found.boxes, other.window.box + shift)
-                theirs = _on_plane(other.window, other.found.boxes, one.window.box - shift) + shift
-                i, j = _meeting(mine, theirs)
-                yield one.numbers[i], other.numbers[j], iou(mine[i], theirs[j])
+def _past_strips(strips: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Whether places (..., 2) on the plane lie above or below all the strips."""
+    y = places[..., 1, None]
+    return ((y < strips[:, 1]) | (y > strips[:, 1] + strips[:, 3])).all(axis=-1)
 
 
-def _on_plane(window: Panorama, boxes: np.ndarray, part: np.ndarray) -> np.ndarray:
-    """A window's boxes on the panorama's plane, trimmed to a part of it."""
-    from_part = boxes / window.focal + (*(window.corner - part[:2]), 0, 0)
-    return trimmed(from_part, tuple(part[2:])) + part * (1, 1, 0, 0)
+def _sources(boxes: _Boxes, strips: np.ndarray) -> np.ndarray:
+    """A number for each box. Two boxes with the same number are two objects.
+
+    That holds for the boxes of one window, with two exceptions. An object may show at both ends of
+    a whole strip, and one that lies around a pole may come into a strip in several pieces.
+    """
+    sources, rows = 2 * boxes.window, boxes.in_strip
+    (x, _, width, _), (left, _, across, _) = boxes.box[rows].T, strips[boxes.window[rows]].T
+    sources[rows] += (across > math.tau) & (x + width / 2 > left + across / 2)
+    return np.where(boxes.deep & boxes.in_strip, -1 - np.arange(len(sources)), sources)
 
 
-def _matches_at_pole(strip: _View, pole: _View) -> Matches:
+def _matches_in_strips(boxes: _Boxes, strips: np.ndarray) -> Matches:
+    """The strips' boxes that overlap on the plane, where they are or one turn apart."""
+    rows = np.flatnonzero(boxes.in_strip)
+    box, strip = boxes.box[rows], strips[boxes.window[rows]]
+    again = np.flatnonzero(box[:, 0] + math.tau < (box[:, 0] + box[:, 2]).max(initial=-math.inf))
+    windows = np.concatenate([boxes.window[rows], boxes.window[rows[again]] + len(strips)])
+    box, strip = (np.vstack([each, each[again] + _TURN]) for each in (box, strip))
+    rows = np.concatenate([rows, rows[again]])
+    i, j = _meeting(box)
+    apart = (windows[i] < windows[j]) & (windows[i] < len(strips))
+    i, j = i[apart], j[apart]
+    shown = intersections(box[i], strip[j]), intersections(box[j], strip[i])
+    return _matches(boxes, rows[i], rows[j], intersections(box[i], box[j]), *shown)
+
+
+def _matches_at_pole(boxes: _Boxes, pole: CameraWindow, in_pole: np.ndarray) -> Matches:
     """Compared in the pole's window, where a box bounds its object however that is turned."""
-    window = cast(CameraWindow, pole.window)
-    # Most boxes are far from the pole: their top and bottom lie past the window's corners.
-    ends = window.project(strip.outlines[:, _BOTTOM_AND_TOP]) - np.divide(window.size, 2)
-    near = np.flatnonzero((np.hypot(*ends.T) < math.hypot(*window.size) / 2).any(axis=0))
-    points = window.project(strip.outlines[near])
-    points[((points < 0) | (points > window.size)).any(axis=2)] = np.nan
+    corner = mercator_places(pole.camera, pole.rays([0, 0]))[1]
+    _, y, _, height = boxes.box.T
+    near = np.flatnonzero(boxes.in_strip & (y + height > corner if corner > 0 else y < corner))
+    points = pole.project(mercator_rays(pole.camera, ellipses_in(boxes.box[near])))
+    points[((points < 0) | (points > pole.size)).any(axis=2)] = np.nan
     low, high = np.fmin.reduce(points, axis=1), np.fmax.reduce(points, axis=1)
-    carried = np.hstack([low, high - low])
-    i, j = _meeting(carried, pole.found.boxes)
-    mine, theirs, i = carried[i], pole.found.boxes[j], near[i]
-    # A piece need only lie in the other box. A third of it counts as much as SAME_OBJECT does.
-    per_pixel = np.maximum(strip.cut[i] / areas(mine), pole.cut[j] / areas(theirs))
-    held = 3 * SAME_OBJECT * intersections(mine, theirs) * per_pixel
-    return strip.numbers[i], pole.numbers[j], np.maximum(iou(mine, theirs), held)
+    carried = np.nan_to_num(np.hstack([low, high - low]), nan=-1)
+    # A pixel here is several in a strip, whose sliver of an object may lie just outside its box.
+    grown = boxes.box[in_pole] + (-1, -1, 2, 2)
+    i, j = _meeting(np.vstack([carried, grown]))
+    across = (i < len(near)) & (j >= len(near))
+    i, j = i[across], j[across] - len(near)
+    shared = intersections(carried[i], grown[j])
+    return _matches(boxes, near[i], in_pole[j], shared, areas(carried[i]), areas(grown[j]))
 
 
-def _meeting(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places in each list of the pairs of boxes that share any area."""
-    places, shapes = [], []
-    for each in (boxes, others):
-        places.append(np.flatnonzero((each[:, 2:] > 0).all(axis=1)))
-        x, y, width, height = each[places[-1]].T
-        shapes.append(shapely.box(x, y, x + width, y + height))
-    i, j = shapely.STRtree(shapes[1]).query(shapes[0])
-    return places[0][i], places[1][j]
+def _meeting(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the pairs of boxes that overlap, the lower place first.
+
+    Each box is tried with those that start between its left and right edges. For a few thousand
+    boxes, that takes a fifth of the time of Shapely's tree.
+    """
+    order = boxes[:, 0].argsort()
+    (x, y, width, height), places = boxes[order].T, np.arange(len(boxes))
+    counts = np.maximum(x.searchsorted(x + width) - places - 1, 0)
+    i = places.repeat(counts)
+    j = np.arange(len(i)) + (places + 1 - (counts.cumsum() - counts)).repeat(counts)
+    meet = (y[i] < (y + height)[j]) & (y[j] < (y + height)[i])
+    i, j = order[i[meet]], order[j[meet]]
+    return np.minimum(i, j), np.maximum(i, j)
 
 
-def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches]) -> np.ndarray:
+def _matches(
+    boxes: _Boxes, i: np.ndarray, j: np.ndarray, shared: np.ndarray, *shown: np.ndarray
+) -> Matches:
+    """The pairs that may be one object, from the area that they share and the two that compare."""
+    mine, theirs = np.maximum(shown, 1e-12)
+    overlap = shared / (mine + theirs - shared)
+    held = shared * np.maximum(boxes.cut[i] / mine, boxes.cut[j] / theirs)
+    same = (overlap > SAME_OBJECT) | (held > PIECE)
+    return i[same], j[same], overlap[same]
+
+
+def _objects(
+    found: Detections, sources: np.ndarray, spare: np.ndarray, matches: Sequence[Matches]
+) -> np.ndarray:
     """For each box, the number of its object's highest-scoring box.
 
-    An object takes one box from a source. So pairs are joined by their lower score, highest first,
-    and then by overlap: a weak box that fits better must not take the place of a strong one, which
-    would be left as a second object. A guess does not tie two likelier objects together.
+    An object takes one box from a source, so the order of the pairs matters. Overlap counts, as
+    neighbours in a crowd overlap too. Score counts more: a weak box that fits better must not take
+    the place of a strong one, which would be left as a second object. A guess does not tie two
+    likelier objects together, nor confirm a spare piece.
     """
-    if not matches:
-        return np.arange(len(found))
     first, second, overlap = map(np.concatenate, zip(*matches, strict=True))
-    same = overlap > SAME_OBJECT
+    scores = found.scores - found.scores.min(initial=0)
+    weaker = np.minimum(scores[first], scores[second])
+    same = weaker >= GUESS * np.maximum((scores * spare)[first], (scores * spare)[second])
     if found.classes is not None:
         same &= found.classes[first] == found.classes[second]
-    scores = found.scores - found.scores.min(initial=0)
-    order = np.lexsort([-overlap, -np.minimum(scores[first], scores[second])])
+    order = np.argsort(-weaker * (1 + overlap), kind="stable")
     order = order[same[order]]
     score, source = scores.tolist(), sources.tolist()
     groups: dict[int, list[int]] = {}  # each joined box's object, highest score first
@@ -221,27 +224,39 @@ def _objects(found: Detections, sources: np.ndarray, matches: Sequence[Matches])
     return objects
 
 
-def _boxes_to_use(
-    objects: np.ndarray,
-    scores: np.ndarray,
-    sources: np.ndarray,
-    whole: np.ndarray,
-    in_strip: np.ndarray,
-) -> np.ndarray:
+def _boxes_to_use(boxes: _Boxes, objects: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The boxes that give the objects their shapes, object by object.
 
-    That is an object's best whole box, from the panorama if possible, or else all its boxes.
-    Only its best box from each source counts: a lesser one may be whole, but around a part of it.
+    That is an object's best whole box, from a strip if possible, or else all its boxes. A spare
+    piece that matches nothing is left out: the strip that shows more of it found nothing there.
     """
-    order = np.lexsort([-scores, sources, objects])
-    order = order[np.unique(np.column_stack([objects, sources])[order], True, axis=0)[1]]
     best = scores[objects]
-    order = order[(best - scores <= (1 - GUESS) * abs(best))[order]]
-    order = order[np.lexsort([key[order] for key in (-scores, ~in_strip, ~whole, objects)])]
+    sure = best - scores <= (1 - GUESS) * abs(best)
+    alone = np.bincount(objects)[objects] == 1
+    order = np.flatnonzero(sure & ~(alone & boxes.spare))
+    # If an object's best box reaches past the strips, a box there holds only a part of it.
+    whole = ~boxes.cut & ~boxes.aslant & ~(boxes.in_strip & boxes.deep[objects])
+    order = order[np.lexsort([key[order] for key in (-scores, ~boxes.in_strip, ~whole, objects)])]
     _, starts, counts = np.unique(objects[order], return_index=True, return_counts=True)
     used = ~whole[order[starts]].repeat(counts)
     used[starts] = True
     return order[used]
+
+
+def _outlines(windows: Sequence[CoveringWindow], boxes: _Boxes, owners: np.ndarray) -> np.ndarray:
+    """N × 32 × 3 rays around what N boxes show of their objects."""
+    outlines, in_strip = np.empty((len(owners), 32, 3)), boxes.in_strip
+    outlines[in_strip] = outlines_in(windows[0].camera, boxes.box[in_strip])
+    for row in np.flatnonzero(~in_strip):
+        pole, box = windows[boxes.window[row]], boxes.box[row]
+        assert isinstance(pole, CameraWindow)
+        pieces = np.flatnonzero(in_strip & (owners == owners[row]))
+        outlines[pieces] = _within(pole, box, outlines[pieces])
+        if boxes.aslant[row] and len(pieces):
+            outlines[row] = _upright_ellipse(pole, box, outlines[pieces])
+        else:
+            outlines[row] = pole.rays(ellipses_in(box[None]))
+    return outlines
 
 
 def _within(pole: CameraWindow, box: np.ndarray, rays: np.ndarray) -> np.ndarray:
@@ -272,14 +287,14 @@ def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) ->
 def _in_frame(
     camera: Camera, objects: Detections, outlines: np.ndarray, owners: np.ndarray
 ) -> Detections:
-    """The objects' boxes and directions, from M × P × 3 rays of outlines, and whose each is."""
-    points = camera.project(outlines, clamp=True).reshape(-1, 2).clip(0, camera.size)
-    owners = owners.repeat(outlines.shape[1])
-    low, high = np.hsplit(bounds_of(points, owners, len(objects)), 2)
+    """The objects' boxes and directions, from M × 32 × 3 rays of outlines, and whose each is."""
+    points = camera.project(outlines, clamp=True)
+    np.clip(points, 0, camera.size, out=points)
+    low, high = np.hsplit(bounds_of(points.reshape(-1, 2), owners.repeat(32), len(objects)), 2)
     rotated = (low + high) / 2
-    for _ in range(2):  # the first fit finds the middle, at which the second one stands upright
+    for each in (points[:, ::4], points):  # a rough fit finds the middle, where a box is upright
         radians = _upright_angles(camera, _rays_at(camera, rotated[:, :2]))
-        rotated = fitted_rotated(points, owners, radians)
+        rotated = fitted_rotated(each.reshape(-1, 2), owners.repeat(each.shape[1]), radians)
     azimuth, y = mercator_places(camera, _rays_at(camera, rotated[:, :2])).T
     directions = np.degrees(np.column_stack([azimuth, -np.arctan(np.sinh(y))]))
     rows = np.column_stack([low.round(1), (high - low).round(1), objects.scores])

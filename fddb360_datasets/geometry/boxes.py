@@ -97,7 +97,9 @@ def fitted_rotated(points: np.ndarray, owners: np.ndarray, radians: np.ndarray) 
 
     `points` and `owners` are as in `bounds_of`.
     """
-    upright = bounds_of(turned(points, -radians[owners]), owners, len(radians))
+    (x, y), cos, sin = points.T, np.cos(radians)[owners], np.sin(radians)[owners]
+    turned_back = np.column_stack([x * cos + y * sin, y * cos - x * sin])
+    upright = bounds_of(turned_back, owners, len(radians))
     low, high = upright[:, :2], upright[:, 2:]
     return np.column_stack([turned((low + high) / 2, radians), high - low, np.degrees(radians)])
 
@@ -120,7 +122,7 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The area that boxes (..., 4) share with their counterparts. The two broadcast."""
-    (ax, ay, aw, ah), (bx, by, bw, bh) = (np.moveaxis(each[..., :4], -1, 0) for each in (a, b))
+    ax, ay, aw, ah, bx, by, bw, bh = (each[..., column] for each in (a, b) for column in range(4))
     width = np.minimum(ax + aw, bx + bw) - np.maximum(ax, bx)
     height = np.minimum(ay + ah, by + bh) - np.maximum(ay, by)
     return np.maximum(width, 0) * np.maximum(height, 0)

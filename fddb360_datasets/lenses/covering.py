@@ -25,9 +25,9 @@ TILED_TO = 70  # degrees from the horizon, where the panorama enlarges three tim
 POLE_FOV = 100  # at most, since a wider flat window stretches what lies at its edge
 # Whole strips: from and to which angle below the horizon, and the scale. The panorama enlarges
 # towards a pole, so smaller scales take over there. The last strip shows large objects whole.
-STRIPS = [(-34, 34, 1.0), (30, 57, 0.72), (-57, -30, 0.72), (-78, 78, 0.38)]
+STRIPS = [(-34, 34, 1.0), (30, 57, 0.72), (-57, -30, 0.72), (-70, 70, 0.38)]
 STRIP_OVERLAP = 8  # degrees at full scale, of a strip's two ends
-STRIP_POLE_FOV = 64  # degrees across the window at a pole, which has half the full scale
+STRIP_POLE_FOV = 80  # degrees across the window at a pole, which has half the full scale
 _FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame is halved
 
 CoveringWindow = Panorama | CameraWindow

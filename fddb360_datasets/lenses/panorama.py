@@ -40,6 +40,25 @@ def mercator_places(camera: Camera, rays: np.ndarray) -> np.ndarray:
     return np.stack([np.arctan2(right, ahead), np.arcsinh(slope)], axis=-1)
 
 
+def outlines_in(camera: Camera, boxes: np.ndarray) -> np.ndarray:
+    """N × 32 × 3 rays around the objects that fill N boxes on the plane.
+
+    Each is an ellipse in a flat window aimed at it. An ellipse in the box itself would be too
+    wide, as the panorama fans out towards a pole.
+    """
+    x, y, width, height = boxes.T[..., None]
+    top, bottom = np.arctan(np.sinh([y, y + height]))
+    middle, half = (top + bottom) / 2, (bottom - top) / 2
+    spread = np.sqrt(np.cos(top) * np.cos(bottom)) / np.cos(half)
+    right = np.cos(_AROUND) * np.tan(np.minimum(width / 2, _WIDEST)) * spread
+    down = np.sin(_AROUND) * np.tan(half)
+    ahead = np.cos(middle) - down * np.sin(middle)
+    down = np.sin(middle) + down * np.cos(middle)
+    cos, sin = np.cos(x + width / 2), np.sin(x + width / 2)
+    rays = np.stack([right * cos + ahead * sin, down, ahead * cos - right * sin], axis=-1)
+    return rays @ level_axes(camera)
+
+
 def remap_tables(to_source: Callable[[np.ndarray], np.ndarray], size: tuple[int, int]) -> Tables:
     """Fixed-point tables for `cv2.remap`, from a map of a new picture's points to its source."""
     width, height = size
@@ -79,24 +98,6 @@ class Panorama:
     def rays(self, points: ArrayLike) -> np.ndarray:
         """The camera's rays (..., 3) through points (..., 2) of the picture. Lengths vary."""
         return mercator_rays(self.camera, np.divide(points, self.focal) + self.corner)
-
-    def outlines(self, boxes: np.ndarray) -> np.ndarray:
-        """N × 32 × 3 rays around the objects that fill N boxes of the picture.
-
-        Each is an ellipse in a flat window aimed at it. An ellipse in the box itself would be too
-        wide, as the panorama fans out towards a pole.
-        """
-        x, y, width, height = (boxes / self.focal + (*self.corner, 0, 0)).T[..., None]
-        top, bottom = np.arctan(np.sinh([y, y + height]))
-        middle, half = (top + bottom) / 2, (bottom - top) / 2
-        spread = np.sqrt(np.cos(top) * np.cos(bottom)) / np.cos(half)
-        right = np.cos(_AROUND) * np.tan(np.minimum(width / 2, _WIDEST)) * spread
-        down = np.sin(_AROUND) * np.tan(half)
-        ahead = np.cos(middle) - down * np.sin(middle)
-        down = np.sin(middle) + down * np.cos(middle)
-        cos, sin = np.cos(x + width / 2), np.sin(x + width / 2)
-        rays = np.stack([right * cos + ahead * sin, down, ahead * cos - right * sin], axis=-1)
-        return rays @ level_axes(self.camera)
 
     def to_frame(self, points: ArrayLike) -> np.ndarray:
         """Where points (..., 2) of the picture lie in the frame; NaN outside the field."""
