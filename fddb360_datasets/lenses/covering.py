@@ -15,13 +15,15 @@ from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.lenses.panorama import Panorama, Tables, mercator_rays, remap_tables
 
-TILE_FOV, WHOLE = 90, 360  # degrees across a tile by default, and what asks for whole strips
+TILE_FOV, WHOLE = 80, 360  # degrees across a tile by default, and what asks for whole strips
 LARGEST_SIDE = 4096
 ZOOM = 1.3  # the panorama's pixels a radian on the horizon, over the lens's on its axis
 LEVEL_ZOOM = 1.65  # for a level camera's strips: its frame is upright, so only enlarging gains
 ASPECT = 4 / 3  # a tile's longer side over its shorter, at most
-OVERLAP = 1 / 3  # of a tile's width: a smaller object is whole in some tile
-TILED_TO = 70  # degrees from the horizon, where the panorama enlarges three times
+OVERLAP = 1 / 4  # of a tile's width: a smaller object is whole in some tile
+# Degrees from the horizon, where the panorama enlarges twice. A detector of a fixed input size
+# shrinks a deeper tile, and so misses the small objects, which are those near the horizon.
+TILED_TO = 60
 POLE_FOV = 100  # at most, since a wider flat window stretches what lies at its edge
 # Whole strips: from and to which angle below the horizon, and the scale. The panorama enlarges
 # towards a pole, so smaller scales take over there. The last strip shows large objects whole.
@@ -65,7 +67,7 @@ def covering_windows(
             f"{argument('window_fov')} takes 30 to 140 degrees, or 360 for whole strips, "
             f"not {fov!r:.80}"
         )
-    width = math.radians(TILE_FOV if fov == WHOLE else fov)
+    width = math.radians(90 if fov == WHOLE else fov)
     if side is None:
         level = 1 - abs(camera.down[2]) if fov == WHOLE else 0
         focal = camera.focal * (ZOOM + level * (LEVEL_ZOOM - ZOOM))
