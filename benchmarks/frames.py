@@ -32,7 +32,8 @@ from fddb360_datasets.detection.frames import detecting
 from fddb360_datasets.formats.frames import find_files, read_frames
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.video import VideoWriter, read_video
-from fddb360_datasets.lenses.covering import WHOLE, covering_windows, cut_all
+from fddb360_datasets.lenses.covering import WHOLE, covering_windows
+from fddb360_datasets.lenses.panorama import cut_all
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame, encode_jpeg
 
 CEILING = Camera.ideal("equidistant", 180, (1920, 1080), mount="ceiling")

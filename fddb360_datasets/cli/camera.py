@@ -56,7 +56,7 @@ def add_windows(parser: ArgumentParser) -> None:
         "--window-fov",
         type=float,
         metavar="DEGREES",
-        help="degrees across each tile of the panorama, or 360 for whole strips (default: 90, but "
+        help="degrees across each tile of the panorama, or 360 for whole strips (default: 80, but "
         "360 for yunet or a CNN)",
     )
     group.add_argument(
@@ -96,9 +96,7 @@ def camera_from(
         camera = Camera.from_file(args.camera, **given)
     with first.fitting() if first else nullcontext():
         camera = camera.resized(frame_size) if frame_size else camera
-    if camera.fov_stated or not frames:
-        return camera
-    lit = with_lit_field(camera, frames, camera.size)
+    lit = with_lit_field(camera, frames)
     if lit.fov > camera.fov:
         print(f"The frames are lit past the default field: --fov {lit.fov:g}", file=sys.stderr)
     return lit

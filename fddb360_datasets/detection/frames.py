@@ -76,11 +76,10 @@ def detect_frames(
     total = None if any(file.is_video for file in files) else len(files)
     workers = min(checked_workers(workers), total or checked_workers(workers))
     lens = lens_of(detector)
-    if lens and lens.camera and not lens.camera.fov_stated:
-        size = next(read_frames(files)).size
-        lens = replace(lens, camera=with_lit_field(lens.camera, paths, size))
-        detector = replace(detector, function=lens)
-    about = Description(detector.name, split=None, camera=lens.camera if lens else None)
+    camera = with_lit_field(lens.camera, paths) if lens and lens.camera else None
+    if lens and camera is not lens.camera:
+        detector = replace(detector, function=replace(lens, camera=camera))
+    about = Description(detector.name, split=None, camera=camera)
 
     # The drawings end before the results do, so if they fill the disk, its room is free again.
     with ExitStack() as stack:

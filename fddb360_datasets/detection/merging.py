@@ -27,8 +27,13 @@ from fddb360_datasets.geometry.boxes import (
 )
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.lenses.covering import CoveringWindow
-from fddb360_datasets.lenses.panorama import Panorama, mercator_places, mercator_rays, outlines_in
+from fddb360_datasets.lenses.panorama import (
+    CoveringWindow,
+    Panorama,
+    mercator_places,
+    mercator_rays,
+    outlines_in,
+)
 
 SAME_OBJECT = 0.2  # intersection over union, in the part that both windows show
 PIECE = 1 / 3  # of a piece: if another window's box holds more, the two may be one object

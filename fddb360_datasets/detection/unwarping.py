@@ -14,8 +14,9 @@ from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.formats.detections.arrays import Detections
 from fddb360_datasets.geometry.boxes import bounding_boxes, box_points, ellipses_in, trimmed
 from fddb360_datasets.lenses.camera import Camera
-from fddb360_datasets.lenses.covering import WHOLE, covering_windows, cut_all
-from fddb360_datasets.lenses.disc import is_lit_past_field, with_lit_field
+from fddb360_datasets.lenses.covering import WHOLE, covering_windows
+from fddb360_datasets.lenses.disc import with_lit_field
+from fddb360_datasets.lenses.panorama import cut_all
 from fddb360_datasets.lenses.paper import PaperWindow
 from fddb360_datasets.lenses.window import Window
 from fddb360_datasets.store.protocols import FDDB360_PROTOCOLS, checked_protocol
@@ -44,7 +45,7 @@ def through_lens(
         protocol: With no camera, whose boxes to aim at: `paper` (the default), which carries a
             box's eight points, or `tight`, which carries the ellipse in it, as a camera does.
         window_fov: Degrees across each tile, from 30 to 140, or 360 for whole strips. By default
-            90, but 360 for a detector that takes `any_size`.
+            80, but 360 for a detector that takes `any_size`.
         window_side: Pixels across each tile, or across 90° of a whole strip. By default it
             follows the frame's resolution.
 
@@ -98,8 +99,7 @@ class ThroughLens:
         if not isinstance(self.camera, Camera):
             (window,) = self.windows(size)
             return carried_back(self.flat(window.cut(frame)), window, self.tight)
-        if not self.camera.fov_stated and is_lit_past_field(self.camera, frame):
-            self.camera = with_lit_field(self.camera, frame, size)
+        self.camera = with_lit_field(self.camera, frame)
         windows = self.windows(size)
         return merged(windows, self.flat.each(cut_all(windows, frame)))
 

@@ -1,19 +1,15 @@
 """The windows that cover a camera's frame: parts of its panorama, and a flat one at each pole."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
 from numbers import Integral, Real
 
-import cv2
 import numpy as np
 
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.lenses.camera import Camera
 from fddb360_datasets.lenses.camera_window import CameraWindow
-from fddb360_datasets.lenses.panorama import Panorama, Tables, mercator_rays, remap_tables
+from fddb360_datasets.lenses.panorama import CoveringWindow, Panorama, mercator_rays
 
 TILE_FOV, WHOLE = 80, 360  # degrees across a tile by default, and what asks for whole strips
 LARGEST_SIDE = 4096
@@ -30,28 +26,6 @@ POLE_FOV = 100  # at most, since a wider flat window stretches what lies at its 
 STRIPS = [(-34, 34, 1.0), (30, 57, 0.72), (-57, -30, 0.72), (-70, 70, 0.38)]
 STRIP_OVERLAP = 8  # degrees at full scale, of a strip's two ends
 STRIP_POLE_FOV = 80  # degrees across the window at a pole, which has half the full scale
-_FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame is halved
-
-CoveringWindow = Panorama | CameraWindow
-
-
-def cut_all(windows: Sequence[CoveringWindow], frame: np.ndarray) -> list[np.ndarray]:
-    """The pictures that a frame shows in its `covering_windows`.
-
-    Sampling is bilinear, so a frame that is much finer than the windows is halved first.
-    """
-    camera = windows[0].camera
-    while camera.focal > _FINEST * windows[0].focal and min(camera.size) > 1:
-        width, height = (length // 2 for length in camera.size)
-        camera = camera.cropped((0, 0, 2 * width, 2 * height), (width, height))
-        even = frame[: 2 * height, : 2 * width]
-        frame = cv2.resize(even, camera.size, interpolation=cv2.INTER_AREA)
-    return [cv2.remap(frame, *maps, cv2.INTER_LINEAR) for maps in _maps(tuple(windows), camera)]
-
-
-@lru_cache(maxsize=4)
-def _maps(windows: tuple[CoveringWindow, ...], camera: Camera) -> list[Tables]:
-    return [remap_tables(replace(each, camera=camera).to_frame, each.size) for each in windows]
 
 
 def covering_windows(

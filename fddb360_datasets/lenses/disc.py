@@ -91,11 +91,20 @@ def find_disc(frame: np.ndarray | Image | Paths) -> Disc | None:
     return _in_pixels(median, typical)
 
 
-def with_lit_field(camera: Camera, frames: np.ndarray | Paths, size: tuple[int, int]) -> Camera:
-    """The camera with its field stated: as wide as the disc of its frames, if that is wider.
+def with_lit_field(camera: Camera, frames: np.ndarray | Paths) -> Camera:
+    """The camera with its field settled: as stated, or else as wide as its frames' disc.
 
-    The frames have this width and height. If they have no dark border, they are lit to the corners.
+    A default field is never narrowed. Frames with no dark border are lit to their corners. No
+    frames settle nothing, and nor does one array that is dark outside the field, as at night.
     """
+    if camera.fov_stated:
+        return camera
+    if isinstance(frames, np.ndarray) and _is_lit_past_field(camera, frames):
+        size = frames.shape[1], frames.shape[0]
+    elif not isinstance(frames, np.ndarray) and frames:
+        size = next(read_frames(find_files(frames))).size
+    else:
+        return camera
     disc = find_disc(frames) or disc_through_corners(size)
     ring = _ring(disc) * camera.size[0] / size[0]
     angles, radii = rising_part(camera.model, camera.coefficients)
@@ -108,7 +117,7 @@ def disc_through_corners(size: tuple[int, int]) -> Disc:
     return size[0] / 2, size[1] / 2, math.hypot(*size) / 2
 
 
-def is_lit_past_field(camera: Camera, frame: np.ndarray) -> bool:
+def _is_lit_past_field(camera: Camera, frame: np.ndarray) -> bool:
     """Whether a quarter of the frame's ring just outside the field is bright. It is quick."""
     (a, b, x), (c, d, y) = camera.matrix
     on_plane = _ring((0, 0, 1.01 * camera.curve.radii[-1]))

@@ -5,17 +5,20 @@ column is upright, and a small object has the shape that it would have in a wind
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fddb360_datasets.lenses.camera import Camera
+from fddb360_datasets.lenses.camera_window import CameraWindow
 from fddb360_datasets.lenses.window import Window
 
 Tables = tuple[np.ndarray, np.ndarray]  # for `cv2.remap`
+_FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame is halved
 _ROWS = 16  # mapped at a time, so that NumPy's arrays stay small
 _AROUND = np.linspace(0, math.tau, 32, endpoint=False)
 _WIDEST = math.radians(65)  # of an outline, to each side; a flat window holds little more
@@ -59,13 +62,13 @@ def outlines_in(camera: Camera, boxes: np.ndarray) -> np.ndarray:
     return rays @ level_axes(camera)
 
 
-def remap_tables(to_source: Callable[[np.ndarray], np.ndarray], size: tuple[int, int]) -> Tables:
-    """Fixed-point tables for `cv2.remap`, from a map of a new picture's points to its source."""
+def _tables(to_source: Callable, size: tuple[int, int], halvings: int = 0) -> Tables:
+    """Fixed-point tables, from a map of a new picture's points to its source before halving."""
     width, height = size
     places = np.empty((height, width, 2), np.float32)
     for top in range(0, height, _ROWS):
         centres = np.dstack(np.meshgrid(np.arange(width), np.arange(height)[top : top + _ROWS]))
-        places[top : top + _ROWS] = to_source(centres + 0.5) - 0.5
+        places[top : top + _ROWS] = to_source(centres + 0.5) / 2**halvings - 0.5
     places[~(abs(places) < 2**15)] = -2  # NaN too; any place outside the source gives black
     return cv2.convertMaps(places, None, cv2.CV_16SC2)  # type: ignore[call-overload]
 
@@ -110,13 +113,34 @@ class Panorama:
         return places * self.focal
 
     def cut(self, frame: np.ndarray) -> np.ndarray:
-        """The picture that a frame shows, by bilinear sampling; black where it has none."""
-        return cv2.remap(frame, *remap_tables(self.to_frame, self.size), cv2.INTER_LINEAR)
+        """The picture that a frame shows, as `cut_all` gives it; black where it has none."""
+        return cut_all([self], frame)[0]
 
     def paste(self, picture: np.ndarray) -> np.ndarray:
         """A black frame with this picture in its place, by bilinear sampling."""
-        return cv2.remap(picture, *remap_tables(self.to_flat, self.frame_size), cv2.INTER_LINEAR)
+        return cv2.remap(picture, *_tables(self.to_flat, self.frame_size), cv2.INTER_LINEAR)
 
     def paste_mask(self, mask: np.ndarray) -> np.ndarray:
         """A frame of zeros with this array of labels in its place, unblended."""
         return Window.paste_mask(self, mask)
+
+
+CoveringWindow = Panorama | CameraWindow
+
+
+def cut_all(windows: Sequence[CoveringWindow], frame: np.ndarray) -> list[np.ndarray]:
+    """The pictures that a frame shows in some windows. Their tables are kept for the next frame.
+
+    Sampling is bilinear, so a frame that is much finer than the first window is halved first.
+    """
+    halvings, fineness = 0, windows[0].camera.focal / windows[0].focal
+    while fineness > _FINEST * 2**halvings and min(frame.shape[:2]) > 1:
+        height, width = (length // 2 for length in frame.shape[:2])
+        even, halvings = frame[: 2 * height, : 2 * width], halvings + 1
+        frame = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+    return [cv2.remap(frame, *each, cv2.INTER_LINEAR) for each in _kept(tuple(windows), halvings)]
+
+
+@lru_cache(maxsize=4)
+def _kept(windows: tuple[CoveringWindow, ...], halvings: int) -> list[Tables]:
+    return [_tables(window.to_frame, window.size, halvings) for window in windows]

@@ -180,12 +180,9 @@ def _for_photos(camera: "Lens", size: tuple[int, int], read: Source) -> "Camera"
     """The camera at this size. A field that was not stated is found from the photos."""
     if callable(camera):
         return camera(size, _local_photos(read, size))
-    resized = camera.resized(size)
-    if resized.fov_stated or not (photos := _local_photos(read, size)):
-        return resized
     from fddb360_datasets.lenses.disc import with_lit_field
 
-    return with_lit_field(resized, photos, size)
+    return with_lit_field(camera.resized(size), _local_photos(read, size))
 
 
 def _local_photos(read: Source, size: tuple[int, int]) -> list[Path]:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fddb360_datasets.lenses.camera import MOUNTS, Camera
-from fddb360_datasets.lenses.covering import CoveringWindow, cut_all
+from fddb360_datasets.lenses.panorama import CoveringWindow, cut_all
 from fddb360_datasets.lenses.window import Window, border_points
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, TILE, Tile, boxed, sheet
 
