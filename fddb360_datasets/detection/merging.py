@@ -40,7 +40,7 @@ PIECE = 1 / 3  # of a piece: if another window's box holds more, the two may be 
 EDGE = 0.01  # of a window's shorter side: a box that ends this near its edge is cut by it
 GUESS = 0.5  # of an object's best score: a box with less does not give the object its shape
 _OUTWARD = np.array([[0, -1], [1, 0], [0, 1], [-1, 0]])  # from the top, right, bottom and left
-_TURN = np.array([math.tau, 0, 0, 0])
+_PAIRS_AT_ONCE = 2**20  # of boxes, so that NumPy's arrays stay small
 
 Matches = tuple[np.ndarray, np.ndarray, np.ndarray]  # two boxes' numbers, and their overlap
 
@@ -104,7 +104,7 @@ def _placed(number: int, window: CoveringWindow, boxes: np.ndarray, strips: np.n
         around = mercator_places(camera, window.rays(ellipses_in(boxes)))
         pole = np.divide(window.size, 2)
         holds_pole = ((low < pole) & (pole < high)).all(axis=1)
-        deep = _past_strips(strips, around).any(axis=1)
+        deep[:] = _past_strips(strips, around).any(axis=1)
         aslant = ~holds_pole & ~_past_strips(strips, mercator_places(camera, middles))
     numbers, flags = np.full(len(boxes), number), np.full(len(boxes), in_strip)
     return _Boxes(numbers, boxes, flags, in_view, cut, spare, deep, aslant)
@@ -122,7 +122,7 @@ def _in_a_strip(strips: np.ndarray, places: np.ndarray) -> np.ndarray:
 def _past_strips(strips: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Whether places (..., 2) on the plane lie above or below all the strips."""
     y = places[..., 1, None]
-    return ((y < strips[:, 1]) | (y > strips[:, 1] + strips[:, 3])).all(axis=-1)
+    return np.asarray(((y < strips[:, 1]) | (y > strips[:, 1] + strips[:, 3])).all(axis=-1))
 
 
 def _sources(boxes: _Boxes, strips: np.ndarray) -> np.ndarray:
@@ -143,7 +143,7 @@ def _matches_in_strips(boxes: _Boxes, strips: np.ndarray) -> Matches:
     box, strip = boxes.box[rows], strips[boxes.window[rows]]
     again = np.flatnonzero(box[:, 0] + math.tau < (box[:, 0] + box[:, 2]).max(initial=-math.inf))
     windows = np.concatenate([boxes.window[rows], boxes.window[rows[again]] + len(strips)])
-    box, strip = (np.vstack([each, each[again] + _TURN]) for each in (box, strip))
+    box, strip = (np.vstack([each, each[again] + (math.tau, 0, 0, 0)]) for each in (box, strip))
     rows = np.concatenate([rows, rows[again]])
     i, j = _meeting(box)
     apart = (windows[i] < windows[j]) & (windows[i] < len(strips))
@@ -170,20 +170,20 @@ def _matches_at_pole(boxes: _Boxes, pole: CameraWindow, in_pole: np.ndarray) -> 
     return _matches(boxes, near[i], in_pole[j], shared, areas(carried[i]), areas(grown[j]))
 
 
-def _meeting(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the pairs of boxes that overlap, the lower place first.
+def _meeting(boxes: np.ndarray) -> np.ndarray:
+    """2 × M: the places of the pairs of boxes that overlap, the lower place first.
 
     Each box is tried with those that start between its left and right edges. For a few thousand
     boxes, that takes a fifth of the time of Shapely's tree.
     """
     order = boxes[:, 0].argsort()
-    (x, y, width, height), places = boxes[order].T, np.arange(len(boxes))
-    counts = np.maximum(x.searchsorted(x + width) - places - 1, 0)
-    i = places.repeat(counts)
-    j = np.arange(len(i)) + (places + 1 - (counts.cumsum() - counts)).repeat(counts)
-    meet = (y[i] < (y + height)[j]) & (y[j] < (y + height)[i])
-    i, j = order[i[meet]], order[j[meet]]
-    return np.minimum(i, j), np.maximum(i, j)
+    (x, y, width, height), pairs = boxes[order].T, []
+    counts = np.maximum(x.searchsorted(x + width) - np.arange(len(x)) - 1, 0)
+    for part in np.array_split(np.arange(len(x)), counts.sum() // _PAIRS_AT_ONCE + 1):
+        i = part.repeat(counts[part])
+        j = i + 1 + np.arange(len(i)) - i.searchsorted(part).repeat(counts[part])
+        pairs.append(np.stack([i, j])[:, (y[i] < (y + height)[j]) & (y[j] < (y + height)[i])])
+    return np.sort(order[np.hstack(pairs)], axis=0)
 
 
 def _matches(
@@ -200,27 +200,27 @@ def _matches(
 def _objects(
     found: Detections, sources: np.ndarray, spare: np.ndarray, matches: Sequence[Matches]
 ) -> np.ndarray:
-    """For each box, the number of its object's highest-scoring box.
+    """For each box, the number of its object's best box: the highest-scoring, spare pieces last.
 
-    An object takes one box from a source, so the order of the pairs matters. Overlap counts, as
-    neighbours in a crowd overlap too. Score counts more: a weak box that fits better must not take
-    the place of a strong one, which would be left as a second object. A guess does not tie two
-    likelier objects together, nor confirm a spare piece.
+    An object takes one box from a source, so pairs are joined by their lower score, highest first:
+    a weak box that fits better must not leave a strong one as a second object. Among scores within
+    a tenth, overlap decides, as neighbours in a crowd overlap too. A guess does not tie two
+    likelier objects together.
     """
     first, second, overlap = map(np.concatenate, zip(*matches, strict=True))
     scores = found.scores - found.scores.min(initial=0)
-    weaker = np.minimum(scores[first], scores[second])
-    same = weaker >= GUESS * np.maximum((scores * spare)[first], (scores * spare)[second])
+    order = np.argsort(
+        -np.minimum(scores[first], scores[second]) * (1 + overlap / 10), kind="stable"
+    )
     if found.classes is not None:
-        same &= found.classes[first] == found.classes[second]
-    order = np.argsort(-weaker * (1 + overlap), kind="stable")
-    order = order[same[order]]
+        order = order[(found.classes[first] == found.classes[second])[order]]
     score, source = scores.tolist(), sources.tolist()
-    groups: dict[int, list[int]] = {}  # each joined box's object, highest score first
+    rank = np.lexsort([-scores, spare]).argsort().tolist()
+    groups: dict[int, list[int]] = {}  # each joined box's object, best first
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
         mine, theirs = groups.get(a, [a]), groups.get(b, [b])
         is_guess = min(score[a], score[b]) < GUESS * min(score[mine[0]], score[theirs[0]])
-        both = sorted(mine + theirs, key=score.__getitem__, reverse=True)
+        both = sorted(mine + theirs, key=rank.__getitem__)
         if not is_guess and len({source[box] for box in both}) == len(both):
             for box in both:
                 groups[box] = both
@@ -256,32 +256,28 @@ def _outlines(windows: Sequence[CoveringWindow], boxes: _Boxes, owners: np.ndarr
         pole, box = windows[boxes.window[row]], boxes.box[row]
         assert isinstance(pole, CameraWindow)
         pieces = np.flatnonzero(in_strip & (owners == owners[row]))
-        outlines[pieces] = _within(pole, box, outlines[pieces])
+        low, high, points = box[:2], box[:2] + box[2:], pole.project(outlines[pieces])
+        # A strip fans a piece out, so the pole's box bounds it wherever that window shows it.
+        shown = ((points >= 0) & (points <= pole.size)).all(axis=-1, keepdims=True)
+        outlines[pieces] = np.where(shown, pole.rays(points.clip(low, high)), outlines[pieces])
         if boxes.aslant[row] and len(pieces):
-            outlines[row] = _upright_ellipse(pole, box, outlines[pieces])
+            outlines[row] = _upright_ellipse(pole, box, pole.project(outlines[pieces]))
         else:
             outlines[row] = pole.rays(ellipses_in(box[None]))
     return outlines
 
 
-def _within(pole: CameraWindow, box: np.ndarray, rays: np.ndarray) -> np.ndarray:
-    """Rays around an object, moved into its box wherever the pole's window shows them."""
-    points = pole.project(rays)
-    shown = ((points >= 0) & (points <= pole.size)).all(axis=-1, keepdims=True)
-    return np.where(shown, pole.rays(points.clip(box[:2], box[:2] + box[2:])), rays)
-
-
 def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     """32 × 3 rays around an object that points at the pole, and so lies aslant in its box there.
 
-    The rays around its pieces in the panorama give its width. That gives its length, since an
+    The points around its pieces from the strips give its width. That gives its length, since an
     ellipse's box has the same diagonal however the ellipse is turned.
     """
     half = box[2:] / 2
     middle = box[:2] + half
     x, y = middle - np.divide(pole.size, 2)
     radians = np.arctan2(-x, y)
-    offsets = pole.project(pieces).reshape(-1, 2) - middle
+    offsets = pieces.reshape(-1, 2) - middle
     sideways = turned(offsets[(abs(offsets) <= half + 0.01).all(axis=1)], -radians)[:, 0]
     left, width = (sideways.min(), np.ptp(sideways)) if len(sideways) else (0, 0)
     length = math.sqrt(max(box[2:] @ box[2:] - width**2, 0))

@@ -98,14 +98,41 @@ def in_tiles(camera, *rows):
 
 
 def test_a_weak_box_that_fits_better_does_not_leave_a_strong_one_as_a_second_object():
-    first, second = [[115, 40, 30, 60, 0.95]], [[18, 50, 30, 60, 0.9], [8.3, 40, 30, 60, 0.6]]
+    first, second = [[124, 40, 30, 60, 0.95]], [[14, 50, 30, 60, 0.9], [4, 40, 30, 60, 0.6]]
     assert in_tiles(CEILING, first, second).scores.tolist() == [0.95, 0.6]
 
 
+def test_in_a_crowd_the_boxes_that_overlap_most_are_one_object():
+    first = [[122, 40, 20, 60, 0.99], [134, 40, 20, 60, 0.96]]
+    second = [[2, 40, 20, 60, 0.97], [14, 40, 20, 60, 0.98]]
+    found = in_tiles(CEILING, first, second)
+    assert found.directions[:, 0] == pytest.approx([26, 32], abs=0.5)
+
+
 def test_an_object_that_both_tiles_seem_to_cut_is_not_lost():
-    wall = Camera.ideal("equidistant", 180, (256, 256), mount="wall")
-    found = in_tiles(wall, [[89, 80, 70, 50, 0.6]], [[-3, 80, 74, 50, 0.7]])
-    assert found.scores.tolist() == [0.7]
+    found = in_tiles(CEILING, [[126, 80, 34, 50, 0.9]], [[0, 80, 34, 50, 0.3]])
+    assert found.scores.tolist() == [0.9]
+
+
+def test_the_tile_that_shows_more_of_an_object_gives_its_score():
+    found = in_tiles(CEILING, [[150, 40, 10, 20, 0.9]], [[30, 40, 20, 20, 0.1]])
+    assert found.scores.tolist() == [0.1]
+
+
+@pytest.mark.parametrize("fov", [None, 50, 360])
+@pytest.mark.parametrize("turn", range(0, 360, 50))
+def test_a_large_object_around_the_pole_is_found_once(fov, turn):
+    frame = scene(CEILING, [(ray(3, turn), (34, 62), "red")])
+    found = through_lens(find, CEILING, window_fov=fov)(frame)
+    assert len(found) == 1 and overlaps(found.rows, bounds(frame))[0, 0] > 0.9
+
+
+@settings(max_examples=40)
+@given(st.sampled_from([None, 50]), st.floats(45, 65), st.floats(0, 360), st.floats(12, 40))
+def test_large_neighbours_stay_apart(fov, off_axis, turn, width):
+    left, right = CEILING.window(ray(off_axis, turn), width + 6, (2, 2)).rays([[0, 1], [2, 1]])
+    frame = scene(CEILING, [(left, (width, 40), "red"), (right, (width, 40), "red")])
+    assert len(through_lens(find, CEILING, window_fov=fov)(frame)) == 2
 
 
 @settings(max_examples=40)
@@ -150,7 +177,7 @@ def test_under_a_ceiling_a_rotated_box_points_outward(azimuth):
 
 
 def test_a_doubtful_box_does_not_give_an_object_its_shape():
-    frame = scene(CEILING, [(ray(60, 0), (16, 16), "red")])
+    frame = scene(CEILING, [(ray(60, 0), (12, 16), "red")])
 
     def unsure_in_one_tile(images):
         found = find_in_batch(images)
@@ -194,7 +221,7 @@ def test_a_function_gets_at_most_seven_tiles_of_one_size_and_about_square(mount)
 
 
 def test_what_the_frame_does_not_see_gets_no_window():
-    narrow = Camera.ideal("equidistant", 80, (256, 256), mount="wall")
+    narrow = Camera.ideal("equidistant", 70, (256, 256), mount="wall")
     assert len(covering_windows(narrow)) == 1
 
 
