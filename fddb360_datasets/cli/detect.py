@@ -151,8 +151,7 @@ def _run_on_frames(args: Namespace, detector: "Detector") -> None:
     start = time.perf_counter()
     names = "out", "draw", "class_name", "min_score", "workers"
     found = detect_frames(detector, args.paths, **{name: getattr(args, name) for name in names})
-    for warning in found.description.warnings or ():
-        _say(warning)
+    _say(*found.description.warnings or ())
     counts = f"{counted(len(found.scores), 'detection')} in {counted(len(found.names), 'frame')}"
     rate = len(found.names) / (time.perf_counter() - start)
     print(f"{args.out}: {counts}, at {rate:.3g} frames a second")
@@ -162,7 +161,7 @@ def _run_on_frames(args: Namespace, detector: "Detector") -> None:
 
 
 def _run_on_split(args: Namespace, detector: "Detector") -> None:
-    from fddb360_datasets.detection.datasets import describe_run, run_described
+    from fddb360_datasets.detection.datasets import describe_run, detect
     from fddb360_datasets.detection.fitting import fit_boxes
     from fddb360_datasets.detection.unwarping import through_lens
     from fddb360_datasets.files import check_output
@@ -189,15 +188,16 @@ def _run_on_split(args: Namespace, detector: "Detector") -> None:
     about = replace(about, method=(args.method or "").strip() or about.method, link=args.link)
     checked_target(args.out, detector.files, about)
 
-    found = run_described(detector, store, about, args.workers, args.class_name)
-    write_submission(args.out, found, found.description)
-    for warning in found.description.warnings or ():
-        _say(warning)
+    chosen = {name: getattr(args, name) for name in ("training_folds", "class_name", "workers")}
+    found = detect(detector, store.folder, about.split, **chosen)
+    write_submission(args.out, found, replace(about, warnings=found.description.warnings))
+    _say(*found.description.warnings or ())
     print(f"{args.out}: {found}")
     dataset = f' --dataset "{args.dataset}"' if args.dataset else ""
     protocol = " --protocol tight" if detector.protocol == "tight" else ""
     print(f'Score them with: fddb360 evaluate "{args.out}"{dataset}{protocol}')
 
 
-def _say(sentence: str) -> None:
-    print(f"{sentence}.", file=sys.stderr)
+def _say(*sentences: str) -> None:
+    for sentence in sentences:
+        print(f"{sentence}.", file=sys.stderr)

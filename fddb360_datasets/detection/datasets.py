@@ -58,17 +58,6 @@ def detect(
     """
     detector, store = as_detector(detector), open_store(dataset)
     description = describe_run(detector, store, split, training_folds)
-    return run_described(detector, store, description, workers, class_name)
-
-
-def run_described(
-    detector: Detector,
-    store: Store,
-    description: Description,
-    workers: int | None,
-    class_name: str | Sequence[str] | None,
-) -> Run:
-    """As `detect`, for a caller that has opened the dataset and described the run already."""
     split, lens = description.split or "all", lens_of(detector)
     if lens and store.camera and not lens.camera:
         raise Fddb360Error(

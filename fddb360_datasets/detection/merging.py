@@ -102,9 +102,8 @@ def _placed(number: int, window: CoveringWindow, boxes: np.ndarray, strips: np.n
         boxes = boxes / window.focal + (*window.corner, 0, 0)
     else:
         around = mercator_places(camera, window.rays(ellipses_in(boxes)))
-        pole = np.divide(window.size, 2)
-        holds_pole = ((low < pole) & (pole < high)).all(axis=1)
         deep[:] = _past_strips(strips, around).any(axis=1)
+        holds_pole = ((2 * low < window.size) & (2 * high > window.size)).all(axis=1)
         aslant = ~holds_pole & ~_past_strips(strips, mercator_places(camera, middles))
     numbers, flags = np.full(len(boxes), number), np.full(len(boxes), in_strip)
     return _Boxes(numbers, boxes, flags, in_view, cut, spare, deep, aslant)

@@ -55,32 +55,26 @@ def through_lens(
         [[140.0, 140.0, 20.0, 20.0]]
     """
     flat = as_detector(detector)
-    if camera is None and (window_fov, window_side) != (None, None):
-        raise Fddb360Error(
-            f"the windows' field and side go with {argument('camera')}", "Give one, or omit them."
-        )
     if type(camera) not in COVERINGS:
         raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}")
-    if isinstance(camera, Camera) and not camera.mount_stated:
+    if camera is None:
+        if (window_fov, window_side) != (None, None):
+            raise Fddb360Error(f"the windows' field and side go with {argument('camera')}")
+        protocol = checked_protocol(protocol, FDDB360_PROTOCOLS, "FDDB-360")
+    elif protocol is not None:
+        raise Fddb360Error(f"{argument('protocol')} is for FDDB-360's lens, not for a camera")
+    elif isinstance(camera, Camera) and not camera.mount_stated:
         raise Fddb360Error(
             f"the mount of {camera.source} is not stated, so its frames cannot be set upright",
             f"Give {argument('mount')}: wall, ceiling, table, or degrees above the horizon.",
         )
-    if camera and flat.any_size and window_fov is None:
-        window_fov = WHOLE
-    if camera and flat.flat_function:
-        flat = replace(flat, function=flat.flat_function, flat_function=None)
+    else:
+        window_fov = WHOLE if flat.any_size and window_fov is None else window_fov
+        flat = replace(flat, function=flat.flat_function or flat.function, flat_function=None)
+        _windows(camera, camera.size, window_fov, window_side)  # refuses a bad field or side now
     if lens_of(flat) or flat.flat_function:
         raise Fddb360Error(f"{flat.name} already looks through the lens", "Run it as it is.")
-    if camera is None:
-        protocol = checked_protocol(protocol, FDDB360_PROTOCOLS, "FDDB-360")
-    elif protocol is not None:
-        raise Fddb360Error(
-            f"{argument('protocol')} is for FDDB-360's lens, not for a camera", "Omit it."
-        )
     lens = ThroughLens(flat, camera, window_fov, window_side, tight=protocol == "tight")
-    if camera is not None:
-        lens.windows(camera.size)  # refuses a bad field or side now
     return replace(flat.with_function(lens, "unwarped"), protocol=protocol)
 
 

@@ -97,23 +97,19 @@ def with_lit_field(camera: Camera, frames: np.ndarray | Paths) -> Camera:
     A default field is never narrowed. Frames with no dark border are lit to their corners. No
     frames settle nothing, and nor does one array that is dark outside the field, as at night.
     """
-    if camera.fov_stated:
+    telling = _is_lit_past_field(camera, frames) if isinstance(frames, np.ndarray) else frames
+    if camera.fov_stated or not telling:
         return camera
-    if isinstance(frames, np.ndarray) and _is_lit_past_field(camera, frames):
-        size = frames.shape[1], frames.shape[0]
-    elif not isinstance(frames, np.ndarray) and frames:
-        size = next(read_frames(find_files(frames))).size
-    else:
-        return camera
-    disc = find_disc(frames) or disc_through_corners(size)
-    ring = _ring(disc) * camera.size[0] / size[0]
+    one = frames if isinstance(frames, np.ndarray) else next(read_frames(find_files(frames))).pixels
+    disc = find_disc(frames) or disc_through_corners(one.shape[1::-1])
+    ring = _ring(disc) * camera.size[0] / one.shape[1]
     angles, radii = rising_part(camera.model, camera.coefficients)
     radius = np.median(camera.radius(ring)) * camera.curve.radii[-1]
     fov = math.floor(math.degrees(2 * np.interp(radius, radii, angles)) * 10) / 10
     return replace(camera, fov=fov if fov > camera.fov + 1 else camera.fov, fov_stated=True)
 
 
-def disc_through_corners(size: tuple[int, int]) -> Disc:
+def disc_through_corners(size: tuple[int, ...]) -> Disc:
     return size[0] / 2, size[1] / 2, math.hypot(*size) / 2
 
 

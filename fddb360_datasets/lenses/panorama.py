@@ -120,9 +120,7 @@ class Panorama:
         """A black frame with this picture in its place, by bilinear sampling."""
         return cv2.remap(picture, *_tables(self.to_flat, self.frame_size), cv2.INTER_LINEAR)
 
-    def paste_mask(self, mask: np.ndarray) -> np.ndarray:
-        """A frame of zeros with this array of labels in its place, unblended."""
-        return Window.paste_mask(self, mask)
+    paste_mask = Window.paste_mask
 
 
 CoveringWindow = Panorama | CameraWindow

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from fddb360_datasets.lenses.camera import MOUNTS, Camera
-from fddb360_datasets.lenses.panorama import CoveringWindow, cut_all
+from fddb360_datasets.lenses.panorama import CoveringWindow, cut_all, level_axes
 from fddb360_datasets.lenses.window import Window, border_points
 from fddb360_datasets.sheets.drawing import CUT_FACE, FACE, GUIDE, TILE, Tile, boxed, sheet
 
@@ -97,8 +97,7 @@ def _draw_angles(picture: Image.Image, camera: Camera) -> None:
         ring, colour = camera.project(rays) * scale, FACE if degrees == edge else GUIDE
         _line(picture, ring, colour, width=3 if degrees == edge else 1)
         _label(picture, ring, f"{degrees:.0f}°", colour)
-    level = np.array([[1, 0, 0], np.cross([1, 0, 0], camera.down)])
-    _line(picture, camera.project(circle @ level) * scale, CUT_FACE)
+    _line(picture, camera.project(circle @ level_axes(camera)[::2]) * scale, CUT_FACE)
 
 
 def _line(picture: Image.Image, points: np.ndarray, colour: str, width: int = 1) -> None:
