@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from fddb360_datasets.baselines.weights import download
 from fddb360_datasets.detection.detector import Detector, DetectorFunction, Reloading, explained
 from fddb360_datasets.errors import Fddb360Error, argument
 from fddb360_datasets.files import StrPath, local_path
@@ -31,11 +30,9 @@ def load_detector(spec: StrPath, model: StrPath | None = None) -> Detector:
     """
     spec, path = os.fspath(spec), None if model is None else local_path(model)
     if spec == "yunet":
-        from fddb360_datasets.baselines.yunet import FILE, REPOSITORY, YuNet
+        from fddb360_datasets.baselines.yunet import YuNet, published_weights
 
-        path = path or Path(
-            download(REPOSITORY, FILE, f"give {argument('model')} a YuNet .onnx file")
-        )
+        path = path or published_weights()
         return Detector(
             Reloading(YuNet, path), spec, training_folds=(), files=(path,), any_size=True
         )

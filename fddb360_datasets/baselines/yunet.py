@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from fddb360_datasets.baselines.weights import download
 from fddb360_datasets.errors import Fddb360Error, argument
 
 REPOSITORY, FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
@@ -15,6 +16,10 @@ LEAST_SIDE = 64
 
 _logging = getattr(cv2.utils, "logging", cv2)  # `setLogLevel` moved there in OpenCV 4.13
 _SILENT = 0
+
+
+def published_weights() -> Path:
+    return Path(download(REPOSITORY, FILE, f"give {argument('model')} a YuNet .onnx file"))
 
 
 class YuNet:

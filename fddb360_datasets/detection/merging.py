@@ -49,6 +49,7 @@ class _Boxes(NamedTuple):
     """The windows' boxes, as columns. A strip is any part of the panorama, such as a tile."""
 
     window: np.ndarray  # the number of its window
+    source: np.ndarray  # its window, or its half of a whole strip, whose ends show the same place
     box: np.ndarray  # on the panorama's plane, or in the pixels of a pole's window
     in_strip: np.ndarray
     in_view: np.ndarray  # whether the camera sees its middle
@@ -71,7 +72,7 @@ def merged(windows: Sequence[CoveringWindow], found: Sequence[Detections]) -> De
     for number, window in enumerate(windows):
         if isinstance(window, CameraWindow):
             matches.append(_matches_at_pole(boxes, window, np.flatnonzero(boxes.window == number)))
-    objects = _objects(joined, _sources(boxes, strips), boxes.spare, matches)
+    objects = _objects(joined, boxes, matches)
     used = _boxes_to_use(boxes, objects, joined.scores)
     best, owners = np.unique(objects[used], return_inverse=True)
     outlines = _outlines(windows, _Boxes(*(column[used] for column in boxes)), owners)
@@ -97,7 +98,9 @@ def _placed(number: int, window: CoveringWindow, boxes: np.ndarray, strips: np.n
     cut[edge] = cut_sides.any(axis=1)
     spare[edge] = cut[edge] & _in_a_strip(strips, reach)
 
+    numbers, sources = np.full(len(boxes), number), np.full(len(boxes), 2 * number)
     if in_strip := isinstance(window, Panorama):
+        sources += (window.box[2] > math.tau) & (low + high > window.size)[:, 0]
         deep[edge] = _past_strips(strips, reach).any(axis=1)
         boxes = boxes / window.focal + (*window.corner, 0, 0)
     else:
@@ -105,8 +108,8 @@ def _placed(number: int, window: CoveringWindow, boxes: np.ndarray, strips: np.n
         deep[:] = _past_strips(strips, around).any(axis=1)
         holds_pole = ((2 * low < window.size) & (2 * high > window.size)).all(axis=1)
         aslant = ~holds_pole & ~_past_strips(strips, mercator_places(camera, middles))
-    numbers, flags = np.full(len(boxes), number), np.full(len(boxes), in_strip)
-    return _Boxes(numbers, boxes, flags, in_view, cut, spare, deep, aslant)
+    flags = np.full(len(boxes), in_strip)
+    return _Boxes(numbers, sources, boxes, flags, in_view, cut, spare, deep, aslant)
 
 
 def _in_a_strip(strips: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -122,18 +125,6 @@ def _past_strips(strips: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Whether places (..., 2) on the plane lie above or below all the strips."""
     y = places[..., 1, None]
     return np.asarray(((y < strips[:, 1]) | (y > strips[:, 1] + strips[:, 3])).all(axis=-1))
-
-
-def _sources(boxes: _Boxes, strips: np.ndarray) -> np.ndarray:
-    """A number for each box. Two boxes with the same number are two objects.
-
-    That holds for the boxes of one window, with two exceptions. An object may show at both ends of
-    a whole strip, and one that lies around a pole may come into a strip in several pieces.
-    """
-    sources, rows = 2 * boxes.window, boxes.in_strip
-    (x, _, width, _), (left, _, across, _) = boxes.box[rows].T, strips[boxes.window[rows]].T
-    sources[rows] += (across > math.tau) & (x + width / 2 > left + across / 2)
-    return np.where(boxes.deep & boxes.in_strip, -1 - np.arange(len(sources)), sources)
 
 
 def _matches_in_strips(boxes: _Boxes, strips: np.ndarray) -> Matches:
@@ -196,9 +187,7 @@ def _matches(
     return i[same], j[same], overlap[same]
 
 
-def _objects(
-    found: Detections, sources: np.ndarray, spare: np.ndarray, matches: Sequence[Matches]
-) -> np.ndarray:
+def _objects(found: Detections, boxes: _Boxes, matches: Sequence[Matches]) -> np.ndarray:
     """For each box, the number of its object's best box: the highest-scoring, spare pieces last.
 
     An object takes one box from a source, so pairs are joined by their lower score, highest first:
@@ -213,8 +202,10 @@ def _objects(
     )
     if found.classes is not None:
         order = order[(found.classes[first] == found.classes[second])[order]]
+    # An object that lies around a pole may come into a strip in several pieces.
+    sources = np.where(boxes.deep & boxes.in_strip, -1 - np.arange(len(found)), boxes.source)
     score, source = scores.tolist(), sources.tolist()
-    rank = np.lexsort([-scores, spare]).argsort().tolist()
+    rank = np.lexsort([-scores, boxes.spare]).argsort().tolist()
     groups: dict[int, list[int]] = {}  # each joined box's object, best first
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
         mine, theirs = groups.get(a, [a]), groups.get(b, [b])
@@ -231,13 +222,15 @@ def _objects(
 def _boxes_to_use(boxes: _Boxes, objects: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The boxes that give the objects their shapes, object by object.
 
-    That is an object's best whole box, from a strip if possible, or else all its boxes. A spare
-    piece that matches nothing is left out: the strip that shows more of it found nothing there.
+    That is an object's best whole box, from a strip if possible, or else its best from each source.
+    A spare piece that matches nothing is left out: a strip that shows more found nothing there.
     """
     best = scores[objects]
     sure = best - scores <= (1 - GUESS) * abs(best)
     alone = np.bincount(objects)[objects] == 1
-    order = np.flatnonzero(sure & ~(alone & boxes.spare))
+    order = np.lexsort([-scores, boxes.source, objects])
+    leads = np.diff([objects[order], boxes.source[order]], prepend=-1).any(axis=0)
+    order = order[leads & (sure & ~(alone & boxes.spare))[order]]
     # If an object's best box reaches past the strips, a box there holds only a part of it.
     whole = ~boxes.cut & ~boxes.aslant & ~(boxes.in_strip & boxes.deep[objects])
     order = order[np.lexsort([key[order] for key in (-scores, ~boxes.in_strip, ~whole, objects)])]
@@ -267,10 +260,10 @@ def _outlines(windows: Sequence[CoveringWindow], boxes: _Boxes, owners: np.ndarr
 
 
 def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """32 × 3 rays around an object that points at the pole, and so lies aslant in its box there.
+    """32 × 3 rays around the near half of an object that points at the pole, aslant in its box.
 
-    The points around its pieces from the strips give its width. That gives its length, since an
-    ellipse's box has the same diagonal however the ellipse is turned.
+    Its pieces from the strips hold the far half, and their points give its width. That gives its
+    length, since an ellipse's box has the same diagonal however the ellipse is turned.
     """
     half = box[2:] / 2
     middle = box[:2] + half
@@ -281,7 +274,7 @@ def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) ->
     left, width = (sideways.min(), np.ptp(sideways)) if len(sideways) else (0, 0)
     length = math.sqrt(max(box[2:] @ box[2:] - width**2, 0))
     (ellipse,) = ellipses_in(np.array([[left, -length / 2, width, length]]))
-    return pole.rays(middle + turned(ellipse, radians))
+    return pole.rays(middle + turned(np.minimum(ellipse, (np.inf, 0)), radians).clip(-half, half))
 
 
 def _in_frame(

@@ -59,10 +59,15 @@ def through_lens(
         raise Fddb360Error(f"camera= takes a Camera, as from Camera.from_file, not {camera!r:.80}")
     if camera is None:
         if (window_fov, window_side) != (None, None):
-            raise Fddb360Error(f"the windows' field and side go with {argument('camera')}")
+            raise Fddb360Error(
+                f"the windows' field and side go with {argument('camera')}",
+                "Give one, or omit them.",
+            )
         protocol = checked_protocol(protocol, FDDB360_PROTOCOLS, "FDDB-360")
     elif protocol is not None:
-        raise Fddb360Error(f"{argument('protocol')} is for FDDB-360's lens, not for a camera")
+        raise Fddb360Error(
+            f"{argument('protocol')} is for FDDB-360's lens, not for a camera", "Omit it."
+        )
     elif isinstance(camera, Camera) and not camera.mount_stated:
         raise Fddb360Error(
             f"the mount of {camera.source} is not stated, so its frames cannot be set upright",

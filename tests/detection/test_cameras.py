@@ -64,6 +64,19 @@ def test_an_object_from_the_panorama_into_the_pole_keeps_its_width_and_length(az
     assert width < 0.45 * height  # at 45°, the pole's own box is as wide as it is long
 
 
+def test_a_tiles_second_guess_does_not_stretch_an_object_that_reaches_into_the_pole():
+    frame = scene(CEILING, [(ray(36, -90), (14, 40), "red")])
+
+    def guesses_twice(images):
+        found = find_in_batch(images)
+        x, y, width, height = found[0][0]["bbox"]
+        found[0].append(found[0][0] | {"bbox": [x, y - 30, width, height + 30], "score": 0.7})
+        return found
+
+    found = through_lens(Detector(guesses_twice, "twice", batched=True), CEILING)(frame)
+    assert len(found) == 1 and found.rotated[0, 3] == pytest.approx(40 * 256 / 180, rel=0.1)
+
+
 def test_a_part_in_a_tile_yields_to_the_likelier_whole_at_the_pole():
     frame = scene(CEILING, [(ray(28, -90), (14, 40), "red")])
 
