@@ -82,15 +82,6 @@ class Header(NamedTuple):
     length: int  # of the file, in bytes
     sha256: bytes = b""  # of the file, if all of it was read
 
-    @property
-    def upright(self) -> tuple[int, int]:
-        return self.width, self.height
-
-    @property
-    def stored(self) -> tuple[int, int]:
-        """The width and height of its stored pixels."""
-        return (self.height, self.width) if self.orientation in QUARTER_TURNS else self.upright
-
 
 def photo_file(path: Path, where: str) -> PhotoFile:
     """Check a photo's header."""

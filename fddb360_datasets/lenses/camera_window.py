@@ -74,9 +74,8 @@ class CameraWindow:
 
     def extent(self, part: Bounds | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest x, y in the frame of the picture, or of a part of it."""
-        outline = (self._outline if part is None else self._outline_of(part)).T.copy()
-        ends = np.maximum([outline.min(axis=1), outline.max(axis=1)], 0)
-        low, high = np.minimum(ends, self.frame_size)
+        outline = np.ascontiguousarray(self._outline(part).T)
+        low, high = np.clip([outline.min(axis=1), outline.max(axis=1)], 0, self.frame_size)
         return low, high
 
     @cached_property
@@ -91,7 +90,7 @@ class CameraWindow:
         return frame
 
     def paste_into(self, frame: np.ndarray, picture: np.ndarray) -> np.ndarray:
-        """Draw the picture over a frame, in place. Only the pixels within `bounds` cost time.
+        """Draw the picture over a frame, in place. Only the pixels near it cost time.
 
         Returns:
             H × W flags, as large as the frame: the pixels whose centres the picture covers.
@@ -103,7 +102,7 @@ class CameraWindow:
             raise Fddb360Error(
                 "the frame must be a contiguous, writable array", "Pass a copy of it."
             )
-        return draw_pinhole(picture, self._lens, frame, self.bounds, self._outline)
+        return draw_pinhole(picture, self._lens, frame, self._outline())
 
     def paste_mask(self, mask: np.ndarray) -> np.ndarray:
         """A frame of zeros with this H × W or H × W × C array of labels in its place, unblended."""
@@ -168,11 +167,7 @@ class CameraWindow:
         to_plane /= (a * d - b * c) * edge
         return to_plane, curve.depths, (self._to_picture() * (1, 1, 1 / edge)).astype(np.float32)
 
-    @cached_property
-    def _outline(self) -> np.ndarray:
-        return self._outline_of(None)
-
-    def _outline_of(self, part: Bounds | None) -> np.ndarray:
+    def _outline(self, part: Bounds | None = None) -> np.ndarray:
         """Points once around the picture in the frame, or around a part of it."""
         corner = math.atan(math.hypot(*self.size) / 2 / self.focal)
         if -self.axes[2, 2] > math.cos(corner + 0.2):
@@ -182,11 +177,11 @@ class CameraWindow:
 
     def _bounds_of(self, part: Bounds | None) -> Bounds:
         """The `extent` in whole pixels, with room to spare."""
-        (left, top), (right, bottom) = (each.tolist() for each in self.extent(part))
-        # For the bulge between two points of the border.
-        slack, (width, height) = 2 + max(right - left, bottom - top) / 100, self.frame_size
-        low = int(max(left - slack, 0)), int(max(top - slack, 0))
-        return *low, int(min(right + slack, width)), int(min(bottom + slack, height))
+        low, high = self.extent(part)
+        slack = 2 + (high - low).max() / 100  # for the bulge between two points of the border
+        left, top = np.maximum(low - slack, 0).astype(int).tolist()
+        right, bottom = np.minimum(high + slack, self.frame_size).astype(int).tolist()
+        return left, top, right, bottom
 
 
 def _checked(image: np.ndarray, size: tuple[int, int], name: str) -> np.ndarray:

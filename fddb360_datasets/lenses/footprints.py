@@ -6,7 +6,6 @@ footprint up to two source pixels long is taken as the upright box with the same
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -79,44 +78,44 @@ class Footprints:
 
 
 def draw_pinhole(
-    picture: np.ndarray, lens: Lens, frame: np.ndarray, bounds: Sequence[int], outline: np.ndarray
+    picture: np.ndarray, lens: Lens, frame: np.ndarray, outline: np.ndarray
 ) -> np.ndarray:
     """Draw a picture inside its outline in a fisheye frame. Flag the pixel centres it covers."""
     covered = np.zeros(frame.shape[:2], bool)
-    width, height = picture.shape[1::-1]
-    source, (left, top, right, bottom) = _bytes(picture), bounds
-    band = BAND // (right - left + 1) + 1
+    source, (width, height) = _bytes(picture), picture.shape[1::-1]
+    top, bottom = _extent(outline, 1, len(frame), 0, frame.shape[1])
+    left, right = _extent(outline, 0, frame.shape[1], top, bottom)
+    band = BAND // (abs(right - left) + 1) + 1
     for start in range(top, bottom, band):
         rows = min(band, bottom - start)
-        first, stop = _columns_inside(outline, left, start, right, start + rows)
-        if first < stop:
-            corners = pinhole_map(lens, left, start, stop - first + 1, rows + 1, first - left)
-            plan = np.empty((rows, 2 * (stop - first)), np.int32)
-            _plan(corners, width, height, plan, covered[start:], first)
-            _draw(source, width, height, corners, plan, frame[start:], first)
+        left, right = _extent(outline, 0, frame.shape[1], start, start + rows)
+        if left < right:
+            corners = pinhole_map(lens, float(left), float(start), right - left + 1, rows + 1)
+            plan = np.empty((rows, 2 * (right - left)), np.int32)
+            _plan(corners, width, height, plan, covered[start:], left)
+            _draw(source, width, height, corners, plan, frame[start:], left)
     return covered
 
 
-def pinhole_map(
-    lens: Lens, left: float, top: float, count: int, rows: int, skipped: int = 0
-) -> np.ndarray:
+def pinhole_map(lens: Lens, left: float, top: float, count: int, rows: int) -> np.ndarray:
     """For points of the frame a pixel apart: x and y in the picture, and room in the field."""
-    corners, scratch = np.empty((3, rows, count), F), np.empty(count, F)
-    _map(*lens, float(left), float(top), skipped, corners, np.empty(count, np.int32), scratch)
+    corners = np.empty((3, rows, count), F)
+    _map(*lens, left, top, corners, np.empty(count, np.int32), np.empty(count, F))
     return corners
 
 
 @kernel
-def _columns_inside(outline: np.ndarray, left: int, top: int, right: int, bottom: int) -> Any:
-    """The first column of a rectangle that a closed curve may hold, and the one after the last."""
-    low, high = float(right), float(left)
+def _extent(outline: np.ndarray, axis: int, side: int, start: int, stop: int) -> tuple[int, int]:
+    """The pixels up to `side` on an axis that a closed curve spans, in a band of the other axis."""
+    low, high = float(side), 0.0
     for k in range(1, len(outline)):
-        across, down = outline[k, 0] - outline[k - 1, 0], outline[k, 1] - outline[k - 1, 1]
-        x, y = outline[k, 0] - across / 2, outline[k, 1] - down / 2
-        reach = 2 + math.sqrt(across**2 + down**2) / 2  # of the curve between the two points
-        if top - reach < y < bottom + reach:
-            low, high = min(low, x - reach), max(high, x + reach)
-    return int(max(low, left)), int(min(high, right))
+        along, across = outline[k, axis], outline[k, 1 - axis]
+        step = along - outline[k - 1, axis], across - outline[k - 1, 1 - axis]
+        reach = 2 + math.sqrt(step[0] ** 2 + step[1] ** 2) / 2  # of the curve, from their middle
+        if start - reach < across - step[1] / 2 < stop + reach:
+            middle = along - step[0] / 2
+            low, high = min(low, middle - reach), max(high, middle + reach)
+    return int(max(low, 0)), int(min(high, side))
 
 
 def _bytes(image: np.ndarray) -> np.ndarray:
@@ -364,7 +363,6 @@ def _map(
     to_picture: np.ndarray,
     left: float,
     top: float,
-    skipped: int,
     corners: np.ndarray,
     steps: np.ndarray,
     z: np.ndarray,
@@ -380,7 +378,7 @@ def _map(
         y0 = F(to_plane[1, 0] * left + to_plane[1, 1] * (top + row) + to_plane[1, 2])
         xs, ys, rooms = corners[0, row], corners[1, row], corners[2, row]
         for column in range(count):
-            x, y = x0 + x_step * F(I32(skipped + column)), y0 + y_step * F(I32(skipped + column))
+            x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
             rooms[column] = F(1) - x * x - y * y
             place = min(last - F(0.001), (x * x + y * y) * last)
             steps[column] = I32(place)
@@ -389,7 +387,7 @@ def _map(
             at = np.uint32(steps[column])
             z[column] = depths[at] + z[column] * (depths[at + np.uint32(1)] - depths[at])
         for column in range(count):
-            x, y = x0 + x_step * F(I32(skipped + column)), y0 + y_step * F(I32(skipped + column))
+            x, y = x0 + x_step * F(I32(column)), y0 + y_step * F(I32(column))
             forward = g * x + h * y + i * z[column]
             scale = F(1) / forward if forward > F(1e-6) else F(np.nan)
             xs[column] = (a * x + b * y + c * z[column]) * scale

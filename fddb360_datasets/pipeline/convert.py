@@ -243,7 +243,8 @@ def _earlier(folder: Path, settings: dict[str, Any]) -> Conversion | None:
             raise folders.occupied(folder, f"was converted with another {' and '.join(changed)}")
     elif any(f"-{settings_tag(settings)}" not in file for file in Conversion.files_in(folder)):
         names = ", ".join(map(argument, now))
-        raise folders.occupied(folder, f"holds part of a conversion with other settings ({names})")
+        cause = f"holds part of a conversion with other settings ({names}), or by another release"
+        raise folders.occupied(folder, cause)
     return earlier
 
 

@@ -17,9 +17,13 @@ from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED, Tally
 from fddb360_datasets.geometry.objects import Objects, Sample
 from fddb360_datasets.geometry.polygons import Rings
-from fddb360_datasets.pipeline.planning import Portion
 from fddb360_datasets.pipeline.privacy import without_places
-from fddb360_datasets.pipeline.shards import Shard, found_files, image_columns, one_opencv_thread
+from fddb360_datasets.pipeline.shards import (
+    Shard,
+    found_files,
+    image_columns,
+    one_opencv_thread,
+)
 from fddb360_datasets.recipes.labels import traced
 from fddb360_datasets.recipes.recipe import Recipe, RecipeFrame
 from fddb360_datasets.store.conversion import RECIPE_VERSION, UNDECODED, Conversion, ShardRecord
@@ -44,13 +48,11 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
     Attributes:
         number: Its place in the dataset, from 0.
         source: The photos and their labels.
-        groups: The places of the photos that go into each call of the recipe.
     """
 
     split: str
     number: int
     source: Source
-    groups: list[range]
     skip_bad: bool
 
     def run(self) -> ShardRecord:
@@ -97,9 +99,9 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
 
     @cached_property
     def _inputs(self) -> str:
-        """A hash of the labels, the groups and the photos' bytes."""
+        """A hash of the labels and the photos' bytes."""
         photos = self.source.photos["sha256"].tobytes().hex()
-        return short_hash([self.source.digest(), [len(group) for group in self.groups], photos])
+        return short_hash([self.source.digest(), photos])
 
     def _sample(self, place: int) -> Sample:
         sample = self.source[place]
@@ -127,7 +129,7 @@ class ConvertedShard(Shard[Conversion, ShardRecord]):
     def _rows(self, without: Collection[int]) -> Iterator[Row]:
         recipe, row = Recipe.from_dict(self.origin.recipe), 0
         frames_share_photos = recipe.camera is None or recipe.views > 1
-        for group in self.groups:
+        for group in recipe.groups(len(self.source)):
             samples = [self._sample(place) for place in group if place not in without]
             first_of_group = row
             for frame in recipe(samples, self.origin.seed) if samples else ():
@@ -209,14 +211,15 @@ def _members(objects: Objects, keys: list[str], keypoints: int) -> dict[str, Any
 
 
 def shards_of(
-    folder: Path, manifest: Conversion, portions: Iterable[Portion], skip_bad: bool
+    folder: Path, manifest: Conversion, portions: Iterable[Source], skip_bad: bool
 ) -> Iterator[ConvertedShard]:
     """A task for each portion, which knows the files that an earlier run may have made of it."""
     found = found_files(folder, manifest)
     origin = replace(manifest, skipped=[], shards=[])
-    for number, (split, source, groups) in enumerate(portions):
+    for number, source in enumerate(portions):
+        (split,) = source.splits
         files = found[_stem(split, number)]
-        yield ConvertedShard(folder, origin, files, split, number, source, groups, skip_bad)
+        yield ConvertedShard(folder, origin, files, split, number, source, skip_bad)
 
 
 def _stem(split: str, number: int) -> str:

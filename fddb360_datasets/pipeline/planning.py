@@ -10,11 +10,11 @@ import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import version
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
 import platformdirs
 
 from fddb360_datasets.errors import Fddb360Error
@@ -34,34 +34,22 @@ MOST_SHARDS = 4096  # beyond this the shards grow: the Hub takes 10,000 files in
 _LOGS = (".log", ".out", ".err")  # they grow beside a source, and hold no labels
 
 
-class Portion(NamedTuple):
-    """What one shard is made from."""
-
-    split: str
-    source: Source
-    groups: list[range]  # the places of the photos that go into each call of the recipe
-
-
 class Plan(NamedTuple):
-    """A manifest with no shards yet, and their portions, which can be read once."""
+    """A manifest with no shards yet, and the portion of the source for each; they come once."""
 
     manifest: Conversion
-    portions: Iterable[Portion]
+    portions: Iterable[Source]
 
 
-def portions_of(source: Source, manifest: Conversion) -> Iterator[Portion]:
+def portions_of(source: Source, manifest: Conversion) -> Iterator[Source]:
     """They depend on the source and the settings, and not on who will make the shards."""
     recipe = Recipe.from_dict(manifest.recipe)
     least, most = SHARD_SIZES[manifest.recipe["name"]]
-    for split, places in source.splits.items():
+    for places in source.splits.values():
         work = len(places) * recipe.views
         size = max(min(max(work // USUAL_SHARDS, least), most), -(-work // MOST_SHARDS))
-        groups_a_shard = -(-size // recipe.views // recipe.group_size)
-        all_groups = recipe.groups(len(places))
-        while groups := list(islice(all_groups, groups_a_shard)):
-            first, stop = groups[0].start, groups[-1].stop
-            groups = [range(group.start - first, group.stop - first) for group in groups]
-            yield Portion(split, source.subset(places[first:stop]), groups)
+        photos = recipe.group_size * -(-size // recipe.views // recipe.group_size)
+        yield from map(source.subset, np.array_split(places, -(-len(places) // photos)))
 
 
 class PlanFile:
@@ -124,7 +112,7 @@ class PlanFile:
         return digest.hexdigest()
 
 
-def _portions_in(archive: ZipFile) -> Iterator[Portion]:
+def _portions_in(archive: ZipFile) -> Iterator[Source]:
     with archive:
         yield from (pickle.loads(archive.read(name)) for name in archive.namelist()[1:])
 

@@ -133,11 +133,14 @@ class _Room:
         """The first window, at the first of these fields of view, that shows a photo's objects."""
         order = self._orders[far]
         order = self._orders[far] = order[self._free.take(self._cells.take(order))]
+        poles = self._poles.take(order)
+        towards_pole = np.maximum(poles * probes.top, poles * probes.bottom)
+        padding = probes.outwards * (2 / self._scale)  # a cell, as the map is no finer
         for fov in fovs:
             span = 2 * math.tan(math.radians(fov / 2))
-            place = _first_showing(
-                self._free, self._scale, self._axes, self._poles, order, span, *probes
-            )
+            upright = order[towards_pole < 1 / span]  # an object past a pole would hang head down
+            points = probes.points * span + padding
+            place = _first_showing(self._free, self._scale, self._axes, upright, points)
             if place >= 0:
                 return self._camera.window(self._axes[place, 2], fov, size)
         return None
@@ -174,28 +177,12 @@ def _field(camera: Camera) -> tuple[float, np.ndarray, np.ndarray]:
 
 @kernel
 def _first_showing(
-    free: np.ndarray,
-    scale: float,
-    axes: np.ndarray,
-    poles: np.ndarray,
-    places: np.ndarray,
-    span: float,
-    points: np.ndarray,
-    outwards: np.ndarray,
-    top: float,
-    bottom: float,
+    free: np.ndarray, scale: float, axes: np.ndarray, places: np.ndarray, points: np.ndarray
 ) -> int:
-    """The first of these places in `axes` at which all `_Probes` are free, or −1.
-
-    `span` is the photo's longer side on the window's plane.
-    """
-    padding = 2 / scale  # a cell, as the map is no finer
+    """The first of these places in `axes` at which all points of the plane are free, or −1."""
     for place in places:
-        if not max(poles[place] * top, poles[place] * bottom) < 1 / span:
-            continue  # an object past a pole would hang head down
         for k in range(len(points)):
-            across = points[k, 0] * span + outwards[k, 0] * padding
-            down = points[k, 1] * span + outwards[k, 1] * padding
+            across, down = points[k, 0], points[k, 1]
             x = axes[place, 0, 0] * across + axes[place, 1, 0] * down + axes[place, 2, 0]
             y = axes[place, 0, 1] * across + axes[place, 1, 1] * down + axes[place, 2, 1]
             z = axes[place, 0, 2] * across + axes[place, 1, 2] * down + axes[place, 2, 2]

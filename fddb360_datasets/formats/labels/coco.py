@@ -49,23 +49,14 @@ _CREDIT = {
 }
 
 
-Id = int | float | str
 Digits = Annotated[str, msgspec.Meta(pattern=r"^-?\d{1,18}$")]
 ClassId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | Digits
-
-
-class Image(msgspec.Struct, gc=False):
-    id: Id
-    file_name: str | None = None
-    coco_url: str | None = None
-    width: Any = None
-    height: Any = None
 
 
 class Pose(msgspec.Struct, gc=False):
     """What is read of an annotation in a file of keypoints."""
 
-    image_id: Id
+    image_id: int | float | str
     bbox: tuple[float, ...] | None = None
     keypoints: Any = None
 
@@ -158,8 +149,8 @@ class _File:
         first_row = draft.object_count
         for file in keypoint_files:
             self._read_keypoints(file)
-        kinds = dict.fromkeys(["categories", "info", "licenses"], Any)
-        for key, entries in _lists(self.file, images=Image, annotations=Annotation, **kinds):
+        kinds = dict.fromkeys(["images", "categories", "info", "licenses"], Any)
+        for key, entries in _lists(self.file, annotations=Annotation, **kinds):
             if key == "annotations":
                 self._add_annotations(entries)
             elif key == "images":
@@ -196,11 +187,11 @@ class _File:
     def _add_image(self, entry: Any, place: int) -> None:
         draft = self.draft
         try:
-            entry = as_kind(entry, Image)
-            image, size = _id(entry.id), stated_size(entry.width, entry.height)
-            if not (name := entry.file_name or "/".join((entry.coco_url or "").split("/")[-2:])):
+            name = entry.get("file_name") or "/".join(entry.get("coco_url", "").split("/")[-2:])
+            if not name or not isinstance(name, str):
                 raise KeyError("file_name")
-            number = entry.id if isinstance(entry.id, str) else int(entry.id)
+            number = entry["id"] if isinstance(entry["id"], str) else int(entry["id"])
+            image, size = _id(entry["id"]), stated_size(entry.get("width"), entry.get("height"))
         except BAD_ENTRY as error:
             draft.tally.find(PHOTOS)
             draft.tally.decide(PHOTOS, FAULTY)
@@ -347,7 +338,7 @@ def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
     return checked | {"counts": masks.packed(checked)}
 
 
-def _id(value: Id) -> str:
+def _id(value: int | float | str) -> str:
     """One spelling for 7, 7.0 and "7"."""
     return str(value).removesuffix(".0") if type(value) is float else str(value)
 

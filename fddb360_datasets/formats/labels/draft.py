@@ -244,9 +244,8 @@ class Draft:
     def name_classes_by_id(self) -> None:
         """If no file names the classes, they are the ids that occur."""
         if not self.classes:
-            self.classes = {
-                each: str(each) for each in np.unique(self.objects["class_id"]).tolist()
-            }
+            ids = np.unique(self.objects["class_id"]).tolist()
+            self.classes = {number: str(number) for number in ids}
             self.tally.notes["Classes that no file names, called by their ids"] = len(self.classes)
 
     def fault(self, text: str, split: str | None) -> None:

@@ -66,17 +66,14 @@ class Folders:
         top: The source's folder. One inside it that cannot be listed is an error.
 
     Attributes:
+        listings: The names of the files and of the folders in each folder that was listed.
         ours: The folders that were passed over because this package wrote them.
     """
 
     def __init__(self, top: Path) -> None:
         self.top = top
         self.ours: set[Path] = set()
-        self._listings: dict[Path, tuple[list[str], list[str]]] = {}
-
-    @property
-    def listed(self) -> list[Path]:
-        return list(self._listings)
+        self.listings: dict[Path, tuple[list[str], list[str]]] = {}
 
     def files(self, folder: Path) -> list[str]:
         """The sorted names of a folder's files, but for hidden ones."""
@@ -110,8 +107,8 @@ class Folders:
         return found
 
     def _listing(self, folder: Path) -> tuple[list[str], list[str]]:
-        if folder not in self._listings:
-            files, folders = self._listings[folder] = [], []
+        if folder not in self.listings:
+            files, folders = self.listings[folder] = [], []
             try:
                 entries = sorted(_entries(folder))
             except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
@@ -125,7 +122,7 @@ class Folders:
                     self.ours.add(folder / name)
                 else:
                     (folders if is_folder else files).append(name)
-        return self._listings[folder]
+        return self.listings[folder]
 
 
 def _is_ours(folder: Path) -> bool:

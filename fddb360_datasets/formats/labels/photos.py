@@ -71,9 +71,8 @@ def check_photos(draft: Draft, counts: np.ndarray, map_photos: Map) -> np.ndarra
 
     `counts` has each one's number of objects. A last, empty record serves objects of the photo −1.
     """
-    photos = [photo for photo in draft.photos if photo.fate == USED and photo.file]
-    batches = [photos[start : start + BATCH] for start in range(0, len(photos), BATCH)]
-    tasks = [[(photo.folder, photo.file) for photo in batch] for batch in batches]
+    files = [(each.folder, each.file) for each in draft.photos if each.fate == USED and each.file]
+    tasks = [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
     read = chain.from_iterable(map_photos(partial(_headers, draft.for_pixels), tasks))
     records = np.zeros(len(draft.photos) + 1, _RECORD)
     headers = records[["size", "orientation", "bytes", "sha256", "turn"]]
@@ -85,11 +84,14 @@ def check_photos(draft: Draft, counts: np.ndarray, map_photos: Map) -> np.ndarra
             header = Header(photo.size[0], photo.size[1], orientation=1, length=0)
         if isinstance(header, str):
             draft.photo_fault(photo, header)
-        elif photo.size in (None, header.upright) or photo.size == header.stored:
-            headers[position] = header.upright, *header[2:], 1
+            continue
+        upright = header[:2]
+        stored = upright[::-1] if header.orientation in QUARTER_TURNS else upright
+        if photo.size is None or photo.size in (upright, stored):
+            headers[position] = upright, *header[2:], 1
         else:
             cause = "the labels are for {} × {} pixels, but {} has {} × {}"
-            draft.photo_fault(photo, cause.format(*photo.size, photo, *header.upright))
+            draft.photo_fault(photo, cause.format(*photo.size, photo, *upright))
 
     _settle_rotation(draft, records, counts)
     sizes = records["size"]

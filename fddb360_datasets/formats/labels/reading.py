@@ -104,7 +104,7 @@ def _read(source: Any, path: Path | None, draft: Draft) -> Draft:
             f"Leave out {argument(draft.box_format_argument)}.",
         )
     match_files(draft)
-    draft.inputs = draft.folders.listed
+    draft.inputs = list(draft.folders.listings)
     del draft.finder, draft.folders, draft.label_files  # the checks reuse their memory
     return draft
 

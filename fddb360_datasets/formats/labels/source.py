@@ -35,7 +35,6 @@ class Source(Sequence[Sample]):
             attributes `crowd` and `area`; `ellipse` if they are FDDB's; `shapes`, a place in
             `shapes`; and `source_class`, a place in `keypoint_places`.
         shapes: Polygons, masks and keypoints as the labels state them. Samples have them in pixels.
-        shape_kinds: Which of `segments`, `masks` and `keypoints` any object has.
         keypoint_places: For each class, where its keypoints stand in the list of all.
         folders: The folder that holds each photo.
         files: Each photo's path in its folder.
@@ -50,7 +49,6 @@ class Source(Sequence[Sample]):
     format: str
     labels: Labels
     shapes: Spool
-    shape_kinds: list[str]
     keypoint_places: list[list[int]]
     folders: list[Any]
     files: list[str]
@@ -154,8 +152,8 @@ class Source(Sequence[Sample]):
                 points[:, :2] = _in_pixels(points[:, :2], photo)
                 places = self.keypoint_places[classes[row]]
                 keypoints[row, places] = np.where(points[:, 2:] > 0, points, 0)
-        shapes: dict[str, Any] = {"segments": segments, "masks": masks, "keypoints": keypoints}
-        return replace(objects, attributes=attributes, **{k: shapes[k] for k in self.shape_kinds})
+        objects = replace(objects, segments=segments, masks=masks, attributes=attributes)
+        return replace(objects, keypoints=keypoints) if self.classes.keypoints else objects
 
 
 def _blocks(column: np.ndarray) -> list[np.ndarray]:
@@ -195,18 +193,11 @@ def source_of(draft: Draft, records: np.ndarray, used: np.ndarray, kept: np.ndar
     records["id"], records["split"] = np.arange(len(keys)), [*map(split_names.index, splits)]
     sizes = -(-records["size"].astype(np.int64) // records["reduction"][:, None])
 
-    masked, probed = draft.objects["masked"], ~np.isnan(draft.objects["probe"][:, 0])
-    kinds = {
-        "segments": (probed & ~masked).any(),
-        "masks": masked.any(),
-        "keypoints": draft.objects["keypoints"].any(),
-    }
     objects, owners = _objects(draft, kept, records, used.cumsum() - 1)
     return Source(
         draft.format,
         Labels(keys, ids, sizes, objects, owners, classes),
         draft.shapes,
-        [kind for kind, has in kinds.items() if has],
         keypoint_places,
         folders,
         files,
@@ -284,9 +275,9 @@ def _keys(names: list[str], folders: list[Any], splits: list[str | None]) -> lis
     published, so they lack the folders that a label file names on its author's machine.
     """
     keys = [_as_utf8(without_suffix(name)) for name in names]
-    paths: dict[str | None, set[tuple[str, ...]]] = {}
+    paths: dict[str | None, list[tuple[str, ...]]] = {}
     for split, folder in set(zip(splits, folders, strict=True)):
-        paths.setdefault(split, set()).add(getattr(folder, "parts", ()))
+        paths.setdefault(split, []).append(getattr(folder, "parts", ()))
     shared = {split: shared_depth(each) for split, each in paths.items()}
     counts, copies = Counter(keys), Counter[str]()
     for position, (key, folder, split) in enumerate(zip(keys, folders, splits, strict=True)):

@@ -59,7 +59,9 @@ def read(files: list[Path], draft: Draft) -> None:
         roots.setdefault(file.parent, {})[file.stem] = file
     classes: dict[str, int] = {}
     for root in draft.training_first(roots):
-        labelled = roots[root]
+        labelled, near = roots[root], [root, root.parent]
+        if root.parent.name.lower() == "annotations":
+            near.append(root.parent.parent)
         draft.label_files |= dict.fromkeys(labelled.values(), UNLISTED)
         for split, names in _splits(root, labelled, draft).items():
             if not draft.wants(split):
@@ -67,8 +69,9 @@ def read(files: list[Path], draft: Draft) -> None:
                 draft.label_files |= dict.fromkeys(unread, OTHER_SPLIT)
                 continue
             photos = [Photo(name, split, str(labelled[name])) for name in names]
-            stated = [_read_file(labelled[photo.name], photo, classes, draft) for photo in photos]
-            _find_photos(photos, stated, root, draft)
+            for photo in photos:  # it has its label file's stem, as `<filename>` is often stale
+                _read_file(labelled[photo.name], photo, classes, draft)
+            draft.find_photos(photos, near)
     draft.number_classes(classes)
     _settle_corners(draft)
 
@@ -109,15 +112,15 @@ def _splits(root: Path, labelled: dict[str, Path], draft: Draft) -> dict[str | N
     return splits
 
 
-def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) -> str:
-    """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
+def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) -> None:
+    """Add a file's photo and objects, with corners for boxes."""
     position = draft.add_photo(photo)
     try:
         root, photo.size = _parsed(file)
     except Fddb360Error as error:
         draft.label_files[file] = FAULTY
         draft.spoil(photo, error.cause)
-        return ""
+        return
     draft.label_files[file] = USED
     entries = root.findall("object")
     draft.tally.find(OBJECTS, len(entries))
@@ -131,7 +134,6 @@ def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) 
         draft.add_object(position, number, box, classes.setdefault(label, len(classes)), difficult)
     if database := _text(root, "source/database").replace("Unknown", ""):
         draft.credit.setdefault("description", database)
-    return _text(root, "filename")
 
 
 def _parsed(file: Path) -> tuple[Element, tuple[int, int] | None]:
@@ -160,18 +162,6 @@ def _box(entry: Element) -> list[float]:
         raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
     upright = entry.find("bndbox")
     return [float(_text(upright, tag, needed=True)) for tag in _CORNERS]
-
-
-def _find_photos(photos: list[Photo], stated: list[str], root: Path, draft: Draft) -> None:
-    """A photo has its label file's stem. `<filename>` is often stale, so it comes second."""
-    near = [root, root.parent]
-    if root.parent.name.lower() == "annotations":
-        near.append(root.parent.parent)
-    draft.find_photos(photos, near)
-    if not any(photo.file for photo in photos):
-        for photo, name in zip(photos, stated, strict=True):
-            photo.name = name or photo.name
-        draft.find_photos(photos, near)
 
 
 def _text(element: Element | None, path: str, needed: bool = False) -> str:

@@ -354,16 +354,13 @@ def _label_text(file: Path) -> str:
 
 
 def _settle_four_points(draft: Draft) -> None:
-    """Rows of four points are rotated boxes if all rows are. A skewed one is a mask as well."""
+    """Rows of four points are rotated boxes if all rows are."""
     objects = draft.objects
     if not objects["rotated"].all():
         del draft.corners[:]
     elif len(objects):
         draft.tally.settled.append("Rows are rotated boxes, since each has four points.")
-        points = np.reshape(draft.corners, (-1, 4, 2))
-        diagonals_apart = points[:, 0] + points[:, 2] - points[:, 1] - points[:, 3]
-        is_plain = (abs(diagonals_apart) <= 0.002).all(axis=1)
-        objects["shapes"][is_plain], objects["probe"][is_plain] = 0, np.nan
+        objects["shapes"], objects["probe"] = 0, np.nan
 
 
 def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
