@@ -33,7 +33,8 @@ JOBS = {
 def repeat_sample(folder: Path, photos: int) -> None:
     """The nth copy of the photo 7, a.jpg, has the id `7-n` and the file a-n.jpg, a hard link."""
     sample = folder_from("FDDB360_TEST_DATA") / "datasets/coco"
-    originals = list(shutil.copytree(sample / "train2017", folder / "train2017").iterdir())
+    (own := folder / "train2017").mkdir(parents=True)
+    originals = [shutil.copyfile(each, own / each.name) for each in (sample / own.name).iterdir()]
     copies = range(photos // len(originals))
     for photo in originals:
         for copy in copies:

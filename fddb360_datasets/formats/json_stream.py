@@ -31,7 +31,8 @@ class JsonStream:
 
     @property
     def line(self) -> int:
-        self._line += self._buffer.count("\n", self._counted, self._position)
+        if (first := self._buffer.find("\n", self._counted, self._position)) >= 0:  # find is faster
+            self._line += self._buffer.count("\n", first, self._position)
         self._counted = self._position
         return self._line
 

@@ -108,7 +108,7 @@ class PlanFile:
                 if not (name in ours or name.startswith(".") or name.endswith(_LOGS)):
                     if changed > changed_before:
                         return None
-                    digest.update(ascii([name, changed, details]).encode())
+                    digest.update(f"{name!a} {details!a}".encode())
         return digest.hexdigest()
 
 
@@ -129,6 +129,7 @@ def _listing(folder: Any) -> Iterator[tuple[str, float, str]]:
         for entry in os.scandir(folder):
             if entry.is_file():
                 stat = entry.stat()
-                yield entry.name, max(stat.st_mtime, stat.st_ctime), str(stat.st_size)
+                changed = max(stat.st_mtime_ns, stat.st_ctime_ns)
+                yield entry.name, changed / 1e9, f"{changed} {stat.st_size}"
             else:
                 yield entry.name, 0, os.path.realpath(entry)

@@ -33,7 +33,7 @@ def with_final_splits(source: Source, val: float | None, groups: str | None) -> 
     first_equal = _first_equal(source)
     # `datasets` keeps the name `all` for the union of the splits, and so do we.
     names = [f"{name}_" if name.lower() == "all" else name for name in source.split_names]
-    photos = source.photos.copy()
+    photos = source.photos  # changed in place, as the tally is
     is_copy = photos["split"] != photos["split"][first_equal]
     source.tally.notes[RELATED] = _count_related(source, ~is_copy)
     if val is not None:
@@ -51,7 +51,7 @@ def with_final_splits(source: Source, val: float | None, groups: str | None) -> 
     photos["split"][is_copy] = -1
     source.tally.move(PHOTOS, COPY, is_copy.sum())
     _leave_out(source, is_copy[source.labels.owners], COPY)
-    return replace(source, split_names=names, photos=photos)
+    return replace(source, split_names=names)
 
 
 def _count_related(source: Source, kept: np.ndarray) -> int:

@@ -75,7 +75,7 @@ class Annotation(Pose, kw_only=True):
 
 def as_kind(entry: Any, kind: Any) -> Any:
     """An entry with its fields' types checked. Numbers may be text."""
-    return entry if type(entry) is kind else msgspec.convert(entry, kind, strict=False)
+    return msgspec.convert(entry, kind, strict=False)
 
 
 def find(tree: Tree) -> list[Path]:
@@ -173,7 +173,7 @@ class _File:
         draft, poses, place = self.draft, self.poses, -1
         for place, entry in enumerate(entries):
             try:
-                entry = as_kind(entry, Annotation)
+                entry = entry if type(entry) is Annotation else as_kind(entry, Annotation)
                 image, pose = _id(entry.image_id), b""
                 if poses and (numbers := poses.pop(key := hash((image, entry.bbox)), None)):
                     pose = self.spool[numbers[0]][-1]
@@ -235,7 +235,7 @@ class _File:
                     self._add_category(entry, f"{where}: {key}[{place}]")
                     continue
                 try:
-                    entry = as_kind(entry, Pose)
+                    entry = entry if type(entry) is Pose else as_kind(entry, Pose)
                     image, points = _id(entry.image_id), entry.keypoints or []
                     pose = float32(points) if any(points) else b""
                     known = hash((image, entry.bbox))

@@ -221,9 +221,11 @@ class Draft:
                 box, corners, derived = bounding_boxes(points)[0], points.ravel().tolist(), True
         shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
         x, y = mask["size"][::-1] if mask else _first_point(polygons[0]) if polygons else (nan, nan)
-        flags = ignored or crowd, crowd, derived, corners, mask
-        shape = shapes, x, y, len(keypoints) // 4
-        self._objects += _pack(photo, place, class_id, *box, area, *flags, *shape)
+        left, top, width, height = box
+        self._objects += _pack(
+            photo, place, class_id, left, top, width, height, area,
+            ignored or crowd, crowd, derived, corners, mask, shapes, x, y, len(keypoints) // 4,
+        )  # fmt: skip
         if corners:
             self.corners.extend(corners)
         self.object_count += 1

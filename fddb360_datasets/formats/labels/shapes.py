@@ -24,7 +24,7 @@ class Spool:
 
     def __init__(self, file: Any = None, stops: Sequence[int] = ()) -> None:
         if file is None:
-            file = tempfile.TemporaryFile(buffering=2**20)  # noqa: SIM115
+            file = tempfile.TemporaryFile(buffering=2**13)  # noqa: SIM115
             weakref.finalize(self, file.close)
         self._file, self._stops = file, array("q", [0, *stops])
 
@@ -58,10 +58,8 @@ class Spool:
 
     def _read(self, start: int, stop: int) -> bytes:
         with _reading:
-            self._file.flush()
-            file = getattr(self._file, "raw", self._file)  # each read would fill the buffer anew
-            file.seek(start)
-            return file.read(stop - start)
+            self._file.seek(start)
+            return self._file.read(stop - start)
 
 
 def float32(numbers: Sequence[Any]) -> bytes:
