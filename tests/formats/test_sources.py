@@ -427,3 +427,12 @@ def test_a_relative_name_that_contradicts_the_named_folder_is_refused(inner):
     assert "call it or a link to it `right`" in message
     Path("right").symlink_to("raw/left")
     assert boxes(read_labels(source, f"right{inner}")) == [[[10, 20, 30, 40]]]
+
+
+def test_shapes_read_alike_between_subsets_and_digests(masked):
+    labels = read_labels(masked)
+    expected, digest = [*map(described, labels)], labels.digest()
+    for position in (2, 0, 3, 1):
+        assert described(labels.subset([position])[0]) == expected[position]
+        assert described(labels[position]) == expected[position]
+        assert labels.digest() == digest

@@ -1,5 +1,6 @@
 """Polygons, masks and keypoints. They are most of a source's bytes, so they wait on the disk."""
 
+import hashlib
 import marshal
 import struct
 import tempfile
@@ -8,7 +9,7 @@ import weakref
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
-from io import BytesIO
+from io import SEEK_END, BytesIO
 from typing import Any
 
 import numpy as np
@@ -41,25 +42,28 @@ class Spool:
 
     def __getitem__(self, number: int) -> tuple[Any, ...]:
         """The arguments of `add`."""
-        return marshal.loads(self._read(self._stops[number], self._stops[number + 1]))
+        with _reading:
+            start = self._file.seek(self._stops[number])
+            return marshal.loads(self._file.read(self._stops[number + 1] - start))
 
-    def joined(self, numbers: np.ndarray) -> bytes:
-        """The bytes of these values. Neighbours are read together."""
-        ends = np.frombuffer(self._stops, np.int64)
-        firsts = numbers[np.diff(numbers, prepend=-2) != 1]
-        lasts = numbers[np.diff(numbers, append=-2) != 1]
-        return b"".join(map(self._read, ends[firsts].tolist(), ends[lasts + 1].tolist()))
+    def digest(self) -> str:
+        with _reading:
+            self._file.seek(0)
+            return hashlib.file_digest(self._file, "sha256").hexdigest()
 
     def part(self, numbers: np.ndarray) -> "Spool":
-        """These values in memory, numbered from 0. It can be pickled."""
-        ends = np.frombuffer(self._stops, np.int64)
-        lengths = ends[numbers + 1] - ends[numbers]
-        return Spool(BytesIO(self.joined(numbers)), lengths.cumsum().tolist())
-
-    def _read(self, start: int, stop: int) -> bytes:
+        """These values in memory, numbered from 0, which can be pickled."""
+        ends, data = np.frombuffer(self._stops, np.int64), BytesIO()
+        # Neighbours are read together, and past the buffer, which each read would fill anew.
+        starts = ends[numbers[np.diff(numbers, prepend=-2) != 1]]
+        stops = ends[numbers[np.diff(numbers, append=-2) != 1] + 1]
         with _reading:
-            self._file.seek(start)
-            return self._file.read(stop - start)
+            self._file.flush()
+            file = getattr(self._file, "raw", self._file)
+            for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
+                data.write(file.read(stop - file.seek(start)))
+            self._file.seek(0, SEEK_END)  # so that the buffer knows its place again
+        return Spool(data, (ends[numbers + 1] - ends[numbers]).cumsum().tolist())
 
 
 def float32(numbers: Sequence[Any]) -> bytes:

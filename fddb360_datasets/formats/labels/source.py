@@ -128,12 +128,12 @@ class Source(Sequence[Sample]):
         names = [asdict(self.classes), self.keypoint_places, self.split_names, self.keys]
         digest = hashlib.sha256(json.dumps(names).encode())
         columns = vars(self.labels.objects) | dict(self.labels.objects.attributes)
-        for numbers in _blocks(columns.pop("shapes")):
-            digest.update(self.shapes.joined(numbers))
+        digest.update(self.shapes.digest().encode())
         photos = (self.photos[name] for name in ("size", "bytes", "turn", "split"))
         for column in (*photos, self.labels.owners, *columns.values()):
-            for block in _blocks(column) if isinstance(column, np.ndarray) else ():
-                digest.update(block.tobytes())
+            if isinstance(column, np.ndarray):
+                for block in np.array_split(column, len(column) // 2**13 + 1):
+                    digest.update(block.tobytes())
         return digest.hexdigest()
 
     def _with_shapes(self, objects: Objects, photo: Any) -> Objects:
@@ -154,10 +154,6 @@ class Source(Sequence[Sample]):
                 keypoints[row, places] = np.where(points[:, 2:] > 0, points, 0)
         objects = replace(objects, segments=segments, masks=masks, attributes=attributes)
         return replace(objects, keypoints=keypoints) if self.classes.keypoints else objects
-
-
-def _blocks(column: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(column, len(column) // 2**13 + 1)
 
 
 def _in_pixels(points: np.ndarray, photos: np.ndarray) -> np.ndarray:
