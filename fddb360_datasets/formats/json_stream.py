@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from fddb360_datasets import limits
 from fddb360_datasets.errors import Fddb360Error
 
@@ -69,6 +67,8 @@ class JsonStream:
 
     def items(self, kind: Any = Any) -> Iterator[Any]:
         """The values of the list that starts here. Objects in a plain run come as `kind`."""
+        import msgspec  # takes 9 ms, which `fddb-evaluate` on text need not pay
+
         decode = msgspec.json.Decoder(list[kind], strict=False).decode
         refused = None  # the rest of that buffer is read a value at a time
         for _ in self._entries("[", "]"):

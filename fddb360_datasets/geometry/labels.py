@@ -93,10 +93,13 @@ class ClassChoice:
         A NAME may also be a class's id. A class that is not renamed keeps the labels' spelling.
         """
         known, spellings = list(classes.names), set(map(spelling, classes.names))
+        exact = {spelling(name) for name in self.names if name in known}
         own_names: dict[int, str] = {}
         for old, (number, name) in enumerate(zip(classes.ids, classes.names, strict=True)):
             if str(number) in self.names and str(number) not in spellings:
                 known[old] = str(number)
+            elif name not in self.names and spelling(name) in exact:
+                known[old] = f"{name} (id {number})"  # such as `a`, where `A` is a class too
             place = self.place_of.get(spelling(known[old]))
             if place is not None and spelling(self.names[place]) == spelling(known[old]):
                 own_names[place] = name

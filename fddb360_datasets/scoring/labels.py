@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from fddb360_datasets.errors import Fddb360Error, argument, counted
+from fddb360_datasets.errors import Fddb360Error, argument, counted, errors_at
 from fddb360_datasets.fddb.pins import photo_pins
 from fddb360_datasets.files import StrPath, located
 from fddb360_datasets.formats.labels.reading import read_labels
 from fddb360_datasets.formats.labels.source import Source
-from fddb360_datasets.formats.labels.tally import OBJECTS, Tally
+from fddb360_datasets.formats.labels.tally import OBJECTS, OTHER_SPLIT, Tally
 from fddb360_datasets.scoring.regions import bounds, centres
 from fddb360_datasets.scoring.truth import Origin, Truth, fddb_like, is_fddb, only_split
 from fddb360_datasets.store.naming import base_key, without_view
@@ -108,6 +108,7 @@ def _worth_saying(tally: Tally) -> list[str]:
     dropped = [
         f"{counted(count, OBJECTS)} left out: {cause}"
         for cause, count in tally.left_out(OBJECTS).items()
+        if cause != OTHER_SPLIT
     ]
     return dropped + tally.remarks()
 
@@ -165,10 +166,8 @@ def _seen_by(truth: Truth, camera: "Lens", read: Source, needed: set[str]) -> Tr
     images = [image for image, name in enumerate(truth.names) if base_key(name) in needed]
     of_each_size = {tuple(truth.sizes[at].tolist()): at for at in images or range(len(truth.names))}
     for size, image in of_each_size.items():
-        try:
+        with errors_at(truth.names[image]):
             resized = _for_photos(camera, size, read)
-        except Fddb360Error as error:
-            raise Fddb360Error(f"{truth.names[image]}: {error.cause}", error.remedy) from None
         chosen = (sizes == size).all(axis=1)
         radius[chosen] = resized.radius(centres(objects.boxes[chosen]))
     objects = replace(objects, attributes={**objects.attributes, "radius": radius})

@@ -249,6 +249,8 @@ def test_a_polygon_of_pairs_stands_in_for_a_box_of_zeros():
 def test_a_polygon_in_other_units_than_its_box_is_a_fault():
     photo("set/a.jpg")
     source = coco([annotation([50, 40, 30, 30], segmentation=[[0.5, 0.5, 0.8, 0.5, 0.8, 0.9]])])
+    assert "annotations[0]: its polygon or keypoints run from 0 to 1" in refused(source)
+    source = coco([annotation((50, 40, 30, 30), segmentation=[[5, 4, 8, 4, 8, 7]])])
     assert "annotations[0]: its polygon starts far from its box" in refused(source)
 
 

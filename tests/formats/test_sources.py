@@ -408,7 +408,7 @@ def test_photos_from_another_folder_than_their_labels_name_are_counted(format, i
     """`raw/right` is absent, so nothing tells another camera's folder from a renamed one."""
     photo(f"raw/left{inner}/0.jpg")
     if format == "coco":
-        coco(images=[image(1, f"/home/me/{side}{inner}/0.jpg")])
+        coco(images=[image(1, f"{side}{inner}/0.jpg")])
     elif format == "yolo":
         text(f"set/{side}/labels/0.txt", "0 .5 .5 .2 .2")
     else:
@@ -417,16 +417,6 @@ def test_photos_from_another_folder_than_their_labels_name_are_counted(format, i
         text(f"set/{side}/0.xml", f"<annotation>{entry}</annotation>")
     found = read_labels("set", f"raw/left{inner}").tally.notes
     assert found["Photos read from `left`, though their labels name `right`"] == count
-
-
-@pytest.mark.parametrize("inner", ["", "/images"])
-def test_a_relative_name_that_contradicts_the_named_folder_is_refused(inner):
-    photo(f"raw/left{inner}/0.jpg")
-    message = refused(source := coco(images=[image(1, f"right{inner}/0.jpg")]), f"raw/left{inner}")
-    assert "the labels are for photos in right, not" in message
-    assert "call it or a link to it `right`" in message
-    Path("right").symlink_to("raw/left")
-    assert boxes(read_labels(source, f"right{inner}")) == [[[10, 20, 30, 40]]]
 
 
 def test_shapes_read_alike_between_subsets_and_digests(masked):

@@ -103,8 +103,7 @@ def test_rows_that_all_have_four_corners_are_rotated_boxes():
         labels[0].objects.polygons, [[[50, 20], [70, 40], [50, 60], [30, 40]]]
     )
     assert labels[0].objects.segments == [[]]
-    skewed = read_labels(dataset("0 .5 .25 .9 .5 .5 .75 .3 .5"))[0].objects
-    np.testing.assert_allclose(skewed.polygons, [[[50, 20], [90, 40], [50, 60], [30, 40]]])
+    assert read_labels(dataset("0 .5 .25 .9 .5 .5 .75 .3 .5"))[0].objects.segments[0]
 
 
 @pytest.mark.parametrize(("points", "depth"), [("0.2 0.5 0 0", 2), ("0.2 0.5 2 0.9 0.9 0", 3)])

@@ -56,7 +56,10 @@ def checked(draft: Draft, skip_bad: bool, map_photos: Map) -> Source:
         _refuse_faults(draft, "No labelled photo is left.")
         raise Fddb360Error(f"{draft.top} holds no labelled object")
     draft.tally.decide(OBJECTS, "no area in the photo", (in_used_photo & ~has_area).sum())
-    draft.tally.decide(OBJECTS, "their photo is left out", (~in_used_photo).sum())
+    elsewhere = np.array([*(photo.fate == OTHER_SPLIT for photo in draft.photos), False])
+    in_other_split = elsewhere[objects["photo"]]
+    draft.tally.decide(OBJECTS, OTHER_SPLIT, in_other_split.sum())
+    draft.tally.decide(OBJECTS, "their photo is left out", (~in_used_photo & ~in_other_split).sum())
     source = source_of(draft, records, is_used, kept)
     ignored = source.labels.objects.ignored
     draft.tally.decide(OBJECTS, USED, (~ignored).sum())
@@ -138,6 +141,7 @@ def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np
     slack = sides.max(axis=1, keepdims=True) / 2 + 3
     probes, masked = objects["probe"], objects["masked"]
     far = ~masked & ((probes < low - slack) | (probes > high + slack)).any(axis=1)
+    in_shares = ~masked & ((probes > 0) & (probes < 1)).all(axis=1) & (low > 3).any(axis=1)
     misfit = masked & (probes != extents).any(axis=1)
     unknown = ~np.isin(objects["class_id"], list(draft.classes))
     causes = {
@@ -145,7 +149,8 @@ def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np
         "the box {box} is not four finite numbers": ~finite,
         "the box {box} has a negative width or height": (sides < 0).any(axis=1),
         "the box {box} lies outside its photo": outside & is_solid & ~objects["ignored"],
-        "its polygon starts far from its box, {box}": far & is_solid,
+        "its polygon starts far from its box, {box}": far & is_solid & ~in_shares,
+        "its polygon or keypoints run from 0 to 1, but its box {box} is in pixels": in_shares,
         "the mask has {probe[0]:g} × {probe[1]:g} pixels, which is not its photo's size": misfit,
         "its {keypoints} numbers do not fit its class's keypoints": _misposed(draft, objects),
     }

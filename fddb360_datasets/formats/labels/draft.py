@@ -39,7 +39,7 @@ _OBJECT = {
     "rotated": "?",  # it has four points in `corners`
     "masked": "?",
     "shapes": "i",  # its number in `shapes`
-    "probe": "2f",  # for the checks: its mask's width and height, or its polygon's first point
+    "probe": "2f",  # for the checks: its mask's width and height, or a shape's first point
     "keypoints": "i",  # its count of their numbers
 }
 _pack = struct.Struct("=" + "".join(_OBJECT.values())).pack
@@ -166,32 +166,22 @@ class Draft:
             folder, files = self.finder.find_all(
                 names, [self.images] if self.images else near, split
             )
-            for photo, file in zip(photos, files, strict=True):
-                photo.folder, photo.file = folder, file
-            if found := [photo for photo in photos if photo.file]:
-                self._check_folder(found[0], len(found))
         except Fddb360Error as error:
-            remedy = f"Name the right folder with {argument(self.images_argument)}. {error.remedy}"
-            raise Fddb360Error(error.cause, remedy.strip()) from None
+            remedy = f"Name the right folder with {argument(self.images_argument)}."
+            raise Fddb360Error(error.cause, remedy) from None
+        for photo, file in zip(photos, files, strict=True):
+            photo.folder, photo.file = folder, file
+        if found := [photo for photo in photos if photo.file]:
+            self._note_folder(found[0], len(found))
         return folder
 
-    def _check_folder(self, photo: Photo, count: int) -> None:
-        """Photos whose path lacks the folder that their labels name may be another camera's.
-
-        A relative name contradicts `images`. A path on the author's machine, a split's name or the
-        label file's own folder says less, so those photos are only counted.
-        """
-        path, stated = f"{photo.folder}/{photo.file}", own_folder(photo.name)
-        named = stated or (self.images and own_folder(photo.where))
-        if not named or folded(named) in folded(inner_path(path)).split("/"):
-            return
-        if stated and self.images and str(photo) == photo.name and not split_in(stated):
-            raise Fddb360Error(
-                f"the labels are for photos in {named}, not {photo.folder}",
-                f"If this is the right one, call it or a link to it `{named}`.",
-            )
-        note = f"Photos read from `{own_folder(path)}`, though their labels name `{named}`"
-        self.tally.notes[note] += count
+    def _note_folder(self, photo: Photo, count: int) -> None:
+        """Count photos whose path lacks the folder that their labels name: it may be renamed."""
+        path = f"{photo.folder}/{photo.file}"
+        named = own_folder(photo.name) or (self.images and own_folder(photo.where))
+        if named and folded(named) not in folded(inner_path(path)).split("/"):
+            note = f"Photos read from `{own_folder(path)}`, though their labels name `{named}`"
+            self.tally.notes[note] += count
 
     def add_object(
         self,
@@ -221,6 +211,8 @@ class Draft:
                 box, corners, derived = bounding_boxes(points)[0], points.ravel().tolist(), True
         shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
         x, y = mask["size"][::-1] if mask else _first_point(polygons[0]) if polygons else (nan, nan)
+        if keypoints and not mask and all(0 < each < 1 for each in _first_point(keypoints)):
+            x, y = _first_point(keypoints)
         left, top, width, height = box
         self._objects += _pack(
             photo, place, class_id, left, top, width, height, area,

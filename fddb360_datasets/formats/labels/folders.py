@@ -18,7 +18,8 @@ PHOTO_FOLDERS = {
     *("jpeg", "jpg", "png", "jpegimages", "originalpics", "default"),
 }
 _SPLIT_WORD = re.compile(
-    r"(?<![a-z])(trainval|minival|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)(?![a-z])"
+    r"(?<![a-z])(trainval|minival|train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?)"
+    r"(?=(?:set|data)?(?![a-z]))"
 )
 _FOLD = re.compile(r"(?<![a-z])fold[-_]?0*(\d+)")
 _HUB_SHARD = re.compile(r"(\w+)-\d{5}-of-\d{5}")

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import compress
+from itertools import compress, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from fddb360_datasets.geometry.ellipses import ellipse_outlines
 from fddb360_datasets.geometry.labels import Classes, Labels
 from fddb360_datasets.geometry.masks import decoded
 from fddb360_datasets.geometry.objects import Objects, Sample
+
+_UPLOAD = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")  # before a file's own name
 
 
 @dataclass(eq=False, repr=False)
@@ -102,8 +104,15 @@ class Source(Sequence[Sample]):
 
     @property
     def originals(self) -> list[str]:
-        """A name for each photo, which its repeats and Roboflow's augmented copies of it share."""
-        return [re.sub(r"(\.rf\.[0-9A-Za-z]+)?(~\d+)?$", "", key, count=1) for key in self.keys]
+        """A name for each photo, which its repeats and Roboflow's augmented copies of it share.
+
+        Label Studio's prefix is dropped too, if every photo has a different one.
+        """
+        names = [re.sub(r"(\.rf\.[0-9A-Za-z]+)?(~\d+)?$", "", key, count=1) for key in self.keys]
+        prefixes = {found[0] for found in takewhile(bool, map(_UPLOAD.search, names)) if found}
+        if len(prefixes) == len(names) and not all(each[:8].isdecimal() for each in prefixes):
+            return [_UPLOAD.sub("", name, count=1) for name in names]
+        return names
 
     def subset(self, positions: Sequence[int] | np.ndarray) -> "Source":
         """These samples alone, with an empty tally. Unlike the whole, they can be pickled."""

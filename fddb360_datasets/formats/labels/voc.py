@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from html import escape
+from itertools import groupby
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -54,14 +56,18 @@ def find(tree: Tree) -> list[Path]:
 
 def read(files: list[Path], draft: Draft) -> None:
     draft.object_place = "{}: object {}"
-    roots: dict[Path, dict[str, Path]] = {}  # each folder's files, by their stems
-    for file in files:
-        roots.setdefault(file.parent, {})[file.stem] = file
+    roots: dict[Path, dict[str, Path]] = {}  # each folder's files, by their names there
+    for folder, own in groupby(files, lambda file: file.parent):
+        # Lists name the files below Annotations/ by their paths, as CVAT's do.
+        above = (each for each in folder.parents if each.is_relative_to(draft.top))
+        root = next(
+            (each for each in above if _is_annotations(each) and _lists(each, draft)), folder
+        )
+        prefix = "".join(f"{part}/" for part in folder.parts[len(root.parts) :])
+        roots.setdefault(root, {}).update({prefix + file.stem: file for file in own})
     classes: dict[str, int] = {}
     for root in draft.training_first(roots):
-        labelled, near = roots[root], [root, root.parent]
-        if root.parent.name.lower() == "annotations":
-            near.append(root.parent.parent)
+        labelled = roots[root]
         draft.label_files |= dict.fromkeys(labelled.values(), UNLISTED)
         for split, names in _splits(root, labelled, draft).items():
             if not draft.wants(split):
@@ -69,9 +75,8 @@ def read(files: list[Path], draft: Draft) -> None:
                 draft.label_files |= dict.fromkeys(unread, OTHER_SPLIT)
                 continue
             photos = [Photo(name, split, str(labelled[name])) for name in names]
-            for photo in photos:  # it has its label file's stem, as `<filename>` is often stale
-                _read_file(labelled[photo.name], photo, classes, draft)
-            draft.find_photos(photos, near)
+            stated = [_read_file(labelled[photo.name], photo, classes, draft) for photo in photos]
+            _find_photos(photos, stated, root, draft)
     draft.number_classes(classes)
     _settle_corners(draft)
 
@@ -87,40 +92,56 @@ def _settle_corners(draft: Draft) -> None:
     boxes[upright, 2:] -= boxes[upright, :2]
 
 
+def _is_annotations(folder: Path) -> bool:
+    return folder.name.lower() == "annotations"
+
+
+def _lists(root: Path, draft: Draft) -> dict[str, Path]:
+    """Each split's list, in ImageSets/Main; or else in ImageSets, or beside Annotations/."""
+    folders = [root.parent / "ImageSets" / "Main", root.parent / "ImageSets"]
+    if _is_annotations(root) and root != draft.top:
+        folders.append(root.parent)
+    for folder in folders if draft.walked else ():
+        names = draft.folders.files(folder)
+        if own := [n for n in names if n.lower() == f"{split_in(n)}.txt"]:  # not `cat_train.txt`
+            return {name[:-4].lower(): folder / name for name in own}
+    return {}
+
+
 def _splits(root: Path, labelled: dict[str, Path], draft: Draft) -> dict[str | None, list[str]]:
-    """The names in each list of ImageSets/Main. With no list, or for one named file, all."""
-    sets = root.parent / "ImageSets" / "Main"
-    lists = {
-        name[:-4].lower(): sets / name
-        for name in draft.folders.files(sets)
-        if draft.walked and name.lower() == f"{split_in(name)}.txt"  # not `cat_train.txt`
-    }
+    """The names in each split's list. With no list, or for one named file, all."""
+    lists = _lists(root, draft)
     if "train" in lists and "val" in lists:
         lists.pop("trainval", None)
     if not lists:
         return {draft.split_of(root): list(labelled)}
     splits: dict[str | None, list[str]] = {}
+    stems = Counter(file.stem for file in labelled.values())
+    name_of = {file.stem: name for name, file in labelled.items() if stems[file.stem] == 1}
+    name_of |= {name: name for name in labelled}
     # A photo stays in the first list that has it, and trainval has all of val's.
     for split in sorted(lists, key=lambda name: (name == "test", name == "trainval", name)):
         where, splits[split] = str(lists[split]), []
         for line, text in numbered_lines(lists[split], where):
-            stem = text if text in labelled else without_suffix(inner_path(text).split("/")[-1])
-            if stem in labelled:
-                splits[split].append(stem)
+            # A line may be a photo's path, and may go on with more, as PaddleDetection's do.
+            paths = [without_suffix(inner_path(each)) for each in (text, text.split()[0])]
+            spellings = [text, *paths, *(path.rpartition("/")[2] for path in paths)]
+            if name := next(filter(None, map(name_of.get, spellings)), None):
+                splits[split].append(name)
             else:
                 draft.fault(f"{where}:{line}: {text}.xml is not in {root}", split)
     return splits
 
 
-def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) -> None:
-    """Add a file's photo and objects, with corners for boxes."""
+def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) -> str:
+    """Add a file's photo and objects, with corners for boxes. Returns the name that it states."""
     position = draft.add_photo(photo)
     try:
         root, photo.size = _parsed(file)
     except Fddb360Error as error:
         draft.label_files[file] = FAULTY
         draft.spoil(photo, error.cause)
-        return
+        return ""
     draft.label_files[file] = USED
     entries = root.findall("object")
     draft.tally.find(OBJECTS, len(entries))
@@ -134,6 +155,7 @@ def _read_file(file: Path, photo: Photo, classes: dict[str, int], draft: Draft) 
         draft.add_object(position, number, box, classes.setdefault(label, len(classes)), difficult)
     if database := _text(root, "source/database").replace("Unknown", ""):
         draft.credit.setdefault("description", database)
+    return _text(root, "filename")
 
 
 def _parsed(file: Path) -> tuple[Element, tuple[int, int] | None]:
@@ -162,6 +184,18 @@ def _box(entry: Element) -> list[float]:
         raise ValueError("it has CVAT's rotation, which VOC cannot hold; export as COCO")
     upright = entry.find("bndbox")
     return [float(_text(upright, tag, needed=True)) for tag in _CORNERS]
+
+
+def _find_photos(photos: list[Photo], stated: list[str], root: Path, draft: Draft) -> None:
+    """A photo has its label file's stem. `<filename>` is often stale, so it comes second."""
+    near = [root, root.parent]
+    if _is_annotations(root.parent):
+        near.append(root.parent.parent)
+    draft.find_photos(photos, near)
+    if not any(photo.file for photo in photos):
+        for photo, name in zip(photos, stated, strict=True):
+            photo.name = name or photo.name
+        draft.find_photos(photos, near)
 
 
 def _text(element: Element | None, path: str, needed: bool = False) -> str:

@@ -109,11 +109,13 @@ class _Reader:
         self.keypoints = 0, 0  # how many each object has, and how many numbers each has
         self.class_ids: dict[Path, list[int]] = {}  # by each folder's own numbers, if they differ
         self.polygons_like_poses = 0
+        self.has_one_split = False  # as a data.yaml says
 
     def read_by_config(self, file: Path) -> None:
         config, bases = self._read_config(file), [file.parent]
         if isinstance(config.get("path"), str):
             bases.insert(0, _joined(file.parent, config["path"]))
+        self.has_one_split = len(config.keys() & _SPLITS) == 1
         for split in _SPLITS:
             if split in config and self.draft.wants(split):
                 entries = config[split] if isinstance(config[split], list) else [config[split]]
@@ -230,11 +232,12 @@ class _Reader:
         for photo in photos:
             photo.name = photo.file or photo.name
         labelled = {without_suffix(photo.file) for photo in photos if photo.file}
-        # Any other folder may hold the photos of other splits too.
-        if folder == usual or (labelled and (not split or split_in(*folder.parts[-2:]))):
-            for name in files_under(folder, PHOTO_SUFFIXES, deep):
-                if without_suffix(name) not in labelled:
-                    photos.append(Photo(name, split, str(labels), folder=folder, file=name))
+        # Another folder may hold the photos of other splits too. The usual one then says which.
+        is_own = labelled and (not split or self.has_one_split or split_in(*folder.parts[-2:]))
+        own = set(files_under(folder if is_own else usual, PHOTO_SUFFIXES, deep))
+        for name in files_under(folder, PHOTO_SUFFIXES, deep):
+            if name in own and without_suffix(name) not in labelled:
+                photos.append(Photo(name, split, str(labels), folder=folder, file=name))
         for photo in sorted(photos, key=lambda photo: photo.name):
             self._add(photo, files.get(photo))
 
@@ -354,13 +357,16 @@ def _label_text(file: Path) -> str:
 
 
 def _settle_four_points(draft: Draft) -> None:
-    """Rows of four points are rotated boxes if all rows are."""
+    """Rows of four points are rotated boxes if all rows are. A skewed one is a mask as well."""
     objects = draft.objects
     if not objects["rotated"].all():
         del draft.corners[:]
     elif len(objects):
         draft.tally.settled.append("Rows are rotated boxes, since each has four points.")
-        objects["shapes"], objects["probe"] = 0, np.nan
+        points = np.reshape(draft.corners, (-1, 4, 2))
+        diagonals_apart = points[:, 0] + points[:, 2] - points[:, 1] - points[:, 3]
+        is_plain = (abs(diagonals_apart) <= 0.002).all(axis=1)
+        objects["shapes"][is_plain], objects["probe"][is_plain] = 0, np.nan
 
 
 def _meanings(entry: str, bases: list[Path]) -> Iterator[Path]:
@@ -381,9 +387,8 @@ def _joined(base: Path, path: str) -> Path:
 
 
 def _class_list(path: Path, draft: Draft) -> Path | None:
-    """The nearest list of names, or data.yaml with no splits, in the source or just above it."""
-    levels = max(len(path.parts) - len(draft.top.parts), 1)
-    for folder in [path, *path.parents[:levels]]:
+    """The nearest list of names or data.yaml, in the source or in the dataset that holds it."""
+    for folder in [path, *path.parents]:
         names = draft.folders.files(folder)
         if "data.yaml" in names and re.search(_NAMES, opening(folder / "data.yaml")):
             return folder / "data.yaml"
@@ -399,6 +404,9 @@ def _class_list(path: Path, draft: Draft) -> Path | None:
             raise Fddb360Error(
                 f"{folder / 'data.yaml'} names no classes", "Give it `names`, or delete it."
             )
+        is_a_part = folder.name.lower() in ("labels", split_in(folder.name))
+        if not (folder == path or draft.top in folder.parents or is_a_part):
+            break
     return None
 
 
