@@ -241,8 +241,8 @@ def _boxes_to_use(boxes: _Boxes, objects: np.ndarray, scores: np.ndarray) -> np.
 
 
 def _outlines(windows: Sequence[CoveringWindow], boxes: _Boxes, owners: np.ndarray) -> np.ndarray:
-    """N × 32 × 3 rays around what N boxes show of their objects."""
-    outlines, in_strip = np.empty((len(owners), 32, 3)), boxes.in_strip
+    """N × 16 × 3 rays around what N boxes show of their objects."""
+    outlines, in_strip = np.empty((len(owners), 16, 3)), boxes.in_strip
     outlines[in_strip] = outlines_in(windows[0].camera, boxes.box[in_strip])
     for row in np.flatnonzero(~in_strip):
         pole, box = windows[boxes.window[row]], boxes.box[row]
@@ -255,12 +255,12 @@ def _outlines(windows: Sequence[CoveringWindow], boxes: _Boxes, owners: np.ndarr
         if boxes.aslant[row] and len(pieces):
             outlines[row] = _upright_ellipse(pole, box, pole.project(outlines[pieces]))
         else:
-            outlines[row] = pole.rays(ellipses_in(box[None]))
+            outlines[row] = pole.rays(ellipses_in(box[None])[0, ::2])
     return outlines
 
 
 def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """32 × 3 rays around the near half of an object that points at the pole, aslant in its box.
+    """16 × 3 rays around the near half of an object that points at the pole, aslant in its box.
 
     Its pieces from the strips hold the far half, and their points give its width. That gives its
     length, since an ellipse's box has the same diagonal however the ellipse is turned.
@@ -273,19 +273,19 @@ def _upright_ellipse(pole: CameraWindow, box: np.ndarray, pieces: np.ndarray) ->
     sideways = turned(offsets[(abs(offsets) <= half + 0.01).all(axis=1)], -radians)[:, 0]
     left, width = (sideways.min(), np.ptp(sideways)) if len(sideways) else (0, 0)
     length = math.sqrt(max(box[2:] @ box[2:] - width**2, 0))
-    (ellipse,) = ellipses_in(np.array([[left, -length / 2, width, length]]))
+    ellipse = ellipses_in(np.array([[left, -length / 2, width, length]]))[0, ::2]
     return pole.rays(middle + turned(np.minimum(ellipse, (np.inf, 0)), radians).clip(-half, half))
 
 
 def _in_frame(
     camera: Camera, objects: Detections, outlines: np.ndarray, owners: np.ndarray
 ) -> Detections:
-    """The objects' boxes and directions, from M × 32 × 3 rays of outlines, and whose each is."""
+    """The objects' boxes and directions, from M × 16 × 3 rays of outlines, and whose each is."""
     points = camera.project(outlines, clamp=True)
     np.clip(points, 0, camera.size, out=points)
-    low, high = np.hsplit(bounds_of(points.reshape(-1, 2), owners.repeat(32), len(objects)), 2)
+    low, high = np.hsplit(bounds_of(points.reshape(-1, 2), owners.repeat(16), len(objects)), 2)
     rotated = (low + high) / 2
-    for each in (points[:, ::4], points):  # a rough fit finds the middle, where a box is upright
+    for each in (points[:, ::2], points):  # a rough fit finds the middle, where a box is upright
         radians = _upright_angles(camera, _rays_at(camera, rotated[:, :2]))
         rotated = fitted_rotated(each.reshape(-1, 2), owners.repeat(each.shape[1]), radians)
     azimuth, y = mercator_places(camera, _rays_at(camera, rotated[:, :2])).T

@@ -23,9 +23,9 @@ TILED_TO = 60
 POLE_FOV = 100  # at most, since a wider flat window stretches what lies at its edge
 # Whole strips: from and to which angle below the horizon, and the scale. The panorama enlarges
 # towards a pole, so smaller scales take over there. The last strip shows large objects whole.
-STRIPS = [(-34, 34, 1.0), (30, 57, 0.72), (-57, -30, 0.72), (-70, 70, 0.38)]
+STRIPS = [(-34, 34, 1.0), (30, 57, 0.72), (-57, -30, 0.72), (-78, 78, 0.34)]
 STRIP_OVERLAP = 8  # degrees at full scale, of a strip's two ends
-STRIP_POLE_FOV = 80  # degrees across the window at a pole, which has half the full scale
+STRIP_POLE_FOV = 64  # degrees across the window at a pole, which has half the full scale
 
 
 def covering_windows(

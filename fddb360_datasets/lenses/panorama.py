@@ -20,7 +20,7 @@ from fddb360_datasets.lenses.window import Window
 Tables = tuple[np.ndarray, np.ndarray]  # for `cv2.remap`
 _FINEST = 1.4  # pixels of a frame to one of the panorama, past which the frame is halved
 _ROWS = 16  # mapped at a time, so that NumPy's arrays stay small
-_AROUND = np.linspace(0, math.tau, 32, endpoint=False)
+_AROUND = np.linspace(0, math.tau, 16, endpoint=False)  # within 2% of an ellipse's bounds
 _WIDEST = math.radians(65)  # of an outline, to each side; a flat window holds little more
 
 
@@ -44,7 +44,7 @@ def mercator_places(camera: Camera, rays: np.ndarray) -> np.ndarray:
 
 
 def outlines_in(camera: Camera, boxes: np.ndarray) -> np.ndarray:
-    """N × 32 × 3 rays around the objects that fill N boxes on the plane.
+    """N × 16 × 3 rays around the objects that fill N boxes on the plane.
 
     Each is an ellipse in a flat window aimed at it. An ellipse in the box itself would be too
     wide, as the panorama fans out towards a pole.

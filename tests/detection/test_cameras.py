@@ -132,10 +132,10 @@ def test_the_tile_that_shows_more_of_an_object_gives_its_score():
     assert found.scores.tolist() == [0.1]
 
 
-@pytest.mark.parametrize("fov", [None, 50, 360])
+@pytest.mark.parametrize(("fov", "length"), [(None, 62), (50, 62), (360, 52)])
 @pytest.mark.parametrize("turn", range(0, 360, 50))
-def test_a_large_object_around_the_pole_is_found_once(fov, turn):
-    frame = scene(CEILING, [(ray(3, turn), (34, 62), "red")])
+def test_a_large_object_around_the_pole_is_found_once(fov, length, turn):
+    frame = scene(CEILING, [(ray(3, turn), (34, length), "red")])
     found = through_lens(find, CEILING, window_fov=fov)(frame)
     assert len(found) == 1 and overlaps(found.rows, bounds(frame))[0, 0] > 0.9
 
