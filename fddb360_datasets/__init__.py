@@ -8,7 +8,7 @@ from importlib import import_module
 
 from fddb360_datasets.builders import registration as _registration
 
-__version__ = "1.2.0"
+__version__ = "1.3.0"
 
 
 @functools.cache

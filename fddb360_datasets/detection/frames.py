@@ -113,7 +113,7 @@ def detect_frames(
 
 @contextmanager
 def _writing(out: StrPath, about: Description, inputs: Sequence[StrPath]) -> Iterator[ResultsFile]:
-    """As `writing_results`, and after a failure it says where the results so far are."""
+    """Write results as `writing_results` does. After a failure, say where they were kept."""
     results = None
     try:
         with writing_results(out, about, inputs) as results:
@@ -134,7 +134,7 @@ class ClassFilter:
     def __init__(self, class_name: str | Sequence[str] | None, detector: str) -> None:
         self._choice, self._detector = ClassChoice(class_name), detector
         self._seen: Counter[str] = Counter()  # by spelling
-        self._asked = [spelling(each) for each in np.atleast_1d(class_name or [])]
+        self._asked = dict(zip(map(spelling, self._choice.names), self._choice.others, strict=True))
 
     def kept(self, found: Detections) -> Detections:
         names = np.array(self._choice.names)
@@ -161,8 +161,8 @@ class ClassFilter:
         total = counted(sum(self._seen[name] for name in others), "detection")
         counts = some_names([f"{name} {self._seen[name]:,}" for name in others], most=3)
         warnings = [f"Left out {total} of other classes: {counts}"]
-        read = (each.strip() for text in self._asked for each in text.split("=")[-1].split(","))
-        if absent := [name for name in read if name and name not in self._seen]:
+        read = (each for name, merged in self._asked.items() for each in merged or [name])
+        if absent := [name for name in read if name not in self._seen]:
             warnings.append(f"No detection is of these classes: {some_names(absent)}")
         return warnings
 
@@ -171,8 +171,8 @@ class ClassFilter:
 
     def _refuse_mistyped(self) -> None:
         """`NAME=OTHER` is taken as meant, and so is a name with a digit, such as `class2`."""
-        for name in self._asked:
-            if name in self._seen or re.search(r"[=\d]", name):
+        for name, merged in self._asked.items():
+            if merged or name in self._seen or re.search(r"\d", name):
                 continue
             if all(map(str.isdecimal, self._seen)):
                 raise Fddb360Error(

@@ -49,6 +49,7 @@ class ClassChoice:
 
     Attributes:
         names: The kept classes.
+        others: For each, the spellings of the classes that are read as it.
 
     Example:
         >>> ClassChoice(["Bike=motorcycle,bicycle", "Car"]).places(["car", "bus", "bicycle"])
@@ -58,13 +59,15 @@ class ClassChoice:
     def __init__(self, class_name: str | Sequence[str] | None) -> None:
         choices = [class_name] if isinstance(class_name, str | int) else class_name or ()
         self.names: list[str] = []
+        self.others: list[list[str]] = []
         self.place_of: dict[str, int] = {}  # by spelling
         for place, choice in enumerate(map(str, choices)):
             name, _, others = choice.partition("=")
             if not name.strip():
                 raise Fddb360Error(f"{argument('class_name', choice)} names no class")
             self.names.append(name.strip())
-            for each in filter(None, map(spelling, [name, *others.split(",")])):
+            self.others.append(list(filter(None, map(spelling, others.split(",")))))
+            for each in [spelling(name), *self.others[-1]]:
                 if self.place_of.setdefault(each, place) != place:
                     raise Fddb360Error(
                         f"{argument('class_name', choice)} names a class a second time"

@@ -327,7 +327,7 @@ def _key(values: Values, name: str) -> str | None:
 
 
 def _numbers(value: Any) -> list[float]:
-    """Those of a number, a text, a list, rows or OpenCV's matrix; NaN for anything else."""
+    """Read the numbers in a scalar, a text, a list or OpenCV's matrix; NaN for anything else."""
     items = [value.get("data") if isinstance(value, dict) else value]
     for _ in range(3):
         items = [x for row in items[:64] for x in (row[:64] if isinstance(row, list) else [row])]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fddb360_datasets.errors import Fddb360Error, argument
+from fddb360_datasets.errors import Fddb360Error, argument, errors_at
 from fddb360_datasets.files import StrPath
 from fddb360_datasets.geometry.arrays import checked_size, finite_numbers
 from fddb360_datasets.lenses import projections
@@ -83,10 +83,8 @@ class Camera:
             size: Width and height to resize to. If the file has no size, the calibrated one.
             camera_name: Which camera, if the file has several.
         """
-        try:
+        with errors_at(path):
             camera = _calibrated(read_calibration(path, size, camera_name), mount, fov)
-        except Fddb360Error as error:
-            raise Fddb360Error(f"{path}: {error.cause}", error.remedy) from None
         camera = replace(camera, source=str(path))
         return camera if size is None else camera.resized(size)
 

@@ -184,7 +184,7 @@ def _spread(across: Any, down: Any) -> Any:
 
 @step
 def _position(x: Any) -> Any:
-    """In phases, such that its whole pixels give the first of four taps."""
+    """A coordinate counted in phases, so that its whole pixels give the first of four taps."""
     return I32(min(F(1e8), max(F(0), (x - F(FIRST_TAP)) * F(PHASES))))
 
 

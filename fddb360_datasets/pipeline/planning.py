@@ -42,7 +42,7 @@ class Plan(NamedTuple):
 
 
 def portions_of(source: Source, manifest: Conversion) -> Iterator[Source]:
-    """They depend on the source and the settings, and not on who will make the shards."""
+    """Divide a source among shards. The division does not depend on who will make them."""
     recipe = Recipe.from_dict(manifest.recipe)
     least, most = SHARD_SIZES[manifest.recipe["name"]]
     for places in source.splits.values():

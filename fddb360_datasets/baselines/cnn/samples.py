@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import datasets
 import numpy as np
 
 from fddb360_datasets.augmentation.affine import rotate
-from fddb360_datasets.augmentation.labels import point_sets
 from fddb360_datasets.geometry.objects import Frame, Objects, Sample
+from fddb360_datasets.store.reading import open_store
 from fddb360_datasets.store.splits import fold_number
 
 _GOLDEN_ANGLE = 137.50776  # its multiples cover the circle evenly
@@ -27,17 +26,14 @@ def plain_samples(photos: Iterable[Sample], folds: Sequence[int]) -> list[Sample
 
 def fisheye_samples(dataset: str | None, folds: Sequence[int]) -> list[Sample]:
     """FDDB-360's images. Their faces count as wholly visible, as those of plain photos do."""
-    rows = datasets.load_dataset(dataset or "fddb360", split="+".join(f"fold_{k}" for k in folds))
-    images = rows.select_columns("image")
-    samples = []
-    for number, row in enumerate(rows.remove_columns("image")):
-        boxes, outlines = np.reshape(row["objects"]["bbox"], (-1, 4)), row["objects"]["outline"]
-        faces = Objects(boxes, outlines=point_sets(outlines, boxes))
-        image, size = _RowImage(images, number), (row["width"], row["height"])
-        samples.append(
-            Sample(row["name"], f"fold_{row['fold']}", image, faces, size, row["image_id"])
-        )
-    return samples
+    return [
+        replace(image, key=str(image.image), objects=_as_whole(image.objects))
+        for image in open_store(dataset).samples(folds)
+    ]
+
+
+def _as_whole(faces: Objects) -> Objects:
+    return Objects(faces.boxes, outlines=faces.outlines)
 
 
 def turned(sample: Sample) -> Sample:
@@ -46,15 +42,6 @@ def turned(sample: Sample) -> Sample:
     return replace(
         sample, image=image, objects=image.turn(np.zeros((*sample.size[::-1], 3), np.uint8)).objects
     )
-
-
-@dataclass(frozen=True)
-class _RowImage:
-    rows: datasets.Dataset
-    number: int
-
-    def pixels(self) -> np.ndarray:
-        return np.array(self.rows[self.number]["image"])
 
 
 @dataclass(frozen=True)

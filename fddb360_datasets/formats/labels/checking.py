@@ -131,7 +131,7 @@ def _box_format(draft: Draft, records: np.ndarray) -> str:
 
 
 def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np.ndarray:
-    """Which of these objects have some area in their photo. For pixels, trim boxes to it."""
+    """Note each object's faults, and flag those with area. For pixels, trim boxes to the photo."""
     finite = (abs(objects["box"]) < LARGEST).all(axis=1)
     low, sides = np.hsplit(np.where(np.c_[finite], objects["box"], 0), 2)
     high, is_solid = low + sides, (sides > 0).all(axis=1)
@@ -169,7 +169,7 @@ def _check_objects(draft: Draft, objects: np.ndarray, extents: np.ndarray) -> np
 
 
 def _misposed(draft: Draft, objects: np.ndarray) -> np.ndarray:
-    """Whose keypoints are not those of their class. If it names none, its first object counts."""
+    """Flag objects with another count of keypoints than their class, or its first object, has."""
     lengths, wrong = objects["keypoints"], np.zeros(len(objects), bool)
     for class_id in np.unique(objects["class_id"][lengths > 0]).tolist():
         own = (objects["class_id"] == class_id) & (lengths > 0)

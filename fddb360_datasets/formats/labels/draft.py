@@ -261,7 +261,7 @@ class Draft:
 
 
 def cause_of(error: Exception) -> str:
-    """One of `BAD_ENTRY` in words. Our own error is about more than the entry, and goes on."""
+    """Put a `BAD_ENTRY` error into words. An `Fddb360Error` is raised again."""
     if isinstance(error, Fddb360Error):
         raise error
     if isinstance(error, KeyError):

@@ -109,7 +109,7 @@ def read(files: list[Path], draft: Draft) -> None:
 
 
 def _card(top: Path) -> tuple[dict[str, str], Mapping[str, Any]]:
-    """Of the first set in the README here or just above: each path's split, and the features."""
+    """Read each path's split, and the features, from the README here or just above."""
     from datasets.data_files import sanitize_patterns
     from datasets.info import DatasetInfosDict
     from huggingface_hub import DatasetCard

@@ -50,7 +50,7 @@ def match_files(draft: Draft) -> None:
 
 
 def _settle_repeat(draft: Draft, first: Photo, again: Photo) -> None:
-    """One file is not both `cam1/0.jpg` and `cam2/0.jpg`, and has one label file in a split."""
+    """Decide between two photos that lead to one file: it is a repeat, or else a fault."""
     one, other = (f"/{folded(without_suffix(inner_path(each.name)))}" for each in (first, again))
     cause = None
     if first.split == again.split and first.where != again.where:

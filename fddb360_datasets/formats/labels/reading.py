@@ -138,7 +138,7 @@ def _read_files(source: Path, draft: Draft) -> None:
 
 
 def _label_files(tree: Tree) -> tuple[dict[str, list[Path]], list[Path]]:
-    """By the name of each format that occurs, its files; and the text files of no format."""
+    """Sort files by format. Also return the text files that are in no known format."""
     found: dict[str, list[Path]] = {}
     for format in FORMATS:
         if files := format.find(tree):

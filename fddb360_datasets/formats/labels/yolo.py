@@ -423,7 +423,7 @@ def _label_folder(photos: Path) -> Path:
 
 
 def _is_pose(x: float, y: float, width: float, height: float, *rest: float) -> bool:
-    """As a polygon, a pose has its second point alone outside the box that its first two give."""
+    """Whether a polygon's numbers make more sense as a box with keypoints inside it."""
 
     def in_box(u: float, v: float) -> bool:
         return abs(u - x) <= 0.6 * width and abs(v - y) <= 0.6 * height
@@ -491,7 +491,7 @@ def write(
 def write_data_yaml(
     root: Path, parts: Sequence[str], classes: Classes, test_as_val: bool = True
 ) -> None:
-    """With `test_as_val`, the test parts serve for validation if no other part does."""
+    """Write data.yaml. With `test_as_val`, test parts serve for validation if no other does."""
     train = [part for part in parts if "train" in part]
     test = [part for part in parts if part.startswith("test")]
     val = [part for part in parts if part not in train + test]
