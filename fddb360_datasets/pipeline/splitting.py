@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from fddb360_datasets.errors import Fddb360Error, argument, counted
 from fddb360_datasets.formats.labels.source import Source
 from fddb360_datasets.formats.labels.tally import IGNORED, OBJECTS, PHOTOS, USED
-from fddb360_datasets.geometry.labels import ClassChoice, spelling
+from fddb360_datasets.geometry.labels import ClassChoice
 from fddb360_datasets.store.splits import held_out, photo_groups
 
 # Causes in the tally.
@@ -21,9 +22,8 @@ def with_chosen_classes(source: Source, choice: ClassChoice) -> Source:
     if not choice:
         return source
     classes, places = choice.of_labels(source.classes, "the source")
-    for name, place in choice.place_of.items():
-        if name != spelling(choice.names[place]):  # an OTHER, which may be mistyped
-            ClassChoice(name).check(source.classes.names, "the source")
+    for other in chain(*choice.others):  # it may be mistyped
+        ClassChoice(other).check(source.classes.names, "the source")
     _leave_out(source, places[source.labels.objects.classes] < 0, OTHER_CLASS)
     return replace(source, labels=source.labels.with_classes(classes, places))
 

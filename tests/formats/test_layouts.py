@@ -1,5 +1,6 @@
 """Layouts that tools write, in which a split, a photo or a shape could be lost in silence."""
 
+import json
 import shutil
 
 import pytest
@@ -19,7 +20,6 @@ ROW = "0 0.5 0.5 0.2 0.2\n"
     ("inner", "lists", "line"),
     [
         ("site/", "ImageSets/Main/", "site/{0}"),  # CVAT
-        ("site/", "ImageSets/Main/", "{0}"),
         ("", "ImageSets/", "{0}"),
         ("", "", "JPEGImages/{0}.jpg Annotations/{0}.xml"),  # PaddleDetection
     ],
@@ -30,6 +30,36 @@ def test_vocs_lists_give_the_splits(inner, lists, line):
         text(f"set/Annotations/{inner}{name}.xml", XML)
         text(f"set/{lists}{split}.txt", line.format(name))
     assert splits(read_labels("set")) == {"train": [f"{inner}a"], "test": [f"{inner}b"]}
+
+
+@pytest.mark.parametrize(
+    ("inner", "line"), [("", "b (2)"), ("cam1/", "cam2/b"), ("", "b c.jpg b c.xml")]
+)
+def test_a_line_of_a_list_never_stands_for_another_photo(inner, line):
+    photo(f"set/JPEGImages/{inner}b.jpg")
+    text(f"set/Annotations/{inner}b.xml", XML)
+    text("set/ImageSets/Main/val.txt", f"{inner}b\n{line}")
+    assert f"val.txt:2: {line}.xml is not in" in refused("set")
+
+
+def test_one_stray_list_divides_nothing():
+    for name in "ab":
+        photo(f"set/JPEGImages/{name}.jpg")
+        text(f"set/Annotations/{name}.xml", XML)
+    text("set/train.txt", "JPEGImages/a.jpg")
+    assert read_labels("set").keys == ["a", "b"]
+
+
+def test_null_annotations_are_none():
+    photo("set/a.jpg", "set/b.jpg")
+    coco(path="set/train.json")
+    text("set/test.json", json.dumps({"images": [image(1, "b.jpg")], "annotations": None}))
+    assert splits(read_labels("set")) == {"train": ["a"]}
+
+
+def test_a_keypoint_that_is_not_labelled_may_lie_anywhere():
+    photo("set/a.jpg")
+    assert len(read_labels(coco([annotation(keypoints=[0.5, 0.5, 0, 20, 30, 2])]))) == 1
 
 
 def test_another_splits_objects_are_not_said_to_be_left_out():
@@ -47,16 +77,12 @@ def test_trainset_and_testset_are_splits():
     assert splits(read_labels("set")) == {"train": ["a"], "test": ["b"]}
 
 
-@pytest.mark.parametrize("has_train", [False, True])
-def test_background_photos_stay_when_the_photos_are_named(has_train):
+def test_background_photos_stay_when_the_photos_are_named():
     photo("set/images/val/a.jpg", "set/images/val/empty.jpg")
     text("set/labels/val/a.txt", ROW)
-    text("set/data.yaml", "val: images/val\nnames: [cat]\n" + "train: images/train" * has_train)
+    text("set/data.yaml", "val: images/val\nnames: [cat]")
     shutil.copytree("set/images/val", "raw")
-    if has_train:
-        photo("raw/of-train.jpg")
-    else:
-        shutil.rmtree("set/images")
+    photo("raw/of-train.jpg")
     assert read_labels("set", "raw", split="val").keys == ["a", "empty"]
 
 

@@ -121,10 +121,11 @@ def _has_shapes(file: Path) -> bool:
 
 
 def _lists(file: Path, **kinds: Any) -> Iterator[tuple[str, Iterable[Any]]]:
-    """The name and entries of each list that `kinds` names. Another value is a list of one."""
+    """The name and entries of each list that `kinds` names. An object is a list of one."""
     stream = JsonStream(text_chunks(file, str(file)), str(file))
     for key in stream.keys():  # noqa: SIM118
-        entries = stream.items(kinds.get(key, Any)) if stream.peek() == "[" else [stream.value()]
+        is_list = stream.peek() == "["
+        entries = stream.items(kinds.get(key, Any)) if is_list else filter(None, [stream.value()])
         if key in kinds:
             yield key, entries
         deque(entries, maxlen=0)  # passes over those that were not read

@@ -44,6 +44,7 @@ _OBJECT = {
 }
 _pack = struct.Struct("=" + "".join(_OBJECT.values())).pack
 _first_point = struct.Struct("2f").unpack_from
+_first_keypoint = struct.Struct("3f").unpack_from
 
 
 @dataclass(slots=True, eq=False)
@@ -211,8 +212,9 @@ class Draft:
                 box, corners, derived = bounding_boxes(points)[0], points.ravel().tolist(), True
         shapes = self.shapes.add(polygons, mask, keypoints) if polygons or mask or keypoints else 0
         x, y = mask["size"][::-1] if mask else _first_point(polygons[0]) if polygons else (nan, nan)
-        if keypoints and not mask and all(0 < each < 1 for each in _first_point(keypoints)):
-            x, y = _first_point(keypoints)
+        if len(keypoints) >= 12 and not mask:
+            u, v, is_labelled = _first_keypoint(keypoints)
+            x, y = (u, v) if is_labelled and 0 < u < 1 and 0 < v < 1 else (x, y)
         left, top, width, height = box
         self._objects += _pack(
             photo, place, class_id, left, top, width, height, area,

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 from html import escape
 from itertools import groupby
@@ -25,6 +24,7 @@ NAME = "Pascal VOC"
 IMAGES = "JPEGImages"
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _ROTATED = ("cx", "cy", "w", "h", "angle")  # roLabelImg's; the angle is in radians, clockwise
+_SECOND_PATH = re.compile(r"(?i)(?:(?<=\.jpg)|(?<=\.jpeg)|(?<=\.png))\s.*\.xml$")
 
 _IMAGE = """\
 <annotation>
@@ -58,11 +58,7 @@ def read(files: list[Path], draft: Draft) -> None:
     draft.object_place = "{}: object {}"
     roots: dict[Path, dict[str, Path]] = {}  # each folder's files, by their names there
     for folder, own in groupby(files, lambda file: file.parent):
-        # Lists name the files below Annotations/ by their paths, as CVAT's do.
-        above = (each for each in folder.parents if each.is_relative_to(draft.top))
-        root = next(
-            (each for each in above if _is_annotations(each) and _lists(each, draft)), folder
-        )
+        root = _root(folder, draft)
         prefix = "".join(f"{part}/" for part in folder.parts[len(root.parts) :])
         roots.setdefault(root, {}).update({prefix + file.stem: file for file in own})
     classes: dict[str, int] = {}
@@ -96,14 +92,22 @@ def _is_annotations(folder: Path) -> bool:
     return folder.name.lower() == "annotations"
 
 
+def _root(folder: Path, draft: Draft) -> Path:
+    """Where the lists' names start. CVAT's name the folders below Annotations/ too."""
+    for above in () if draft.split_of(folder) else folder.parents:
+        if _is_annotations(above) and above.is_relative_to(draft.top) and _lists(above, draft):
+            return above
+    return folder
+
+
 def _lists(root: Path, draft: Draft) -> dict[str, Path]:
-    """Each split's list, in ImageSets/Main; or else in ImageSets, or beside Annotations/."""
-    folders = [root.parent / "ImageSets" / "Main", root.parent / "ImageSets"]
-    if _is_annotations(root) and root != draft.top:
-        folders.append(root.parent)
-    for folder in folders if draft.walked else ():
+    """Each split's list, in ImageSets/Main. Two or more may be in ImageSets, or beside `root`."""
+    main = root.parent / "ImageSets" / "Main"
+    beside = [root.parent] if _is_annotations(root) and root != draft.top else []
+    for folder in [main, main.parent, *beside] if draft.walked else ():
         names = draft.folders.files(folder)
-        if own := [n for n in names if n.lower() == f"{split_in(n)}.txt"]:  # not `cat_train.txt`
+        own = [name for name in names if name.lower() == f"{split_in(name)}.txt"]  # not cat_val.txt
+        if len(own) >= (1 if folder == main else 2):
             return {name[:-4].lower(): folder / name for name in own}
     return {}
 
@@ -116,17 +120,14 @@ def _splits(root: Path, labelled: dict[str, Path], draft: Draft) -> dict[str | N
     if not lists:
         return {draft.split_of(root): list(labelled)}
     splits: dict[str | None, list[str]] = {}
-    stems = Counter(file.stem for file in labelled.values())
-    name_of = {file.stem: name for name, file in labelled.items() if stems[file.stem] == 1}
-    name_of |= {name: name for name in labelled}
     # A photo stays in the first list that has it, and trainval has all of val's.
     for split in sorted(lists, key=lambda name: (name == "test", name == "trainval", name)):
         where, splits[split] = str(lists[split]), []
         for line, text in numbered_lines(lists[split], where):
-            # A line may be a photo's path, and may go on with more, as PaddleDetection's do.
-            paths = [without_suffix(inner_path(each)) for each in (text, text.split()[0])]
-            spellings = [text, *paths, *(path.rpartition("/")[2] for path in paths)]
-            if name := next(filter(None, map(name_of.get, spellings)), None):
+            # A line may be a photo's path, which PaddleDetection follows with its label file's.
+            parts = without_suffix(inner_path(_SECOND_PATH.sub("", text))).split("/")
+            endings = ("/".join(parts[first:]) for first in range(len(parts)))
+            if name := next((each for each in (text, *endings) if each in labelled), None):
                 splits[split].append(name)
             else:
                 draft.fault(f"{where}:{line}: {text}.xml is not in {root}", split)

@@ -109,13 +109,11 @@ class _Reader:
         self.keypoints = 0, 0  # how many each object has, and how many numbers each has
         self.class_ids: dict[Path, list[int]] = {}  # by each folder's own numbers, if they differ
         self.polygons_like_poses = 0
-        self.has_one_split = False  # as a data.yaml says
 
     def read_by_config(self, file: Path) -> None:
         config, bases = self._read_config(file), [file.parent]
         if isinstance(config.get("path"), str):
             bases.insert(0, _joined(file.parent, config["path"]))
-        self.has_one_split = len(config.keys() & _SPLITS) == 1
         for split in _SPLITS:
             if split in config and self.draft.wants(split):
                 entries = config[split] if isinstance(config[split], list) else [config[split]]
@@ -233,7 +231,7 @@ class _Reader:
             photo.name = photo.file or photo.name
         labelled = {without_suffix(photo.file) for photo in photos if photo.file}
         # Another folder may hold the photos of other splits too. The usual one then says which.
-        is_own = labelled and (not split or self.has_one_split or split_in(*folder.parts[-2:]))
+        is_own = labelled and (not split or split_in(*folder.parts[-2:]))
         own = set(files_under(folder if is_own else usual, PHOTO_SUFFIXES, deep))
         for name in files_under(folder, PHOTO_SUFFIXES, deep):
             if name in own and without_suffix(name) not in labelled:
