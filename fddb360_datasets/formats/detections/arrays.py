@@ -54,7 +54,7 @@ class Detections:
         """N scores; a higher one is more confident."""
         return self.rows[:, -1]
 
-    def only(self, chosen: np.ndarray) -> "Detections":
+    def only(self, chosen: np.ndarray | slice) -> "Detections":
         """The detections at these places, or where these flags are set, with their classes."""
         parts = self.classes, self.rotated, self.directions
         return Detections(self.rows[chosen], *(p if p is None else p[chosen] for p in parts))
@@ -141,9 +141,9 @@ def by_image(run: Run) -> Iterator[tuple[Any, Detections]]:
     classes = None if run.classes is None else np.array(run.class_names, object)[run.classes]
     rotated = run.rotated if run.rotated is not None and run.rotated.shape[1] == 5 else None
     found = Detections(np.column_stack([run.shapes, run.scores]), classes, rotated)
-    ends = np.bincount(run.image, minlength=len(run.names)).cumsum()
-    rows = np.split(np.argsort(run.image, kind="stable"), ends[:-1])
-    return zip(run.names, map(found.only, rows), strict=False)
+    found = found.only(np.argsort(run.image, kind="stable"))
+    ends = np.bincount(run.image, minlength=len(run.names)).cumsum().tolist()
+    return zip(run.names, map(found.only, map(slice, [0, *ends], ends)), strict=True)
 
 
 def plain_rows(found: Detections) -> Iterator[tuple[Any, ...]]:

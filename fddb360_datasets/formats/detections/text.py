@@ -67,8 +67,9 @@ class FddbWriter:
         self._classes: set[object] = set()
 
     def add(self, name: str, seconds: float | None, found: Detections) -> None:
-        self._classes.update(() if found.classes is None else found.classes.tolist())
-        check_one_class(self._classes, name)
+        if found.classes is not None:
+            self._classes.update(found.classes.tolist())
+            check_one_class(self._classes, name)
         self._file.write(format_regions({name: found.rows}))
 
     def finish(self, incomplete: str | None) -> None:
