@@ -5,10 +5,10 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,18 +99,16 @@ def export(
     def copied(folder: _Folder, place: Path) -> Iterator[Labels]:
         """Write a folder's images, and yield the labels of each batch."""
         place.mkdir(parents=True)
-        prefix = f"{place}/"
-        for labels, jpegs in _batches(store, folder, protocol):
-            for key, jpeg in zip(labels.keys, jpegs, strict=True):
-                write_new(f"{prefix}{key}.jpg", jpeg)
+        for labels in _copy_images(store, folder, protocol, place, writer):
             if format not in _HOLD_IGNORED_REGIONS and (ignored := labels.objects.ignored).any():
                 left_out[folder.name] += int(ignored.sum())
                 labels = labels.with_only(~ignored)
-            progress.update(len(jpegs))
+            progress.update(len(labels.keys))
             yield labels
 
     progress = tqdm(total=total, desc="Exporting", unit="image", delay=1)
-    with refilling(target) as draft, progress:
+    # The writer ends first, so that nothing writes in a draft that a failure removes.
+    with refilling(target) as draft, progress, ThreadPoolExecutor(1) as writer:
         for folder in folders:
             place = draft / folder.name
             write_labels(place, copied(folder, place / images), classes, label)
@@ -193,21 +191,25 @@ def _train_and_val(store: Store, split: str, share: float) -> list[_Folder]:
     return [_Folder("train", split, photos.keys() - in_val), _Folder("val", split, in_val)]
 
 
-def _batches(
-    store: Store, folder: _Folder, protocol: str | None
-) -> Iterator[tuple[Labels, list[bytes]]]:
-    """A folder's labels, keyed by their files' stems, and its JPEG files.
+def _copy_images(
+    store: Store, folder: _Folder, protocol: str | None, place: Path, writer: Executor
+) -> Iterator[Labels]:
+    """Write a folder's JPEG files, and yield each batch's labels, keyed by the files' stems.
 
-    A thread reads and checks the next batches meanwhile.
+    A thread reads and checks the next batches, while `writer` writes their files.
     """
+
+    def write(batch: tuple[Labels, list[bytes]]) -> Labels:
+        labels, jpegs = batch
+        if folder.image_ids is not None:
+            rows = [row for row, each in enumerate(labels.ids) if each in folder.image_ids]
+            labels, jpegs = labels.subset(rows), [jpegs[row] for row in rows]
+        stems = [file_stem(key) for key in labels.keys]
+        for stem, jpeg in zip(stems, jpegs, strict=True):
+            write_new(f"{place}/{stem}.jpg", jpeg)
+        return replace(labels, keys=stems)
+
     stored = store.labelled_batches(folder.part, protocol)
-    with ThreadPoolExecutor(1) as pool:
-        for batch in map_ahead(pool, lambda _: next(stored, None), count(), _BATCHES_AHEAD):
-            if batch is None:
-                return
-            labels: Labels = batch[0]
-            jpegs = batch[1]
-            if folder.image_ids is not None:
-                rows = [row for row, each in enumerate(labels.ids) if each in folder.image_ids]
-                labels, jpegs = labels.subset(rows), [jpegs[row] for row in rows]
-            yield replace(labels, keys=[file_stem(key) for key in labels.keys]), jpegs
+    with ThreadPoolExecutor(1) as reader:
+        batches = map_ahead(reader, lambda _: next(stored, None), count(), _BATCHES_AHEAD)
+        yield from map_ahead(writer, write, takewhile(bool, batches), _BATCHES_AHEAD)
