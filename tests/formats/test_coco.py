@@ -183,8 +183,10 @@ def test_boxes_written_another_way_are_refused_until_it_is_named(name, box):
     ("fields", "cause"),
     [
         ({"category_id": 4}, "class 4 is not among the 1 declared"),
-        ({"category_id": 2**70}, "<= 9223372036854775807 - at `$.category_id`"),
-        ({"category_id": "cat"}, "at `$.category_id`"),
+        ({"category_id": 2**70}, "not a whole number of up to 18 digits"),
+        ({"category_id": "cat"}, "its category_id is 'cat', not a whole number"),
+        ({"area": ""}, "its area is '', not a number"),
+        ({"bbox": [1, 2, None, 4]}, "its bbox is [1, 2, None, 4], not a list of numbers"),
         ({"bbox": [1, 2, 3]}, "four numbers"),
         ({"bbox": None}, "it has no bbox"),
         ({"bbox": [1, 2, math.nan, 4]}, "finite"),
@@ -209,6 +211,21 @@ def test_a_bad_object_is_named_and_takes_its_photo_with_it(fields, cause):
     labels = read_labels(source, skip_bad=True)
     assert (labels.keys, len(labels.faults)) == (["b"], 1)
     assert labels[0].objects.segments[0][0].tolist() == [[1, 1], [9, 1], [9, 9]]
+
+
+def test_entries_of_the_wrong_kind_are_named_in_plain_words():
+    entries = [annotation(image_id=None), {"image_id": 1}, 5]
+    content = {
+        "images": [image()],
+        "annotations": entries,
+        "categories": [{"id": "x", "name": "x"}],
+    }
+    text("set/a.json", json.dumps(content))
+    message = refused("set/a.json", photos=False)
+    assert "categories[0]: its id is 'x', not a whole number" in message
+    assert "annotations[0]: its image_id is None, not a number or a string" in message
+    assert "annotations[1]: it has no category_id" in message
+    assert "annotations[2]: it is 5, not an object" in message
 
 
 def test_ids_that_name_no_image_or_two_are_faults():
@@ -299,7 +316,7 @@ def test_a_large_file_reads_alike_around_nan_text_and_nested_lists_and_names_its
     objects[29_000] |= {"bbox": [1, 2, None, 4], "image_id": 2}
     labels = read_labels(coco(objects, [image(), image(2, "b.jpg")]), skip_bad=True)
     (fault,) = labels.faults
-    assert "annotations[29000]: " in fault and "bbox[2]" in fault
+    assert "annotations[29000]: " in fault and "its bbox is" in fault
     lefts = [n % 90 for n in range(30_000) if n != 29_000]
     found = labels[0].objects
     assert found.boxes[:, 0].tolist() == [parts[0][0, 0] for parts in found.segments] == lefts

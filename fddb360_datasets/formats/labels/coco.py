@@ -47,10 +47,10 @@ _CREDIT = {
     "version": "version",
     "year": "year",
 }
-
-
+_WANTED = {"image_id": "a number or a string", "bbox": "a list of numbers", "area": "a number"}
 Digits = Annotated[str, msgspec.Meta(pattern=r"^-?\d{1,18}$")]
 ClassId = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | Digits
+Category = msgspec.defstruct("Category", [("id", ClassId)])
 
 
 class Pose(msgspec.Struct, gc=False):
@@ -75,7 +75,13 @@ class Annotation(Pose, kw_only=True):
 
 def as_kind(entry: Any, kind: Any) -> Any:
     """An entry with its fields' types checked. Numbers may be text."""
-    return msgspec.convert(entry, kind, strict=False)
+    try:
+        return msgspec.convert(entry, kind, strict=False)
+    except msgspec.ValidationError as error:
+        if not (found := re.search(r"(?:at `\$\.|field `)(\w+)", str(error))):
+            raise ValueError(f"it is {entry!r:.60}, not an object") from None
+        wanted = _WANTED.get(name := found[1], "a whole number of up to 18 digits")
+        raise ValueError(f"its {name} is {entry[name]!r:.60}, not {wanted}") from None
 
 
 def find(tree: Tree) -> list[Path]:
@@ -211,7 +217,7 @@ class _File:
         try:
             if entry["name"] is None:
                 raise KeyError("name")
-            number, name = int(as_kind(entry["id"], ClassId)), class_name(str(entry["name"]))
+            number, name = int(as_kind(entry, Category).id), class_name(str(entry["name"]))
             keypoints = [*map(str, entry.get("keypoints") or [])]
             pairs = [(int(a), int(b)) for a, b in entry.get("skeleton") or [] if keypoints]
         except BAD_ENTRY as error:
