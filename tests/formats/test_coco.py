@@ -241,6 +241,13 @@ def test_a_split_in_another_encoding_is_not_passed_over():
     assert "val.json: not a text file in UTF-8" in refused("set", photos=False)
 
 
+def test_a_masks_counts_may_be_floats():
+    photo("set/a.jpg")
+    entry = annotation(None, segmentation={"size": [80, 100], "counts": [80.0, 160.0, 7760.0]})
+    objects = read_labels(coco([entry]))[0].objects
+    assert (objects.boxes.tolist(), objects.masks[0].sum()) == ([[1, 0, 2, 80]], 160)
+
+
 def test_numbers_may_be_text():
     photo("set/a.jpg")
     entry = annotation(["10", "20", "30.5", "40"], segmentation=[[*"119199"]], iscrowd="0")

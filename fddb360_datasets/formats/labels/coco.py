@@ -336,7 +336,7 @@ def _checked_mask(rle: Mapping[str, Any]) -> dict[str, Any]:
     height, width = map(int, rle["size"])
     if not (min(height, width) > 0 and height * width <= limits.PHOTO_PIXELS):
         raise ValueError(f"a mask cannot have {width} × {height} pixels")
-    counts = rle["counts"]
+    counts = [*map(int, stated)] if isinstance(stated := rle["counts"], list) else stated
     checked = {"size": [height, width], "counts": counts}
     if not isinstance(counts, list):
         masks.decoded(checked)  # raises if they do not add up
