@@ -197,9 +197,7 @@ def _objects(found: Detections, boxes: _Boxes, matches: Sequence[Matches]) -> np
     """
     first, second, overlap = map(np.concatenate, zip(*matches, strict=True))
     scores = found.scores - found.scores.min(initial=0)
-    order = np.argsort(
-        -np.minimum(scores[first], scores[second]) * (1 + overlap / 10), kind="stable"
-    )
+    order = np.lexsort([-overlap, -np.minimum(scores[first], scores[second]) * (1 + overlap / 10)])
     if found.classes is not None:
         order = order[(found.classes[first] == found.classes[second])[order]]
     # An object that lies around a pole may come into a strip in several pieces.

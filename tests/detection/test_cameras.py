@@ -122,6 +122,13 @@ def test_in_a_crowd_the_boxes_that_overlap_most_are_one_object():
     assert found.directions[:, 0] == pytest.approx([26, 32], abs=0.5)
 
 
+@pytest.mark.parametrize("score", [1, 0, -1])
+def test_among_equal_scores_overlap_decides(score):
+    first = [[122, 40, 20, 60, score], [134, 40, 20, 60, score]]
+    found = in_tiles(CEILING, first, [[14, 40, 20, 60, score], [26, 40, 20, 60, score]])
+    assert sorted(found.directions[:, 0]) == pytest.approx([26, 32, 38], abs=0.5)
+
+
 def test_an_object_that_both_tiles_seem_to_cut_is_not_lost():
     found = in_tiles(CEILING, [[126, 80, 34, 50, 0.9]], [[0, 80, 34, 50, 0.3]])
     assert found.scores.tolist() == [0.9]
