@@ -7,6 +7,7 @@ merged: that is the detector's own job.
 
 import math
 from collections.abc import Sequence
+from itertools import product, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -190,7 +191,7 @@ def _matches(
 def _objects(found: Detections, boxes: _Boxes, matches: Sequence[Matches]) -> np.ndarray:
     """For each box, the number of its object's best box: the highest-scoring, spare pieces last.
 
-    An object takes one box from a source, so pairs are joined by their lower score, highest first:
+    An object takes one box from a window, so pairs are joined by their lower score, highest first:
     a weak box that fits better must not leave a strong one as a second object. Among scores within
     a tenth, overlap decides, as neighbours in a crowd overlap too. A guess does not tie two
     likelier objects together.
@@ -200,16 +201,22 @@ def _objects(found: Detections, boxes: _Boxes, matches: Sequence[Matches]) -> np
     order = np.lexsort([-overlap, -np.minimum(scores[first], scores[second]) * (1 + overlap / 10)])
     if found.classes is not None:
         order = order[(found.classes[first] == found.classes[second])[order]]
-    # An object that lies around a pole may come into a strip in several pieces.
-    sources = np.where(boxes.deep & boxes.in_strip, -1 - np.arange(len(found)), boxes.source)
-    score, source = scores.tolist(), sources.tolist()
+    x, _, width, _ = boxes.box.T * boxes.in_strip
+    columns = scores, boxes.window, x + width / 2, boxes.deep & boxes.in_strip
+    score, window, middle, deep = (column.tolist() for column in columns)
+
+    def are_two(a: int, b: int) -> bool:
+        """A strip may show one object at both its ends, or in pieces if it lies around a pole."""
+        apart = abs(middle[a] - middle[b])
+        return window[a] == window[b] and apart < math.pi and not (deep[a] or deep[b])
+
     rank = np.lexsort([-scores, boxes.spare]).argsort().tolist()
     groups: dict[int, list[int]] = {}  # each joined box's object, best first
     for a, b in zip(first[order].tolist(), second[order].tolist(), strict=True):
         mine, theirs = groups.get(a, [a]), groups.get(b, [b])
         is_guess = min(score[a], score[b]) < GUESS * min(score[mine[0]], score[theirs[0]])
-        both = sorted(mine + theirs, key=rank.__getitem__)
-        if not is_guess and len({source[box] for box in both}) == len(both):
+        if mine is not theirs and not is_guess and not any(starmap(are_two, product(mine, theirs))):
+            both = sorted(mine + theirs, key=rank.__getitem__)
             for box in both:
                 groups[box] = both
     objects = np.arange(len(found))

@@ -129,6 +129,19 @@ def test_among_equal_scores_overlap_decides(score):
     assert sorted(found.directions[:, 0]) == pytest.approx([26, 32, 38], abs=0.5)
 
 
+@pytest.mark.parametrize("azimuth", [0, 4, 40])  # the first strip's middle is at 4°
+def test_neighbours_that_a_smaller_strip_takes_for_one_stay_apart(azimuth):
+    frame = scene(CEILING, [(ray(75, azimuth - 90 + side), (5, 12), "red") for side in (-4, 4)])
+
+    def blurs_the_smallest_strip(images):
+        images[-2] = cv2.dilate(images[-2], np.ones((1, 3)))
+        return find_in_batch(images)
+
+    detector = Detector(blurs_the_smallest_strip, "blurs", batched=True, any_size=True)
+    found = through_lens(detector, CEILING)(frame)
+    assert sorted(found.directions[:, 0] - azimuth) == pytest.approx([-4, 4], abs=1)
+
+
 def test_an_object_that_both_tiles_seem_to_cut_is_not_lost():
     found = in_tiles(CEILING, [[126, 80, 34, 50, 0.9]], [[0, 80, 34, 50, 0.3]])
     assert found.scores.tolist() == [0.9]
