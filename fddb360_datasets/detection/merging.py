@@ -202,13 +202,16 @@ def _objects(found: Detections, boxes: _Boxes, matches: Sequence[Matches]) -> np
     if found.classes is not None:
         order = order[(found.classes[first] == found.classes[second])[order]]
     x, _, width, _ = boxes.box.T * boxes.in_strip
-    columns = scores, boxes.window, x + width / 2, boxes.deep & boxes.in_strip
-    score, window, middle, deep = (column.tolist() for column in columns)
+    around = np.isin(np.arange(len(found)), first[~(boxes.in_strip | boxes.aslant)[second]])
+    reach = np.where(around, math.pi, width / 2)  # within which a deep box's other pieces lie
+    columns = scores, boxes.window, x + width / 2, boxes.deep & boxes.in_strip, reach
+    score, window, middle, deep, reach = (column.tolist() for column in columns)
 
     def are_two(a: int, b: int) -> bool:
         """A strip may show one object at both its ends, or in pieces if it lies around a pole."""
         apart = abs(middle[a] - middle[b])
-        return window[a] == window[b] and apart < math.pi and not (deep[a] or deep[b])
+        pieces = (deep[a] or deep[b]) and apart < max(reach[a], reach[b])
+        return window[a] == window[b] and apart < math.pi and not pieces
 
     rank = np.lexsort([-scores, boxes.spare]).argsort().tolist()
     groups: dict[int, list[int]] = {}  # each joined box's object, best first

@@ -142,6 +142,17 @@ def test_neighbours_that_a_smaller_strip_takes_for_one_stay_apart(azimuth):
     assert sorted(found.directions[:, 0] - azimuth) == pytest.approx([-4, 4], abs=1)
 
 
+def test_an_object_that_the_pole_misses_is_not_lost_in_its_neighbours_box_there():
+    frame = scene(CEILING, [(ray(33, -48), (9, 38), "red"), (ray(33, -26), (9, 30), "red")])
+
+    def misses_one_at_the_pole(images):
+        *tiles, pole = find_in_batch(images)
+        return [*tiles, [max(pole, key=lambda each: each["bbox"][2:].prod())]]
+
+    found = through_lens(Detector(misses_one_at_the_pole, "misses", batched=True), CEILING)(frame)
+    assert sorted(found.directions[:, 0]) == pytest.approx([42, 64], abs=3)
+
+
 def test_an_object_that_both_tiles_seem_to_cut_is_not_lost():
     found = in_tiles(CEILING, [[126, 80, 34, 50, 0.9]], [[0, 80, 34, 50, 0.3]])
     assert found.scores.tolist() == [0.9]
