@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -211,5 +211,5 @@ def _copy_images(
 
     stored = store.labelled_batches(folder.part, protocol)
     with ThreadPoolExecutor(1) as reader:
-        batches = map_ahead(reader, lambda _: next(stored, None), count(), _BATCHES_AHEAD)
-        yield from map_ahead(writer, write, takewhile(bool, batches), _BATCHES_AHEAD)
+        ahead = map_ahead(reader, lambda _: next(stored, None), count(), _BATCHES_AHEAD)
+        yield from map_ahead(writer, write, iter(ahead.__next__, None), _BATCHES_AHEAD)
