@@ -233,10 +233,11 @@ def open_store(path: StrPath | None = None) -> Store:
     folder = reached(path)
     if not holds_manifest(folder):
         out = "" if path is None else f' --out "{path}"'
+        stopped = " If `convert` stopped early there, run it again." if folder.is_dir() else ""
         raise Fddb360Error(
             f"there is no built dataset in {folder}",
             f"Run `fddb360 build --source PATH_TO_FDDB{out}`, or name a built one with "
-            f"{argument('dataset')}.",
+            f"{argument('dataset')}.{stopped}",
         )
     return Store(folder, read_manifest(folder))
 

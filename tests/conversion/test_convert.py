@@ -335,6 +335,14 @@ def test_a_killed_run_does_not_half_load_and_goes_on(coco, converted, step):
     assert verify(out).manifest.shards == open_store(converted).manifest.shards
 
 
+def test_opening_a_killed_run_says_to_run_it_again(coco):
+    out = Path("out").resolve()
+    args = ["convert", coco, "--out", out, "--workers", 1, *CAMERA_OPTIONS]
+    assert run_after(die_at_step(6, out), *args).returncode == 9
+    with pytest.raises(Fddb360Error, match="`convert` stopped early there, run it again"):
+        open_store(out)
+
+
 def test_a_full_disk_is_a_clear_error(coco):
     args = ["convert", coco, "--out", "out", *CAMERA_OPTIONS]
     done = run_after(resource_limit("RLIMIT_FSIZE", 5000), *args)
