@@ -99,7 +99,8 @@ def test_real_builds_killed_at_seeded_moments_end_with_the_pinned_digests(real_f
         assert process.children(recursive=True) == []
         process.send_signal(signal.SIGINT if attempt % 4 == 0 else signal.SIGKILL)
         assert b"Traceback" not in process.communicate(timeout=60)[1]
-        assert process.returncode in (130, -signal.SIGKILL, 0)
+        # Python leaves SIGINT to the system while it exits. A shell shows that as 130 too.
+        assert process.returncode in (130, -signal.SIGINT, -signal.SIGKILL, 0)
         if verify(OUT).manifest != earlier:
             break
     build(real_fddb, OUT, folds=[1, 2, 3, 4])
