@@ -50,7 +50,7 @@ class _Boxes(NamedTuple):
     """The windows' boxes, as columns. A strip is any part of the panorama, such as a tile."""
 
     window: np.ndarray  # the number of its window
-    source: np.ndarray  # its window, or its half of a whole strip, whose ends show the same place
+    source: np.ndarray  # its window, or its half of a whole strip; a shape takes one box from each
     box: np.ndarray  # on the panorama's plane, or in the pixels of a pole's window
     in_strip: np.ndarray
     in_view: np.ndarray  # whether the camera sees its middle
@@ -201,17 +201,17 @@ def _objects(found: Detections, boxes: _Boxes, matches: Sequence[Matches]) -> np
     order = np.lexsort([-overlap, -np.minimum(scores[first], scores[second]) * (1 + overlap / 10)])
     if found.classes is not None:
         order = order[(found.classes[first] == found.classes[second])[order]]
+    # A deep object may come into a strip in pieces, whose middles lie within `reach` of each other.
     x, _, width, _ = boxes.box.T * boxes.in_strip
-    around = np.isin(np.arange(len(found)), first[~(boxes.in_strip | boxes.aslant)[second]])
-    reach = np.where(around, math.pi, width / 2)  # within which a deep box's other pieces lie
-    columns = scores, boxes.window, x + width / 2, boxes.deep & boxes.in_strip, reach
-    score, window, middle, deep, reach = (column.tolist() for column in columns)
+    reach, at_pole = width / 2, ~boxes.in_strip & ~boxes.aslant
+    reach[first[at_pole[second]]] = math.pi
+    reach[~boxes.deep] = 0
+    score, window, middle = scores.tolist(), boxes.window.tolist(), (x + width / 2).tolist()
 
     def are_two(a: int, b: int) -> bool:
-        """A strip may show one object at both its ends, or in pieces if it lies around a pole."""
+        """A window's boxes are two objects, unless they are pieces or at a strip's two ends."""
         apart = abs(middle[a] - middle[b])
-        pieces = (deep[a] or deep[b]) and apart < max(reach[a], reach[b])
-        return window[a] == window[b] and apart < math.pi and not pieces
+        return window[a] == window[b] and max(reach[a], reach[b]) <= apart < math.pi
 
     rank = np.lexsort([-scores, boxes.spare]).argsort().tolist()
     groups: dict[int, list[int]] = {}  # each joined box's object, best first
