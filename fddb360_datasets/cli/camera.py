@@ -119,7 +119,7 @@ def _ideal(args: Namespace, frame_size: tuple[int, int], frames: Sequence[StrPat
         disc, how = find_disc(frames), "Found the disc"
         if disc is None:
             disc = disc_through_corners(frame_size)
-            how = "Found no dark border, so the field is taken to span the frame's diagonal"
+            how = "Found no round border, so the field is taken to span the frame's diagonal"
         disc = [round(number * size[0] / frame_size[0], 1) for number in disc]
         print("{}: --disc {:g},{:g},{:g}".format(how, *disc), file=sys.stderr)
     camera = Camera.ideal(model, float(degrees.rstrip("°")), size, disc=disc, mount=args.mount)

@@ -150,6 +150,9 @@ def test_the_disc_is_sought_past_a_dark_start_and_else_spans_the_diagonal(capsys
     save("full.png", np.full((60, 80, 3), 90, np.uint8))
     assert detect("full.png", *LENS) == 0
     assert "diagonal: --disc 40,30,50" in capsys.readouterr().err
+    save("oval.png", FRAME.repeat(2, axis=0))
+    assert detect("oval.png", *LENS) == 0
+    assert "Found no round border" in capsys.readouterr().err
 
 
 def test_names_that_would_clash_keep_their_folders_or_extensions():
