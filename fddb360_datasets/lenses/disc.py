@@ -24,7 +24,9 @@ _SECTOR_ANGLES = np.linspace(0, 2 * np.pi, _SECTORS, endpoint=False)
 _LEAST_ARC = 0.15  # of the circle that must lie on the edge
 _MOST_OUTSIDE = 0.02  # of the bright part
 _SHARP = 0.35  # of the picture's brightness: the least fall at a lens's edge, over 6% of the radius
-_TOLERANCE = 0.05  # of the radius: how far one camera's discs may differ
+_TOLERANCE = 0.05  # of the radius: how far one camera's discs may differ, and a disc's two axes
+_LEAST_OVAL_ARC = 0.3  # of an oval that must lie on the edge; ordinary photos stay below it
+_OVAL_LEAD = 1.5  # times as much of an oval as of any circle must lie on the edge
 
 
 class _Look(NamedTuple):
@@ -34,6 +36,7 @@ class _Look(NamedTuple):
     brightness: np.ndarray  # at most _SIDE pixels a side, and above the frame's darkest part
     scale: np.ndarray  # the frame's pixels in one of those, across and down
     circle: Any  # the x, y and radius there of the bright part's round edge, or None
+    arc: float  # the share of the best circle that lies on the edge
 
 
 def find_disc(frame: np.ndarray | Image | Paths) -> Disc | None:
@@ -49,23 +52,23 @@ def find_disc(frame: np.ndarray | Image | Paths) -> Disc | None:
         shows.
 
     Raises:
-        Fddb360Error: The frames show different discs, or none has a sharp edge.
+        Fddb360Error: The frames show different discs or an oval, or none has a sharp edge.
 
     Example:
         >>> frame = cv2.circle(np.zeros((300, 480, 3), np.uint8), (250, 150), 200, (90, 90, 90), -1)
         >>> [round(number / 10) * 10 for number in find_disc(frame)]
         [250, 150, 200]
     """
+    return _find_disc(frame, square_pixels=True)
+
+
+def _find_disc(frame: np.ndarray | Image | Paths, square_pixels: bool) -> Disc | None:
+    """An ideal lens needs square pixels. A calibration holds their shape, so it takes an oval."""
+    looks = _looks(frame)
+    if square_pixels and looks:
+        _refuse_oval(looks)
     if isinstance(frame, np.ndarray | Image):
-        first = _look("the frame", np.asarray(frame))
-        return None if first.circle is None else _in_pixels(first.circle, first)
-    files = find_files(frame)
-    size = next(read_frames(files)).size
-    looks = [
-        _look(each.place, each.pixels, size)
-        for each in sample_frames(files)
-        if math.isclose(each.size[0] / each.size[1], size[0] / size[1], rel_tol=0.01)
-    ]
+        return None if looks[0].circle is None else _in_pixels(looks[0].circle, looks[0])
     round_ones = [look for look in looks if look.circle is not None]
     if not round_ones:
         return None
@@ -101,7 +104,7 @@ def with_lit_field(camera: Camera, frames: np.ndarray | Paths) -> Camera:
     if camera.fov_stated or not telling:
         return camera
     one = frames if isinstance(frames, np.ndarray) else next(read_frames(find_files(frames))).pixels
-    disc = find_disc(frames) or disc_through_corners(one.shape[1::-1])
+    disc = _find_disc(frames, square_pixels=False) or disc_through_corners(one.shape[1::-1])
     ring = _ring(disc) * camera.size[0] / one.shape[1]
     angles, radii = rising_part(camera.model, camera.coefficients)
     radius = np.median(camera.radius(ring)) * camera.curve.radii[-1]
@@ -122,6 +125,19 @@ def _is_lit_past_field(camera: Camera, frame: np.ndarray) -> bool:
     return bool((frame[rows, columns].max(axis=1) > _LEVELS[2]).sum() > len(rows) / 4)
 
 
+def _looks(frames: np.ndarray | Image | Paths) -> list[_Look]:
+    """Search one array, or a sample of the frames that have the first one's shape."""
+    if isinstance(frames, np.ndarray | Image):
+        return [_look("the frame", np.asarray(frames))]
+    files = find_files(frames)
+    size = next(read_frames(files)).size
+    return [
+        _look(each.place, each.pixels, size)
+        for each in sample_frames(files)
+        if math.isclose(each.size[0] / each.size[1], size[0] / size[1], rel_tol=0.01)
+    ]
+
+
 def _look(place: str, pixels: np.ndarray, size: tuple[int, int] | None = None) -> _Look:
     """Search one frame, as if it had this width and height."""
     full = np.array(size or pixels.shape[1::-1])
@@ -131,7 +147,21 @@ def _look(place: str, pixels: np.ndarray, size: tuple[int, int] | None = None) -
     brightness -= np.percentile(brightness, 2)
     fits = [_circle_around(brightness > level) for level in _LEVELS]
     arc, circle = max(fits, key=lambda fit: fit[0])
-    return _Look(place, brightness, full / small, circle if arc >= _LEAST_ARC else None)
+    return _Look(place, brightness, full / small, circle if arc >= _LEAST_ARC else None, arc)
+
+
+def _refuse_oval(looks: list[_Look]) -> None:
+    """Refuse frames if an oval fits the brightest one's edge far better than any circle does."""
+    look = max(looks, key=lambda each: float(each.brightness.mean()))
+    least = max(_LEAST_OVAL_ARC, _OVAL_LEAD * max(each.arc for each in looks))
+    arc, stretch = max(_oval_around(look.brightness > level) for level in _LEVELS)
+    if arc > least and abs(stretch - 1) > _TOLERANCE:
+        raise Fddb360Error(
+            f"{look.place} is stretched: its image circle is an oval, about {stretch:.1f} times as "
+            "wide as high, and an ideal lens needs a round one",
+            "Resize the frames until it is round, or use a calibration. "
+            f"If it is round, give the camera's {argument('disc')}.",
+        )
 
 
 def _in_pixels(circle: np.ndarray, look: _Look) -> Disc:
@@ -173,14 +203,10 @@ def _ring(circle: Any) -> np.ndarray:
 
 def _circle_around(bright: np.ndarray) -> tuple[float, np.ndarray]:
     """The circle that holds the bright part and follows most of its edge; and the share on it."""
-    # Opening removes a time stamp's letters.
-    bright = cv2.morphologyEx(bright.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
-    contours, _ = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    size = np.array(bright.shape[::-1])
-    points = np.vstack([np.empty((0, 1, 2)), *contours])[:, 0] + 0.5
-    edge = points[((points > 1) & (points < size - 1)).all(axis=1)]
+    bright, edge = _part_and_edge(bright)
     if len(edge) < 20:
         return 0.0, np.zeros(3)
+    size = np.array(bright.shape[::-1])
     edge = edge[:: len(edge) // 2000 + 1]
     inner = np.argwhere(bright[::8, ::8])[:, ::-1] * 8 + 0.5
 
@@ -195,6 +221,29 @@ def _circle_around(bright: np.ndarray) -> tuple[float, np.ndarray]:
         circle = _fitted(edge[None, abs(_outside(circle[None], edge)[0]) < _NEAR])[0]
     # A contour runs through the centres of the last bright pixels.
     return scores(circle[None])[0], circle + np.array([0, 0, 0.5])
+
+
+def _oval_around(bright: np.ndarray) -> tuple[float, float]:
+    """The share of an oval that lies on the bright part's edge; and its width over its height."""
+    _, edge = _part_and_edge(bright)
+    if len(edge) < 20:
+        return 0.0, 1.0
+    # An oval is x² + (stretch · y)² = ax + by + c. The hull leaves out dark things at the rim.
+    x, y = cv2.convexHull(edge.astype(np.float32))[:, 0].T.astype(float)
+    terms = np.column_stack([-y * y, x, y, np.ones_like(x)])
+    stretch = math.sqrt(np.clip(np.linalg.lstsq(terms, x * x, rcond=None)[0][0], 1 / 9, 9))
+    across, down = min(1 / stretch, 1), min(stretch, 1)
+    rounded = cv2.resize(bright.view(np.uint8), None, fx=across, fy=down)
+    return _circle_around(rounded > 0)[0], stretch
+
+
+def _part_and_edge(bright: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bright part without a time stamp's letters, and its edge's points inside the frame."""
+    bright = cv2.morphologyEx(bright.view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    contours, _ = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    size = np.array(bright.shape[::-1])
+    points = np.vstack([np.empty((0, 1, 2)), *contours])[:, 0] + 0.5
+    return bright, points[((points > 1) & (points < size - 1)).all(axis=1)]
 
 
 def _arcs(circles: np.ndarray, edge: np.ndarray) -> np.ndarray:

@@ -391,6 +391,18 @@ def test_a_frame_with_no_round_edge_has_no_disc():
         assert find_disc(frame) is None
 
 
+@pytest.mark.parametrize("stretch", [9 / 16, 3 / 4, 4 / 3, 16 / 9])
+@pytest.mark.parametrize(
+    "path",
+    ["ceiling/images/Lunch3_000001.jpg", "street/images/camera3_A_0.png", "faces/left13.jpg"],
+)
+def test_a_real_frame_is_refused_once_stretched(shared_data, path, stretch):
+    frame = np.array(Image.open(shared_data / "frames" / path).convert("RGB"))
+    assert find_disc(frame) is not None
+    with pytest.raises(Fddb360Error, match="stretched"):
+        find_disc(cv2.resize(frame, None, fx=stretch, fy=1))
+
+
 def test_real_discs_lie_near_their_calibrated_centres(shared_data):
     def disc(path):
         return find_disc(np.array(Image.open(shared_data / path).convert("RGB")))

@@ -150,9 +150,25 @@ def test_the_disc_is_sought_past_a_dark_start_and_else_spans_the_diagonal(capsys
     save("full.png", np.full((60, 80, 3), 90, np.uint8))
     assert detect("full.png", *LENS) == 0
     assert "diagonal: --disc 40,30,50" in capsys.readouterr().err
-    save("oval.png", FRAME.repeat(2, axis=0))
-    assert detect("oval.png", *LENS) == 0
-    assert "Found no round border" in capsys.readouterr().err
+
+
+def test_a_stretched_video_is_refused_for_an_ideal_lens_unless_the_disc_is_given(capsys):
+    oval = FRAME.repeat(2, axis=0)
+    film("oval.mp4", [oval * 0] * 5 + [oval] * 7)
+    assert detect("oval.mp4", *LENS) != 0
+    assert "an oval, about 0.5 times as wide as high" in capsys.readouterr().err
+    assert not Path("out.json").exists()
+    assert detect("oval.mp4", *LENS, "--disc", "165,200,120") == 0
+
+
+def test_a_calibration_takes_stretched_frames():
+    camera = Camera.from_opencv(
+        [[70, 0, 159.5], [0, 105, 199.5], [0, 0, 1]], [0] * 4, size=(320, 400), mount="ceiling"
+    )
+    save("oval.png", blobs.scene(camera, [(blobs.ray(50, 0), (15, 30), "red")]))
+    with pytest.raises(Fddb360Error, match="stretched"):
+        find_disc("oval.png")
+    assert len(list(detect_frames(through_lens(blobs.find, camera), "oval.png"))) == 1
 
 
 def test_names_that_would_clash_keep_their_folders_or_extensions():
